@@ -1,0 +1,61 @@
+//! The catalogue of planted bugs.
+
+super::sites! {
+    /// A mistake that the simulator must be able to find. Most were once Kafka's own.
+    ///
+    /// Each is one line beside the guard that it disables, and does nothing without the `planted-bugs` feature.
+    Bug {
+        /// An update that keeps the leader epoch is treated as a new one.
+        Kafka13790 = "kafka-13790",
+        /// A follower truncates to the leader's end offset for an epoch that it does not have.
+        Kafka6361 = "kafka-6361",
+        /// A new leader caches its epoch only on its first write.
+        Kafka7415 = "kafka-7415",
+        /// A follower keeps its fetcher across an epoch bump when the leader's id is the same.
+        Kafka7164 = "kafka-7164",
+        /// A follower joins the ISR on reaching a new leader's stale high watermark.
+        Kafka7128 = "kafka-7128",
+        /// The leader counts a diverging fetch as progress.
+        Kafka13141 = "kafka-13141",
+        /// A follower adopts the high watermark of a diverging reply before it truncates.
+        Kafka14704 = "kafka-14704",
+        /// A new leader reports its stale high watermark as the latest offset.
+        Kafka2334 = "kafka-2334",
+        /// The high watermark stays behind when a follower wipes its log.
+        Kafka9491 = "kafka-9491",
+        /// The high watermark is not recomputed when a shrink is confirmed.
+        Kafka13091 = "kafka-13091",
+        /// The high watermark waits for a replica that is caught up but cannot join the ISR.
+        Kafka15021 = "kafka-15021",
+        /// A fenced or stopping broker is let into the ISR.
+        Kafka13916 = "kafka-13916",
+        /// A delayed AlterPartition admits a broker that has restarted since.
+        Kafka14617 = "kafka-14617",
+        /// Stray logs are cleared only after the replicas have started.
+        Kafka14616 = "kafka-14616",
+        /// A reply to a fetch from an earlier leader epoch is acted on.
+        Kafka18991 = "kafka-18991",
+        /// The checksum is skipped when a batch is rebuilt.
+        Kafka8722 = "kafka-8722",
+        /// An unknown producer must start at sequence 0.
+        RefuseUnknownProducer = "refuse-unknown-producer",
+        /// The metadata loader publishes and resumes inside a transaction.
+        ResumeInsideTransaction = "resume-inside-transaction",
+        /// The loader moves its position past a batch before applying the batch's last record.
+        ResumeBeforeBatchEnd = "resume-before-batch-end",
+        /// An acks=all write is answered before it is replicated.
+        AckBeforeReplication = "ack-before-replication",
+        /// A new follower truncates to its high watermark, not by epoch.
+        TruncateToHighWatermark = "truncate-to-high-watermark",
+        /// An older partition epoch is applied.
+        AcceptStalePartitionEpoch = "accept-stale-partition-epoch",
+        /// Producer state is not rebuilt after a restart.
+        ForgetProducersOnRestart = "forget-producers-on-restart",
+        /// A re-created topic inherits the old topic's log.
+        KeepRecreatedTopicLog = "keep-recreated-topic-log",
+
+        // The group coordinator.
+
+        // The transaction coordinator.
+    }
+}

@@ -1,0 +1,24 @@
+//! The coverage marks, grouped by the crate that reaches them.
+
+super::sites! {
+    /// A branch that is seldom taken. One that no simulation reaches shows a gap in the fault model.
+    Mark {
+        // Storage.
+        SegmentRolled = "segment rolled",
+
+        // The metadata loader.
+        SnapshotLoaded = "broker caught up from a metadata snapshot",
+
+        // The controller.
+        UncleanElection = "unclean election",
+
+        // Replicas.
+        StalePartitionEpochSkipped = "stale partition epoch skipped",
+
+        // The group coordinator.
+        GroupsLoaded = "group coordinator loaded stored groups",
+
+        // The transaction coordinator.
+        TransactionsLoaded = "transaction coordinator loaded stored transactions",
+    }
+}

@@ -1,0 +1,19 @@
+//! The legal but unusual paths.
+
+super::sites! {
+    /// A place where the code may do something that Kafka is allowed to do but seldom does.
+    RarePath {
+        /// A segment rolls before it is full.
+        EarlySegmentRoll = "early-segment-roll",
+        /// A fetch returns one batch although more would fit.
+        ShortFetch = "short-fetch",
+        /// A produce is refused, before its append, with an error that clients retry.
+        RetriableProduceError = "retriable-produce-error",
+        /// A broker is sent one metadata batch although more are committed.
+        ShortMetadataFetch = "short-metadata-fetch",
+        /// The controller takes a snapshot and drops its log before either is due.
+        EarlyMetadataSnapshot = "early-metadata-snapshot",
+        /// The controller spreads a change over several batches, inside a transaction.
+        SplitMetadataChange = "split-metadata-change",
+    }
+}

@@ -1,0 +1,1 @@
+//! A Kafka broker, and a world of them, as deterministic state machines.

@@ -1,0 +1,1 @@
+//! A KRaft-style metadata log: records, image, delta, loader and controller.

@@ -1,0 +1,1 @@
+//! Kafka's ReplicaManager as a deterministic state machine.

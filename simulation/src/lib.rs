@@ -1,0 +1,1 @@
+//! A deterministic simulator for a Kafka cluster: faults, checkers, shrinking and scenarios.

@@ -1,0 +1,1 @@
+//! A Kafka cluster that fits in a test.

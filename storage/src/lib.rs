@@ -1,0 +1,1 @@
+//! Kafka's record batches and partition log, over a disk that can be simulated.
