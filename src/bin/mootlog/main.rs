@@ -1,0 +1,3 @@
+//! The `mootlog` command.
+
+fn main() {}
