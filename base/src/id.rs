@@ -13,9 +13,10 @@ use serde::{Deserialize, Serialize};
 use crate::PartitionIndex;
 
 /// Sixteen bytes, shown as Kafka shows them: URL-safe base64 without padding.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, prost::Message)]
+#[prost(skip_debug)]
 #[serde(into = "String", try_from = "String")]
-pub struct Uuid(u64, u64);
+pub struct Uuid(#[prost(fixed64, tag = 1)] u64, #[prost(fixed64, tag = 2)] u64);
 
 /// Text that is not a [`Uuid`].
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -83,9 +84,9 @@ impl From<Uuid> for String {
 }
 
 /// Tells a topic from an earlier one of the same name.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, prost::Message)]
 #[serde(transparent)]
-pub struct TopicId(pub Uuid);
+pub struct TopicId(#[prost(message, required, tag = 1)] pub Uuid);
 
 impl TopicId {
     /// The id of no topic.
@@ -174,11 +175,13 @@ impl fmt::Debug for TopicName {
 }
 
 /// A partition by its topic's id, so that a re-created topic is never mistaken for the old one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, prost::Message)]
 pub struct PartitionId {
     /// The topic.
+    #[prost(message, required, tag = 1)]
     pub topic: TopicId,
     /// The partition's number.
+    #[prost(message, required, tag = 2)]
     pub index: PartitionIndex,
 }
 

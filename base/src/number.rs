@@ -1,4 +1,6 @@
 //! Kafka's integers, each with a type of its own so that one cannot stand in for another.
+//!
+//! Those that metadata records hold are `prost` messages, so that the records keep the types too.
 
 use std::fmt;
 use std::ops::{Add, AddAssign, Sub};
@@ -6,11 +8,11 @@ use std::ops::{Add, AddAssign, Sub};
 use serde::{Deserialize, Serialize};
 
 macro_rules! number {
-    ($(#[$doc:meta])* $name:ident($int:ty)) => {
+    ($(#[$doc:meta])* $name:ident($(#[$field:meta])* $int:ty)) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(transparent)]
-        pub struct $name(pub $int);
+        pub struct $name($(#[$field])* pub $int);
 
         impl $name {
             /// Zero, where counting starts.
@@ -52,34 +54,49 @@ macro_rules! number {
 
 number! {
     /// A broker or a controller. The two kinds share one range of ids.
-    NodeId(i32)
+    #[derive(prost::Message)]
+    #[prost(skip_debug)]
+    NodeId(#[prost(sint32, tag = 1)] i32)
 }
 number! {
     /// A partition's number within its topic.
-    PartitionIndex(i32)
+    #[derive(prost::Message)]
+    #[prost(skip_debug)]
+    PartitionIndex(#[prost(sint32, tag = 1)] i32)
 }
 number! {
     /// A record's position in a log.
-    Offset(i64)
+    #[derive(prost::Message)]
+    #[prost(skip_debug)]
+    Offset(#[prost(sint64, tag = 1)] i64)
 }
 number! {
     /// Counts a partition's leaderships. Every batch carries the one in which it was written.
-    LeaderEpoch(i32)
+    #[derive(prost::Message)]
+    #[prost(skip_debug)]
+    LeaderEpoch(#[prost(sint32, tag = 1)] i32)
 }
 number! {
     /// Counts every change to a partition's metadata, whether or not the leader changed.
-    PartitionEpoch(i32)
+    #[derive(prost::Message)]
+    #[prost(skip_debug)]
+    PartitionEpoch(#[prost(sint32, tag = 1)] i32)
 }
 number! {
     /// Tells one run of a broker from the next: the metadata offset at which it registered.
-    BrokerEpoch(i64)
+    #[derive(prost::Message)]
+    #[prost(skip_debug)]
+    BrokerEpoch(#[prost(sint64, tag = 1)] i64)
 }
 number! {
     /// An idempotent or transactional producer.
-    ProducerId(i64)
+    #[derive(prost::Message)]
+    #[prost(skip_debug)]
+    ProducerId(#[prost(sint64, tag = 1)] i64)
 }
 number! {
     /// Fences the earlier holders of a [`ProducerId`].
+    #[derive(Default)]
     ProducerEpoch(i16)
 }
 

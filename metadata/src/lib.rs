@@ -1,1 +1,42 @@
-//! A KRaft-style metadata log: records, image, delta, loader and controller.
+//! A KRaft-style metadata log, and what a broker makes of it.
+//!
+//! Metadata flows one way. The controller writes [records](record) to its log; a [`Loader`] replays them into
+//! a [`MetadataImage`] and describes each step as a [`MetadataDelta`]; and a delta's
+//! [local changes](MetadataDelta::local_changes) tell one broker what to do.
+//!
+//! ```
+//! use mootlog_base::{NodeId, Offset, PartitionId, TopicId, Uuid};
+//! use mootlog_metadata::record::{PartitionChangeRecord, PartitionRecord, TopicRecord};
+//! use mootlog_metadata::{Loader, LocalRole, MetadataBatch};
+//!
+//! let orders = PartitionId::new(TopicId(Uuid::from_u128(7)), 0);
+//! let mut loader = Loader::new();
+//! loader.load([&MetadataBatch::new(Offset(0), vec![
+//!     TopicRecord::new("orders", orders.topic).into(),
+//!     PartitionRecord::new(orders, [1, 2, 3].map(NodeId)).into(),
+//! ])])?;
+//!
+//! // Broker 3 falls behind. The ISR shrinks, and broker 1 still leads in the same leader epoch.
+//! let shrink = PartitionChangeRecord::new(orders).with_isr([1, 2].map(NodeId));
+//! let delta = loader.load([&MetadataBatch::new(Offset(2), vec![shrink.into()])])?;
+//! let change = delta.local_changes(NodeId(1)).next().unwrap();
+//! assert_eq!(change.role, LocalRole::Leader { elected: false });
+//! assert_eq!(change.state.partition_epoch.0, 1);
+//! # Ok::<(), mootlog_metadata::LoadError>(())
+//! ```
+
+mod batch;
+mod delta;
+mod image;
+mod isr;
+mod loader;
+pub mod record;
+
+pub use batch::{MetadataBatch, MetadataSnapshot};
+pub use delta::{LocalChange, LocalRole, MetadataDelta, PartitionDelta};
+pub use image::{
+    BrokerRegistration, ConfigResource, Configs, MetadataImage, Nodes, PartitionState, ReplayError,
+    TopicImage,
+};
+pub use isr::{AlterPartitionOutcome, IsrAccepted, IsrProposal};
+pub use loader::{LoadError, Loader};

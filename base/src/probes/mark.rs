@@ -8,6 +8,8 @@ super::sites! {
 
         // The metadata loader.
         SnapshotLoaded = "broker caught up from a metadata snapshot",
+        MetadataTransactionWithheld = "loader withheld an open metadata transaction",
+        MetadataTransactionAborted = "loader discarded an aborted metadata transaction",
 
         // The controller.
         UncleanElection = "unclean election",

@@ -1,0 +1,98 @@
+//! What the metadata log says about one partition.
+
+use mootlog_base::{LeaderEpoch, NodeId, PartitionEpoch, PartitionId};
+use smallvec::SmallVec;
+
+use crate::record::{NodeList, PartitionChangeRecord, PartitionRecord};
+
+/// A short list of brokers, in the order it was written.
+pub type Nodes = SmallVec<[NodeId; 4]>;
+
+/// One partition's assignment, leader and epochs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PartitionState {
+    /// The brokers that hold a copy, the preferred leader first.
+    pub replicas: Nodes,
+    /// The in-sync replicas: each holds every committed record.
+    pub isr: Nodes,
+    /// The replicas that a reassignment is removing.
+    pub removing: Nodes,
+    /// The replicas that a reassignment is adding.
+    pub adding: Nodes,
+    /// Eligible leader replicas: outside the ISR, yet known to hold every committed record (KIP-966).
+    pub elr: Nodes,
+    /// While there is no leader, the last one.
+    pub last_known_elr: Nodes,
+    /// The leader, if there is one.
+    pub leader: Option<NodeId>,
+    /// Rises with each new leadership.
+    pub leader_epoch: LeaderEpoch,
+    /// Rises with each change of any kind.
+    pub partition_epoch: PartitionEpoch,
+    /// Whether the leader came from an unclean election and has yet to report that it recovered (KIP-704).
+    pub recovering: bool,
+}
+
+impl PartitionState {
+    /// Whether replicas are being added or removed.
+    pub fn is_reassigning(&self) -> bool {
+        !self.adding.is_empty() || !self.removing.is_empty()
+    }
+
+    /// The state after `change`.
+    #[must_use]
+    pub fn changed_by(&self, change: &PartitionChangeRecord) -> Self {
+        let list =
+            |new: &Option<NodeList>, old: &Nodes| Nodes::from_slice(new.as_ref().map_or(old, |new| &new.0));
+        let (leader, leader_epoch) = match change.leader {
+            Some(leader) => (leader.known(), self.leader_epoch.next()),
+            None => (self.leader, self.leader_epoch),
+        };
+        Self {
+            replicas: list(&change.replicas, &self.replicas),
+            isr: list(&change.isr, &self.isr),
+            removing: list(&change.removing, &self.removing),
+            adding: list(&change.adding, &self.adding),
+            elr: list(&change.elr, &self.elr),
+            last_known_elr: list(&change.last_known_elr, &self.last_known_elr),
+            leader,
+            leader_epoch,
+            partition_epoch: self.partition_epoch.next(),
+            recovering: change.recovering.unwrap_or(self.recovering),
+        }
+    }
+
+    pub(super) fn to_record(&self, id: PartitionId) -> PartitionRecord {
+        PartitionRecord {
+            id,
+            replicas: self.replicas.to_vec(),
+            isr: self.isr.to_vec(),
+            removing: self.removing.to_vec(),
+            adding: self.adding.to_vec(),
+            elr: self.elr.to_vec(),
+            last_known_elr: self.last_known_elr.to_vec(),
+            leader: self.leader.unwrap_or(NodeId::NONE),
+            leader_epoch: self.leader_epoch,
+            partition_epoch: self.partition_epoch,
+            recovering: self.recovering,
+        }
+    }
+}
+
+impl From<&PartitionRecord> for PartitionState {
+    fn from(record: &PartitionRecord) -> Self {
+        Self {
+            replicas: Nodes::from_slice(&record.replicas),
+            isr: Nodes::from_slice(&record.isr),
+            removing: Nodes::from_slice(&record.removing),
+            adding: Nodes::from_slice(&record.adding),
+            elr: Nodes::from_slice(&record.elr),
+            last_known_elr: Nodes::from_slice(&record.last_known_elr),
+            leader: record.leader.known(),
+            leader_epoch: record.leader_epoch,
+            partition_epoch: record.partition_epoch,
+            recovering: record.recovering,
+        }
+    }
+}
