@@ -1,1 +1,7 @@
 //! A Kafka broker, and a world of them, as deterministic state machines.
+
+mod call;
+mod coordinator;
+pub mod wire;
+
+pub use call::ConnectionId;

@@ -1,0 +1,3 @@
+//! The coordinators: state machines over the replicated logs of the internal topics.
+
+mod host;
