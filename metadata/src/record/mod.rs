@@ -4,6 +4,7 @@
 
 mod broker;
 mod cluster;
+pub(crate) mod frame;
 mod topic;
 
 pub use broker::{BrokerChangeRecord, Endpoint, RegisterBrokerRecord, UnregisterBrokerRecord};
