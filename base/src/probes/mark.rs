@@ -5,6 +5,7 @@ super::sites! {
     Mark {
         // Storage.
         SegmentRolled = "segment rolled",
+        BatchRecompressed = "batch rebuilt in the topic's codec",
 
         // The metadata loader.
         SnapshotLoaded = "broker caught up from a metadata snapshot",

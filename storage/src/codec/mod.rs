@@ -1,0 +1,138 @@
+//! The compression codecs, framed as Kafka frames them.
+
+mod lz4;
+mod snappy;
+
+use std::fmt;
+use std::io::{Read, Write};
+use std::str::FromStr;
+
+/// The most that one batch's records may inflate to. Decoding stops there.
+pub const MAX_INFLATED_BYTES: usize = 128 << 20;
+
+/// How a batch's records are compressed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Codec {
+    /// Not at all.
+    #[default]
+    None = 0,
+    /// A gzip stream.
+    Gzip = 1,
+    /// One raw snappy block, or the xerial stream of them.
+    Snappy = 2,
+    /// An LZ4 frame.
+    Lz4 = 3,
+    /// Zstandard frames.
+    Zstd = 4,
+}
+
+/// How hard the broker tries when it compresses. The LZ4 encoder has a single level.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CompressionLevels {
+    /// 1 to 9, or -1 for zlib's default.
+    pub gzip: i32,
+    /// Up to 22.
+    pub zstd: i32,
+}
+
+impl Default for CompressionLevels {
+    fn default() -> Self {
+        Self { gzip: -1, zstd: 3 }
+    }
+}
+
+/// Why a payload could not be decompressed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum InflateError {
+    /// It holds more than the limit, in bytes.
+    #[error("the records inflate to more than the limit of {0} bytes")]
+    TooLarge(usize),
+    /// Kafka's reader would refuse it.
+    #[error("{0}")]
+    Malformed(String),
+}
+
+fn malformed(reason: impl ToString) -> InflateError {
+    InflateError::Malformed(reason.to_string())
+}
+
+impl Codec {
+    /// Every codec, in the order of their numbers.
+    pub const ALL: [Self; 5] = [Self::None, Self::Gzip, Self::Snappy, Self::Lz4, Self::Zstd];
+
+    /// The codec's value of `compression.type`.
+    pub fn name(self) -> &'static str {
+        ["uncompressed", "gzip", "snappy", "lz4", "zstd"][self as usize]
+    }
+
+    /// Adds `plain` to `out` as Kafka writes it.
+    pub fn compress(self, plain: &[u8], levels: CompressionLevels, out: &mut Vec<u8>) {
+        let written = match self {
+            Self::None => out.write_all(plain),
+            Self::Gzip => {
+                let level = u32::try_from(levels.gzip).map_or(6, |level| level.min(9));
+                let mut encoder = flate2::write::GzEncoder::new(out, flate2::Compression::new(level));
+                encoder.write_all(plain).and_then(|()| encoder.try_finish())
+            }
+            Self::Snappy => snappy::compress(plain, out),
+            Self::Lz4 => return lz4::compress(plain, out),
+            Self::Zstd => zstd::bulk::compress(plain, levels.zstd).map(|frame| out.extend(frame)),
+        };
+        written.expect("compressing into memory cannot fail");
+    }
+
+    /// Reads `payload` as Kafka reads it, giving up once it has yielded more than `limit` bytes.
+    pub fn decompress(self, payload: &[u8], limit: usize) -> Result<Vec<u8>, InflateError> {
+        let mut plain = Vec::new();
+        match self {
+            Self::None => read_bounded(payload, limit, &mut plain),
+            Self::Gzip => gunzip(payload, limit, &mut plain),
+            Self::Snappy => snappy::decompress(payload, limit, &mut plain),
+            Self::Lz4 => lz4::decompress(payload, limit, &mut plain),
+            Self::Zstd => {
+                read_bounded(zstd::Decoder::with_buffer(payload).map_err(malformed)?, limit, &mut plain)
+            }
+        }?;
+        Ok(plain)
+    }
+
+    /// Whether `payload` is an LZ4 frame with block checksums.
+    pub(crate) fn has_block_checksums(self, payload: &[u8]) -> bool {
+        self == Self::Lz4 && lz4::has_block_checksums(payload)
+    }
+}
+
+fn read_bounded(reader: impl Read, limit: usize, plain: &mut Vec<u8>) -> Result<(), InflateError> {
+    let room = (limit - plain.len()) as u64;
+    reader.take(room.saturating_add(1)).read_to_end(plain).map_err(malformed)?;
+    if plain.len() > limit { Err(InflateError::TooLarge(limit)) } else { Ok(()) }
+}
+
+/// Like Java's reader, this takes further members and ignores anything else after the first.
+fn gunzip(payload: &[u8], limit: usize, plain: &mut Vec<u8>) -> Result<(), InflateError> {
+    const MEMBER_START: [u8; 3] = [0x1f, 0x8b, 0x08];
+    let mut rest = payload;
+    loop {
+        read_bounded(flate2::bufread::GzDecoder::new(&mut rest), limit, plain)?;
+        if !rest.starts_with(&MEMBER_START) {
+            return Ok(());
+        }
+    }
+}
+
+impl fmt::Display for Codec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Codec {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let known = Self::ALL.into_iter().find(|codec| codec.name() == name);
+        known.ok_or_else(|| format!("{name:?} is not one of {}", Self::ALL.map(Self::name).join(", ")))
+    }
+}
