@@ -2,6 +2,7 @@
 
 mod call;
 mod coordinator;
+pub mod settings;
 pub mod wire;
 
 pub use call::ConnectionId;

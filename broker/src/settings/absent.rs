@@ -1,0 +1,192 @@
+//! The broker settings of Kafka's that mootlog does not act on, and why.
+
+use super::definition::{Definition, Kind, Rule};
+
+/// Settings that share one reason, which is also their documentation.
+#[derive(Debug)]
+pub(super) struct Family {
+    pub(super) reason: &'static str,
+    pub(super) settings: &'static [Definition],
+}
+
+macro_rules! families {
+    ($($reason:literal { $($name:literal $kind:ident $default:literal $($flag:ident)*,)* })*) => {
+        &[$(Family {
+            reason: $reason,
+            settings: &[$(Definition::new($name, Kind::$kind, $default, Rule::Any, $reason)$(.$flag())*),*],
+        }),*]
+    };
+}
+
+/// These mean nothing here. They are accepted, and the user is told.
+pub(super) const INERT: &[Family] = families! {
+    "mootlog names and connects its own nodes" {
+        "broker.id" Int "-1",
+        "controller.quorum.bootstrap.servers" List "",
+        "controller.quorum.voters" List "",
+        "early.start.listeners" Text "",
+        "inter.broker.listener.name" Text "",
+        "node.id" Int "",
+        "process.roles" List "",
+    }
+    "`--data-dir` says where data goes" {
+        "log.dir" Text "/tmp/kafka-logs",
+        "log.dirs" Text "",
+        "metadata.log.dir" Text "",
+    }
+    "mootlog has no thread pools or request queues" {
+        "background.threads" Int "10" dynamic,
+        "delete.records.purgatory.purge.interval.requests" Int "1",
+        "fetch.purgatory.purge.interval.requests" Int "1000",
+        "group.coordinator.threads" Int "4",
+        "log.cleaner.threads" Int "1" dynamic,
+        "num.io.threads" Int "8" dynamic,
+        "num.network.threads" Int "3" dynamic,
+        "num.recovery.threads.per.data.dir" Int "2" dynamic,
+        "num.replica.alter.log.dirs.threads" Int "",
+        "num.replica.fetchers" Int "1" dynamic,
+        "producer.purgatory.purge.interval.requests" Int "1000",
+        "queued.max.request.bytes" Long "-1",
+        "queued.max.requests" Int "500",
+    }
+    "mootlog sizes its own buffers" {
+        "log.cleaner.dedupe.buffer.size" Long "134217728" dynamic,
+        "log.cleaner.io.buffer.load.factor" Double "0.9" dynamic,
+        "log.cleaner.io.buffer.size" Int "524288" dynamic,
+        "offsets.load.buffer.size" Int "5242880",
+        "replica.socket.receive.buffer.bytes" Int "65536",
+        "socket.listen.backlog.size" Int "50",
+        "socket.receive.buffer.bytes" Int "102400",
+        "socket.send.buffer.bytes" Int "102400",
+        "transaction.state.log.load.buffer.size" Int "5242880",
+    }
+    "mootlog has no JMX or metrics reporters" {
+        "controller.performance.always.log.threshold.ms" Long "2000" hidden,
+        "controller.performance.sample.period.ms" Long "60000" hidden,
+        "kafka.metrics.polling.interval.secs" Int "10",
+        "kafka.metrics.reporters" List "",
+        "metric.reporters" List "org.apache.kafka.common.metrics.JmxReporter" dynamic,
+        "metrics.num.samples" Int "2",
+        "metrics.recording.level" Text "INFO",
+        "metrics.sample.window.ms" Long "30000",
+        "telemetry.max.bytes" Int "1048576",
+    }
+    "nothing is throttled" {
+        "alter.log.dirs.replication.quota.window.num" Int "11",
+        "alter.log.dirs.replication.quota.window.size.seconds" Int "1",
+        "controller.quota.window.num" Int "11",
+        "controller.quota.window.size.seconds" Int "1",
+        "log.cleaner.io.max.bytes.per.second" Double "1.7976931348623157E308" dynamic,
+        "quota.window.num" Int "11",
+        "quota.window.size.seconds" Int "1",
+        "replication.quota.window.num" Int "11",
+        "replication.quota.window.size.seconds" Int "1",
+        "follower.replication.throttled.rate" Long "9223372036854775807" dynamic hidden,
+        "leader.replication.throttled.rate" Long "9223372036854775807" dynamic hidden,
+        "replica.alter.log.dirs.io.max.bytes.per.second" Long "9223372036854775807" dynamic hidden,
+    }
+    "internal topics are not compressed" {
+        "offsets.topic.compression.codec" Int "0",
+    }
+    "idle connections stay open" {
+        "connections.max.idle.ms" Long "600000",
+    }
+    "the metadata log is trimmed at each snapshot" {
+        "internal.metadata.delete.delay.millis" Long "60000" hidden,
+        "internal.metadata.log.segment.bytes" Int "" hidden,
+        "internal.metadata.max.batch.size.in.bytes" Int "8388608" hidden,
+        "internal.metadata.max.fetch.size.in.bytes" Int "8388608" hidden,
+        "metadata.log.max.snapshot.interval.ms" Long "3600000",
+        "metadata.log.segment.bytes" Int "1073741824",
+        "metadata.log.segment.ms" Long "604800000",
+        "metadata.max.idle.interval.ms" Int "500",
+        "metadata.max.retention.bytes" Long "104857600",
+        "metadata.max.retention.ms" Long "604800000",
+    }
+    "mootlog paces this by itself" {
+        "add.partitions.to.txn.retry.backoff.max.ms" Int "100",
+        "add.partitions.to.txn.retry.backoff.ms" Int "20",
+        "controller.quorum.append.linger.ms" Int "25",
+        "controller.quorum.election.backoff.max.ms" Int "1000",
+        "controller.quorum.fetch.timeout.ms" Int "2000",
+        "controller.quorum.request.timeout.ms" Int "2000",
+        "controller.quorum.retry.backoff.ms" Int "20",
+        "controller.socket.timeout.ms" Int "30000",
+        "group.consumer.regex.refresh.interval.ms" Int "600000" hidden,
+        "group.coordinator.append.linger.ms" Int "5",
+        "initial.broker.registration.timeout.ms" Int "60000",
+        "log.dir.failure.timeout.ms" Long "30000",
+        "log.flush.offset.checkpoint.interval.ms" Int "60000",
+        "log.flush.start.offset.checkpoint.interval.ms" Int "60000",
+        "replica.fetch.min.bytes" Int "1",
+        "request.timeout.ms" Int "30000",
+        "server.max.startup.time.ms" Long "9223372036854775807" hidden,
+        "socket.connection.setup.timeout.max.ms" Long "30000",
+        "socket.connection.setup.timeout.ms" Long "10000",
+    }
+};
+
+/// These switch on what mootlog lacks, so any value but the default is an error. The reason names the feature.
+pub(super) const SWITCHES: &[Family] = families! {
+    "TLS or SASL between brokers" {
+        "security.inter.broker.protocol" Text "PLAINTEXT",
+    }
+    "an authorizer" {
+        "authorizer.class.name" Text "",
+    }
+    "quotas" {
+        "client.quota.callback.class" Class "",
+        "max.connection.creation.rate" Int "2147483647",
+        "max.connections.per.ip" Int "2147483647",
+        "max.connections.per.ip.overrides" Text "",
+    }
+    "policy classes" {
+        "alter.config.policy.class.name" Class "",
+        "create.topic.policy.class.name" Class "",
+    }
+    "tiered storage" {
+        "remote.log.storage.system.enable" Boolean "false",
+    }
+    "share groups" {
+        "group.share.enable" Boolean "false" hidden,
+    }
+    "two-phase commit" {
+        "transaction.two.phase.commit.enable" Boolean "false",
+    }
+    "unstable APIs and features" {
+        "unstable.api.versions.enable" Boolean "false" hidden,
+        "unstable.feature.versions.enable" Boolean "false" hidden,
+    }
+};
+
+/// How the names of the settings of a feature that mootlog lacks begin, and that feature. Each is an error.
+pub(super) const UNSUPPORTED_PREFIXES: &[(&str, &str)] = &[
+    ("sasl.", "SASL"),
+    ("connections.max.reauth.ms", "SASL"),
+    ("connection.failed.authentication.delay.ms", "SASL"),
+    ("principal.builder.class", "authentication"),
+    ("ssl.", "TLS"),
+    ("security.providers", "TLS"),
+    ("listener.name.", "settings for a single listener"),
+    ("delegation.token.", "delegation tokens"),
+    ("super.users", "an authorizer"),
+    ("allow.everyone.if.no.acl.found", "an authorizer"),
+];
+
+/// How the names of further inert settings begin, and why they are. Kafka's sample files hold some of them.
+pub(super) const INERT_PREFIXES: &[(&str, &str)] = &[
+    ("remote.", "tiered storage is off"),
+    ("share.", "share groups are off"),
+    ("group.share.", "share groups are off"),
+    ("group.streams.", "streams groups are off"),
+    ("zookeeper.", "Kafka 4 dropped it"),
+    ("broker.id.generation.enable", "Kafka 4 dropped it"),
+    ("reserved.broker.max.id", "Kafka 4 dropped it"),
+    ("inter.broker.protocol.version", "Kafka 4 dropped it"),
+    ("log.message.format.version", "Kafka 4 dropped it"),
+    ("log.message.downconversion.enable", "Kafka 4 dropped it"),
+    ("leader.imbalance.per.broker.percentage", "Kafka 4 dropped it"),
+    ("controlled.shutdown.max.retries", "Kafka 4 dropped it"),
+    ("controlled.shutdown.retry.backoff.ms", "Kafka 4 dropped it"),
+    ("offsets.commit.required.acks", "Kafka 4 dropped it"),
+];

@@ -1,0 +1,226 @@
+//! The broker settings that mootlog implements, each with the type in which it is read.
+//!
+//! Those that only give topics their defaults are defined with the topic settings.
+
+use std::time::Duration;
+
+use super::definition::Kind::{Boolean, Int, List, Long, Short, Text};
+use super::definition::Rule::{Any, AtLeast, Between, OneOf, OneOfAnyCase};
+use super::definition::{Definition, Value};
+
+/// Names a broker setting whose value is a `T`.
+#[derive(Debug)]
+pub struct Key<T> {
+    pub(super) definition: Definition,
+    pub(super) read: fn(Value<'_>) -> T,
+}
+
+impl<T> Key<T> {
+    /// The name that Kafka gives the setting.
+    pub const fn name(&self) -> &'static str {
+        self.definition.name
+    }
+}
+
+macro_rules! keys {
+    ($(
+        #[doc = $doc:literal]
+        $key:ident: $type:ty = $read:ident($name:literal, $kind:ident, $default:literal, $rule:expr)$(.$flag:ident())*;
+    )*) => {
+        $(
+            #[doc = $doc]
+            #[doc = concat!("\n\nKafka's `", $name, "`.")]
+            pub const $key: &Key<$type> = &Key {
+                definition: Definition::new($name, $kind, $default, $rule, $doc.trim_ascii())$(.$flag())*,
+                read: |value| value.$read(),
+            };
+        )*
+
+        pub(super) const IMPLEMENTED: &[Definition] = &[$($key.definition),*];
+
+        #[test]
+        fn every_default_has_the_type_of_its_key() {
+            $(let _: $type = ($key.read)($key.definition.default_value());)*
+        }
+    };
+}
+
+const RACK_AWARE: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
+
+keys! {
+    // Topics.
+
+    /// How many partitions a topic gets when its creator does not say.
+    NUM_PARTITIONS: i32 = int("num.partitions", Int, "1", AtLeast(1));
+    /// How many replicas a topic gets when its creator does not say.
+    DEFAULT_REPLICATION_FACTOR: i16 = short("default.replication.factor", Int, "1", Between(1, 32767));
+    /// Whether a Metadata request may create the topics that it names.
+    AUTO_CREATE_TOPICS: bool = flag("auto.create.topics.enable", Boolean, "true", Any);
+    /// Whether topics may be deleted.
+    DELETE_TOPIC_ENABLE: bool = flag("delete.topic.enable", Boolean, "true", Any);
+
+    // Replication.
+
+    /// How long a follower may stay behind before it leaves the ISR.
+    REPLICA_LAG_TIME_MAX: Duration = millis("replica.lag.time.max.ms", Long, "30000", AtLeast(1));
+    /// How long a leader holds a follower's fetch that finds nothing.
+    REPLICA_FETCH_WAIT_MAX: Duration = period("replica.fetch.wait.max.ms", Int, "500", AtLeast(0));
+    /// How many bytes a follower asks for from one partition.
+    REPLICA_FETCH_MAX_BYTES: usize = size("replica.fetch.max.bytes", Int, "1048576", AtLeast(0));
+    /// How many bytes a follower asks for in one fetch.
+    REPLICA_FETCH_RESPONSE_MAX_BYTES: usize =
+        size("replica.fetch.response.max.bytes", Int, "10485760", AtLeast(0));
+    /// How long a follower waits after a failed fetch.
+    REPLICA_FETCH_BACKOFF: Duration = period("replica.fetch.backoff.ms", Int, "1000", AtLeast(0));
+    /// How long a follower waits for its leader's answer.
+    REPLICA_SOCKET_TIMEOUT: Duration = millis("replica.socket.timeout.ms", Int, "30000", AtLeast(1));
+    /// How often high watermarks are written to disk.
+    HIGH_WATERMARK_CHECKPOINT_INTERVAL: Duration =
+        period("replica.high.watermark.checkpoint.interval.ms", Long, "5000", AtLeast(1));
+    /// Kafka's rack-aware selector, if named here, sends a consumer to a replica in its own rack.
+    RACK_AWARE_REPLICA_SELECTOR: bool = is_given("replica.selector.class", Text, "", OneOf(&[RACK_AWARE, ""]));
+    /// The brokers' racks. Several, separated by commas, are dealt out to the brokers in turn.
+    BROKER_RACK: String = to_string("broker.rack", Text, "", Any);
+
+    // Clients.
+
+    /// Where broker 1 listens; each further broker takes the next ports.
+    LISTENERS: String = to_string("listeners", Text, "", Any);
+    /// The addresses that broker 1 gives to clients; each further broker gives the next ports.
+    ADVERTISED_LISTENERS: String = to_string("advertised.listeners", Text, "", Any);
+    /// The listeners that are for controllers, and so are not opened.
+    CONTROLLER_LISTENER_NAMES: String = to_string("controller.listener.names", Text, "", Any);
+    /// Each listener's protocol, which must be PLAINTEXT for those in use.
+    LISTENER_PROTOCOLS: String = to_string("listener.security.protocol.map", Text, "", Any);
+    /// The most bytes of records in one Fetch response.
+    FETCH_MAX_BYTES: usize = size("fetch.max.bytes", Int, "57671680", AtLeast(1024));
+    /// How many fetch sessions a broker keeps.
+    FETCH_SESSION_SLOTS: usize = size("max.incremental.fetch.session.cache.slots", Int, "1000", AtLeast(0));
+    /// The largest request; a larger one closes its connection.
+    SOCKET_REQUEST_MAX_BYTES: usize = size("socket.request.max.bytes", Int, "104857600", AtLeast(1));
+    /// How many client connections a broker holds at once.
+    MAX_CONNECTIONS: usize = size("max.connections", Int, "2147483647", AtLeast(0)).dynamic();
+    /// The most partitions in one page of DescribeTopicPartitions.
+    MAX_REQUEST_PARTITIONS: usize = size("max.request.partition.size.limit", Int, "2000", AtLeast(1));
+
+    // The controller.
+
+    /// How long after its last heartbeat a broker is fenced.
+    BROKER_SESSION_TIMEOUT: Duration = millis("broker.session.timeout.ms", Int, "9000", AtLeast(1));
+    /// How often a broker sends the controller a heartbeat.
+    BROKER_HEARTBEAT_INTERVAL: Duration = period("broker.heartbeat.interval.ms", Int, "2000", AtLeast(1));
+    /// Whether a stopping broker first hands over what it leads.
+    CONTROLLED_SHUTDOWN: bool = flag("controlled.shutdown.enable", Boolean, "true", Any);
+    /// Whether leadership returns to preferred replicas by itself.
+    AUTO_LEADER_REBALANCE: bool = flag("auto.leader.rebalance.enable", Boolean, "true", Any);
+    /// How often leadership is returned to preferred replicas.
+    LEADER_IMBALANCE_CHECK_INTERVAL: Duration =
+        seconds("leader.imbalance.check.interval.seconds", Long, "300", AtLeast(1));
+    /// How often leaderless partitions that allow it get an unclean election.
+    UNCLEAN_ELECTION_INTERVAL: Duration =
+        period("unclean.leader.election.interval.ms", Long, "300000", AtLeast(1)).hidden();
+    /// How many bytes of metadata records lead to a new snapshot.
+    METADATA_BYTES_BETWEEN_SNAPSHOTS: usize =
+        size("metadata.log.max.record.bytes.between.snapshots", Long, "20971520", AtLeast(1));
+    /// How long a controller goes without a leader before it stands for election.
+    QUORUM_ELECTION_TIMEOUT: Duration = period("controller.quorum.election.timeout.ms", Int, "1000", AtLeast(0));
+
+    // Logs.
+
+    /// How long after a broker's start retention first runs.
+    LOG_INITIAL_TASK_DELAY: Duration = millis("log.initial.task.delay.ms", Long, "30000", AtLeast(0)).hidden();
+    /// How often retention runs.
+    LOG_RETENTION_CHECK_INTERVAL: Duration = period("log.retention.check.interval.ms", Long, "300000", AtLeast(1));
+    /// Whether compaction runs.
+    LOG_CLEANER_ENABLE: bool = flag("log.cleaner.enable", Boolean, "true", Any);
+    /// How often compaction looks for work.
+    LOG_CLEANER_BACKOFF: Duration = period("log.cleaner.backoff.ms", Long, "15000", AtLeast(0)).dynamic();
+    /// How long a partition remembers a silent producer.
+    PRODUCER_ID_EXPIRATION: Duration = millis("producer.id.expiration.ms", Int, "86400000", AtLeast(1)).dynamic();
+    /// How often silent producers are forgotten.
+    PRODUCER_ID_EXPIRATION_CHECK_INTERVAL: Duration =
+        period("producer.id.expiration.check.interval.ms", Int, "600000", AtLeast(1)).hidden();
+
+    // Groups.
+
+    /// The group protocols that are on. Share and streams groups stay off even if listed.
+    GROUP_PROTOCOLS: Vec<String> = words(
+        "group.coordinator.rebalance.protocols", List, "classic,consumer,streams",
+        OneOf(&["classic", "consumer", "share", "streams"])
+    );
+    /// How long a new classic group waits for more members.
+    GROUP_INITIAL_REBALANCE_DELAY: Duration = millis("group.initial.rebalance.delay.ms", Int, "3000", AtLeast(0));
+    /// The shortest session that a classic member may ask for.
+    GROUP_MIN_SESSION_TIMEOUT: Duration = millis("group.min.session.timeout.ms", Int, "6000", AtLeast(0));
+    /// The longest session that a classic member may ask for.
+    GROUP_MAX_SESSION_TIMEOUT: Duration = millis("group.max.session.timeout.ms", Int, "1800000", AtLeast(0));
+    /// The most members of a classic group.
+    GROUP_MAX_SIZE: usize = size("group.max.size", Int, "2147483647", AtLeast(1));
+    /// The assignors that consumer groups may name; the first is the default.
+    CONSUMER_ASSIGNORS: Vec<String> =
+        words("group.consumer.assignors", List, "uniform,range", OneOf(&["uniform", "range"]));
+    /// How often a consumer group's members are told to send a heartbeat.
+    CONSUMER_HEARTBEAT_INTERVAL: Duration = millis("group.consumer.heartbeat.interval.ms", Int, "5000", AtLeast(1));
+    /// The shortest heartbeat interval that a consumer group may be given.
+    CONSUMER_MIN_HEARTBEAT_INTERVAL: Duration =
+        millis("group.consumer.min.heartbeat.interval.ms", Int, "5000", AtLeast(1));
+    /// The longest heartbeat interval that a consumer group may be given.
+    CONSUMER_MAX_HEARTBEAT_INTERVAL: Duration =
+        millis("group.consumer.max.heartbeat.interval.ms", Int, "15000", AtLeast(1));
+    /// How long after its last heartbeat a consumer group's member is removed.
+    CONSUMER_SESSION_TIMEOUT: Duration = millis("group.consumer.session.timeout.ms", Int, "45000", AtLeast(1));
+    /// The shortest session that a consumer group may be given.
+    CONSUMER_MIN_SESSION_TIMEOUT: Duration =
+        millis("group.consumer.min.session.timeout.ms", Int, "45000", AtLeast(1));
+    /// The longest session that a consumer group may be given.
+    CONSUMER_MAX_SESSION_TIMEOUT: Duration =
+        millis("group.consumer.max.session.timeout.ms", Int, "60000", AtLeast(1));
+    /// The most members of a consumer group.
+    CONSUMER_MAX_SIZE: usize = size("group.consumer.max.size", Int, "2147483647", AtLeast(1));
+    /// In which directions a live group may change between the classic and the consumer protocol.
+    CONSUMER_MIGRATION_POLICY: String = lowercase(
+        "group.consumer.migration.policy", Text, "bidirectional",
+        OneOfAnyCase(&["bidirectional", "upgrade", "downgrade", "disabled"])
+    );
+    /// The most bytes of metadata in a committed offset.
+    OFFSET_METADATA_MAX_BYTES: usize = size("offset.metadata.max.bytes", Int, "4096", AtLeast(0));
+    /// How long a group coordinator waits for its write to commit.
+    OFFSETS_COMMIT_TIMEOUT: Duration = millis("offsets.commit.timeout.ms", Int, "5000", AtLeast(1));
+    /// How long the offsets of an empty group are kept.
+    OFFSETS_RETENTION: Duration = minutes("offsets.retention.minutes", Int, "10080", AtLeast(1));
+    /// How often expired offsets are removed.
+    OFFSETS_RETENTION_CHECK_INTERVAL: Duration =
+        period("offsets.retention.check.interval.ms", Long, "600000", AtLeast(1));
+    /// The partitions of `__consumer_offsets`.
+    OFFSETS_TOPIC_PARTITIONS: i32 = int("offsets.topic.num.partitions", Int, "50", AtLeast(1));
+    /// The replicas of `__consumer_offsets`.
+    OFFSETS_TOPIC_REPLICATION_FACTOR: i16 = short("offsets.topic.replication.factor", Short, "3", AtLeast(1));
+    /// The segment size of `__consumer_offsets`.
+    OFFSETS_TOPIC_SEGMENT_BYTES: usize = size("offsets.topic.segment.bytes", Int, "104857600", AtLeast(1 << 20));
+
+    // Transactions.
+
+    /// The longest timeout that a transactional producer may ask for.
+    TRANSACTION_MAX_TIMEOUT: Duration = millis("transaction.max.timeout.ms", Int, "900000", AtLeast(1));
+    /// How often transactions that have timed out are aborted.
+    TRANSACTION_ABORT_CHECK_INTERVAL: Duration =
+        period("transaction.abort.timed.out.transaction.cleanup.interval.ms", Int, "10000", AtLeast(1));
+    /// How long an idle transactional id is kept.
+    TRANSACTIONAL_ID_EXPIRATION: Duration = millis("transactional.id.expiration.ms", Int, "604800000", AtLeast(1));
+    /// How often idle transactional ids are removed.
+    TRANSACTIONAL_ID_EXPIRATION_CHECK_INTERVAL: Duration =
+        period("transaction.remove.expired.transaction.cleanup.interval.ms", Int, "3600000", AtLeast(1));
+    /// Whether a leader asks the coordinator before it takes a transaction's first write.
+    TRANSACTION_PARTITION_VERIFICATION: bool =
+        flag("transaction.partition.verification.enable", Boolean, "true", Any).dynamic();
+    /// The partitions of `__transaction_state`.
+    TRANSACTION_TOPIC_PARTITIONS: i32 = int("transaction.state.log.num.partitions", Int, "50", AtLeast(1));
+    /// The replicas of `__transaction_state`.
+    TRANSACTION_TOPIC_REPLICATION_FACTOR: i16 =
+        short("transaction.state.log.replication.factor", Short, "3", AtLeast(1));
+    /// The `min.insync.replicas` of `__transaction_state`.
+    TRANSACTION_TOPIC_MIN_ISR: usize = size("transaction.state.log.min.isr", Int, "2", AtLeast(1));
+    /// The segment size of `__transaction_state`.
+    TRANSACTION_TOPIC_SEGMENT_BYTES: usize =
+        size("transaction.state.log.segment.bytes", Int, "104857600", AtLeast(1 << 20));
+}

@@ -1,0 +1,191 @@
+//! Java's `.properties` syntax, in which `server.properties` is written.
+
+use std::collections::BTreeSet;
+
+use super::SettingError;
+
+/// The largest settings file that is read.
+pub const MAX_PROPERTIES_BYTES: usize = 1 << 20;
+
+/// One entry of a settings file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Property {
+    /// The line on which it starts, counted from 1.
+    pub line: usize,
+    /// Its name.
+    pub name: String,
+    /// Its value, without the spaces around it.
+    pub value: String,
+}
+
+/// Reads a file in Java's `.properties` syntax: in UTF-8 or Latin-1, or in UTF-16 with a byte order mark.
+pub fn parse_properties(file: &[u8]) -> Result<Vec<Property>, SettingError> {
+    if file.len() > MAX_PROPERTIES_BYTES {
+        return Err(SettingError::Syntax(format!(
+            "a settings file has at most {MAX_PROPERTIES_BYTES} bytes"
+        )));
+    }
+    let text = decode(file).replace("\r\n", "\n");
+    // Files that were joined end to end have a byte order mark at the start of each part.
+    let trimmed = text.split(['\n', '\r']).map(|line| line.trim_start_matches('\u{feff}').trim());
+    let mut lines = (1..).zip(trimmed);
+    let mut properties = Vec::new();
+    while let Some((line, start)) = lines.next() {
+        if start.is_empty() || start.starts_with(['#', '!']) {
+            continue;
+        }
+        let mut entry = String::new();
+        let mut part = start;
+        while let Some(head) = continued(part) {
+            entry.push_str(head);
+            part = lines.next().map_or("", |(_, next)| next);
+        }
+        entry.push_str(part);
+        if !entry.is_empty() {
+            let (name, value) = split(&entry);
+            let read = |text| unescape(text).map_err(|error| error.at_line(line));
+            properties.push(Property { line, name: read(name)?, value: read(value)? });
+        }
+    }
+    Ok(properties)
+}
+
+/// A later entry replaces an earlier one of the same name, whose value then does not matter.
+pub(super) fn last_of_each(mut properties: Vec<Property>) -> Vec<Property> {
+    let mut seen = BTreeSet::new();
+    properties.reverse();
+    properties.retain(|property| seen.insert(property.name.clone()));
+    properties.reverse();
+    properties
+}
+
+fn decode(file: &[u8]) -> String {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]])).collect();
+        String::from_utf16_lossy(&units)
+    };
+    match file {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => match str::from_utf8(rest) {
+            Ok(text) => text.into(),
+            Err(_) => rest.iter().copied().map(char::from).collect(),
+        },
+    }
+}
+
+/// The line without its last backslash, if that is not itself escaped.
+fn continued(line: &str) -> Option<&str> {
+    let backslashes = line.len() - line.trim_end_matches('\\').len();
+    (backslashes % 2 == 1).then(|| &line[..line.len() - 1])
+}
+
+/// A name ends at the first `=`, `:` or space that is not escaped.
+fn split(entry: &str) -> (&str, &str) {
+    let mut escaped = false;
+    let end = entry.find(|c: char| {
+        let ends = !escaped && (c == '=' || c == ':' || c.is_whitespace());
+        escaped = !escaped && c == '\\';
+        ends
+    });
+    let (name, rest) = entry.split_at(end.unwrap_or(entry.len()));
+    let rest = rest.trim_start();
+    (name, rest.strip_prefix(['=', ':']).unwrap_or(rest).trim())
+}
+
+fn unescape(text: &str) -> Result<String, SettingError> {
+    // Java's escapes are UTF-16 units, so one character can take two of them.
+    let mut units: Vec<u16> = Vec::with_capacity(text.len());
+    let mut chars = text.chars();
+    while let Some(c) = chars.next() {
+        let c = match if c == '\\' { chars.next().ok_or(c) } else { Err(c) } {
+            Ok('u') => {
+                units.push(code_unit(&chars.by_ref().take(4).collect::<String>())?);
+                continue;
+            }
+            Ok('t') => '\t',
+            Ok('n') => '\n',
+            Ok('r') => '\r',
+            Ok('f') => '\x0c',
+            Ok(plain) | Err(plain) => plain,
+        };
+        units.extend_from_slice(c.encode_utf16(&mut [0; 2]));
+    }
+    Ok(String::from_utf16_lossy(&units))
+}
+
+fn code_unit(digits: &str) -> Result<u16, SettingError> {
+    let well_formed = digits.len() == 4 && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
+    u16::from_str_radix(digits, 16).ok().filter(|_| well_formed).ok_or_else(|| {
+        SettingError::Syntax(format!(r"\u needs four hex digits, not {digits:?}; write a backslash as \\"))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn read(file: impl AsRef<[u8]>) -> Vec<String> {
+        let properties = parse_properties(file.as_ref()).unwrap();
+        properties.iter().map(|it| format!("{}:{}={}", it.line, it.name, it.value)).collect()
+    }
+
+    #[test]
+    fn every_separator_works() {
+        assert_eq!(
+            read("a=1\nb:2\nc 3\n  d \t= 4  \ne\nf==5\ng\\:\\ h=6"),
+            ["1:a=1", "2:b=2", "3:c=3", "4:d=4", "5:e=", "6:f==5", "7:g: h=6"]
+        );
+    }
+
+    #[test]
+    fn lines_continue_but_comments_do_not() {
+        let file = "# one \\\na=1,\\ \n   #2,\\\n 3\n! two\nb=c:\\\\\nd=\\";
+        assert_eq!(read(file), ["2:a=1,#2,3", "6:b=c:\\", "7:d="]);
+    }
+
+    #[test]
+    fn escapes_are_javas() {
+        assert_eq!(read(r"a=\u00e9\t\q\ud83d\ude00"), ["1:a=é\tq😀"]);
+        let error = parse_properties(b"\nlog.dirs=C:\\users").unwrap_err().to_string();
+        assert!(error.starts_with(r#"line 2: \u needs four hex digits, not "sers""#), "{error}");
+    }
+
+    #[test]
+    fn a_file_reads_the_same_however_it_was_saved() {
+        let clean = "# café\na=é\n\nb=2\n";
+        let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
+        for file in [
+            windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            windows.into_bytes(),
+            clean.replace('\n', "\r").into_bytes(),
+            clean.replace('\n', " \u{a0}\n").into_bytes(),
+            clean.chars().map(|c| c as u8).collect(),
+        ] {
+            assert_eq!(read(file), ["2:a=é", "4:b=2"]);
+        }
+    }
+
+    #[test]
+    fn a_huge_file_is_refused() {
+        assert!(parse_properties(&vec![b'#'; MAX_PROPERTIES_BYTES + 1]).is_err());
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn any_text_survives_escaping(name in "\\PC{1,12}", value in "\\PC{0,12}") {
+            let escape = |text: &str| text.encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect::<String>();
+            let file = format!("{} = \\\n  {}", escape(&name), escape(&value));
+            prop_assert_eq!(read(file), [format!("1:{name}={value}")]);
+        }
+    }
+}

@@ -1,0 +1,146 @@
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use mootlog_base::{NodeId, Offset, TopicId, Uuid};
+use mootlog_metadata::record::{ConfigRecord, TopicRecord};
+use mootlog_metadata::{ConfigResource, Loader, MetadataBatch, MetadataImage};
+use mootlog_storage::LogConfig;
+
+use super::*;
+
+pub(super) fn with(file: &str) -> Settings {
+    let mut settings = Settings::for_brokers(3);
+    settings.set_properties(file.as_bytes()).unwrap();
+    settings
+}
+
+/// An image that holds the topic `orders` and these settings.
+pub(super) fn image(configs: &[(ConfigResource, &str, &str)]) -> MetadataImage {
+    let mut records = vec![TopicRecord::new("orders", TopicId(Uuid::from_u128(7))).into()];
+    records.extend(
+        configs.iter().map(|(of, name, value)| ConfigRecord::new(of, *name, Some((*value).into())).into()),
+    );
+    let mut loader = Loader::new();
+    loader.load([&MetadataBatch::new(Offset(0), records)]).unwrap();
+    loader.image().clone()
+}
+
+fn refusal(file: &str) -> String {
+    let mut settings = Settings::for_brokers(3);
+    settings.set_properties(file.as_bytes()).and_then(|_| settings.check()).unwrap_err().to_string()
+}
+
+#[test]
+fn the_tables_are_consistent() {
+    let mut names = BTreeSet::new();
+    for (definition, _) in catalog::all() {
+        assert!(names.insert(definition.name), "{} is defined twice", definition.name);
+        assert_eq!(definition.default_value().shown().as_deref(), definition.default);
+    }
+    for brokers in 1..=4 {
+        assert_eq!(Settings::for_brokers(brokers).check(), Ok(()));
+    }
+    let settings = Settings::for_brokers(3);
+    let defaults = settings.at_start().topic_defaults();
+    assert_eq!(defaults.log_config(), LogConfig::default());
+    for setting in topic::ALL {
+        assert_eq!(defaults.value(setting), setting.definition.default_value());
+    }
+}
+
+#[test]
+fn a_topic_outranks_a_broker_which_outranks_the_cluster_and_the_file() {
+    let settings = with("log.retention.hours=2");
+    let layers = [
+        (ConfigResource::Cluster, "log.retention.ms", "3000"),
+        (ConfigResource::Broker(NodeId(1)), "log.retention.ms", "2000"),
+        (ConfigResource::Topic("orders".into()), "retention.ms", "1000"),
+    ];
+    let seconds = |count, broker| {
+        let config = settings.view(NodeId(broker), &image(&layers[..count])).topic("orders").log_config();
+        config.retention.unwrap().as_secs()
+    };
+    assert_eq!([0, 1, 2, 3].map(|count| seconds(count, 1)), [7200, 3, 2, 1]);
+    assert_eq!(seconds(2, 2), 3);
+}
+
+#[test]
+fn the_finest_unit_wins_and_negative_means_for_ever() {
+    let retention = |file| with(file).at_start().topic_defaults().log_config().retention;
+    assert_eq!(retention("log.retention.hours=1\nlog.retention.minutes=2"), Some(Duration::from_secs(120)));
+    assert_eq!(retention("log.retention.hours=-1"), None);
+}
+
+#[test]
+fn a_group_outranks_its_broker() {
+    let (settings, image) =
+        (with(""), image(&[(ConfigResource::Group("g".into()), "consumer.session.timeout.ms", "50000")]));
+    let view = settings.view(NodeId(1), &image);
+    assert_eq!(["g", "h"].map(|id| view.group(id).session_timeout().as_secs()), [50, 45]);
+}
+
+#[test]
+fn a_refusal_names_its_cause() {
+    for (file, expected) in [
+        ("\nnum.partitons=3", r#"line 2: unknown setting "num.partitons"; did you mean num.partitions?"#),
+        ("segment.ms=5", "did you mean log.roll.ms?"),
+        ("num.partitions=0", r#"num.partitions must be at least 1, not "0""#),
+        ("num.io.threads=many", "must be a whole number"),
+        ("ssl.keystore.location=a", "mootlog does not have TLS"),
+        ("authorizer.class.name=x", "does not have an authorizer"),
+        ("default.replication.factor=4", "needs 4 brokers, and the cluster has 3"),
+        ("broker.session.timeout.ms=250", "broker.heartbeat.interval.ms=250 must be less than"),
+        ("listeners=SSL://:9092", "does not have TLS"),
+        ("listeners=A://:9092\nlistener.security.protocol.map=A:SASL_SSL", "does not have SASL"),
+        ("listeners=A://:9092,B://:9094", "listeners A and B overlap"),
+        ("listeners=A://:65534", "run past 65535"),
+        ("listeners=localhost:9092", "like NAME://HOST:PORT"),
+        ("advertised.listeners=B://b:1", "names B, which listeners does not"),
+    ] {
+        let message = refusal(file);
+        assert!(message.contains(expected) && !message.contains('\n'), "{message}");
+    }
+}
+
+#[test]
+fn our_defaults_make_room_for_kafkas() {
+    let settings = with("broker.heartbeat.interval.ms=2000\nreplica.fetch.wait.max.ms=5000");
+    assert_eq!(settings.check(), Ok(()));
+    assert_eq!(settings.get(keys::BROKER_SESSION_TIMEOUT), Duration::from_secs(8));
+}
+
+#[test]
+fn a_file_for_a_real_broker_loads() {
+    let mut settings = Settings::for_brokers(3);
+    let file = "process.roles=broker,controller\nnode.id=1\nnum.partitions=none\nnum.partitions=2\n\
+        listeners=PLAINTEXT://:9092,CONTROLLER://:9093,docker://[::]:19092\n\
+        advertised.listeners=DOCKER://kafka:29092,CONTROLLER://localhost:9093\n\
+        listener.security.protocol.map=CONTROLLER:PLAINTEXT,SSL:SSL,DOCKER:PLAINTEXT\n\
+        share.coordinator.state.topic.min.isr=1\nsecurity.inter.broker.protocol=PLAINTEXT";
+    let ignored = settings.set_properties(file.as_bytes()).unwrap().join(" ");
+    assert_eq!(
+        ignored,
+        "process.roles node.id share.coordinator.state.topic.min.isr security.inter.broker.protocol"
+    );
+    assert_eq!(settings.get(keys::NUM_PARTITIONS), 2);
+    let address = |host: &str, port| Some(Address { host: host.into(), port });
+    let expected = [
+        Listener { name: "PLAINTEXT".into(), bind: address("", 9092), advertised: None },
+        Listener { name: "DOCKER".into(), bind: address("::", 19092), advertised: address("kafka", 29092) },
+    ];
+    assert_eq!(settings.listeners().unwrap(), expected);
+}
+
+#[test]
+fn a_bad_file_changes_nothing() {
+    let mut settings = with("");
+    assert!(settings.set_properties(b"num.partitions=2\nnonsense").is_err());
+    assert_eq!(settings, with(""));
+}
+
+#[test]
+fn racks_are_dealt_out_in_turn() {
+    let settings = with("broker.rack=a, b");
+    assert_eq!([1, 2, 3].map(|id| settings.rack(NodeId(id)).unwrap()), ["a", "b", "a"]);
+    assert_eq!(with("").rack(NodeId(1)), None);
+}

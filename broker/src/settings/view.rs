@@ -1,0 +1,198 @@
+//! Which value of a setting is in force.
+
+use std::time::Duration;
+
+use mootlog_base::NodeId;
+use mootlog_metadata::{ConfigResource, Configs, MetadataImage};
+use mootlog_storage::{Codec, LogConfig, TimestampType};
+
+use super::definition::{Definition, Value};
+use super::keys::{self, Key};
+use super::topic::{self, TopicSetting};
+use super::{SettingError, Settings, group};
+
+static NO_CONFIGS: Configs = Configs::new();
+
+/// The settings in force on one node: its own dynamic ones, over the cluster's, over the static ones.
+///
+/// Each read searches and parses, so a hot path keeps what it read until the metadata's settings change.
+#[derive(Clone, Copy, Debug)]
+pub struct SettingsView<'a> {
+    pub(super) settings: &'a Settings,
+    pub(super) node: NodeId,
+    image: Option<&'a MetadataImage>,
+    pub(super) own: &'a Configs,
+    pub(super) cluster: &'a Configs,
+}
+
+/// The settings in force for one topic.
+#[derive(Clone, Copy, Debug)]
+pub struct TopicView<'a> {
+    pub(super) broker: SettingsView<'a>,
+    pub(super) own: &'a Configs,
+}
+
+/// The settings in force for one consumer group.
+#[derive(Clone, Copy, Debug)]
+pub struct GroupView<'a> {
+    pub(super) broker: SettingsView<'a>,
+    pub(super) own: &'a Configs,
+}
+
+/// The value that `configs` holds for a setting. One that another program wrote and we cannot read counts as unset.
+pub(super) fn lookup<'a>(configs: &'a Configs, definition: &Definition) -> Option<Value<'a>> {
+    definition.parse(configs.get(definition.name)?).ok()
+}
+
+fn configs_in<'a>(image: Option<&'a MetadataImage>, resource: &ConfigResource) -> &'a Configs {
+    image.map_or(&NO_CONFIGS, |image| image.configs(resource))
+}
+
+impl<'a> SettingsView<'a> {
+    pub(super) fn new(settings: &'a Settings, node: NodeId, image: Option<&'a MetadataImage>) -> Self {
+        let own = configs_in(image, &ConfigResource::Broker(node));
+        Self { settings, node, image, own, cluster: configs_in(image, &ConfigResource::Cluster) }
+    }
+
+    /// A broker setting's value.
+    pub fn get<T>(&self, key: &Key<T>) -> T {
+        (key.read)(self.value(&key.definition))
+    }
+
+    /// The settings of the topic with this name.
+    pub fn topic(self, name: &str) -> TopicView<'a> {
+        self.topic_with(configs_in(self.image, &ConfigResource::Topic(name.into())))
+    }
+
+    /// The settings of a topic that has none of its own.
+    pub fn topic_defaults(self) -> TopicView<'a> {
+        self.topic_with(&NO_CONFIGS)
+    }
+
+    /// The settings of a topic whose own are `configs`.
+    pub fn topic_with(self, configs: &'a Configs) -> TopicView<'a> {
+        TopicView { broker: self, own: configs }
+    }
+
+    /// The settings of the consumer group with this id.
+    pub fn group(self, id: &str) -> GroupView<'a> {
+        GroupView { broker: self, own: configs_in(self.image, &ConfigResource::Group(id.into())) }
+    }
+
+    pub(super) fn value(&self, definition: &Definition) -> Value<'a> {
+        let layers = [self.own, self.cluster, &self.settings.given, &self.settings.defaults];
+        let layers = if definition.dynamic { &layers[..] } else { &layers[2..] };
+        layers
+            .iter()
+            .find_map(|layer| lookup(layer, definition))
+            .unwrap_or_else(|| definition.default_value())
+    }
+}
+
+impl<'a> TopicView<'a> {
+    /// `min.insync.replicas`, which may exceed a partition's number of replicas.
+    pub fn min_insync_replicas(&self) -> usize {
+        self.value(topic::MIN_INSYNC_REPLICAS).size()
+    }
+
+    /// `unclean.leader.election.enable`
+    pub fn unclean_leader_election(&self) -> bool {
+        self.value(topic::UNCLEAN_ELECTION).flag()
+    }
+
+    /// The settings that the topic's logs act on.
+    pub fn log_config(&self) -> LogConfig {
+        let bytes = |setting| self.value(setting).int().max(0).unsigned_abs();
+        let span = |setting| match self.value(setting) {
+            Value::Whole(i64::MAX) => Duration::MAX,
+            value => value.millis(),
+        };
+        let limit = |setting| u64::try_from(self.value(setting).long()).ok();
+        let policy = |word| self.value(topic::CLEANUP_POLICY).items().any(|item| item == word);
+        let overridden = self.value(topic::INTERNAL_SEGMENT_BYTES).is_given();
+
+        let mut config = LogConfig::default();
+        config.segment_bytes =
+            bytes(if overridden { topic::INTERNAL_SEGMENT_BYTES } else { topic::SEGMENT_BYTES });
+        config.segment_age = span(topic::SEGMENT_AGE);
+        config.segment_jitter = span(topic::SEGMENT_JITTER);
+        config.segment_index_bytes = bytes(topic::SEGMENT_INDEX_BYTES);
+        config.index_interval_bytes = bytes(topic::INDEX_INTERVAL_BYTES);
+        config.retention = limit(topic::RETENTION).map(Duration::from_millis);
+        config.retention_bytes = limit(topic::RETENTION_BYTES);
+        config.delete = policy("delete");
+        config.compact = policy("compact");
+        config.delete_retention = span(topic::DELETE_RETENTION);
+        config.min_compaction_lag = span(topic::MIN_COMPACTION_LAG);
+        config.max_compaction_lag = span(topic::MAX_COMPACTION_LAG);
+        config.min_cleanable_dirty_ratio = self.value(topic::MIN_CLEANABLE_RATIO).double();
+        config.compression = self.codec();
+        config.compression_levels.gzip = self.value(topic::GZIP_LEVEL).int();
+        config.compression_levels.zstd = self.value(topic::ZSTD_LEVEL).int();
+        config.max_message_bytes = bytes(topic::MAX_MESSAGE_BYTES);
+        config.timestamp_type = match self.value(topic::TIMESTAMP_TYPE) {
+            Value::Text("LogAppendTime") => TimestampType::LogAppendTime,
+            _ => TimestampType::CreateTime,
+        };
+        config.timestamp_before_max = span(topic::TIMESTAMP_BEFORE_MAX);
+        config.timestamp_after_max = span(topic::TIMESTAMP_AFTER_MAX);
+        config.flush_messages = match self.value(topic::FLUSH_MESSAGES).long() {
+            i64::MAX => u64::MAX,
+            count => count.unsigned_abs(),
+        };
+        config.flush_interval = span(topic::FLUSH_INTERVAL);
+        config.producer_id_expiration = self.broker.get(keys::PRODUCER_ID_EXPIRATION);
+        config
+    }
+
+    fn codec(&self) -> Option<Codec> {
+        match self.value(topic::COMPRESSION_TYPE) {
+            Value::Text("uncompressed") => Some(Codec::None),
+            Value::Text("gzip") => Some(Codec::Gzip),
+            Value::Text("snappy") => Some(Codec::Snappy),
+            Value::Text("lz4") => Some(Codec::Lz4),
+            Value::Text("zstd") => Some(Codec::Zstd),
+            _ => None,
+        }
+    }
+
+    pub(super) fn value(&self, setting: &TopicSetting) -> Value<'a> {
+        let inherited = || {
+            let mut values =
+                setting.synonyms.iter().map(|it| it.convert(setting, self.broker.value(&it.definition)));
+            values.find(|value| *value != Value::Unset)
+        };
+        let own = lookup(self.own, &setting.definition);
+        own.or_else(inherited).unwrap_or_else(|| setting.definition.default_value())
+    }
+
+    /// Whether the values in force hold together.
+    pub(super) fn check(&self) -> Result<(), SettingError> {
+        let (min, max) = (self.value(topic::MIN_COMPACTION_LAG), self.value(topic::MAX_COMPACTION_LAG));
+        if min.long() > max.long() {
+            let message = format!("min.compaction.lag.ms={min} may not exceed max.compaction.lag.ms={max}");
+            return Err(SettingError::Conflict(message));
+        }
+        if self.value(topic::REMOTE_STORAGE).flag() {
+            let name = topic::REMOTE_STORAGE.definition.name.into();
+            return Err(SettingError::NotImplemented { name, feature: "tiered storage" });
+        }
+        Ok(())
+    }
+}
+
+impl GroupView<'_> {
+    /// How often its members are told to send a heartbeat.
+    pub fn heartbeat_interval(&self) -> Duration {
+        self.span(&group::HEARTBEAT_INTERVAL, keys::CONSUMER_HEARTBEAT_INTERVAL)
+    }
+
+    /// How long after its last heartbeat a member is removed.
+    pub fn session_timeout(&self) -> Duration {
+        self.span(&group::SESSION_TIMEOUT, keys::CONSUMER_SESSION_TIMEOUT)
+    }
+
+    fn span(&self, own: &Definition, inherited: &Key<Duration>) -> Duration {
+        lookup(self.own, own).map_or_else(|| self.broker.get(inherited), Value::millis)
+    }
+}
