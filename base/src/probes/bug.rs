@@ -57,5 +57,11 @@ super::sites! {
         // The group coordinator.
 
         // The transaction coordinator.
+        /// A transaction's end is answered, and its markers sent, before its decision has committed.
+        MarkersBeforePrepareCommits = "markers-before-prepare-commits",
+        /// A new transaction coordinator does not finish the transactions that it finds decided.
+        ForgetPreparedTransaction = "forget-prepared-transaction",
+        /// A leader takes a transaction's first write without asking the coordinator.
+        SkipVerification = "skip-verification",
     }
 }

@@ -23,5 +23,11 @@ super::sites! {
 
         // The transaction coordinator.
         TransactionsLoaded = "transaction coordinator loaded stored transactions",
+        PreparedTransactionResumed = "new coordinator resumed a decided transaction",
+        TransactionStepInterrupted = "transaction coordinator resigned with a caller waiting",
+        TransactionStepStalled = "transaction state record failed to commit",
+        TransactionFenced = "new producer instance aborted an open transaction",
+        TransactionTimedOut = "transaction timed out",
+        MarkerRetried = "transaction marker had to be sent again",
     }
 }

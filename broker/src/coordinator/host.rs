@@ -44,6 +44,9 @@ pub(crate) trait Host {
 
     fn probes(&self) -> &Probes;
 
+    /// A producer id that nobody has had, unless the broker is still waiting for a block of them.
+    fn next_producer_id(&mut self) -> Option<ProducerId>;
+
     /// Appends `records` as one batch, and returns the first one's offset. On an error nothing was written.
     ///
     /// The errors are those of a produce with acks=all, such as `NOT_ENOUGH_REPLICAS` and `MESSAGE_TOO_LARGE`.

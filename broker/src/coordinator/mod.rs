@@ -1,3 +1,4 @@
 //! The coordinators: state machines over the replicated logs of the internal topics.
 
 mod host;
+mod transaction;

@@ -1,0 +1,306 @@
+//! The coordinator on a broker whose log commits, and whose messages arrive, only when a test says so.
+
+mod failover;
+mod protocol;
+
+use std::time::Duration;
+
+use bytes::BytesMut;
+use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
+use kafka_protocol::messages::{
+    AddPartitionsToTxnRequest, DescribeTransactionsRequest, EndTxnRequest, InitProducerIdRequest,
+};
+use mootlog_base::{
+    ErrorCode, LeaderEpoch, NodeId, Now, Offset, PartitionId, Probes, ProducerEpoch, ProducerId, Rng,
+    TopicId, TopicName, Uuid, WallTime,
+};
+use mootlog_metadata::record::{MetadataRecord, PartitionRecord, TopicRecord};
+use mootlog_metadata::{Loader, MetadataBatch, MetadataImage};
+
+use super::*;
+use crate::call::{Call, ConnectionId};
+use crate::coordinator::host::{StateRecord, Stored};
+use crate::wire::{Response, text, topic_name};
+
+const STATE: PartitionId = partition(1, 0);
+/// The topic `t`, whose partitions 0 and 1 are led by brokers 1 and 2.
+const T: [PartitionId; 2] = [partition(3, 0), partition(3, 1)];
+const TIMEOUT: Duration = Duration::from_secs(60);
+const SETTINGS: TransactionSettings = TransactionSettings {
+    max_timeout: Duration::from_secs(900),
+    abort_interval: Duration::from_secs(1),
+    id_expiration: Duration::from_secs(86_400),
+    expiry_interval: Duration::from_secs(3600),
+};
+
+const fn partition(topic: u128, index: i32) -> PartitionId {
+    PartitionId { topic: TopicId(Uuid::from_u128(topic)), index: mootlog_base::PartitionIndex(index) }
+}
+
+struct FakeHost {
+    now: Now,
+    loader: Loader,
+    rng: Rng,
+    probes: Probes,
+    log: Vec<StateRecord>,
+    refuse_appends: Option<ErrorCode>,
+    waits: Vec<CommitId>,
+    counter: u64,
+    next_producer_id: Option<ProducerId>,
+    replies: Vec<(CallId, Response)>,
+}
+
+impl Host for FakeHost {
+    fn now(&self) -> Now {
+        self.now
+    }
+
+    fn image(&self) -> &MetadataImage {
+        self.loader.image()
+    }
+
+    fn rng(&mut self) -> &mut Rng {
+        &mut self.rng
+    }
+
+    fn probes(&self) -> &Probes {
+        &self.probes
+    }
+
+    fn next_producer_id(&mut self) -> Option<ProducerId> {
+        let next = self.next_producer_id?.next();
+        self.next_producer_id.replace(next)
+    }
+
+    fn append(
+        &mut self,
+        _: PartitionId,
+        records: Vec<StateRecord>,
+        _: Option<(ProducerId, ProducerEpoch)>,
+    ) -> Result<Offset, ErrorCode> {
+        self.refuse_appends.map_or(Ok(()), Err)?;
+        let offset = Offset(self.log.len() as i64);
+        self.log.extend(records);
+        Ok(offset)
+    }
+
+    fn await_commit(&mut self, _: PartitionId, _: Duration) -> CommitId {
+        self.counter += 1;
+        self.waits.push(CommitId(self.counter));
+        CommitId(self.counter)
+    }
+
+    fn load(&self, _: PartitionId, visit: &mut dyn FnMut(Stored)) -> Result<(), ErrorCode> {
+        for (offset, record) in (0..).map(Offset).zip(self.log.iter().cloned()) {
+            visit(Stored::Record { offset, record, transaction: None });
+        }
+        Ok(())
+    }
+
+    fn reply(&mut self, call: CallId, response: Response) {
+        self.replies.push((call, response));
+    }
+}
+
+/// A coordinator and its host. The requests are those of one transactional id, `id`.
+struct Rig {
+    coordinator: TransactionCoordinator,
+    host: FakeHost,
+    /// The version of the last call, in which its reply has to encode.
+    version: i16,
+}
+
+impl Rig {
+    fn new() -> Self {
+        let host = FakeHost {
+            now: Now { wall: WallTime(1_000_000_000), ..Now::default() },
+            loader: Loader::new(),
+            rng: Rng::new(0, "test"),
+            probes: Probes::default(),
+            log: Vec::new(),
+            refuse_appends: None,
+            waits: Vec::new(),
+            counter: 0,
+            next_producer_id: Some(ProducerId(100)),
+            replies: Vec::new(),
+        };
+        let mut rig = Self { coordinator: TransactionCoordinator::new(SETTINGS), host, version: 0 };
+        rig.publish(vec![
+            TopicRecord::new(TopicName::TRANSACTION_STATE, STATE.topic).into(),
+            PartitionRecord::new(STATE, [NodeId(1)]).into(),
+            TopicRecord::new(TopicName::CONSUMER_OFFSETS, partition(2, 0).topic).into(),
+            PartitionRecord::new(partition(2, 0), [NodeId(1)]).into(),
+            TopicRecord::new("t", T[0].topic).into(),
+            PartitionRecord::new(T[0], [1, 2].map(NodeId)).into(),
+            PartitionRecord::new(T[1], [2, 1].map(NodeId)).into(),
+        ]);
+        rig.elect(0);
+        rig
+    }
+
+    /// A rig whose producer has a transaction open in both partitions of `t`.
+    fn with_transaction() -> (Self, Producer) {
+        let mut rig = Self::new();
+        let producer = rig.init(5, Producer::NONE).unwrap();
+        assert_eq!(rig.add(3, producer, &[("t", 0), ("t", 1)]), [ErrorCode::NONE; 2]);
+        (rig, producer)
+    }
+
+    fn publish(&mut self, records: Vec<MetadataRecord>) {
+        let batch = MetadataBatch::new(self.host.image().end_offset(), records);
+        self.host.loader.load([&batch]).unwrap();
+        self.coordinator.metadata_changed(&mut self.host);
+    }
+
+    fn elect(&mut self, epoch: i32) {
+        self.coordinator.elected(&mut self.host, STATE, LeaderEpoch(epoch));
+    }
+
+    /// Ends the waits that have begun.
+    fn resolve(&mut self, result: Result<(), ErrorCode>) {
+        for commit in std::mem::take(&mut self.host.waits) {
+            self.coordinator.committed(&mut self.host, commit, result);
+        }
+    }
+
+    fn commit(&mut self) {
+        while !self.host.waits.is_empty() {
+            self.resolve(Ok(()));
+        }
+    }
+
+    fn pass(&mut self, span: Duration) {
+        let end = self.host.now.mono + span;
+        while let Some(due) = self.coordinator.next_deadline().filter(|due| *due <= end) {
+            self.host.now = self.host.now + (due - self.host.now.mono);
+            self.coordinator.fire_timers(&mut self.host);
+        }
+        self.host.now = self.host.now + (end - self.host.now.mono);
+    }
+
+    /// The requests for markers that were sent since the last look, each for one partition.
+    fn sent(&mut self) -> Vec<(NodeId, RequestId, Marker)> {
+        let messages = self.coordinator.take_messages().into_iter();
+        let sent = messages.map(|(leader, message)| match message {
+            TxnMessage::WriteMarkers { request, marker, .. } => (leader, request, marker),
+            other => panic!("unexpected {other:?}"),
+        });
+        sent.collect()
+    }
+
+    fn marked(&mut self, request: RequestId, result: ErrorCode) {
+        self.coordinator.markers_written(&mut self.host, request, &[result]);
+    }
+
+    /// Lets every marker succeed and the transaction complete.
+    fn finish(&mut self) -> Vec<Marker> {
+        self.commit();
+        let sent = self.sent();
+        sent.iter().for_each(|(_, request, _)| self.marked(*request, ErrorCode::NONE));
+        self.commit();
+        sent.into_iter().map(|(_, _, marker)| marker).collect()
+    }
+
+    fn call(&mut self, version: i16) -> Call {
+        self.version = version;
+        self.host.counter += 1;
+        Call {
+            id: CallId { connection: ConnectionId(1), sequence: self.host.counter },
+            version,
+            client_id: text("test"),
+            client_host: "/127.0.0.1".into(),
+            listener: "PLAINTEXT".into(),
+        }
+    }
+
+    /// The last call's reply. The log commits first only if there is none yet.
+    fn reply(&mut self) -> Response {
+        if self.host.replies.is_empty() {
+            self.resolve(Ok(()));
+        }
+        let (_, response) = self.host.replies.pop().expect("a reply");
+        response.encode(self.version, &mut BytesMut::new()).unwrap();
+        response
+    }
+
+    fn identity(&mut self) -> Result<Producer, ErrorCode> {
+        let (error, producer) = match self.reply() {
+            Response::InitProducerId(it) => (it.error_code, Producer::new(it.producer_id, it.producer_epoch)),
+            Response::EndTxn(it) => (it.error_code, Producer::new(it.producer_id, it.producer_epoch)),
+            other => panic!("unexpected {other:?}"),
+        };
+        assert_eq!(error != 0, producer == Producer::NONE);
+        if error == 0 { Ok(producer) } else { Err(ErrorCode(error)) }
+    }
+
+    fn init_with(&mut self, version: i16, request: &InitProducerIdRequest) -> Result<Producer, ErrorCode> {
+        let call = self.call(version);
+        self.coordinator.init_producer_id(&mut self.host, &call, request);
+        self.identity()
+    }
+
+    fn init(&mut self, version: i16, claim: Producer) -> Result<Producer, ErrorCode> {
+        self.init_with(version, &init_request(claim))
+    }
+
+    fn add(&mut self, version: i16, producer: Producer, partitions: &[(&str, i32)]) -> Vec<ErrorCode> {
+        let request = AddPartitionsToTxnRequest::default()
+            .with_v3_and_below_transactional_id(text("id").into())
+            .with_v3_and_below_producer_id(producer.id.0.into())
+            .with_v3_and_below_producer_epoch(producer.epoch.0)
+            .with_v3_and_below_topics(topics(partitions));
+        let call = self.call(version);
+        self.coordinator.add_partitions_to_txn(&mut self.host, &call, request);
+        let Response::AddPartitionsToTxn(response) = self.reply() else { panic!("wrong reply") };
+        let results =
+            response.results_by_topic_v3_and_below.iter().flat_map(|topic| &topic.results_by_partition);
+        results.map(|result| ErrorCode(result.partition_error_code)).collect()
+    }
+
+    fn begin_end(&mut self, version: i16, producer: Producer, outcome: Outcome) {
+        let request = EndTxnRequest::default()
+            .with_transactional_id(text("id").into())
+            .with_producer_id(producer.id.0.into())
+            .with_producer_epoch(producer.epoch.0)
+            .with_committed(outcome == Outcome::Commit);
+        let call = self.call(version);
+        self.coordinator.end_txn(&mut self.host, &call, &request);
+    }
+
+    fn end(&mut self, version: i16, producer: Producer, outcome: Outcome) -> Result<Producer, ErrorCode> {
+        self.begin_end(version, producer, outcome);
+        self.identity()
+    }
+
+    /// DescribeTransactions, as `Ongoing 100/0 [0, 1]`.
+    fn state(&self) -> String {
+        let request = DescribeTransactionsRequest::default().with_transactional_ids(vec![text("id").into()]);
+        let response = self.coordinator.describe_transactions(&self.host, &request);
+        Response::from(response.clone()).encode(0, &mut BytesMut::new()).unwrap();
+        let it = &response.transaction_states[0];
+        if it.error_code != 0 {
+            return ErrorCode(it.error_code).to_string();
+        }
+        let partitions: Vec<_> = it.topics.iter().flat_map(|topic| &topic.partitions).collect();
+        format!("{} {}/{} {partitions:?}", it.transaction_state, it.producer_id.0, it.producer_epoch)
+    }
+}
+
+fn init_request(claim: Producer) -> InitProducerIdRequest {
+    InitProducerIdRequest::default()
+        .with_transactional_id(Some(text("id").into()))
+        .with_transaction_timeout_ms(TIMEOUT.as_millis() as i32)
+        .with_producer_id(claim.id.0.into())
+        .with_producer_epoch(claim.epoch.0)
+}
+
+fn topics(partitions: &[(&str, i32)]) -> Vec<AddPartitionsToTxnTopic> {
+    let topic = |&(name, index): &(&str, i32)| {
+        AddPartitionsToTxnTopic::default().with_name(topic_name(name)).with_partitions(vec![index])
+    };
+    partitions.iter().map(topic).collect()
+}
+
+fn at(epoch: i16) -> Producer {
+    Producer::new(100, epoch)
+}
