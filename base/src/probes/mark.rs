@@ -6,6 +6,15 @@ super::sites! {
         // Storage.
         SegmentRolled = "segment rolled",
         BatchRecompressed = "batch rebuilt in the topic's codec",
+        DuplicateBatch = "retried batch recognised",
+        OutOfOrderSequence = "batch refused for its sequence",
+        UnknownProducerAccepted = "unknown producer accepted in mid-sequence",
+        ProducerExpired = "idle producer forgotten",
+        TornTailCut = "recovery cut a torn tail",
+        TruncatedIntoSealedSegment = "truncation reached a sealed segment",
+        SegmentExpired = "retention removed a segment",
+        LogCompacted = "log compacted",
+        StrayLogRemoved = "stray log removed on loading",
 
         // The metadata loader.
         SnapshotLoaded = "broker caught up from a metadata snapshot",

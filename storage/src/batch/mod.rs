@@ -18,7 +18,7 @@ pub(crate) use checked::check_size;
 pub use checked::{CheckedBatch, Hazard};
 pub use error::{BatchError, RecordError};
 pub use header::BatchHeader;
-pub(crate) use record::walk;
+pub(crate) use record::{RawRecord, walk};
 pub use record::{Record, RecordHeader};
 pub use request::{check_produced, peek_produced};
 

@@ -1,0 +1,219 @@
+//! Opening a log's files after a stop of any kind.
+
+use std::sync::Arc;
+
+use mootlog_base::{Bug, Mark, Now, Offset, Probes};
+
+use super::{Files, Log};
+use crate::dir::{Point, Points};
+use crate::epochs::EpochCache;
+use crate::folder::{CLEANED, EPOCHS, Folder, LOG, SNAPSHOT, SWAP, parse_numbered};
+use crate::producer::Producers;
+use crate::segment::{BULK, INDEXES, LOOKUP, Scan, Segment};
+use crate::{DiskError, LogConfig};
+
+impl Log {
+    pub(crate) fn load(mut self, points: Arc<Points>, clean: bool, now: Now) -> Result<Self, DiskError> {
+        let folder = Folder::new(self.dir.disk(), &self.partition);
+        let stored = folder.disk.read_file(&folder.path(EPOCHS))?.and_then(|file| {
+            let parsed = EpochCache::parse(&file);
+            parsed.inspect_err(|reason| tracing::warn!("rebuilding {}: {reason}", folder.path(EPOCHS))).ok()
+        });
+        let mut files = self.recover(Files::new(folder, points, now), stored.clone(), clean)?;
+        if stored.as_ref() != Some(&self.epochs) {
+            files.note_epochs(&self.epochs);
+        }
+        files.producers.keep_newest_batches();
+        if self.dir.probes().planted(Bug::ForgetProducersOnRestart) {
+            files.producers = Producers::default();
+        }
+        self.files = Some(Box::new(files));
+        Ok(self)
+    }
+
+    /// If a change was interrupted, recovers the log and returns that error, since offsets may have moved.
+    #[inline]
+    pub(super) fn repair(&mut self) -> Result<(), DiskError> {
+        let Some(old @ Files { interrupted: Some(error), .. }) = self.files.as_deref() else { return Ok(()) };
+        let (error, now) = (error.clone(), Now { mono: old.last_flush, wall: old.clock });
+        let blank = Files::new(old.folder.clone(), old.points.clone(), now);
+        let mut files = self.recover(blank, Some(self.epochs.clone()), false)?;
+        files.note_epochs(&self.epochs);
+        self.files = Some(Box::new(files));
+        Err(error)
+    }
+
+    fn recover(&mut self, files: Files, epochs: Option<EpochCache>, clean: bool) -> Result<Files, DiskError> {
+        let (config, probes) = (&*self.config, self.dir.probes());
+        let mut recovery =
+            Recovery { files, epochs: EpochCache::default(), epochs_from: Offset::ZERO, config, probes };
+        recovery.run(epochs, clean)?;
+        self.epochs = recovery.epochs;
+        Ok(recovery.files)
+    }
+}
+
+struct Recovery<'a> {
+    files: Files,
+    epochs: EpochCache,
+    /// The cache is taken from the batches from here on.
+    epochs_from: Offset,
+    config: &'a LogConfig,
+    probes: &'a Probes,
+}
+
+impl Recovery<'_> {
+    fn run(&mut self, stored_epochs: Option<EpochCache>, clean: bool) -> Result<(), DiskError> {
+        let bases = self.tidy()?;
+        if let Some(epochs) = stored_epochs {
+            (self.epochs, self.epochs_from) = (epochs, bases[bases.len() - 1]);
+            self.load_sealed(&bases, clean)?;
+        }
+        let unsealed = &bases[self.files.segments.len()..];
+        let trusted_end = unsealed.first().copied().unwrap_or_else(|| self.files.end());
+        let expiry_cutoff = self.files.clock - self.config.producer_id_expiration;
+        self.files.rebuild_producers(trusted_end, expiry_cutoff)?;
+        self.rescan(unsealed)?;
+
+        let files = &mut self.files;
+        if files.end() < files.start() {
+            // The start was checkpointed, and the records up to it were lost.
+            files.restart_at(files.start())?;
+            self.epochs = EpochCache::default();
+        }
+        files.points.cut(files.end());
+        files.points.set(Point::HighWatermark, files.points.get(Point::HighWatermark).max(files.start()));
+        files.producers.note_high_watermark(files.points.get(Point::HighWatermark));
+        files.producers.expire(expiry_cutoff);
+        self.epochs.cut_head(files.start());
+        self.epochs.cut_tail(files.end());
+        Ok(())
+    }
+
+    /// Finishes or undoes what a crash interrupted. Returns the segments' base offsets, of which there is at least one.
+    fn tidy(&mut self) -> Result<Vec<Offset>, DiskError> {
+        let folder = &self.files.folder;
+        let mut names = folder.disk.list(&folder.name)?;
+        for base in numbered(&names, SWAP) {
+            finish_swap(folder, base)?;
+            names = folder.disk.list(&folder.name)?;
+        }
+        let (mut bases, start) = (numbered(&names, LOG), self.files.start());
+        let below_start = bases.partition_point(|base| *base <= start).saturating_sub(1);
+        for base in bases.drain(..below_start) {
+            Segment::remove_files(folder, base, "")?;
+        }
+        for name in &names {
+            let is_orphan = parse_numbered(name).is_some_and(|(base, extension)| {
+                INDEXES.contains(&extension) && bases.binary_search(&base).is_err()
+            });
+            if is_orphan || [CLEANED, ".deleted", ".tmp"].iter().any(|suffix| name.ends_with(suffix)) {
+                folder.disk.remove(&folder.path(name))?;
+            }
+        }
+        if bases.is_empty() {
+            bases.push(start);
+        }
+        self.files.points.set(Point::LogStart, start.max(bases[0]));
+        self.files.snapshots = numbered(&names, SNAPSHOT);
+        self.files.remove_snapshots(|offset| offset <= bases[0])?;
+        Ok(bases)
+    }
+
+    /// Loads segments for as long as they are sealed and sound. The last one counts only after a clean stop.
+    fn load_sealed(&mut self, bases: &[Offset], clean: bool) -> Result<(), DiskError> {
+        let files = &mut self.files;
+        for (index, base) in bases.iter().enumerate().take(bases.len() - usize::from(!clean)) {
+            let segment = match Segment::load(&files.folder, *base, files.clock) {
+                Err(DiskError::Corrupt(_)) => break,
+                loaded => loaded?,
+            };
+            let next = bases.get(index + 1).copied().unwrap_or(segment.end());
+            if segment.end() > next || files.snapshots.binary_search(&next).is_err() {
+                break;
+            }
+            files.segments.push(segment);
+        }
+        Ok(())
+    }
+
+    /// Checks every batch of these segments and rebuilds what derives from them. The log ends at the first bad one.
+    fn rescan(&mut self, bases: &[Offset]) -> Result<(), DiskError> {
+        if !bases.is_empty() {
+            self.epochs.cut_tail(self.epochs_from);
+        }
+        for (index, base) in bases.iter().enumerate() {
+            let later = &bases[index + 1..];
+            let Some(reason) = self.rescan_segment(*base, later.first().copied().unwrap_or(Offset::MAX))?
+            else {
+                if let Some(next) = later.first() {
+                    self.files.note_epochs(&self.epochs);
+                    self.files.seal(&self.epochs, *next)?;
+                }
+                continue;
+            };
+            let (files, active) = (&self.files, self.files.active());
+            self.probes.mark(Mark::TornTailCut);
+            tracing::warn!("{}: cutting the log at offset {}: {reason}", files.folder.name, active.end());
+            later.iter().rev().try_for_each(|base| Segment::remove_files(&files.folder, *base, ""))?;
+            return files.folder.disk.truncate(active.file(), active.size());
+        }
+        Ok(())
+    }
+
+    /// Adds the segment with its sound batches, and says what is wrong with the next one, if there is one.
+    fn rescan_segment(&mut self, base: Offset, next: Offset) -> Result<Option<String>, DiskError> {
+        let files = &mut self.files;
+        Segment::remove_indexes(&files.folder, base, "")?;
+        files.add_segment(base)?;
+        let (disk, segment) = (&*files.folder.disk, Files::active_mut(&mut files.segments));
+        let source = Segment::unindexed(&files.folder, base, "")?;
+        let mut scan = Scan::new(disk, &source, 0, BULK);
+        let mut take_batches = || {
+            while let Some(header) = scan.next_header()? {
+                let (marker, last) = (scan.batch()?.marker(), header.last_offset());
+                if header.base_offset() < segment.end() || last >= next || !segment.reaches(last) {
+                    return Err(scan.damage("the offsets are out of order"));
+                }
+                segment.index(disk, &header, self.config, files.clock);
+                if let Some(aborted) = files.producers.apply(&header, marker) {
+                    segment.index_abort(disk, aborted);
+                }
+                if let Some(epoch) = header.leader_epoch().known().filter(|_| last >= self.epochs_from) {
+                    self.epochs.assign(epoch, header.base_offset());
+                }
+            }
+            Ok(())
+        };
+        match take_batches() {
+            Err(DiskError::Corrupt(reason)) => Ok(Some(reason)),
+            other => other.map(|()| None),
+        }
+    }
+}
+
+/// The offsets in the sorted `names` that have this extension.
+fn numbered(names: &[String], extension: &str) -> Vec<Offset> {
+    let parsed = names.iter().filter_map(|name| parse_numbered(name));
+    parsed.filter(|(_, other)| *other == extension).map(|(offset, _)| offset).collect()
+}
+
+/// Puts a compacted segment in the place of those that it overlaps. It gets no indexes, so it will be rescanned.
+fn finish_swap(folder: &Folder, base: Offset) -> Result<(), DiskError> {
+    let swap = Segment::unindexed(folder, base, &SWAP[LOG.len()..])?;
+    let (mut scan, mut end) = (Scan::new(&*folder.disk, &swap, 0, LOOKUP), base.next());
+    loop {
+        match scan.next_header() {
+            Ok(Some(header)) => end = header.next_offset(),
+            Ok(None) | Err(DiskError::Corrupt(_)) => break,
+            Err(error) => return Err(error),
+        }
+    }
+    for old in
+        numbered(&folder.disk.list(&folder.name)?, LOG).into_iter().filter(|old| (base..end).contains(old))
+    {
+        Segment::remove_files(folder, old, "")?;
+    }
+    Segment::remove_indexes(folder, base, "")?;
+    folder.disk.rename(&folder.numbered(base, SWAP), &folder.numbered(base, LOG))
+}
