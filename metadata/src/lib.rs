@@ -29,6 +29,7 @@ mod batch;
 mod delta;
 mod image;
 mod isr;
+pub mod kraft;
 mod loader;
 pub mod record;
 

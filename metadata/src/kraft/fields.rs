@@ -1,0 +1,110 @@
+//! Kafka's flexible encoding, as far as metadata records use it.
+
+use mootlog_base::{BrokerEpoch, NodeId, PartitionId, TopicId, Uuid};
+
+/// A field, or what does not fit.
+pub(super) type Field<T> = Result<T, &'static str>;
+
+const CUT_SHORT: &str = "it ends inside a field";
+
+/// The bytes of a record that are still to be read.
+pub(super) struct Fields<'a>(pub(super) &'a [u8]);
+
+impl<'a> Fields<'a> {
+    fn fixed<const N: usize>(&mut self) -> Field<[u8; N]> {
+        let (field, rest) = self.0.split_first_chunk().ok_or(CUT_SHORT)?;
+        self.0 = rest;
+        Ok(*field)
+    }
+
+    fn bytes(&mut self, count: u32) -> Field<&'a [u8]> {
+        self.0.split_off(..count as usize).ok_or(CUT_SHORT)
+    }
+
+    pub(super) fn varint(&mut self) -> Field<u32> {
+        let mut value = 0;
+        for shift in (0..35).step_by(7) {
+            let [byte] = self.fixed()?;
+            value |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return u32::try_from(value).map_err(|_| "a varint exceeds 32 bits");
+            }
+        }
+        Err("a varint exceeds five bytes")
+    }
+
+    pub(super) fn bool(&mut self) -> Field<bool> {
+        Ok(self.i8()? != 0)
+    }
+
+    pub(super) fn i8(&mut self) -> Field<i8> {
+        self.fixed().map(i8::from_be_bytes)
+    }
+
+    pub(super) fn i16(&mut self) -> Field<i16> {
+        self.fixed().map(i16::from_be_bytes)
+    }
+
+    pub(super) fn u16(&mut self) -> Field<u16> {
+        self.fixed().map(u16::from_be_bytes)
+    }
+
+    pub(super) fn i32(&mut self) -> Field<i32> {
+        self.fixed().map(i32::from_be_bytes)
+    }
+
+    pub(super) fn i64(&mut self) -> Field<i64> {
+        self.fixed().map(i64::from_be_bytes)
+    }
+
+    pub(super) fn uuid(&mut self) -> Field<Uuid> {
+        self.fixed().map(Uuid::from_bytes)
+    }
+
+    pub(super) fn node(&mut self) -> Field<NodeId> {
+        self.i32().map(NodeId)
+    }
+
+    pub(super) fn broker_epoch(&mut self) -> Field<BrokerEpoch> {
+        self.i64().map(BrokerEpoch)
+    }
+
+    pub(super) fn partition(&mut self) -> Field<PartitionId> {
+        let index = self.i32()?;
+        Ok(PartitionId::new(TopicId(self.uuid()?), index))
+    }
+
+    pub(super) fn nullable_string(&mut self) -> Field<Option<String>> {
+        let Some(length) = self.varint()?.checked_sub(1) else { return Ok(None) };
+        // Java replaces what is not UTF-8 too.
+        Ok(Some(String::from_utf8_lossy(self.bytes(length)?).into_owned()))
+    }
+
+    pub(super) fn string(&mut self) -> Field<String> {
+        self.nullable_string()?.ok_or("a string that is required is null")
+    }
+
+    /// The list grows only as its items are read, so a false count reserves nothing.
+    pub(super) fn nullable_list<T>(&mut self, item: impl Fn(&mut Self) -> Field<T>) -> Field<Option<Vec<T>>> {
+        let count = self.varint()?.checked_sub(1);
+        count.map(|count| (0..count).map(|_| item(self)).collect()).transpose()
+    }
+
+    pub(super) fn list<T>(&mut self, item: impl Fn(&mut Self) -> Field<T>) -> Field<Vec<T>> {
+        self.nullable_list(item)?.ok_or("a list that is required is null")
+    }
+
+    /// Shows `visit` each tagged field. Those that it does not read are skipped.
+    pub(super) fn tags(&mut self, mut visit: impl FnMut(u32, &mut Fields<'a>) -> Field<()>) -> Field<()> {
+        for _ in 0..self.varint()? {
+            let (tag, size) = (self.varint()?, self.varint()?);
+            visit(tag, &mut Fields(self.bytes(size)?))?;
+        }
+        Ok(())
+    }
+
+    /// Skips the tag section that closes a structure, and passes on what was read before it.
+    pub(super) fn close<T>(&mut self, structure: T) -> Field<T> {
+        self.tags(|_, _| Ok(())).map(|()| structure)
+    }
+}
