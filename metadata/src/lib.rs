@@ -26,11 +26,15 @@
 //! ```
 
 mod batch;
+#[cfg(feature = "quorum")]
+mod controller;
 mod delta;
 mod image;
 mod isr;
 pub mod kraft;
 mod loader;
+#[cfg(feature = "quorum")]
+pub mod quorum;
 pub mod record;
 
 pub use batch::{MetadataBatch, MetadataSnapshot};

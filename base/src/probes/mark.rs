@@ -23,6 +23,30 @@ super::sites! {
 
         // The controller.
         UncleanElection = "unclean election",
+        LastKnownLeaderElected = "last known leader elected",
+        EligibleReplicaElected = "leader elected from the eligible leader replicas",
+        PartitionLeftLeaderless = "partition left without a leader",
+        LeaderRebalanced = "leadership returned to the preferred replica unasked",
+        ReassignmentCompleted = "reassignment completed",
+        ReassignmentCancelled = "reassignment cancelled",
+        StaleIsrProposalRefused = "ISR proposal refused for its epochs",
+        IneligibleReplicaRefused = "ISR proposal refused for an ineligible replica",
+        IsrChangeReplacedLeader = "ISR change completed a reassignment away from its leader",
+        SessionExpired = "broker fenced for silence",
+        DuplicateRegistrationRefused = "registration refused while the old session lasts",
+        CleanRestart = "broker registered after a clean stop",
+        UncleanRestart = "broker registered after an unclean stop",
+        ControlledShutdownDrained = "broker stopped after handing over its partitions",
+        MetadataChangeSplit = "metadata change spread over several batches",
+        InheritedTransactionAborted = "new controller aborted an open metadata transaction",
+
+        // The controller quorum.
+        ControllerResigned = "active controller lost the leadership",
+        MetadataLogTruncated = "controller dropped uncommitted metadata batches",
+        MetadataSnapshotTaken = "controller replaced its log with a snapshot",
+        MetadataSnapshotInstalled = "controller caught up from a metadata snapshot",
+        ControllerCallResent = "broker sent a request to the controller again",
+        AbandonedConnectionRefused = "controller refused a request from an abandoned connection",
 
         // Replicas.
         StalePartitionEpochSkipped = "stale partition epoch skipped",

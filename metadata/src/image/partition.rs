@@ -40,6 +40,11 @@ impl PartitionState {
         !self.adding.is_empty() || !self.removing.is_empty()
     }
 
+    /// Whether the first replica leads.
+    pub fn has_preferred_leader(&self) -> bool {
+        self.leader.is_some() && self.leader.as_ref() == self.replicas.first()
+    }
+
     /// The state after `change`.
     #[must_use]
     pub fn changed_by(&self, change: &PartitionChangeRecord) -> Self {

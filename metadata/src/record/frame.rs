@@ -1,6 +1,5 @@
 //! How one record is stored as the value of a Kafka record: a frame version, then the record as `prost` encodes it.
 
-use bytes::Bytes;
 use prost::Message;
 
 use super::MetadataRecord;
@@ -25,7 +24,8 @@ struct Body {
 }
 
 /// The whole value, frame version included.
-pub(crate) fn encode(record: &MetadataRecord) -> Bytes {
+#[cfg(any(test, feature = "quorum"))]
+pub(crate) fn encode(record: &MetadataRecord) -> bytes::Bytes {
     let mut value = Vec::with_capacity(1 + record.encoded_len());
     prost::encoding::encode_varint(FRAME_VERSION.into(), &mut value);
     record.encode(&mut value);

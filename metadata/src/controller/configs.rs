@@ -1,0 +1,125 @@
+//! Changes the settings that the metadata log holds.
+
+use std::collections::BTreeSet;
+
+use mootlog_base::{ApiError, ErrorCode};
+
+use super::request::{ConfigChange, ConfigOp};
+use super::response::Outcomes;
+use super::settings::MIN_INSYNC_REPLICAS;
+use super::{Controller, refuse_duplicates};
+use crate::record::{ClearElrRecord, ConfigRecord};
+use crate::{ConfigResource, Configs};
+
+/// The longest string that every version of Kafka's protocol can carry back to a client.
+const MAX_VALUE_BYTES: usize = i16::MAX as usize;
+
+impl Controller {
+    pub(super) fn alter_configs(
+        &mut self,
+        changes: &[ConfigChange],
+        validate_only: bool,
+    ) -> Outcomes<ConfigResource> {
+        let mut alter = |change: &ConfigChange| {
+            let configs = self.edited(change)?;
+            self.check_min_isr(&change.resource, &configs)?;
+            self.check_configs(&change.resource, &configs)?;
+            self.check_exists(&change.resource)?;
+            if !validate_only {
+                self.write_configs(&change.resource, &configs);
+            }
+            Ok(())
+        };
+        (refuse_duplicates(changes, |change| &change.resource).into_iter())
+            .map(|(resource, change)| (resource.clone(), change.and_then(&mut alter)))
+            .collect()
+    }
+
+    pub(super) fn check_configs(&self, resource: &ConfigResource, configs: &Configs) -> Result<(), ApiError> {
+        if let Some((key, _)) = configs.iter().find(|(_, value)| value.len() > MAX_VALUE_BYTES) {
+            return Err(
+                ErrorCode::INVALID_CONFIG.because(format!("{key} is longer than {MAX_VALUE_BYTES} bytes"))
+            );
+        }
+        self.config.schema.validate(resource, configs)
+    }
+
+    /// Makes `new` the settings of `resource`.
+    pub(super) fn write_configs(&mut self, resource: &ConfigResource, new: &Configs) {
+        let old = self.image.configs(resource);
+        let changed: BTreeSet<&String> =
+            old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key)).collect();
+        let records = Vec::from_iter(
+            changed.iter().map(|key| ConfigRecord::new(resource, *key, new.get(*key).cloned())),
+        );
+        let voids_elr = records.iter().any(|record| record.key == MIN_INSYNC_REPLICAS);
+        self.write(records);
+        if voids_elr && matches!(resource, ConfigResource::Topic(_) | ConfigResource::Cluster) {
+            // The cluster's name is empty, which stands for every topic.
+            self.write([ClearElrRecord { topic: resource.name() }]);
+        }
+    }
+
+    /// All the settings that the resource would have after `change`.
+    fn edited(&self, change: &ConfigChange) -> Result<Configs, ApiError> {
+        let ConfigChange { resource, edits, replaces_all } = change;
+        let mut configs = if *replaces_all { Configs::new() } else { self.image.configs(resource).clone() };
+        for (key, edit) in refuse_duplicates(edits, |(key, ..)| key) {
+            match edit? {
+                (_, ConfigOp::Delete, _) => configs.remove(key),
+                (_, _, None) => {
+                    return Err(ErrorCode::INVALID_REQUEST.because(format!("setting {key} has no value")));
+                }
+                (_, ConfigOp::Set, Some(value)) => configs.insert(key.clone(), value.clone()),
+                (_, op, Some(items)) => {
+                    let not_a_list =
+                        || ErrorCode::INVALID_CONFIG.because(format!("{key} does not hold a list"));
+                    let default = self.config.schema.list_default(resource, key).ok_or_else(not_a_list)?;
+                    let list = edit_list(configs.get(key).unwrap_or(&default), *op, items);
+                    configs.insert(key.clone(), list)
+                }
+            };
+        }
+        Ok(configs)
+    }
+
+    /// The controller tracks eligible leader replicas by the minimum ISR, so it must know the one that each
+    /// leader applies: no broker may have its own, nor fall back on its static one (KIP-966).
+    fn check_min_isr(&self, resource: &ConfigResource, configs: &Configs) -> Result<(), ApiError> {
+        let refusal = match (resource, configs.contains_key(MIN_INSYNC_REPLICAS)) {
+            (ConfigResource::Broker(_), true) => "cannot be set for one broker",
+            (ConfigResource::Cluster, false) => "cannot be removed from the cluster's settings",
+            _ => return Ok(()),
+        };
+        Err(ErrorCode::INVALID_CONFIG
+            .because(format!("{MIN_INSYNC_REPLICAS} {refusal} while ELR is enabled")))
+    }
+
+    fn check_exists(&self, resource: &ConfigResource) -> Result<(), ApiError> {
+        let code = match resource {
+            ConfigResource::Topic(name) if name.is_empty() => ErrorCode::INVALID_REQUEST,
+            ConfigResource::Topic(name) if self.image.topic_named(name).is_none() => {
+                ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
+            }
+            ConfigResource::Broker(id) if self.image.broker(*id).is_none() => {
+                ErrorCode::BROKER_ID_NOT_REGISTERED
+            }
+            _ => return Ok(()),
+        };
+        Err(code.because(format!("there is no {resource}")))
+    }
+}
+
+fn edit_list(list: &str, op: ConfigOp, items: &str) -> String {
+    fn split(list: &str) -> impl Iterator<Item = &str> {
+        list.split(',').map(str::trim).filter(|item| !item.is_empty())
+    }
+    let edited: Vec<&str> = if op == ConfigOp::Append {
+        let mut seen = BTreeSet::new();
+        split(list).chain(split(items)).filter(|item| seen.insert(*item)).collect()
+    } else {
+        let unwanted: BTreeSet<&str> = split(items).collect();
+        split(list).filter(|item| !unwanted.contains(item)).collect()
+    };
+    edited.join(",")
+}

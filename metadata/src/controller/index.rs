@@ -1,0 +1,71 @@
+//! Finds the partitions that an event concerns, without looking at the others.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use mootlog_base::{NodeId, PartitionId, TopicName};
+
+use crate::{MetadataDelta, MetadataImage, PartitionDelta, PartitionState};
+
+/// Views of the controller's image, kept in step with it.
+#[derive(Debug, Default)]
+pub(super) struct Index {
+    /// For each broker, the partitions whose ISR or ELR holds it.
+    candidacies: BTreeMap<NodeId, BTreeSet<PartitionId>>,
+    pub(super) leaderless: BTreeSet<PartitionId>,
+    /// The partitions that their first replica does not lead.
+    pub(super) imbalanced: BTreeSet<PartitionId>,
+    pub(super) reassigning: BTreeSet<PartitionId>,
+    /// Each topic's name, by the form that it takes in Kafka's metrics.
+    metric_names: BTreeMap<String, TopicName>,
+}
+
+impl Index {
+    pub(super) fn of(image: &MetadataImage) -> Self {
+        let mut index = Self::default();
+        index.update(&MetadataDelta::between(&MetadataImage::default(), image), image);
+        index
+    }
+
+    /// Follows `delta`, which led to `image`.
+    pub(super) fn update(&mut self, delta: &MetadataDelta, image: &MetadataImage) {
+        for name in delta.topics() {
+            match image.topic_named(name) {
+                Some(_) => self.metric_names.insert(metric_name(name), name.clone()),
+                None => self.metric_names.remove(&metric_name(name)),
+            };
+        }
+        delta.partitions().iter().for_each(|partition| self.update_partition(partition));
+    }
+
+    /// The partitions whose ISR or ELR holds `broker`.
+    pub(super) fn candidacies(&self, broker: NodeId) -> impl Iterator<Item = PartitionId> {
+        self.candidacies.get(&broker).into_iter().flatten().copied()
+    }
+
+    /// The topic whose name differs from `name` at most in having dots for underscores, or the reverse.
+    pub(super) fn lookalike(&self, name: &str) -> Option<&TopicName> {
+        self.metric_names.get(&metric_name(name))
+    }
+
+    fn update_partition(&mut self, delta: &PartitionDelta) {
+        let (before, after) = (delta.before.as_deref(), delta.after.as_deref());
+        let update = |set: &mut BTreeSet<PartitionId>, belongs: &dyn Fn(&PartitionState) -> bool| {
+            match (before.is_some_and(belongs), after.is_some_and(belongs)) {
+                (false, true) => set.insert(delta.id),
+                (true, false) => set.remove(&delta.id),
+                _ => false,
+            };
+        };
+        update(&mut self.leaderless, &|state| state.leader.is_none());
+        update(&mut self.imbalanced, &|state| !state.has_preferred_leader());
+        update(&mut self.reassigning, &PartitionState::is_reassigning);
+        for broker in before.into_iter().chain(after).flat_map(|state| state.isr.iter().chain(&state.elr)) {
+            let partitions = self.candidacies.entry(*broker).or_default();
+            update(partitions, &|state| state.isr.contains(broker) || state.elr.contains(broker));
+        }
+    }
+}
+
+fn metric_name(topic: &str) -> String {
+    topic.replace('.', "_")
+}

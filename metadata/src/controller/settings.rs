@@ -1,0 +1,100 @@
+//! What a controller is told at start.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mootlog_base::{ApiError, NodeId};
+
+use crate::{ConfigResource, Configs};
+
+pub(super) const MIN_INSYNC_REPLICAS: &str = "min.insync.replicas";
+pub(super) const UNCLEAN_LEADER_ELECTION: &str = "unclean.leader.election.enable";
+
+/// Knows which settings exist and what they may hold. The controller itself reads only a few of them.
+pub trait ConfigSchema: fmt::Debug + Send + Sync {
+    /// Judges all the settings that `resource` would have after a change. The error goes to the client.
+    fn validate(&self, resource: &ConfigResource, configs: &Configs) -> Result<(), ApiError>;
+
+    /// If `key` holds a list, its default, with commas between the items. Only a list can be appended to.
+    fn list_default(&self, resource: &ConfigResource, key: &str) -> Option<String>;
+}
+
+/// One controller's static settings. Where the metadata log holds a value for a topic or the cluster, that wins.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ControllerConfig {
+    /// This controller.
+    pub id: NodeId,
+    /// Every controller, this one included.
+    pub voters: Vec<NodeId>,
+    /// Checks the settings that clients ask for.
+    pub schema: Arc<dyn ConfigSchema>,
+    /// `broker.session.timeout.ms`: how long a broker may be silent before it is fenced.
+    pub session_timeout: Duration,
+    /// Raft's unit of time. A leader is heard from every 2 ticks, and replaced after 6 to 11 silent ones.
+    pub election_tick: Duration,
+    /// `min.insync.replicas`, which a new cluster copies into its log.
+    pub min_insync_replicas: usize,
+    /// `unclean.leader.election.enable`.
+    pub unclean_leader_election: bool,
+    /// `num.partitions`.
+    pub num_partitions: i32,
+    /// `default.replication.factor`.
+    pub default_replication_factor: i16,
+    /// `auto.leader.rebalance.enable`.
+    pub auto_leader_rebalance: bool,
+    /// `leader.imbalance.check.interval.seconds`.
+    pub leader_rebalance_interval: Duration,
+    /// `unclean.leader.election.interval.ms`: how often partitions without a leader are looked at again.
+    pub unclean_sweep_interval: Duration,
+    /// `delete.topic.enable`.
+    pub delete_topic_enable: bool,
+    /// A snapshot replaces the log once that holds this many bytes, and three records for each partition.
+    pub snapshot_threshold_bytes: usize,
+    /// The most partitions that all topics may have together.
+    pub max_partitions: usize,
+    /// Whether committed batches are kept until they are [polled](crate::quorum::ControllerNode::poll_committed).
+    pub observe_commits: bool,
+}
+
+impl ControllerConfig {
+    /// Kafka's defaults, except for shorter waits and a shorter log.
+    pub fn new(id: NodeId, voters: impl IntoIterator<Item = NodeId>, schema: Arc<dyn ConfigSchema>) -> Self {
+        Self {
+            id,
+            voters: voters.into_iter().collect(),
+            schema,
+            session_timeout: Duration::from_secs(1),
+            election_tick: Duration::from_millis(100),
+            min_insync_replicas: 1,
+            unclean_leader_election: false,
+            num_partitions: 1,
+            default_replication_factor: 1,
+            auto_leader_rebalance: true,
+            leader_rebalance_interval: Duration::from_secs(300),
+            unclean_sweep_interval: Duration::from_secs(300),
+            delete_topic_enable: true,
+            snapshot_threshold_bytes: 2 << 20,
+            max_partitions: 1_000_000,
+            observe_commits: false,
+        }
+    }
+
+    /// Names what would keep a controller from running.
+    pub(crate) fn check(&self) -> Result<(), &'static str> {
+        let mut voters = self.voters.clone();
+        voters.sort();
+        voters.dedup();
+        let periods = [self.election_tick, self.leader_rebalance_interval, self.unclean_sweep_interval];
+        if !voters.contains(&self.id) {
+            Err("a controller must be one of the voters")
+        } else if voters.len() < self.voters.len() || voters[0].known().is_none() {
+            Err("the voters' ids must be distinct and not negative")
+        } else if periods.iter().chain([&self.session_timeout]).any(|period| period.as_millis() == 0) {
+            Err("a controller's timeouts and intervals must be at least a millisecond")
+        } else {
+            Ok(())
+        }
+    }
+}
