@@ -1,5 +1,6 @@
 //! A Kafka broker, and a world of them, as deterministic state machines.
 
+mod api;
 mod call;
 mod coordinator;
 pub mod settings;

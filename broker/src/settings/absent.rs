@@ -81,9 +81,9 @@ pub(super) const INERT: &[Family] = families! {
         "quota.window.size.seconds" Int "1",
         "replication.quota.window.num" Int "11",
         "replication.quota.window.size.seconds" Int "1",
-        "follower.replication.throttled.rate" Long "9223372036854775807" dynamic hidden,
-        "leader.replication.throttled.rate" Long "9223372036854775807" dynamic hidden,
-        "replica.alter.log.dirs.io.max.bytes.per.second" Long "9223372036854775807" dynamic hidden,
+        "follower.replication.throttled.rate" Long "9223372036854775807" dynamic hidden unsigned,
+        "leader.replication.throttled.rate" Long "9223372036854775807" dynamic hidden unsigned,
+        "replica.alter.log.dirs.io.max.bytes.per.second" Long "9223372036854775807" dynamic hidden unsigned,
     }
     "internal topics are not compressed" {
         "offsets.topic.compression.codec" Int "0",

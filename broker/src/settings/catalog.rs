@@ -14,7 +14,7 @@ pub(super) enum Support {
     Missing(&'static str),
 }
 
-pub(super) const TUNES_NOTHING: &str = "the topic setting that it stands for has no effect";
+const TUNES_NOTHING: &str = "the topic setting that it stands for has no effect";
 
 pub(super) fn all() -> impl Iterator<Item = (&'static Definition, Support)> {
     let own = keys::IMPLEMENTED.iter().map(|definition| (definition, Support::Implemented));
@@ -38,27 +38,30 @@ pub(super) fn find(name: &str) -> Option<(&'static Definition, Support)> {
 
 /// Judges one broker setting on its own.
 pub(super) fn check(name: &str, value: &str) -> Result<Support, SettingError> {
-    let missing = |feature| SettingError::NotImplemented { name: excerpt(name), feature };
-    let by_prefix = |table: &[(&str, &'static str)]| {
-        table.iter().find(|(prefix, _)| name.starts_with(prefix)).map(|(_, words)| *words)
+    let Some((definition, support)) = find(name) else {
+        check_supported(name)?;
+        let unknown = || SettingError::Unknown { name: excerpt(name), nearest: nearest(name) };
+        return by_prefix(absent::INERT_PREFIXES, name).map(Support::Inert).ok_or_else(unknown);
     };
-    if let Some((definition, support)) = find(name) {
-        let value = definition
-            .parse(value)
-            .map_err(|expected| SettingError::invalid(definition.name, value, expected))?;
-        match support {
-            Support::Missing(feature) if value.is_given() && value != definition.default_value() => {
-                Err(missing(feature))
-            }
-            _ => Ok(support),
+    let value = definition
+        .parse(value)
+        .map_err(|expected| SettingError::invalid(definition.name, value, expected))?;
+    match support {
+        Support::Missing(feature) if value.is_given() && value != definition.default_value() => {
+            Err(SettingError::NotImplemented { name: name.into(), feature })
         }
-    } else if let Some(feature) = by_prefix(absent::UNSUPPORTED_PREFIXES) {
-        Err(missing(feature))
-    } else if let Some(reason) = by_prefix(absent::INERT_PREFIXES) {
-        Ok(Support::Inert(reason))
-    } else {
-        Err(SettingError::Unknown { name: excerpt(name), nearest: nearest(name) })
+        _ => Ok(support),
     }
+}
+
+/// Refuses a name that belongs to a feature that mootlog lacks, whatever its value.
+pub(super) fn check_supported(name: &str) -> Result<(), SettingError> {
+    let feature = by_prefix(absent::UNSUPPORTED_PREFIXES, name);
+    feature.map_or(Ok(()), |feature| Err(SettingError::NotImplemented { name: excerpt(name), feature }))
+}
+
+fn by_prefix(table: &[(&str, &'static str)], name: &str) -> Option<&'static str> {
+    table.iter().find(|(prefix, _)| name.starts_with(prefix)).map(|(_, words)| *words)
 }
 
 fn nearest(name: &str) -> &'static str {

@@ -1,4 +1,4 @@
-//! Where our defaults differ from Kafka's: those that only make a test wait, or need brokers that are not there.
+//! Where our defaults differ from Kafka's: those that cost a test time or memory, or need more brokers.
 
 use mootlog_metadata::Configs;
 
@@ -16,6 +16,7 @@ pub(super) fn ours(settings: &Settings) -> Configs {
     [
         (keys::BROKER_HEARTBEAT_INTERVAL.name(), 250),
         (keys::BROKER_SESSION_TIMEOUT.name(), limit(heartbeat.saturating_mul(4).max(1000))),
+        (keys::METADATA_BYTES_BETWEEN_SNAPSHOTS.name(), 2 << 20),
         (keys::REPLICA_FETCH_BACKOFF.name(), 100),
         (keys::REPLICA_SOCKET_TIMEOUT.name(), limit(fetch_wait.saturating_add(1500))),
         (keys::GROUP_INITIAL_REBALANCE_DELAY.name(), 0),

@@ -14,7 +14,6 @@ pub(crate) enum Kind {
     Double = 6,
     List = 7,
     Class = 8,
-    Password = 9,
 }
 
 /// Which values of its type a setting takes.
@@ -40,7 +39,7 @@ pub(crate) struct Definition {
     pub(super) default: Option<&'static str>,
     pub(super) rule: Rule,
     /// Whether a broker setting may change while the cluster runs.
-    pub(crate) dynamic: bool,
+    pub(super) dynamic: bool,
     /// Whether DescribeConfigs leaves it out until it is set.
     pub(super) hidden: bool,
     pub(crate) doc: &'static str,
@@ -66,6 +65,11 @@ impl Definition {
 
     pub(super) const fn hidden(mut self) -> Self {
         self.hidden = true;
+        self
+    }
+
+    pub(super) const fn unsigned(mut self) -> Self {
+        self.rule = Rule::AtLeast(0);
         self
     }
 
@@ -135,7 +139,7 @@ impl<'a> Value<'a> {
                 number.map(Self::Double).ok_or_else(|| "a number".into())
             }
             Kind::List => Ok(Self::List(text)),
-            Kind::Text | Kind::Class | Kind::Password => Ok(Self::Text(text)),
+            Kind::Text | Kind::Class => Ok(Self::Text(text)),
         }
     }
 

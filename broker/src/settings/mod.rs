@@ -19,6 +19,7 @@ mod catalog;
 mod check;
 mod defaults;
 mod definition;
+mod describe;
 mod error;
 mod group;
 pub mod keys;
@@ -26,6 +27,7 @@ mod listeners;
 #[cfg(test)]
 mod manual;
 mod properties;
+mod schema;
 #[cfg(test)]
 mod tests;
 mod topic;
@@ -36,10 +38,12 @@ use mootlog_metadata::{Configs, MetadataImage};
 use serde::{Deserialize, Serialize};
 
 use catalog::Support;
+pub(crate) use describe::Described;
 pub use error::SettingError;
 use keys::Key;
 pub use listeners::{Address, Listener};
 pub use properties::{MAX_PROPERTIES_BYTES, Property, parse_properties};
+pub(crate) use schema::{check_name, has_effect};
 pub use view::{GroupView, SettingsView, TopicView};
 
 /// The broker settings that a cluster starts with. All its nodes share them.

@@ -20,7 +20,7 @@ static NO_CONFIGS: Configs = Configs::new();
 pub struct SettingsView<'a> {
     pub(super) settings: &'a Settings,
     pub(super) node: NodeId,
-    image: Option<&'a MetadataImage>,
+    pub(super) image: Option<&'a MetadataImage>,
     pub(super) own: &'a Configs,
     pub(super) cluster: &'a Configs,
 }

@@ -1,0 +1,77 @@
+//! The resources that have settings, as requests name them, and ListConfigResources.
+
+use kafka_protocol::messages::list_config_resources_response::ConfigResource as Listed;
+use kafka_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesResponse};
+use mootlog_base::{ApiError, ErrorCode, NodeId};
+use mootlog_metadata::ConfigResource;
+
+use super::Context;
+use crate::wire::text;
+
+const TOPIC: i8 = 2;
+const BROKER: i8 = 4;
+const BROKER_LOGGER: i8 = 8;
+const CLIENT_METRICS: i8 = 16;
+const GROUP: i8 = 32;
+
+#[derive(Debug)]
+pub(super) enum Resource {
+    /// One whose settings the metadata log holds.
+    Stored(ConfigResource),
+    /// This broker's Log4j loggers, of which it has none.
+    Loggers,
+    /// A subscription to clients' metrics (KIP-714), which mootlog does not collect.
+    ClientMetrics,
+}
+
+impl Resource {
+    /// A broker answers only for itself, as it does not know the static settings of the others.
+    pub(super) fn named(kind: i8, name: &str, this_broker: NodeId) -> Result<Self, ApiError> {
+        let refuse = |reason: String| Err(ErrorCode::INVALID_REQUEST.because(reason));
+        match kind {
+            BROKER if name.is_empty() => Ok(Self::Stored(ConfigResource::Cluster)),
+            BROKER | BROKER_LOGGER if name.parse() != Ok(this_broker.0) => {
+                refuse(format!("broker {this_broker} was asked about broker {name:?}"))
+            }
+            TOPIC | BROKER | GROUP => Ok(Self::Stored(ConfigResource::new(kind.into(), name))),
+            BROKER_LOGGER => Ok(Self::Loggers),
+            CLIENT_METRICS => Ok(Self::ClientMetrics),
+            _ => refuse(format!("there is no resource type {kind}")),
+        }
+    }
+}
+
+pub(super) fn list(
+    request: &ListConfigResourcesRequest,
+    context: &Context<'_>,
+) -> ListConfigResourcesResponse {
+    const KINDS: [i8; 5] = [GROUP, CLIENT_METRICS, BROKER_LOGGER, BROKER, TOPIC];
+    let mut response = ListConfigResourcesResponse::default();
+    let wanted = match request.resource_types.as_slice() {
+        // Version 0 is ListClientMetricsResources.
+        _ if context.version == 0 => &[CLIENT_METRICS],
+        [] => KINDS.as_slice(),
+        kinds => kinds,
+    };
+    if !wanted.iter().all(|kind| KINDS.contains(kind)) {
+        return response.with_error_code(ErrorCode::UNSUPPORTED_VERSION.0);
+    }
+    for kind in KINDS.into_iter().filter(|kind| wanted.contains(kind)) {
+        let names: Vec<String> = match kind {
+            TOPIC => context.image.topics().map(|topic| topic.name().to_string()).collect(),
+            BROKER | BROKER_LOGGER => {
+                context.listed_brokers(false).map(|(it, _)| it.id.to_string()).collect()
+            }
+            _ => {
+                let configured = context.image.all_configs().map(|(resource, _)| resource);
+                configured
+                    .filter(|resource| resource.kind() == i32::from(kind))
+                    .map(ConfigResource::name)
+                    .collect()
+            }
+        };
+        let listed = |name| Listed::default().with_resource_type(kind).with_resource_name(text(name));
+        response.config_resources.extend(names.into_iter().map(listed));
+    }
+    response
+}

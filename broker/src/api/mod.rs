@@ -1,0 +1,3 @@
+//! The handlers of Kafka's APIs.
+
+pub(crate) mod admin;

@@ -1,0 +1,177 @@
+//! Settings as DescribeConfigs shows them: each with the source of its value, and the values that it hides.
+
+use mootlog_metadata::Configs;
+
+use super::definition::{Definition, Value};
+use super::topic::{self, TopicSetting};
+use super::view::lookup;
+use super::{GroupView, Settings, SettingsView, TopicView, catalog, group, keys};
+
+/// Where a value comes from, numbered as on the wire.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Source {
+    Topic = 1,
+    DynamicBroker = 2,
+    DynamicCluster = 3,
+    Static = 4,
+    Default = 5,
+    Group = 8,
+}
+
+/// One setting of one resource.
+#[derive(Clone, Debug)]
+pub(crate) struct Described {
+    pub(crate) definition: &'static Definition,
+    pub(crate) value: Option<String>,
+    pub(crate) read_only: bool,
+    /// Every value that is set for it under any of its names, the one in force first.
+    pub(crate) layers: Vec<Layer>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Layer {
+    pub(crate) name: &'static str,
+    pub(crate) value: String,
+    pub(crate) source: Source,
+}
+
+impl Described {
+    pub(crate) fn source(&self) -> Source {
+        self.layers.first().map_or(Source::Default, |layer| layer.source)
+    }
+}
+
+fn layer(definition: &Definition, value: Option<Value<'_>>, source: Source) -> Option<Layer> {
+    Some(Layer { name: definition.name, value: value?.shown()?, source })
+}
+
+impl SettingsView<'_> {
+    /// This broker's settings. `facts` holds static ones that differ between brokers, besides its id and rack.
+    pub(crate) fn describe_broker(&self, facts: Configs) -> Vec<Described> {
+        let mut settings = Settings::clone(self.settings);
+        settings.given.extend(facts);
+        settings.given.extend(["node.id", "broker.id"].map(|name| (name.into(), self.node.to_string())));
+        settings.given.insert("process.roles".into(), "broker".into());
+        if let Some(rack) = self.settings.rack(self.node) {
+            settings.given.insert(keys::BROKER_RACK.name().into(), rack);
+        }
+        let view = SettingsView { settings: &settings, ..*self };
+        let described = catalog::all().map(|(definition, _)| view.describe(definition));
+        described.filter(|it| !it.definition.hidden || it.source() != Source::Default).collect()
+    }
+
+    /// The settings that the metadata log holds for the whole cluster.
+    pub(crate) fn describe_cluster(&self) -> Vec<Described> {
+        let describe = |definition| {
+            let set = layer(definition, lookup(self.cluster, definition), Source::DynamicCluster)?;
+            let value = Some(set.value.clone());
+            Some(Described { definition, value, read_only: is_read_only(definition), layers: vec![set] })
+        };
+        catalog::all().filter_map(|(definition, _)| describe(definition)).collect()
+    }
+
+    fn describe(&self, definition: &'static Definition) -> Described {
+        let is_synonym = |setting: &&&TopicSetting| {
+            setting.synonyms.iter().any(|it| it.definition.name == definition.name)
+        };
+        let mut layers = match topic::ALL.iter().find(is_synonym) {
+            Some(setting) => self.set_layers(setting.synonyms.iter().map(|synonym| &synonym.definition)),
+            None => self.set_layers([definition].into_iter()),
+        };
+        layers.extend(self.default_layer(definition));
+        Described {
+            definition,
+            value: self.value(definition).shown(),
+            read_only: is_read_only(definition),
+            layers,
+        }
+    }
+
+    fn set_layers<'d>(&self, names: impl Iterator<Item = &'d Definition> + Clone) -> Vec<Layer> {
+        let sources = [
+            (self.own, Source::DynamicBroker),
+            (self.cluster, Source::DynamicCluster),
+            (&self.settings.given, Source::Static),
+        ];
+        let within =
+            |(configs, source)| names.clone().filter_map(move |it| layer(it, lookup(configs, it), source));
+        sources.into_iter().flat_map(within).collect()
+    }
+
+    fn default_layer(&self, definition: &Definition) -> Option<Layer> {
+        let value = lookup(&self.settings.defaults, definition).unwrap_or_else(|| definition.default_value());
+        layer(definition, Some(value), Source::Default).filter(|_| !is_throttle(definition))
+    }
+}
+
+/// Kafka keeps replication throttles apart from its other settings, and so shows them as read-only, with no default.
+fn is_throttle(definition: &Definition) -> bool {
+    definition.dynamic && definition.hidden
+}
+
+fn is_read_only(definition: &Definition) -> bool {
+    !definition.dynamic || is_throttle(definition)
+}
+
+impl TopicView<'_> {
+    pub(crate) fn describe(&self) -> Vec<Described> {
+        let describe = |setting: &'static TopicSetting| {
+            let definition = &setting.definition;
+            let synonyms = setting.synonyms.iter().map(|synonym| &synonym.definition);
+            let mut layers = Vec::from_iter(layer(definition, lookup(self.own, definition), Source::Topic));
+            layers.extend(self.broker.set_layers(synonyms.clone()));
+            layers.extend(synonyms.take(1).filter_map(|first| self.broker.default_layer(first)));
+            Described { definition, value: self.value(setting).shown(), read_only: false, layers }
+        };
+        let shown = |it: &&TopicSetting| !it.definition.hidden || self.own.contains_key(it.definition.name);
+        topic::ALL.iter().copied().filter(shown).map(describe).collect()
+    }
+}
+
+impl GroupView<'_> {
+    pub(crate) fn describe(&self) -> Vec<Described> {
+        let describe = |definition: &'static Definition| {
+            let inherited = catalog::find(&format!("group.{}", definition.name));
+            let default =
+                inherited.map_or_else(|| definition.default_value(), |(it, _)| self.broker.value(it));
+            let set = layer(definition, lookup(self.own, definition), Source::Group)
+                .or_else(|| layer(definition, Some(default), Source::Default));
+            let value = set.as_ref().map(|layer| layer.value.clone());
+            Described { definition, value, read_only: false, layers: Vec::from_iter(set) }
+        };
+        group::ALL.iter().map(describe).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mootlog_base::NodeId;
+    use mootlog_metadata::ConfigResource;
+
+    use super::super::tests::{image, with};
+    use super::*;
+
+    fn show(described: &[Described], name: &str) -> String {
+        let found = described.iter().find(|it| it.definition.name == name).unwrap();
+        let layers = found.layers.iter().map(|it| format!(" {:?}:{}={}", it.source, it.name, it.value));
+        found.value.clone().unwrap() + &layers.collect::<String>()
+    }
+
+    #[test]
+    fn a_topic_shows_the_values_that_it_hides() {
+        let (settings, image) =
+            (with("log.roll.hours=1"), image(&[(ConfigResource::Cluster, "log.roll.ms", "5")]));
+        let described = settings.view(NodeId(1), &image).topic("orders").describe();
+        assert_eq!(show(&described, "segment.ms"), "5 DynamicCluster:log.roll.ms=5 Static:log.roll.hours=1");
+        assert_eq!(show(&described, "retention.ms"), "604800000");
+    }
+
+    #[test]
+    fn a_broker_shows_its_own_id_and_rack_and_our_defaults() {
+        let (settings, image) = (with("node.id=7\nbroker.rack=a,b"), image(&[]));
+        let described = settings.view(NodeId(2), &image).describe_broker(Configs::new());
+        assert_eq!(show(&described, "node.id"), "2 Static:node.id=2");
+        assert_eq!(show(&described, "broker.rack"), "b Static:broker.rack=b");
+        assert_eq!(show(&described, "replica.fetch.backoff.ms"), "100 Default:replica.fetch.backoff.ms=100");
+    }
+}
