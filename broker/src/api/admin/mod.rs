@@ -10,6 +10,8 @@ mod forward;
 mod log_dirs;
 mod partitions;
 mod resource;
+#[cfg(test)]
+mod tests;
 mod topics;
 
 use kafka_protocol::messages::BrokerId;

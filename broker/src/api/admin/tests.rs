@@ -1,0 +1,216 @@
+//! What the conformance suite cannot ask of Kafka: every version, a silent controller, and our own limits.
+
+use std::sync::Arc;
+
+use bytes::BytesMut;
+use kafka_protocol::messages::*;
+use mootlog_base::{ErrorCode, Now, Probes, Rng};
+use mootlog_metadata::quorum::{ClientConfig, ClientEvent, ControllerClient, ControllerNode};
+use mootlog_storage::MemoryDisk;
+
+use super::*;
+use crate::wire::{Response, SERVED, text, topic_name};
+
+const BROKER: NodeId = NodeId(1);
+const VOTER: NodeId = NodeId(100);
+
+/// One broker's admin handlers, with a controller behind them.
+struct Bench {
+    settings: Settings,
+    controller: ControllerNode,
+    client: ControllerClient,
+    controller_is_silent: bool,
+}
+
+impl Bench {
+    /// A cluster that has the topic `orders`.
+    fn new(properties: &str) -> Self {
+        let mut settings = Settings::for_brokers(1);
+        settings.set_properties(properties.as_bytes()).unwrap();
+        let (config, disk) = (settings.controller_config(VOTER, &[VOTER]), Arc::new(MemoryDisk::new()));
+        let controller =
+            ControllerNode::start(config, disk, Rng::new(0, "voter"), Probes::default(), Now::default());
+        let mut config = ClientConfig::new(BROKER, [VOTER]);
+        config.endpoints.push(Endpoint::new("PLAINTEXT", "localhost", 9092));
+        let client = ControllerClient::new(config, Rng::new(0, "broker"), Probes::default(), Now::default());
+        let mut bench =
+            Self { settings, controller: controller.unwrap(), client, controller_is_silent: false };
+        bench.exchange();
+        bench.ask(create("orders"), 7);
+        bench
+    }
+
+    fn exchange(&mut self) {
+        while let Some((_, message)) = self.client.poll_message() {
+            self.controller.receive(BROKER, message, Now::default());
+            while let Some((_, reply)) = self.controller.poll_message() {
+                self.client.receive(VOTER, reply, Now::default());
+            }
+        }
+    }
+
+    fn context(&self, version: i16) -> Context<'_> {
+        Context {
+            broker: BROKER,
+            cluster_id: Uuid::from_u128(1),
+            stand_in_controller: BROKER,
+            image: self.client.image(),
+            settings: &self.settings,
+            listener: "PLAINTEXT",
+            version,
+        }
+    }
+
+    /// The response, which must encode in `version`.
+    fn ask(&mut self, request: Request, version: i16) -> Response {
+        let response = match handle(request, &self.context(version), |_| Some(0)).unwrap() {
+            Step::Reply(response) => response,
+            Step::Ask { then, .. } if self.controller_is_silent => {
+                then.with(Err(ErrorCode::REQUEST_TIMED_OUT.because("no answer")), &self.context(version))
+            }
+            Step::Ask { request, timeout, then } => {
+                self.client.call(request, timeout, Now::default());
+                self.exchange();
+                let answer = std::iter::from_fn(|| self.client.poll_event()).find_map(|event| match event {
+                    ClientEvent::Response(_, answer) => Some(answer),
+                    _ => None,
+                });
+                then.with(answer.unwrap(), &self.context(version))
+            }
+        };
+        response.encode(version, &mut BytesMut::new()).unwrap_or_else(|error| panic!("v{version}: {error}"));
+        response
+    }
+}
+
+fn create(name: &str) -> Request {
+    let topic = create_topics_request::CreatableTopic::default().with_name(topic_name(name));
+    let topic = topic.with_num_partitions(1).with_replication_factor(1);
+    Request::CreateTopics(CreateTopicsRequest::default().with_topics(vec![topic]))
+}
+
+fn delete(name: &str) -> Request {
+    Request::DeleteTopics(DeleteTopicsRequest::default().with_topic_names(vec![topic_name(name)]))
+}
+
+fn describe(kind: i8, name: &str, times: usize) -> Request {
+    let resource = describe_configs_request::DescribeConfigsResource::default().with_resource_type(kind);
+    let request =
+        DescribeConfigsRequest::default()
+            .with_resources(vec![resource.with_resource_name(text(name)); times]);
+    Request::DescribeConfigs(request.with_include_synonyms(true).with_include_documentation(true))
+}
+
+/// A request about `orders`, if `key` is an API that the controller answers.
+fn forwarded(key: ApiKey) -> Option<Request> {
+    let orders = || topic_name("orders");
+    Some(match key {
+        ApiKey::CreateTopics => create("payments"),
+        ApiKey::DeleteTopics => delete("orders"),
+        ApiKey::CreatePartitions => {
+            let topic = create_partitions_request::CreatePartitionsTopic::default().with_name(orders());
+            let topics = vec![topic.with_count(2).with_assignments(None)];
+            Request::CreatePartitions(CreatePartitionsRequest::default().with_topics(topics))
+        }
+        ApiKey::AlterConfigs => {
+            let resource = alter_configs_request::AlterConfigsResource::default().with_resource_type(2);
+            let resources = vec![resource.with_resource_name(text("orders"))];
+            Request::AlterConfigs(AlterConfigsRequest::default().with_resources(resources))
+        }
+        ApiKey::IncrementalAlterConfigs => {
+            let resource =
+                incremental_alter_configs_request::AlterConfigsResource::default().with_resource_type(4);
+            Request::IncrementalAlterConfigs(
+                IncrementalAlterConfigsRequest::default().with_resources(vec![resource]),
+            )
+        }
+        ApiKey::ElectLeaders => {
+            let topic = elect_leaders_request::TopicPartitions::default().with_topic(orders());
+            let topics = Some(vec![topic.with_partitions(vec![0])]);
+            Request::ElectLeaders(ElectLeadersRequest::default().with_topic_partitions(topics))
+        }
+        ApiKey::AlterPartitionReassignments => {
+            let topic =
+                alter_partition_reassignments_request::ReassignableTopic::default().with_name(orders());
+            let topics = vec![topic.with_partitions(vec![Default::default()])];
+            Request::AlterPartitionReassignments(
+                AlterPartitionReassignmentsRequest::default().with_topics(topics),
+            )
+        }
+        ApiKey::ListPartitionReassignments => Request::ListPartitionReassignments(Default::default()),
+        ApiKey::UnregisterBroker => Request::UnregisterBroker(Default::default()),
+        ApiKey::DescribeQuorum => {
+            let topic = describe_quorum_request::TopicData::default()
+                .with_topic_name(topic_name("__cluster_metadata"));
+            let topics = vec![topic.with_partitions(vec![Default::default()])];
+            Request::DescribeQuorum(DescribeQuorumRequest::default().with_topics(topics))
+        }
+        _ => return None,
+    })
+}
+
+/// A request, if `key` is an admin API that the broker answers itself.
+fn local(key: ApiKey) -> Option<Request> {
+    Some(match key {
+        ApiKey::DescribeConfigs => describe(4, "1", 1),
+        ApiKey::ListConfigResources => Request::ListConfigResources(Default::default()),
+        ApiKey::DescribeCluster => Request::DescribeCluster(Default::default()),
+        ApiKey::DescribeTopicPartitions => Request::DescribeTopicPartitions(Default::default()),
+        ApiKey::DescribeLogDirs => {
+            Request::DescribeLogDirs(DescribeLogDirsRequest::default().with_topics(None))
+        }
+        ApiKey::DescribeAcls => Request::DescribeAcls(Default::default()),
+        ApiKey::CreateAcls => {
+            Request::CreateAcls(CreateAclsRequest::default().with_creations(vec![Default::default()]))
+        }
+        ApiKey::DeleteAcls => {
+            Request::DeleteAcls(DeleteAclsRequest::default().with_filters(vec![Default::default()]))
+        }
+        _ => return None,
+    })
+}
+
+fn at_every_version(sample: impl Fn(ApiKey) -> Option<Request>) -> impl Iterator<Item = (Request, i16)> {
+    let versions = SERVED.iter().flat_map(|api| api.versions.clone().map(|version| (api.key, version)));
+    versions.filter_map(move |(key, version)| Some((sample(key)?, version)))
+}
+
+#[test]
+fn every_version_gets_the_response_of_its_api() {
+    let api = |message: String| message.split('(').next().map(String::from);
+    for (request, version) in at_every_version(|key| forwarded(key).or_else(|| local(key))) {
+        let asked = api(format!("{request:?}"));
+        assert_eq!(api(format!("{:?}", Bench::new("").ask(request, version))), asked);
+    }
+}
+
+#[test]
+fn a_silent_controller_is_never_taken_for_success() {
+    let mut bench = Bench::new("");
+    bench.controller_is_silent = true;
+    for (request, version) in at_every_version(forwarded) {
+        let response = format!("{:?}", bench.ask(request, version));
+        assert!(response.contains(&format!("error_code: {}", ErrorCode::REQUEST_TIMED_OUT.0)), "{response}");
+    }
+}
+
+#[test]
+fn old_clients_get_the_old_code_when_deletion_is_off() {
+    let mut bench = Bench::new("delete.topic.enable=false");
+    for (version, expected) in [(2, ErrorCode::INVALID_REQUEST), (3, ErrorCode::TOPIC_DELETION_DISABLED)] {
+        let Response::DeleteTopics(response) = bench.ask(delete("orders"), version) else { panic!() };
+        assert_eq!(response.responses[0].error_code, expected.0);
+    }
+}
+
+#[test]
+fn a_message_that_quotes_the_longest_name_still_fits() {
+    let Response::DeleteTopics(response) = Bench::new("").ask(delete(&"x".repeat(32_767)), 3) else {
+        panic!()
+    };
+    let Response::DescribeConfigs(other) = Bench::new("").ask(describe(4, &"x".repeat(32_767), 1), 1) else {
+        panic!()
+    };
+    assert_eq!(response.responses[0].error_code, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.0);
+    assert_eq!(other.results[0].error_code, ErrorCode::INVALID_REQUEST.0);
+}
