@@ -100,11 +100,14 @@ func init() {
 	admin.add("broker-keeps-throttles-and-unknown-settings", func(t *T) {
 		t.adminLockDefaults()
 		broker := t.adminBroker("1")
-		for _, key := range []string{"leader.replication.throttled.rate", "no.such.setting"} {
-			t.note("%s before: %s", key, broker.detail(key))
-			t.note("set: %s, %s", broker.edit("set "+key+"=1000000000"), broker.detail(key))
-			t.note("delete: %s", broker.edit("delete "+key))
-		}
+		const key = "leader.replication.throttled.rate"
+		t.note("%s before: %s", key, broker.detail(key))
+		t.note("set: %s, %s", broker.edit("set "+key+"=1000000000"), broker.detail(key))
+		t.note("delete: %s", broker.edit("delete "+key))
+		// Kafka lists an unknown setting, as a sensitive one, in some runs and not in others.
+		t.note("no.such.setting before: %s", broker.detail("no.such.setting"))
+		t.note("set: %s", broker.edit("set no.such.setting=1000000000"))
+		t.note("delete: %s", broker.edit("delete no.such.setting"))
 	})
 }
 

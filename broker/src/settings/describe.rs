@@ -1,5 +1,7 @@
 //! Settings as DescribeConfigs shows them: each with the source of its value, and the values that it hides.
 
+use std::borrow::Cow;
+
 use mootlog_metadata::Configs;
 
 use super::definition::{Definition, Value};
@@ -21,7 +23,9 @@ pub(crate) enum Source {
 /// One setting of one resource.
 #[derive(Clone, Debug)]
 pub(crate) struct Described {
-    pub(crate) definition: &'static Definition,
+    pub(crate) name: Cow<'static, str>,
+    /// None for a name that Kafka does not define. Its value may be a secret, and so is withheld.
+    pub(crate) definition: Option<&'static Definition>,
     pub(crate) value: Option<String>,
     pub(crate) read_only: bool,
     /// Every value that is set for it under any of its names, the one in force first.
@@ -30,19 +34,30 @@ pub(crate) struct Described {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Layer {
-    pub(crate) name: &'static str,
-    pub(crate) value: String,
+    pub(crate) name: Cow<'static, str>,
+    pub(crate) value: Option<String>,
     pub(crate) source: Source,
 }
 
 impl Described {
+    fn new(definition: &'static Definition, value: Option<String>, layers: Vec<Layer>) -> Self {
+        Self { name: definition.name.into(), definition: Some(definition), value, read_only: false, layers }
+    }
+
+    fn of_broker(definition: &'static Definition, value: Option<String>, layers: Vec<Layer>) -> Self {
+        Self {
+            read_only: !definition.dynamic || is_throttle(definition),
+            ..Self::new(definition, value, layers)
+        }
+    }
+
     pub(crate) fn source(&self) -> Source {
         self.layers.first().map_or(Source::Default, |layer| layer.source)
     }
 }
 
 fn layer(definition: &Definition, value: Option<Value<'_>>, source: Source) -> Option<Layer> {
-    Some(Layer { name: definition.name, value: value?.shown()?, source })
+    Some(Layer { name: definition.name.into(), value: Some(value?.shown()?), source })
 }
 
 impl SettingsView<'_> {
@@ -56,18 +71,26 @@ impl SettingsView<'_> {
             settings.given.insert(keys::BROKER_RACK.name().into(), rack);
         }
         let view = SettingsView { settings: &settings, ..*self };
-        let described = catalog::all().map(|(definition, _)| view.describe(definition));
-        described.filter(|it| !it.definition.hidden || it.source() != Source::Default).collect()
+        let shown = |(definition, _): (&'static Definition, _)| {
+            Some(view.describe(definition)).filter(|it| !definition.hidden || it.source() != Source::Default)
+        };
+        let inherited =
+            unknown(self.cluster, Source::DynamicCluster).filter(|it| !self.own.contains_key(&*it.name));
+        catalog::all()
+            .filter_map(shown)
+            .chain(unknown(self.own, Source::DynamicBroker))
+            .chain(inherited)
+            .collect()
     }
 
     /// The settings that the metadata log holds for the whole cluster.
     pub(crate) fn describe_cluster(&self) -> Vec<Described> {
         let describe = |definition| {
             let set = layer(definition, lookup(self.cluster, definition), Source::DynamicCluster)?;
-            let value = Some(set.value.clone());
-            Some(Described { definition, value, read_only: is_read_only(definition), layers: vec![set] })
+            Some(Described::of_broker(definition, set.value.clone(), vec![set]))
         };
-        catalog::all().filter_map(|(definition, _)| describe(definition)).collect()
+        let known = catalog::all().filter_map(|(definition, _)| describe(definition));
+        known.chain(unknown(self.cluster, Source::DynamicCluster)).collect()
     }
 
     fn describe(&self, definition: &'static Definition) -> Described {
@@ -79,12 +102,7 @@ impl SettingsView<'_> {
             None => self.set_layers([definition].into_iter()),
         };
         layers.extend(self.default_layer(definition));
-        Described {
-            definition,
-            value: self.value(definition).shown(),
-            read_only: is_read_only(definition),
-            layers,
-        }
+        Described::of_broker(definition, self.value(definition).shown(), layers)
     }
 
     fn set_layers<'d>(&self, names: impl Iterator<Item = &'d Definition> + Clone) -> Vec<Layer> {
@@ -109,8 +127,12 @@ fn is_throttle(definition: &Definition) -> bool {
     definition.dynamic && definition.hidden
 }
 
-fn is_read_only(definition: &Definition) -> bool {
-    !definition.dynamic || is_throttle(definition)
+/// The entries of `configs` that are for a plug-in, or misspelt.
+fn unknown(configs: &Configs, source: Source) -> impl Iterator<Item = Described> {
+    configs.keys().filter(|name| catalog::find(name).is_none()).map(move |name| {
+        let layers = vec![Layer { name: name.clone().into(), value: None, source }];
+        Described { name: name.clone().into(), definition: None, value: None, read_only: true, layers }
+    })
 }
 
 impl TopicView<'_> {
@@ -121,7 +143,7 @@ impl TopicView<'_> {
             let mut layers = Vec::from_iter(layer(definition, lookup(self.own, definition), Source::Topic));
             layers.extend(self.broker.set_layers(synonyms.clone()));
             layers.extend(synonyms.take(1).filter_map(|first| self.broker.default_layer(first)));
-            Described { definition, value: self.value(setting).shown(), read_only: false, layers }
+            Described::new(definition, self.value(setting).shown(), layers)
         };
         let shown = |it: &&TopicSetting| !it.definition.hidden || self.own.contains_key(it.definition.name);
         topic::ALL.iter().copied().filter(shown).map(describe).collect()
@@ -136,8 +158,8 @@ impl GroupView<'_> {
                 inherited.map_or_else(|| definition.default_value(), |(it, _)| self.broker.value(it));
             let set = layer(definition, lookup(self.own, definition), Source::Group)
                 .or_else(|| layer(definition, Some(default), Source::Default));
-            let value = set.as_ref().map(|layer| layer.value.clone());
-            Described { definition, value, read_only: false, layers: Vec::from_iter(set) }
+            let value = set.as_ref().and_then(|layer| layer.value.clone());
+            Described::new(definition, value, Vec::from_iter(set))
         };
         group::ALL.iter().map(describe).collect()
     }
@@ -152,9 +174,12 @@ mod tests {
     use super::*;
 
     fn show(described: &[Described], name: &str) -> String {
-        let found = described.iter().find(|it| it.definition.name == name).unwrap();
-        let layers = found.layers.iter().map(|it| format!(" {:?}:{}={}", it.source, it.name, it.value));
-        found.value.clone().unwrap() + &layers.collect::<String>()
+        let found = described.iter().find(|it| it.name == name).unwrap();
+        let layers = found
+            .layers
+            .iter()
+            .map(|it| format!(" {:?}:{}={}", it.source, it.name, it.value.as_deref().unwrap_or("null")));
+        found.value.as_deref().unwrap_or("null").to_owned() + &layers.collect::<String>()
     }
 
     #[test]
@@ -173,5 +198,14 @@ mod tests {
         assert_eq!(show(&described, "node.id"), "2 Static:node.id=2");
         assert_eq!(show(&described, "broker.rack"), "b Static:broker.rack=b");
         assert_eq!(show(&described, "replica.fetch.backoff.ms"), "100 Default:replica.fetch.backoff.ms=100");
+    }
+
+    #[test]
+    fn the_value_of_an_unknown_setting_is_withheld() {
+        let (settings, image) = (with(""), image(&[(ConfigResource::Cluster, "a.password", "secret")]));
+        let view = settings.view(NodeId(1), &image);
+        for described in [view.describe_cluster(), view.describe_broker(Configs::new())] {
+            assert_eq!(show(&described, "a.password"), "null DynamicCluster:a.password=null");
+        }
     }
 }

@@ -144,3 +144,12 @@ fn racks_are_dealt_out_in_turn() {
     assert_eq!([1, 2, 3].map(|id| settings.rack(NodeId(id)).unwrap()), ["a", "b", "a"]);
     assert_eq!(with("").rack(NodeId(1)), None);
 }
+
+#[test]
+fn stored_settings_come_back_and_are_checked_again() {
+    let settings = with("num.partitions=12");
+    let stored = serde_json::to_string(&settings).unwrap();
+    assert_eq!(serde_json::from_str::<Settings>(&stored).unwrap(), settings);
+    let error = serde_json::from_str::<Settings>(&stored.replace("\"12\"", "\"0\"")).unwrap_err();
+    assert!(error.to_string().starts_with("num.partitions must be at least 1"), "{error}");
+}

@@ -1,5 +1,6 @@
 //! DescribeConfigs, which a broker answers from its own image.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
@@ -37,7 +38,7 @@ pub(super) fn describe(request: &DescribeConfigsRequest, context: &Context<'_>) 
         described += settings.len();
         let wanted: BTreeSet<&str> =
             resource.configuration_keys.iter().flatten().map(|key| key.as_str()).collect();
-        settings.retain(|setting| wanted.is_empty() || wanted.contains(setting.definition.name));
+        settings.retain(|setting| wanted.is_empty() || wanted.contains(&*setting.name));
         response
             .results
             .push(result.with_configs(settings.into_iter().map(|it| entry(it, request)).collect()));
@@ -82,16 +83,24 @@ fn entry(setting: Described, request: &DescribeConfigsRequest) -> DescribeConfig
     let (definition, source) = (setting.definition, setting.source());
     let synonyms = setting.layers.into_iter().filter(|_| request.include_synonyms).map(|layer| {
         DescribeConfigsSynonym::default()
-            .with_name(StrBytes::from_static_str(layer.name))
-            .with_value(Some(text(layer.value)))
+            .with_name(name(layer.name))
+            .with_value(layer.value.map(text))
             .with_source(layer.source as i8)
     });
     DescribeConfigsResourceResult::default()
-        .with_name(StrBytes::from_static_str(definition.name))
+        .with_name(name(setting.name))
+        .with_is_sensitive(definition.is_none())
         .with_value(setting.value.map(text))
         .with_read_only(setting.read_only)
         .with_config_source(source as i8)
         .with_synonyms(synonyms.collect())
-        .with_config_type(definition.kind as i8)
-        .with_documentation(request.include_documentation.then(|| StrBytes::from_static_str(definition.doc)))
+        .with_config_type(definition.map_or(0, |known| known.kind as i8))
+        .with_documentation(definition.filter(|_| request.include_documentation).map(|known| text(known.doc)))
+}
+
+pub(super) fn name(name: Cow<'static, str>) -> StrBytes {
+    match name {
+        Cow::Borrowed(known) => StrBytes::from_static_str(known),
+        Cow::Owned(unknown) => text(unknown),
+    }
 }

@@ -10,13 +10,12 @@ use kafka_protocol::messages::{
     CreatePartitionsRequest, CreatePartitionsResponse, CreateTopicsRequest, CreateTopicsResponse,
     DeleteTopicsRequest, DeleteTopicsResponse,
 };
-use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{ApiError, ErrorCode, TopicId};
 use mootlog_metadata::ConfigResource;
 use mootlog_metadata::quorum::{ControllerRequest, CreatedTopic, NewPartitions, NewTopic, TopicRef};
 
 use super::alter_configs::warn_of_idle_settings;
-use super::describe_configs::MAX_DESCRIBED_SETTINGS;
+use super::describe_configs::{self, MAX_DESCRIBED_SETTINGS};
 use super::forward::{Step, or_each_failed, payload, with_status};
 use super::{Context, node_ids};
 use crate::wire::{text, topic_id, topic_name, wire_uuid};
@@ -64,8 +63,8 @@ fn effective_settings(topic: &CreatedTopic, context: &Context<'_>) -> Vec<Creata
     described
         .map(|setting| {
             CreatableTopicConfigs::default()
-                .with_name(StrBytes::from_static_str(setting.definition.name))
                 .with_config_source(setting.source() as i8)
+                .with_name(describe_configs::name(setting.name))
                 .with_value(setting.value.map(text))
         })
         .collect()
