@@ -24,6 +24,10 @@ impl EpochCache {
         &self.0
     }
 
+    pub(crate) fn latest(&self) -> Option<LeaderEpoch> {
+        self.0.last().map(|entry| entry.epoch)
+    }
+
     /// An epoch that wrote nothing is replaced by its successor.
     pub(crate) fn assign(&mut self, epoch: LeaderEpoch, start_offset: Offset) -> bool {
         if self.0.last().is_some_and(|last| last.epoch == epoch && last.start_offset <= start_offset) {

@@ -110,13 +110,19 @@ impl Checkpoints {
     pub(crate) fn register(&self, partition: &TopicPartition, offsets: Offsets) -> Arc<Points> {
         let offsets = offsets.map(|offset| AtomicI64::new(offset.0));
         let points = Arc::new(Points { offsets, changes: self.changes.clone() });
-        let mut registry = self.registry.lock();
-        let replaces = registry.logs.insert(partition.clone(), points.clone()).is_some();
-        if replaces || registry.departed.contains(partition) {
-            self.changes.overstated.store(true, Relaxed);
-            self.change_all();
-        }
+        self.registry.lock().logs.insert(partition.clone(), points.clone());
         points
+    }
+
+    /// Takes an earlier log of this name out of the files, lest a crash apply its offsets to the new one.
+    pub(crate) fn purge(&self, disk: &dyn Disk, partition: &TopicPartition) -> Result<(), DiskError> {
+        let registry = self.registry.lock();
+        if !registry.logs.contains_key(partition) && !registry.departed.contains(partition) {
+            return Ok(());
+        }
+        drop(registry);
+        self.unregister(partition);
+        self.write(disk)
     }
 
     pub(crate) fn unregister(&self, partition: &TopicPartition) {

@@ -26,7 +26,7 @@ pub(super) struct Files {
     pub(super) last_flush: MonoTime,
     /// The latest reading, for work that is given none.
     pub(super) clock: WallTime,
-    epochs_unwritten: bool,
+    pub(super) epochs_unwritten: bool,
     /// The error that interrupted a change to several files, which may now disagree with memory.
     pub(super) interrupted: Option<DiskError>,
 }
@@ -57,12 +57,14 @@ impl Files {
         let folder = Folder::new(dir.disk(), partition);
         TopicName::check(&partition.topic).map_err(|_| DiskError::BadPath(folder.name.clone()))?;
         dir.remove_folder(partition, topic_id)?;
-        let points = dir.checkpoints().register(partition, Default::default());
-        // The offsets of an earlier log of this name must be gone before there is a folder to apply them to.
-        dir.checkpoints().write_if_overstated(&*folder.disk)?;
-        folder.disk.replace_file(&folder.path(METADATA), text::render_partition_metadata(topic_id))?;
-        let mut files = Self::new(folder, points, now);
-        files.add_segment(Offset::ZERO)?;
+        dir.checkpoints().purge(&*folder.disk, partition)?;
+        let first_segment = folder
+            .disk
+            .replace_file(&folder.path(METADATA), text::render_partition_metadata(topic_id))
+            .and_then(|()| Segment::open(&folder, Offset::ZERO, "", now.wall))
+            .inspect_err(|_| drop(folder.disk.remove(&folder.name)))?;
+        let mut files = Self::new(folder, dir.checkpoints().register(partition, Default::default()), now);
+        files.segments.push(first_segment);
         if !epochs.entries().is_empty() {
             files.note_epochs(epochs);
         }

@@ -145,7 +145,7 @@ impl Log {
 
     /// The newest epoch in the cache.
     pub fn latest_epoch(&self) -> Option<LeaderEpoch> {
-        self.epochs.entries().last().map(|entry| entry.epoch)
+        self.epochs.latest()
     }
 
     /// The greatest cached epoch up to `epoch` (or `epoch` itself if all are later), and where it ends.

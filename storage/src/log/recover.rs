@@ -20,7 +20,7 @@ impl Log {
             parsed.inspect_err(|reason| tracing::warn!("rebuilding {}: {reason}", folder.path(EPOCHS))).ok()
         });
         let mut files = self.recover(Files::new(folder, points, now), stored.clone(), clean)?;
-        if stored.as_ref() != Some(&self.epochs) {
+        if files.epochs_unwritten || stored.as_ref() != Some(&self.epochs) {
             files.note_epochs(&self.epochs);
         }
         files.producers.keep_newest_batches();
@@ -56,7 +56,7 @@ impl Log {
 struct Recovery<'a> {
     files: Files,
     epochs: EpochCache,
-    /// The cache is taken from the batches from here on.
+    /// From here on the batches overrule the stored cache. Earlier ones may have been compacted, so it knows better.
     epochs_from: Offset,
     config: &'a LogConfig,
     probes: &'a Probes,
@@ -149,6 +149,8 @@ impl Recovery<'_> {
                 if let Some(next) = later.first() {
                     self.files.note_epochs(&self.epochs);
                     self.files.seal(&self.epochs, *next)?;
+                    // The file now lacks the epochs of the segments still to come.
+                    self.files.epochs_unwritten = true;
                 }
                 continue;
             };
@@ -179,7 +181,8 @@ impl Recovery<'_> {
                 if let Some(aborted) = files.producers.apply(&header, marker) {
                     segment.index_abort(disk, aborted);
                 }
-                if let Some(epoch) = header.leader_epoch().known().filter(|_| last >= self.epochs_from) {
+                let is_news = |epoch: &_| last >= self.epochs_from || self.epochs.latest() < Some(*epoch);
+                if let Some(epoch) = header.leader_epoch().known().filter(is_news) {
                     self.epochs.assign(epoch, header.base_offset());
                 }
             }

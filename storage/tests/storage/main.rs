@@ -1,0 +1,11 @@
+//! The storage crate through its public interface.
+
+mod batches;
+mod cleanup;
+mod codecs;
+mod crashes;
+mod directory;
+mod fuse;
+mod logs;
+mod producers;
+mod rig;
