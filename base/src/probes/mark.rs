@@ -50,6 +50,21 @@ super::sites! {
 
         // Replicas.
         StalePartitionEpochSkipped = "stale partition epoch skipped",
+        PendingIsrKept = "pending ISR change survived its predecessor's record",
+        HighWatermarkHeldBelowMinIsr = "high watermark held below the minimum ISR",
+        IsrExpansionProposed = "ISR expansion proposed",
+        IsrShrinkProposed = "ISR shrink proposed",
+        IsrReplyOvertookMetadata = "AlterPartition reply overtook the metadata log",
+        IsrProposalWithdrawn = "ISR proposal refused and withdrawn",
+        IsrProposalLeftToMetadata = "ISR proposal left for the metadata log to settle",
+        IsrProposalResent = "ISR proposal sent again",
+        LateFetchRefused = "late follower fetch refused",
+        OutdatedFetchReplyIgnored = "outdated fetch reply ignored",
+        FollowerFenced = "follower fenced by a newer leader epoch",
+        FollowerTruncated = "follower truncated",
+        TruncatedPastUnknownEpoch = "follower truncated past an epoch that it never saw",
+        FollowerStartedOver = "follower started over at the leader's log start",
+        LatestOffsetWithheld = "new leader withheld the latest offset",
 
         // The group coordinator.
         GroupsLoaded = "group coordinator loaded stored groups",

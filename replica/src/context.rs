@@ -1,0 +1,80 @@
+//! What every partition of one broker shares.
+
+use std::collections::VecDeque;
+
+use mootlog_base::{BrokerEpoch, Bug, Mark, NodeId, PartitionId};
+use mootlog_metadata::{IsrProposal, MetadataImage};
+
+use crate::{Change, Effect, ReplicaConfig};
+
+/// The broker's settings, its view of the other brokers, and what waits to leave it.
+#[derive(Debug)]
+pub(crate) struct Context {
+    pub(crate) config: ReplicaConfig,
+    /// The registrations in the last image that was applied, by id.
+    brokers: Vec<Registration>,
+    pub(crate) effects: VecDeque<Effect>,
+    /// Gathered so that many partitions share one request to the controller.
+    pub(crate) proposals: Vec<IsrProposal>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Registration {
+    id: NodeId,
+    epoch: BrokerEpoch,
+    fenced: bool,
+    active: bool,
+}
+
+impl Context {
+    pub(crate) fn new(config: ReplicaConfig) -> Self {
+        Self { config, brokers: Vec::new(), effects: VecDeque::new(), proposals: Vec::new() }
+    }
+
+    pub(crate) fn me(&self) -> NodeId {
+        self.config.broker
+    }
+
+    pub(crate) fn learn_brokers(&mut self, image: &MetadataImage) {
+        let brokers = image.brokers().map(|broker| Registration {
+            id: broker.id,
+            epoch: broker.epoch,
+            fenced: broker.fenced,
+            active: broker.is_active(),
+        });
+        self.brokers = brokers.collect();
+    }
+
+    fn registration(&self, id: NodeId) -> Option<&Registration> {
+        self.brokers.iter().find(|broker| broker.id == id)
+    }
+
+    pub(crate) fn broker_epoch(&self, id: NodeId) -> BrokerEpoch {
+        self.registration(id).map_or(BrokerEpoch::NONE, |broker| broker.epoch)
+    }
+
+    /// Whether there is anywhere to fetch from: a fenced broker has no usable endpoint.
+    pub(crate) fn is_reachable(&self, id: NodeId) -> bool {
+        self.registration(id).is_some_and(|broker| !broker.fenced)
+    }
+
+    /// Whether the controller would let into an ISR the run of this broker that fetched under `epoch`.
+    pub(crate) fn is_eligible(&self, id: NodeId, epoch: BrokerEpoch) -> bool {
+        self.registration(id).is_some_and(|broker| {
+            let active = broker.active || self.planted(Bug::Kafka13916);
+            active && (epoch == broker.epoch || epoch == BrokerEpoch::NONE)
+        })
+    }
+
+    pub(crate) fn report(&mut self, partition: PartitionId, change: Change) {
+        self.effects.push_back(Effect::Changed { partition, change });
+    }
+
+    pub(crate) fn mark(&self, mark: Mark) {
+        self.config.probes.mark(mark);
+    }
+
+    pub(crate) fn planted(&self, bug: Bug) -> bool {
+        self.config.probes.planted(bug)
+    }
+}

@@ -1,0 +1,124 @@
+//! A follower's side of replication: one fetcher for each leader, with one fetch outstanding.
+
+use mootlog_base::{MonoTime, NodeId, PartitionId};
+
+use crate::context::Context;
+use crate::message::{Body, Fetch, FetchId, Position};
+use crate::{Effect, ReplicaMessage, Set};
+
+/// Keeps one leader told of where this broker stands in each partition that it follows there.
+#[derive(Debug, Default)]
+pub(crate) struct Fetcher {
+    partitions: Set<PartitionId>,
+    /// Those whose position the leader has not been told, or that it should forget.
+    changed: Set<PartitionId>,
+    /// Those that sit out until `resume_at`.
+    backing_off: Set<PartitionId>,
+    resume_at: Option<MonoTime>,
+    /// The last fetch of the session; none if the next must open one.
+    last_sent: Option<FetchId>,
+    /// When the last fetch counts as lost; none once it has been answered.
+    reply_due: Option<MonoTime>,
+    /// Set after a failure of the whole fetch, since retrying at once could spin.
+    silent_until: Option<MonoTime>,
+}
+
+impl Fetcher {
+    /// Adds a partition, or starts it afresh.
+    pub(crate) fn start(&mut self, partition: PartitionId) {
+        self.partitions.insert(partition);
+        self.backing_off.swap_remove(&partition);
+        self.changed.insert(partition);
+        self.silent_until = None;
+    }
+
+    pub(crate) fn stop(&mut self, partition: PartitionId) {
+        self.partitions.swap_remove(&partition);
+        self.backing_off.swap_remove(&partition);
+        self.changed.insert(partition);
+    }
+
+    pub(crate) fn moved(&mut self, partition: PartitionId) {
+        self.changed.insert(partition);
+    }
+
+    pub(crate) fn back_off(&mut self, partition: PartitionId, until: MonoTime) {
+        self.backing_off.insert(partition);
+        self.changed.insert(partition);
+        self.resume_at.get_or_insert(until);
+    }
+
+    pub(crate) fn end_back_off(&mut self) {
+        self.changed.extend(self.backing_off.drain(..));
+        self.resume_at = None;
+    }
+
+    /// Notes a reply. One to a fetch that has been superseded leaves the newer one outstanding.
+    pub(crate) fn answered(&mut self, id: FetchId) {
+        if self.last_sent == Some(id) {
+            self.reply_due = None;
+        }
+    }
+
+    /// The leader has lost the session that fetch `id` continued.
+    pub(crate) fn session_lost(&mut self, id: FetchId, retry_at: MonoTime) {
+        if self.last_sent == Some(id) {
+            self.reconnect();
+            self.silent_until = Some(retry_at);
+        }
+    }
+
+    /// Gives up on whatever is in flight. The next fetch opens a new session.
+    pub(crate) fn reconnect(&mut self) {
+        (self.last_sent, self.reply_due, self.silent_until) = (None, None, None);
+    }
+
+    pub(crate) fn next_deadline(&self) -> Option<MonoTime> {
+        MonoTime::earliest(self.resume_at, self.reply_due.or(self.silent_until))
+    }
+
+    pub(crate) fn fire_timers(&mut self, now: MonoTime) {
+        if self.resume_at.is_some_and(|at| at <= now) {
+            self.end_back_off();
+        }
+        if self.reply_due.or(self.silent_until).is_some_and(|at| at <= now) {
+            self.reconnect();
+        }
+    }
+
+    /// Sends a fetch if none is outstanding, or if there is news, which must not wait behind a parked fetch.
+    pub(crate) fn send(
+        &mut self,
+        leader: NodeId,
+        sequence: &mut u64,
+        position: impl Fn(PartitionId) -> Option<Position>,
+        cx: &mut Context,
+        now: MonoTime,
+    ) {
+        let waiting = self.reply_due.is_some() && self.changed.is_empty();
+        if waiting || self.silent_until.is_some() {
+            return;
+        }
+        if self.last_sent.is_none() {
+            self.changed.clone_from(&self.partitions);
+        }
+        if self.partitions.is_empty() && self.changed.is_empty() {
+            return self.reconnect();
+        }
+        *sequence += 1;
+        let id = FetchId { broker_epoch: cx.broker_epoch(cx.me()), sequence: *sequence };
+        let max_wait = cx.config.fetch_wait;
+        let mut fetch =
+            Fetch { id, previous: self.last_sent, positions: Vec::new(), forgotten: Vec::new(), max_wait };
+        for partition in self.changed.drain(..) {
+            match position(partition).filter(|_| !self.backing_off.contains(&partition)) {
+                Some(position) => fetch.positions.push((partition, position)),
+                None => fetch.forgotten.push(partition),
+            }
+        }
+        // Draining a set costs its capacity, and this one has held every partition.
+        self.changed.shrink_to(64);
+        (self.last_sent, self.reply_due) = (Some(id), Some(now + max_wait + cx.config.fetch_timeout));
+        cx.effects.push_back(Effect::Send { to: leader, message: ReplicaMessage(Body::Fetch(fetch)) });
+    }
+}

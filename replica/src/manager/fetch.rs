@@ -1,0 +1,52 @@
+//! Fetching from leaders.
+
+use mootlog_base::{MonoTime, NodeId, Now, PartitionId};
+
+use super::ReplicaManager;
+use crate::message::{FetchId, PartitionReply};
+use crate::partition::Step;
+
+impl ReplicaManager {
+    pub(super) fn send_fetches(&mut self, now: MonoTime) {
+        for (&leader, fetcher) in &mut self.fetchers {
+            let position = |id: PartitionId| self.partitions.get(&id)?.position(leader);
+            fetcher.send(leader, &mut self.fetches_sent, position, &mut self.cx, now);
+        }
+    }
+
+    pub(super) fn take_reply(
+        &mut self,
+        leader: NodeId,
+        fetch: FetchId,
+        replies: Vec<PartitionReply>,
+        now: Now,
+    ) {
+        // A reply to an earlier run of this broker would have died with that run's connection.
+        let ours = fetch.broker_epoch == self.cx.broker_epoch(self.cx.me());
+        let Some(fetcher) = self.fetchers.get_mut(&leader).filter(|_| ours) else { return };
+        fetcher.answered(fetch);
+        for reply in replies {
+            self.take_answer(leader, reply, now);
+        }
+    }
+
+    fn take_answer(&mut self, leader: NodeId, reply: PartitionReply, now: Now) {
+        let id = reply.partition;
+        let (Some(partition), Some(fetcher)) = (self.partitions.get_mut(&id), self.fetchers.get_mut(&leader))
+        else {
+            return;
+        };
+        let old_end = partition.log.end_offset();
+        match partition.follow(leader, &reply.asked, reply.answer, &mut self.cx, now) {
+            Step::Ignore => return,
+            Step::FetchOn => fetcher.moved(id),
+            Step::BackOff => fetcher.back_off(id, now.mono + self.cx.config.fetch_backoff),
+            Step::Stop => fetcher.stop(id),
+        }
+        if partition.log.end_offset() != old_end {
+            self.note_written(id, now.mono);
+        }
+        // Consumers may read from a follower (KIP-392).
+        self.complete_waits(id);
+    }
+}

@@ -1,0 +1,116 @@
+//! Replication between brokers: Kafka's incremental Fetch (KIP-227, KIP-595), as typed values.
+
+use std::fmt;
+use std::time::Duration;
+
+use mootlog_base::{BrokerEpoch, ErrorCode, LeaderEpoch, Offset, PartitionId};
+use mootlog_storage::Chunks;
+
+use crate::EpochEnd;
+
+/// A follower's fetch, or a leader's reply. Only another [`ReplicaManager`](crate::ReplicaManager) reads it.
+#[derive(Clone, Debug)]
+pub struct ReplicaMessage(pub(crate) Body);
+
+#[derive(Clone, Debug)]
+pub(crate) enum Body {
+    Fetch(Fetch),
+    Reply(FetchId, Vec<PartitionReply>),
+    /// The leader does not have the session that this fetch continues.
+    NoSession(FetchId),
+}
+
+/// Orders all the fetches that a broker ever sends, across its restarts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct FetchId {
+    pub(crate) broker_epoch: BrokerEpoch,
+    pub(crate) sequence: u64,
+}
+
+/// Asks for every partition of the session, and lists only those that changed.
+#[derive(Clone, Debug)]
+pub(crate) struct Fetch {
+    pub(crate) id: FetchId,
+    /// The fetch that this one builds on; none opens a session.
+    pub(crate) previous: Option<FetchId>,
+    pub(crate) positions: Vec<(PartitionId, Position)>,
+    pub(crate) forgotten: Vec<PartitionId>,
+    pub(crate) max_wait: Duration,
+}
+
+/// Where a follower stands. It gets a reply whenever the leader knows more, so a lost reply loses nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Position {
+    pub(crate) leader_epoch: LeaderEpoch,
+    pub(crate) fetch_offset: Offset,
+    pub(crate) last_fetched_epoch: Option<LeaderEpoch>,
+    pub(crate) log_start: Offset,
+    /// The leader's high watermark as the follower last heard it (KIP-1166).
+    pub(crate) high_watermark: Offset,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct PartitionReply {
+    pub(crate) partition: PartitionId,
+    /// What was asked, by which the follower knows an answer that it has outgrown.
+    pub(crate) asked: Position,
+    pub(crate) answer: Answer,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Answer {
+    Records {
+        records: Chunks,
+        high_watermark: Offset,
+        log_start: Offset,
+    },
+    /// The logs differ at or before the fetch offset.
+    Diverged {
+        at: EpochEnd,
+        high_watermark: Offset,
+    },
+    /// Kafka's follower asks for these two offsets in requests of their own.
+    OutOfRange {
+        log_start: Offset,
+        log_end: Offset,
+    },
+    Refused(ErrorCode),
+}
+
+impl ReplicaMessage {
+    /// Whether it goes from a follower to a leader.
+    pub fn is_fetch(&self) -> bool {
+        matches!(self.0, Body::Fetch(_))
+    }
+}
+
+impl fmt::Display for ReplicaMessage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Body::Fetch(fetch) => {
+                write!(f, "Fetch #{}", fetch.id.sequence)?;
+                fetch.positions.iter().try_for_each(|(partition, position)| {
+                    write!(f, " {partition}@{} epoch={}", position.fetch_offset, position.leader_epoch)
+                })
+            }
+            Body::Reply(id, replies) => {
+                write!(f, "Fetched #{}", id.sequence)?;
+                replies.iter().try_for_each(|reply| write!(f, " {} {}", reply.partition, reply.answer))
+            }
+            Body::NoSession(id) => write!(f, "Fetched #{} no session", id.sequence),
+        }
+    }
+}
+
+impl fmt::Display for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Records { records, high_watermark, .. } => {
+                write!(f, "{}B hw={high_watermark}", records.len())
+            }
+            Self::Diverged { at, .. } => write!(f, "diverged: epoch {} ends at {}", at.epoch, at.end_offset),
+            Self::OutOfRange { log_start, log_end } => write!(f, "outside {log_start}..{log_end}"),
+            Self::Refused(code) => code.fmt(f),
+        }
+    }
+}

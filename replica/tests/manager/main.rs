@@ -1,0 +1,5 @@
+//! `ReplicaManager` through its public interface.
+
+mod idempotence;
+mod replication;
+mod rig;
