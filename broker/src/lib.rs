@@ -7,3 +7,4 @@ pub mod settings;
 pub mod wire;
 
 pub use call::ConnectionId;
+pub use coordinator::group::{GroupSummary, MemberSummary, OffsetSummary};

@@ -55,6 +55,16 @@ super::sites! {
         KeepRecreatedTopicLog = "keep-recreated-topic-log",
 
         // The group coordinator.
+        /// An offset commit is answered before its record is replicated.
+        AckOffsetsBeforeReplication = "ack-offsets-before-replication",
+        /// A member that was removed, or whose generation is over, may still commit offsets.
+        StaleGenerationCommits = "stale-generation-commits",
+        /// A consumer group hands a partition over before its old owner has given it up.
+        AssignBeforeRevoked = "assign-before-revoked",
+        /// The offsets of an aborted transaction are applied.
+        ApplyAbortedOffsets = "apply-aborted-offsets",
+        /// A fetch that demands stable offsets is given the old one while a transaction has a new one pending.
+        FetchUnstableOffsets = "fetch-unstable-offsets",
 
         // The transaction coordinator.
         /// A transaction's end is answered, and its markers sent, before its decision has committed.

@@ -68,6 +68,25 @@ super::sites! {
 
         // The group coordinator.
         GroupsLoaded = "group coordinator loaded stored groups",
+        PendingOffsetsLoaded = "group coordinator loaded offsets of an open transaction",
+        RevocationOutlivedCoordinator = "group coordinator loaded a member that is revoking",
+        GroupWriteRefused = "group coordinator could not append",
+        GroupWriteUnconfirmed = "group coordinator's write did not commit in time",
+        GroupWriteAbandoned = "group coordinator resigned with a write uncommitted",
+        GroupSessionExpired = "group member's session ran out",
+        MemberMissedRebalance = "group member did not rejoin, sync or revoke in time",
+        JoinAnsweredAgain = "classic member rejoined without a rebalance",
+        AssignmentOvertaken = "classic rebalance began before the last assignment committed",
+        StaticMemberReplaced = "static member replaced",
+        MemberAwaitedPartitions = "consumer waited for another to give up a partition",
+        PreviousMemberEpochForgiven = "consumer's previous epoch accepted after a lost reply",
+        GroupUpgraded = "live classic group became a consumer group",
+        GroupDowngraded = "live consumer group became a classic group",
+        StaleCommitRefused = "offset commit of a stale member refused",
+        UnstableOffsetWithheld = "offset withheld while a transaction has one pending",
+        TransactionalOffsetsAborted = "offsets dropped with their transaction",
+        OffsetsExpired = "committed offsets expired",
+        OffsetsOfDeletedTopicRemoved = "offsets removed with their topic",
 
         // The transaction coordinator.
         TransactionsLoaded = "transaction coordinator loaded stored transactions",

@@ -11,17 +11,15 @@ use kafka_protocol::messages::{
 };
 use kafka_protocol::protocol::StrBytes;
 use mootlog_base::ErrorCode;
-use regex_lite::{Regex, RegexBuilder};
 
 use super::state::{Status, Transaction, by_topic};
 use super::{Phase, TransactionCoordinator};
 use crate::coordinator::host::Host;
+use crate::coordinator::pattern::whole_match;
 use crate::wire::{text, topic_name};
 
 /// States that Kafka passes through only in memory. They are valid filters that match nothing.
 const FLEETING_STATES: [&str; 2] = ["Dead", "PrepareEpochFence"];
-/// The most memory that a compiled pattern may take.
-const MAX_PATTERN_BYTES: usize = 1 << 20;
 
 impl TransactionCoordinator {
     pub(crate) fn describe_transactions(
@@ -100,11 +98,4 @@ impl TransactionCoordinator {
             .with_unknown_state_filters(unknown.map(|name| text(*name)).collect())
             .with_transaction_states(listed.collect()))
     }
-}
-
-fn whole_match(pattern: &str) -> Result<Regex, regex_lite::Error> {
-    let compile = |pattern: &str| RegexBuilder::new(pattern).size_limit(MAX_PATTERN_BYTES).build();
-    // Alone first, as the wrapping could balance a pattern such as `a)(b`.
-    compile(pattern)?;
-    compile(&format!("^(?:{pattern})$"))
 }

@@ -1,0 +1,51 @@
+//! The coordinator's requests: what is checked before a group is looked at, and how each version is answered.
+//!
+//! Every entry point replies through the host exactly once, at once or later.
+
+mod admin;
+mod commit;
+mod fetch;
+mod members;
+
+use mootlog_base::{ApiError, ErrorCode};
+use mootlog_metadata::MetadataImage;
+
+/// The most that one reply tells about groups. A request can name a large group any number of times.
+const MAX_REPLY_BYTES: usize = 100 << 20;
+
+/// About what a member or an offset takes in a reply, besides the parts that a client can make long.
+const ENTRY_BYTES: usize = 64;
+
+/// What is left of [`MAX_REPLY_BYTES`].
+struct ReplyBudget(Option<usize>);
+
+impl ReplyBudget {
+    fn new() -> Self {
+        Self(Some(MAX_REPLY_BYTES))
+    }
+
+    /// Adds one group's part to the reply. Once a part has not fitted, no more are even built.
+    fn spend<T>(
+        &mut self,
+        build: impl FnOnce() -> Result<T, ApiError>,
+        size: impl FnOnce(&T) -> usize,
+    ) -> Result<T, ApiError> {
+        if let Some(left) = self.0 {
+            let part = build()?;
+            self.0 = left.checked_sub(size(&part));
+            if self.0.is_some() {
+                return Ok(part);
+            }
+        }
+        Err(ErrorCode::INVALID_REQUEST.because(format!("a reply holds at most {MAX_REPLY_BYTES} bytes")))
+    }
+}
+
+fn code_of<T>(result: &Result<T, ApiError>) -> ErrorCode {
+    result.as_ref().err().map(|error| error.code).unwrap_or_default()
+}
+
+fn check_partition(image: &MetadataImage, topic: &str, index: i32) -> Result<(), ErrorCode> {
+    let partition = image.topic_named(topic).and_then(|topic| topic.partition(index.into()));
+    partition.map(|_| ()).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+}

@@ -1,0 +1,286 @@
+//! A group of the consumer protocol (KIP-848), for which the broker assigns.
+//!
+//! Three epochs follow one another. The *group epoch* rises when members, subscriptions or topics change. The
+//! *target* assignment is then computed again and takes that epoch. Each *member's epoch* follows in its own
+//! heartbeats, once it has given up what is no longer its own. All of this is in the log: a group changes only by
+//! applying its records, whether they are new or being loaded.
+
+mod assignor;
+mod classic_members;
+mod convert;
+mod draft;
+mod heartbeat;
+mod reconcile;
+mod removal;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use kafka_protocol::protocol::StrBytes;
+use mootlog_base::{Bug, ErrorCode, Mark, Offset, PartitionId, TopicName, TopicPartition, WallTime};
+use mootlog_metadata::MetadataImage;
+
+pub(super) use self::assignor::Assignor;
+pub(super) use self::heartbeat::{JOINING, LEAVING, LEAVING_FOR_A_WHILE};
+pub(super) use self::reconcile::{MemberState, Progress};
+use super::classic::Protocol;
+use super::context::{Context, Timer};
+use super::membership::{CommitKind, Sender, check_instance};
+use super::records::ConsumerRecord;
+use super::{GroupConfig, MemberId, millis};
+
+pub(super) type Partitions = BTreeSet<PartitionId>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct GroupEpoch {
+    pub(super) epoch: i32,
+    /// Of the ids and sizes of the subscribed topics, so that a new coordinator can tell if they have changed.
+    pub(super) topics_hash: i64,
+}
+
+/// What a member has said about itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Member {
+    pub(super) instance: Option<StrBytes>,
+    pub(super) rack: Option<StrBytes>,
+    pub(super) client_id: StrBytes,
+    pub(super) client_host: StrBytes,
+    pub(super) topics: BTreeSet<TopicName>,
+    /// Empty if it has none.
+    pub(super) regex: StrBytes,
+    pub(super) rebalance_timeout_ms: i32,
+    pub(super) assignor: Option<StrBytes>,
+    /// Set if it speaks the classic protocol.
+    pub(super) classic: Option<ClassicTraits>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct ClassicTraits {
+    pub(super) session_timeout_ms: i32,
+    pub(super) protocols: Vec<Protocol>,
+}
+
+/// The topics that a regular expression matches.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Resolution {
+    pub(super) topics: BTreeSet<TopicName>,
+    pub(super) metadata_offset: Offset,
+    pub(super) resolved_at: WallTime,
+}
+
+/// Its maps share structure, so a request works on a cheap copy that is dropped if the request fails.
+#[derive(Clone, Debug, Default)]
+pub(super) struct ConsumerGroup {
+    epoch: Option<GroupEpoch>,
+    target_epoch: i32,
+    members: OrdMap<MemberId, Arc<Member>>,
+    targets: OrdMap<MemberId, Arc<Partitions>>,
+    progress: OrdMap<MemberId, Arc<Progress>>,
+    regexes: OrdMap<StrBytes, Arc<Resolution>>,
+    instances: OrdMap<StrBytes, MemberId>,
+    /// How many members have each partition, or have yet to give it up. It can be two while records are applied.
+    holders: OrdMap<PartitionId, u32>,
+    /// The coordinator's count of topic changes when this group last looked at its topics.
+    topics_version: u64,
+}
+
+impl ConsumerGroup {
+    pub(super) fn apply(&mut self, record: ConsumerRecord) {
+        match record {
+            ConsumerRecord::Epoch(epoch) => self.epoch = epoch,
+            ConsumerRecord::TargetEpoch(epoch) => self.target_epoch = epoch.unwrap_or(0),
+            ConsumerRecord::Target(id, target) => _ = replace(&mut self.targets, id, target),
+            ConsumerRecord::Regex(regex, found) => _ = replace(&mut self.regexes, regex, found),
+            ConsumerRecord::Member(id, member) => {
+                let old = replace(&mut self.members, id.clone(), member.clone());
+                let released = old.and_then(|old| old.instance.clone());
+                if let Some(instance) = released.filter(|instance| self.instances.get(instance) == Some(&id))
+                {
+                    self.instances.remove(&instance);
+                }
+                self.instances
+                    .extend(member.and_then(|new| new.instance.clone()).map(|instance| (instance, id)));
+            }
+            ConsumerRecord::Progress(id, progress) => {
+                for partition in progress.iter().flat_map(|new| new.held()) {
+                    *self.holders.entry(*partition).or_default() += 1;
+                }
+                for partition in replace(&mut self.progress, id, progress).iter().flat_map(|old| old.held()) {
+                    let left = self.holders[partition] - 1;
+                    replace(&mut self.holders, *partition, (left > 0).then_some(left));
+                }
+            }
+        }
+    }
+
+    /// Whether the records applied so far make a group.
+    pub(super) fn exists(&self) -> bool {
+        self.epoch.is_some()
+    }
+
+    /// Starts the timers of a group that has just been loaded.
+    pub(super) fn resume(self, cx: &mut Context) -> Self {
+        for (id, member) in &self.members {
+            cx.start_timer(Timer::Session(id.clone()), member.session_timeout(cx));
+            let progress = self.progress(id);
+            if progress.state == MemberState::Revoking && !progress.revoking.is_empty() {
+                cx.mark(Mark::RevocationOutlivedCoordinator);
+                cx.start_timer(Timer::Rebalance(id.clone()), millis(member.rebalance_timeout_ms));
+            }
+        }
+        self
+    }
+
+    pub(super) fn tombstones(&self) -> impl Iterator<Item = ConsumerRecord> {
+        (self.progress.keys().map(|id| ConsumerRecord::Progress(id.clone(), None)))
+            .chain(self.targets.keys().map(|id| ConsumerRecord::Target(id.clone(), None)))
+            .chain([ConsumerRecord::TargetEpoch(None)])
+            .chain(self.members.keys().map(|id| ConsumerRecord::Member(id.clone(), None)))
+            .chain(self.regexes.keys().map(|regex| ConsumerRecord::Regex(regex.clone(), None)))
+            .chain([ConsumerRecord::Epoch(None)])
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.members.is_empty()
+    }
+
+    pub(super) fn epoch(&self) -> i32 {
+        self.epoch.unwrap_or_default().epoch
+    }
+
+    pub(super) fn target_epoch(&self) -> i32 {
+        self.target_epoch
+    }
+
+    pub(super) fn members(&self) -> impl Iterator<Item = (&MemberId, &Member)> {
+        self.members.iter().map(|(id, member)| (id, member.as_ref()))
+    }
+
+    pub(super) fn progress(&self, id: &MemberId) -> &Progress {
+        static NEW: Progress = Progress::NEW;
+        self.progress.get(id).map_or(&NEW, Arc::as_ref)
+    }
+
+    pub(super) fn target(&self, id: &MemberId) -> &Partitions {
+        static NONE: Partitions = Partitions::new();
+        self.targets.get(id).map_or(&NONE, Arc::as_ref)
+    }
+
+    pub(super) fn state_name(&self) -> &'static str {
+        if self.is_empty() {
+            "Empty"
+        } else if self.target_epoch < self.epoch() {
+            "Assigning"
+        } else if self.members.keys().all(|id| self.progress(id).is_stable_at(self.target_epoch)) {
+            "Stable"
+        } else {
+            "Reconciling"
+        }
+    }
+
+    /// The assignor that most members name.
+    pub(super) fn assignor(&self, config: &GroupConfig) -> Assignor {
+        let mut votes = BTreeMap::<_, usize>::new();
+        for named in self.members.values().filter_map(|member| config.assignor(member.assignor.as_ref()?)) {
+            *votes.entry(named).or_default() += 1;
+        }
+        // Of equals the last wins, which after reversing is the first that the broker's setting lists.
+        let winner = config.assignors.iter().rev().max_by_key(|assignor| votes.get(*assignor));
+        winner.copied().unwrap_or(Assignor::Uniform)
+    }
+
+    /// The topics that a member subscribes to, by name or by its regular expression.
+    fn topics_of<'a>(&'a self, member: &'a Member) -> impl Iterator<Item = &'a TopicName> {
+        member
+            .topics
+            .iter()
+            .chain(self.regexes.get(&member.regex).into_iter().flat_map(|found| &found.topics))
+    }
+
+    pub(super) fn subscribed_topics(&self) -> BTreeSet<TopicName> {
+        let mut topics = BTreeSet::new();
+        topics.extend(self.members.values().flat_map(|member| self.topics_of(member)));
+        topics.into_iter().cloned().collect()
+    }
+
+    pub(super) fn admit_commit(
+        &self,
+        cx: &Context,
+        sender: Sender,
+        kind: CommitKind,
+    ) -> Result<(), ErrorCode> {
+        let checked = self.check_member(sender.member, None).and_then(|member| match kind {
+            CommitKind::Plain { version: ..9 } if member.classic.is_none() => {
+                Err(ErrorCode::UNSUPPORTED_VERSION)
+            }
+            CommitKind::Plain { .. } => self.check_epoch(sender),
+            // Producers know only the classic protocol's error.
+            CommitKind::Transactional => self.check_epoch(sender).map_err(|_| ErrorCode::ILLEGAL_GENERATION),
+        });
+        if cx.host.probes().planted(Bug::StaleGenerationCommits) {
+            return Ok(());
+        }
+        checked.inspect_err(|_| cx.mark(Mark::StaleCommitRefused))
+    }
+
+    /// Checks that the sender of a commit or a fetch of offsets is a member in its present epoch.
+    pub(super) fn check_epoch(&self, sender: Sender) -> Result<(), ErrorCode> {
+        match self.check_member(sender.member, None)?.classic {
+            _ if sender.generation == self.progress(sender.member).epoch => Ok(()),
+            Some(_) => Err(ErrorCode::ILLEGAL_GENERATION),
+            None => Err(ErrorCode::STALE_MEMBER_EPOCH),
+        }
+    }
+
+    fn check_member(&self, id: &MemberId, instance: Option<&StrBytes>) -> Result<&Member, ErrorCode> {
+        check_instance(instance.map(|instance| self.instances.get(instance)), id)?;
+        self.members.get(id).map(Arc::as_ref).ok_or(ErrorCode::UNKNOWN_MEMBER_ID)
+    }
+
+    /// Checks that there is room for a member, unless it is known by its id or its instance id.
+    fn check_size(&self, cx: &Context, id: &MemberId, instance: Option<&StrBytes>) -> Result<(), ErrorCode> {
+        let known =
+            self.members.contains_key(id) || instance.is_some_and(|it| self.instances.contains_key(it));
+        let fits = known || self.members.len() < cx.config.consumer_max_size;
+        if fits { Ok(()) } else { Err(ErrorCode::GROUP_MAX_SIZE_REACHED) }
+    }
+}
+
+impl Member {
+    fn session_timeout(&self, cx: &Context) -> std::time::Duration {
+        match &self.classic {
+            Some(classic) => millis(classic.session_timeout_ms),
+            None => cx.config.of_group(cx.host.image(), cx.id).session_timeout(),
+        }
+    }
+}
+
+fn replace<K: Ord + Clone, V: Clone>(map: &mut OrdMap<K, V>, key: K, value: Option<V>) -> Option<V> {
+    match value {
+        Some(value) => map.insert(key, value),
+        None => map.remove(&key),
+    }
+}
+
+/// Those of `partitions` whose topics still exist, by name.
+pub(super) fn by_name(image: &MetadataImage, partitions: &Partitions) -> BTreeSet<TopicPartition> {
+    let named = |id: &PartitionId| Some(TopicPartition::new(image.topic(id.topic)?.name().clone(), id.index));
+    partitions.iter().filter_map(named).collect()
+}
+
+/// Those of `partitions` whose topics exist, by id.
+fn by_id(image: &MetadataImage, partitions: &BTreeSet<TopicPartition>) -> Partitions {
+    let id =
+        |named: &TopicPartition| Some(PartitionId::new(image.topic_named(&named.topic)?.id(), named.index));
+    partitions.iter().filter_map(id).collect()
+}
+
+/// Groups `partitions` as the messages of this protocol do.
+pub(super) fn by_topic(partitions: &Partitions) -> BTreeMap<mootlog_base::TopicId, Vec<i32>> {
+    let mut topics = BTreeMap::<_, Vec<_>>::new();
+    for partition in partitions {
+        topics.entry(partition.topic).or_default().push(partition.index.0);
+    }
+    topics
+}

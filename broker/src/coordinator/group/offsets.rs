@@ -1,0 +1,114 @@
+//! One group's committed offsets, and those that wait for a transaction to end.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use mootlog_base::{ApiError, ErrorCode, Offset, ProducerEpoch, ProducerId, TopicPartition};
+
+use super::context::Context;
+use super::records::{self, OffsetValue};
+
+/// Tombstones are written in batches of about this many bytes, well within what the offsets topic takes.
+const TOMBSTONE_BATCH_BYTES: usize = 256 << 10;
+
+#[derive(Debug)]
+struct Entry {
+    value: OffsetValue,
+    /// Where its record is in the offsets topic. Of two entries the later one counts, as it does in compaction.
+    position: Offset,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Offsets {
+    committed: BTreeMap<TopicPartition, Entry>,
+    pending: BTreeMap<ProducerId, BTreeMap<TopicPartition, Entry>>,
+}
+
+impl Offsets {
+    pub(super) fn is_empty(&self) -> bool {
+        self.committed.is_empty() && self.pending.is_empty()
+    }
+
+    pub(super) fn get(&self, partition: &TopicPartition) -> Option<&OffsetValue> {
+        self.committed.get(partition).map(|entry| &entry.value)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&TopicPartition, &OffsetValue)> {
+        self.committed.iter().map(|(partition, entry)| (partition, &entry.value))
+    }
+
+    /// Whether an open transaction may yet change the partition's offset.
+    pub(super) fn is_pending(&self, partition: &TopicPartition) -> bool {
+        self.pending.values().any(|offsets| offsets.contains_key(partition))
+    }
+
+    /// Every partition with an offset, committed or pending. One may come more than once.
+    pub(super) fn partitions(&self) -> impl Iterator<Item = &TopicPartition> {
+        self.committed.keys().chain(self.pending.values().flat_map(BTreeMap::keys))
+    }
+
+    /// Appends `offsets` and then remembers them.
+    pub(super) fn commit(
+        &mut self,
+        cx: &mut Context,
+        offsets: Vec<(TopicPartition, OffsetValue)>,
+        transaction: Option<(ProducerId, ProducerEpoch)>,
+    ) -> Result<(), ApiError> {
+        // Each record repeats the group's id, so a small request can ask for a batch that no log would take.
+        if offsets.len().saturating_mul(cx.id.len()) > records::MAX_BATCH_BYTES {
+            return Err(ErrorCode::INVALID_COMMIT_OFFSET_SIZE.into());
+        }
+        let records = offsets.iter().map(|(partition, value)| records::offset(cx.id, partition, Some(value)));
+        let mut position = cx.append_in(transaction, records.collect())?;
+        for (partition, value) in offsets {
+            self.put(partition, value, position, transaction.map(|(producer, _)| producer));
+            position += 1;
+        }
+        Ok(())
+    }
+
+    pub(super) fn put(
+        &mut self,
+        partition: TopicPartition,
+        value: OffsetValue,
+        position: Offset,
+        transaction: Option<ProducerId>,
+    ) {
+        let offsets = match transaction {
+            Some(producer) => self.pending.entry(producer).or_default(),
+            None => &mut self.committed,
+        };
+        offsets.insert(partition, Entry { value, position });
+    }
+
+    pub(super) fn end_transaction(&mut self, producer: ProducerId, committed: bool) {
+        for (partition, entry) in self.pending.remove(&producer).filter(|_| committed).into_iter().flatten() {
+            if self.committed.get(&partition).is_none_or(|present| present.position < entry.position) {
+                self.committed.insert(partition, entry);
+            }
+        }
+    }
+
+    /// Appends tombstones for `partitions` and forgets them. After an error only some are gone.
+    pub(super) fn delete(
+        &mut self,
+        cx: &mut Context,
+        partitions: BTreeSet<TopicPartition>,
+    ) -> Result<(), ErrorCode> {
+        const RECORD_BYTES_BESIDES_GROUP: usize = 300;
+        let batch_length = TOMBSTONE_BATCH_BYTES / (cx.id.len() + RECORD_BYTES_BESIDES_GROUP);
+        for batch in Vec::from_iter(partitions).chunks(batch_length) {
+            cx.append(batch.iter().map(|partition| records::offset(cx.id, partition, None)).collect())?;
+            batch.iter().for_each(|partition| self.remove(partition));
+        }
+        Ok(())
+    }
+
+    /// A tombstone also removes pending offsets, since compaction would remove their records.
+    pub(super) fn remove(&mut self, partition: &TopicPartition) {
+        self.committed.remove(partition);
+        self.pending.retain(|_, offsets| {
+            offsets.remove(partition);
+            !offsets.is_empty()
+        });
+    }
+}

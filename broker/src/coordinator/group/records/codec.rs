@@ -1,0 +1,221 @@
+//! Fields in the encoding of Kafka's wire protocol, which its records and embedded messages use too.
+
+use bytes::{BufMut, Bytes};
+use kafka_protocol::protocol::StrBytes;
+use mootlog_base::{TopicId, TopicName, Uuid};
+
+use crate::wire::text;
+
+/// Whether a record, and a reply of any version, can hold this text.
+pub(crate) fn fits(text: &str) -> bool {
+    i16::try_from(text.len()).is_ok()
+}
+
+/// Reads fields, giving `None` for bytes that are not one. What it returns never shares the input's buffer.
+pub(crate) struct Reader<'a> {
+    rest: &'a [u8],
+    /// Whether lengths are varints and structures end in tagged fields (KIP-482).
+    pub(super) flexible: bool,
+}
+
+impl<'a> Reader<'a> {
+    pub(crate) fn new(bytes: &'a [u8]) -> Self {
+        Self { rest: bytes, flexible: false }
+    }
+
+    fn take(&mut self, length: usize) -> Option<&'a [u8]> {
+        let (taken, rest) = self.rest.split_at_checked(length)?;
+        self.rest = rest;
+        Some(taken)
+    }
+
+    fn fixed<const N: usize>(&mut self) -> Option<[u8; N]> {
+        self.take(N)?.try_into().ok()
+    }
+
+    pub(super) fn i8(&mut self) -> Option<i8> {
+        self.fixed().map(i8::from_be_bytes)
+    }
+
+    pub(crate) fn i16(&mut self) -> Option<i16> {
+        self.fixed().map(i16::from_be_bytes)
+    }
+
+    pub(crate) fn i32(&mut self) -> Option<i32> {
+        self.fixed().map(i32::from_be_bytes)
+    }
+
+    pub(super) fn i64(&mut self) -> Option<i64> {
+        self.fixed().map(i64::from_be_bytes)
+    }
+
+    pub(super) fn topic_id(&mut self) -> Option<TopicId> {
+        self.fixed().map(Uuid::from_bytes).map(TopicId)
+    }
+
+    fn varint(&mut self) -> Option<usize> {
+        let mut value = 0u64;
+        for shift in [0, 7, 14, 21, 28] {
+            let [byte] = self.fixed()?;
+            value |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return value.try_into().ok();
+            }
+        }
+        None
+    }
+
+    /// A length, which is itself `None` for null.
+    fn length(&mut self, fixed: fn(&mut Self) -> Option<i32>) -> Option<Option<usize>> {
+        Some(if self.flexible { self.varint()?.checked_sub(1) } else { fixed(self)?.try_into().ok() })
+    }
+
+    fn nullable_str(&mut self) -> Option<Option<&'a str>> {
+        let Some(length) = self.length(|reader| reader.i16().map(i32::from))? else { return Some(None) };
+        str::from_utf8(self.take(length)?).ok().filter(|text| fits(text)).map(Some)
+    }
+
+    pub(crate) fn nullable_string(&mut self) -> Option<Option<StrBytes>> {
+        Some(self.nullable_str()?.map(text))
+    }
+
+    pub(super) fn string(&mut self) -> Option<StrBytes> {
+        self.nullable_string()?
+    }
+
+    pub(crate) fn topic_name(&mut self) -> Option<TopicName> {
+        self.nullable_str()?.map(TopicName::from)
+    }
+
+    pub(crate) fn nullable_bytes(&mut self) -> Option<Option<Bytes>> {
+        let Some(length) = self.length(Self::i32)? else { return Some(None) };
+        Some(Some(Bytes::copy_from_slice(self.take(length)?)))
+    }
+
+    pub(super) fn bytes(&mut self) -> Option<Bytes> {
+        self.nullable_bytes()?
+    }
+
+    /// An array. Its stated length reserves nothing, so a false one just runs into the end of the input.
+    pub(crate) fn array<T, C: FromIterator<T>>(
+        &mut self,
+        mut element: impl FnMut(&mut Self) -> Option<T>,
+    ) -> Option<C> {
+        let length = self.length(Self::i32)??;
+        (0..length).map(|_| element(self)).collect()
+    }
+
+    /// Reads the end of a structure, and returns its tagged field 0 if it has one.
+    pub(super) fn tags(&mut self) -> Option<Option<Self>> {
+        let mut first = None;
+        for _ in 0..if self.flexible { self.varint()? } else { 0 } {
+            let (tag, length) = (self.varint()?, self.varint()?);
+            let rest = self.take(length)?;
+            if tag == 0 {
+                first = Some(Self { rest, flexible: true });
+            }
+        }
+        Some(first)
+    }
+}
+
+/// Writes the fields that a [`Reader`] reads.
+pub(crate) struct Writer {
+    bytes: Vec<u8>,
+    flexible: bool,
+}
+
+impl Writer {
+    /// Starts a key with its kind, or a value with its version.
+    pub(crate) fn new(version: i16) -> Self {
+        let mut bytes = Vec::with_capacity(64);
+        bytes.put_i16(version);
+        Self { bytes, flexible: false }
+    }
+
+    pub(super) fn flexible(version: i16) -> Self {
+        Self { flexible: true, ..Self::new(version) }
+    }
+
+    fn raw(&mut self, bytes: &[u8]) -> &mut Self {
+        self.bytes.put_slice(bytes);
+        self
+    }
+
+    pub(super) fn i8(&mut self, value: i8) -> &mut Self {
+        self.raw(&value.to_be_bytes())
+    }
+
+    pub(crate) fn i32(&mut self, value: i32) -> &mut Self {
+        self.raw(&value.to_be_bytes())
+    }
+
+    pub(super) fn i64(&mut self, value: i64) -> &mut Self {
+        self.raw(&value.to_be_bytes())
+    }
+
+    pub(super) fn topic_id(&mut self, id: TopicId) -> &mut Self {
+        self.raw(&id.0.to_bytes())
+    }
+
+    fn varint(&mut self, mut value: usize) -> &mut Self {
+        while value >= 0x80 {
+            self.bytes.put_u8(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.raw(&[value as u8])
+    }
+
+    fn length(&mut self, length: usize) -> &mut Self {
+        if self.flexible {
+            self.varint(length + 1)
+        } else {
+            self.i32(length.try_into().expect("no request is that long"))
+        }
+    }
+
+    pub(super) fn nullable_string(&mut self, text: Option<&str>) -> &mut Self {
+        let length =
+            text.map_or(-1, |text| i16::try_from(text.len()).expect("stored text is checked to fit"));
+        if self.flexible {
+            self.varint(text.map_or(0, |text| text.len() + 1));
+        } else {
+            self.bytes.put_i16(length);
+        }
+        self.raw(text.unwrap_or_default().as_bytes())
+    }
+
+    pub(crate) fn string(&mut self, text: &str) -> &mut Self {
+        self.nullable_string(Some(text))
+    }
+
+    pub(super) fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
+        self.length(bytes.len()).raw(bytes)
+    }
+
+    pub(crate) fn array<T>(
+        &mut self,
+        elements: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
+        element: impl Fn(&mut Self, T) -> &mut Self,
+    ) -> &mut Self {
+        let elements = elements.into_iter();
+        let writer = self.length(elements.len());
+        elements.fold(writer, element)
+    }
+
+    /// Ends a flexible structure that has no tagged fields.
+    pub(super) fn no_tags(&mut self) -> &mut Self {
+        self.varint(0)
+    }
+
+    /// Ends a flexible structure with its tagged field 0.
+    pub(super) fn first_tag(&mut self, field: impl FnOnce(&mut Self) -> &mut Self) -> &mut Self {
+        let mut inner = Self { bytes: Vec::new(), flexible: true };
+        field(&mut inner);
+        self.varint(1).varint(0).varint(inner.bytes.len()).raw(&inner.bytes)
+    }
+
+    pub(crate) fn finish(&mut self) -> Bytes {
+        std::mem::take(&mut self.bytes).into()
+    }
+}
