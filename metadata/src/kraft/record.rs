@@ -16,7 +16,6 @@ const LEADER_UNCHANGED: NodeId = NodeId(-2);
 
 /// What a value holds.
 #[derive(Clone, Debug, PartialEq)]
-#[expect(clippy::large_enum_variant, reason = "a box would cost an allocation for each record")]
 pub enum Decoded {
     /// A record that an image needs.
     Record(MetadataRecord),

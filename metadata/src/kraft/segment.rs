@@ -38,7 +38,7 @@ impl<R: Read> SegmentReader<R> {
     }
 
     /// The byte at which the latest batch starts.
-    pub fn position(&self) -> u64 {
+    pub fn batch_position(&self) -> u64 {
         self.batches.position
     }
 

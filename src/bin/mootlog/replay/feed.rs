@@ -1,0 +1,218 @@
+//! Streams the log into a [`Loader`], and shows a [`View`] the part that was asked for.
+
+use std::io::{self, Read};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use mootlog_base::{Offset, WallTime};
+use mootlog_metadata::kraft::{DecodeError, Fault, ReadError, SegmentReader};
+use mootlog_metadata::record::MetadataRecord;
+use mootlog_metadata::{LoadError, Loader, MetadataBatch, MetadataDelta, MetadataImage};
+
+use super::bound::{Bound, Place, Range};
+use super::coverage::Coverage;
+use super::event::{Event, Events};
+use super::folder::{Entry, Folder, no_log};
+use super::start::{self, Start};
+use super::text;
+
+/// The loader holds a transaction until it ends. The longest real one, a migration from ZooKeeper, has about one
+/// record for each partition.
+const MAX_TRANSACTION_RECORDS: i64 = 5_000_000;
+
+/// Follows the log record by record.
+pub(super) trait View {
+    /// Takes the cluster as it is after the record at `place`, just before the first step.
+    fn begin(&mut self, place: Option<Place>, image: &MetadataImage) -> io::Result<()>;
+
+    fn step(&mut self, step: &Step<'_>) -> io::Result<()>;
+
+    /// No step follows.
+    fn end(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Fails if what the user named was nowhere to be seen. `image` is the last one.
+    fn check_subject(&self, image: &MetadataImage) -> anyhow::Result<()>;
+}
+
+/// One record and its effect. Those of a transaction take effect together, at its end.
+pub(super) struct Step<'a> {
+    pub(super) place: Place,
+    pub(super) record: &'a MetadataRecord,
+    /// The record's index in its batch, and the batch's length.
+    pub(super) in_batch: (usize, usize),
+    pub(super) delta: &'a MetadataDelta,
+    pub(super) events: &'a [Event],
+    pub(super) image: &'a MetadataImage,
+}
+
+pub(super) struct Feed<'a, 'out> {
+    folder: &'a Folder,
+    range: Range,
+    loader: Loader,
+    coverage: Coverage,
+    damage: Option<anyhow::Error>,
+    view: Option<&'a mut (dyn View + 'out)>,
+    /// Present once the view has begun.
+    events: Option<Events>,
+    reached_until: bool,
+}
+
+impl<'a, 'out> Feed<'a, 'out> {
+    pub(super) fn start(
+        folder: &'a Folder,
+        range: Range,
+        view: Option<&'a mut (dyn View + 'out)>,
+    ) -> anyhow::Result<Self> {
+        let Start { loader, coverage, damage } = start::load(folder, range, view.is_some())?;
+        Ok(Self { folder, range, loader, coverage, damage, view, events: None, reached_until: false })
+    }
+
+    /// Replays up to the end of the range or of the log. After an error, what came before it stands.
+    pub(super) fn run(&mut self) -> anyhow::Result<()> {
+        let mut segments = self.folder.segments_from(self.loader.next_offset()).iter().peekable();
+        while let Some(segment) = segments.next().filter(|_| !self.is_done()) {
+            self.segment(segment, segments.peek().is_none())?;
+        }
+        if let Some(snapshot) = self.folder.snapshots.last().filter(|_| !self.is_done())
+            && snapshot.offset > self.loader.next_offset()
+        {
+            let (name, end) = (text::path(&snapshot.path), self.loader.next_offset());
+            self.coverage.warn(format!("the log ends before offset {end}, short of the snapshot {name}"));
+        }
+        if self.coverage.is_empty() {
+            match self.range.until.filter(|_| self.reached_until) {
+                Some(until) => bail!("--until is too early: the log starts after {until}"),
+                None => return Err(anyhow!("its segments are empty").context(no_log(&self.folder.path))),
+            }
+        }
+        self.damage.take().map_or(Ok(()), Err)
+    }
+
+    /// Ends the view, and gives the last image with an account of the replay.
+    pub(super) fn finish(mut self) -> io::Result<(MetadataImage, Coverage)> {
+        if !self.coverage.is_empty() {
+            if let Some(since) = self.range.since.filter(|_| self.events.is_none()) {
+                self.coverage.warn(format!("no record was replayed from {since} on"));
+            }
+            self.begin_view()?;
+            self.view.as_mut().map_or(Ok(()), |view| view.end())?;
+        }
+        if self.loader.in_transaction() {
+            let offset = self.loader.image().end_offset();
+            self.coverage
+                .warn(format!("the transaction from offset {offset} has not ended, and is left out"));
+        }
+        let unknown = self.coverage.skipped.by_type.keys().filter(|kind| kind.name().is_none());
+        let unknown = text::joined(unknown, ", ");
+        if !unknown.is_empty() {
+            self.coverage.warn(format!("records that Kafka 4.4 does not have were skipped: {unknown}"));
+        }
+        Ok((self.loader.image().clone(), self.coverage))
+    }
+
+    fn is_done(&self) -> bool {
+        let next = Place { offset: self.loader.next_offset(), time: WallTime::NONE };
+        self.reached_until || self.range.until.is_some_and(|until| until.precedes(next))
+    }
+
+    fn segment(&mut self, segment: &Entry, is_last: bool) -> anyhow::Result<()> {
+        let (name, due) = (text::path(&segment.path), self.loader.next_offset());
+        ensure!(
+            segment.offset <= due,
+            "{name}: position 0, offset {}: a segment is missing before this one, with offsets {due} to {}",
+            segment.offset,
+            segment.offset - 1
+        );
+        let mut reader = SegmentReader::new(segment.open()?, segment.offset).starting_at(due);
+        let outcome = self.batches(&mut reader);
+        self.coverage.skipped.add(reader.skipped());
+        let Err(error) = outcome else { return Ok(()) };
+        match error.downcast_ref::<ReadError>().map(|error| &error.fault) {
+            Some(Fault::Torn(_) | Fault::Record(DecodeError::Foreign(_)))
+                if self.coverage.is_empty() && is_last =>
+            {
+                Err(error.context(name).context(no_log(&self.folder.path)))
+            }
+            Some(Fault::Torn(_)) if is_last => {
+                self.coverage.warn(format!("{name}: {error}; everything before it was replayed"));
+                Ok(())
+            }
+            // Standard output failed, which is no fault of this file.
+            None if error.is::<io::Error>() => Err(error),
+            _ => Err(error.context(name)),
+        }
+    }
+
+    fn batches(&mut self, reader: &mut SegmentReader<impl Read>) -> anyhow::Result<()> {
+        while !self.is_done() {
+            let Some(batch) = reader.next().transpose()? else { break };
+            let offset = batch.base_offset;
+            self.batch(batch).map_err(|error| match error.is::<io::Error>() {
+                true => error,
+                false => error.context(format!("position {}, offset {offset}", reader.batch_position())),
+            })?;
+        }
+        Ok(())
+    }
+
+    fn batch(&mut self, mut batch: MetadataBatch) -> anyhow::Result<()> {
+        let (length, time) = (batch.records.len(), batch.timestamp);
+        let places = (0..length).map(|index| Place { offset: batch.base_offset + index as i64, time });
+        let within = |place: &Place| !self.range.until.is_some_and(|until| until.precedes(*place));
+        let kept = places.clone().take_while(within).count();
+        let quiet = places.clone().take(kept).take_while(|place| self.is_quiet(*place)).count();
+        self.reached_until = kept < length;
+
+        batch.records.truncate(kept);
+        let shown = batch.records.split_off(quiet);
+        self.load(&batch)?;
+        for (index, (place, record)) in (quiet..).zip(places.skip(quiet).zip(shown)) {
+            self.show(place, record, (index, length))?;
+        }
+        let held = self.loader.next_offset() - self.loader.image().end_offset();
+        (held <= MAX_TRANSACTION_RECORDS)
+            .then_some(())
+            .with_context(|| format!("a transaction has more than {MAX_TRANSACTION_RECORDS} records"))
+    }
+
+    /// Whether no view wants to see this record. Once one has begun it sees all, even if a clock went back.
+    fn is_quiet(&self, place: Place) -> bool {
+        let is_early = |since: Bound| since.follows(place);
+        self.view.is_none()
+            || place.offset < self.loader.next_offset()
+            || self.events.is_none() && self.range.since.is_some_and(is_early)
+    }
+
+    fn load(&mut self, batch: &MetadataBatch) -> Result<MetadataDelta, LoadError> {
+        let first = self.loader.next_offset();
+        let delta = self.loader.load([batch]);
+        if self.loader.next_offset() > first {
+            let place = |offset: Offset| Place { offset, time: batch.timestamp };
+            self.coverage.replayed.extend(place(first), place(self.loader.next_offset() - 1));
+        }
+        delta
+    }
+
+    fn begin_view(&mut self) -> io::Result<()> {
+        if let Some(view) = self.view.as_mut().filter(|_| self.events.is_none()) {
+            self.events = Some(Events::new(self.loader.image()));
+            view.begin(self.coverage.last(), self.loader.image())?;
+        }
+        Ok(())
+    }
+
+    fn show(&mut self, place: Place, record: MetadataRecord, in_batch: (usize, usize)) -> anyhow::Result<()> {
+        self.begin_view()?;
+        let mut single = MetadataBatch::new(place.offset, vec![record]);
+        single.timestamp = place.time;
+        let delta = self.load(&single)?;
+        self.coverage.shown.extend(place, place);
+        if let Some((view, events)) = self.view.as_mut().zip(self.events.as_mut()) {
+            let (record, image) = (&single.records[0], self.loader.image());
+            let events = events.of(&delta, image);
+            view.step(&Step { place, record, in_batch, delta: &delta, events: &events, image })?;
+        }
+        Ok(())
+    }
+}
