@@ -7,7 +7,7 @@ use mootlog_base::{NodeId, PartitionId, TopicName};
 use crate::{MetadataDelta, MetadataImage, PartitionDelta, PartitionState};
 
 /// Views of the controller's image, kept in step with it.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub(super) struct Index {
     /// For each broker, the partitions whose ISR or ELR holds it.
     candidacies: BTreeMap<NodeId, BTreeSet<PartitionId>>,
@@ -62,6 +62,9 @@ impl Index {
         for broker in before.into_iter().chain(after).flat_map(|state| state.isr.iter().chain(&state.elr)) {
             let partitions = self.candidacies.entry(*broker).or_default();
             update(partitions, &|state| state.isr.contains(broker) || state.elr.contains(broker));
+            if partitions.is_empty() {
+                self.candidacies.remove(broker);
+            }
         }
     }
 }

@@ -15,6 +15,8 @@ mod reassignment;
 pub(crate) mod request;
 pub(crate) mod response;
 pub(crate) mod settings;
+#[cfg(test)]
+mod tests;
 mod topics;
 
 use std::collections::BTreeMap;

@@ -11,8 +11,8 @@ use mootlog_storage::{Batch, Disk, DiskError, FileId};
 use super::StartError;
 use super::format::{self, SnapshotId, Vote};
 use crate::MetadataSnapshot;
+use crate::kraft::{FOLDER, LogFile};
 
-const FOLDER: &str = "__cluster_metadata-0";
 const VOTE: &str = "__cluster_metadata-0/raft-state";
 
 #[derive(Debug)]
@@ -86,7 +86,7 @@ impl Folder {
 
     fn remove_all_but(&self, id: SnapshotId) -> Result<(), DiskError> {
         let current = [segment_path(id.end_offset), snapshot_path(id)];
-        let ours = |name: &String| [".log", ".checkpoint", ".tmp"].iter().any(|kind| name.ends_with(kind));
+        let ours = |name: &String| LogFile::classify(name).is_some() || name.ends_with(".tmp");
         (self.disk.list(FOLDER)?.into_iter().filter(ours).map(|name| format!("{FOLDER}/{name}")))
             .filter(|path| !current.contains(path))
             .try_for_each(|path| self.disk.remove(&path))
@@ -111,9 +111,10 @@ fn read_vote(disk: &dyn Disk, voters: Vec<NodeId>) -> Result<Vote, StartError> {
 }
 
 fn read_newest_snapshot(disk: &dyn Disk) -> Result<Option<(SnapshotId, MetadataSnapshot)>, StartError> {
-    let end_offset =
-        |name: &str| name.strip_suffix(".checkpoint")?.split_once('-')?.0.parse().ok().map(Offset);
-    let snapshots = disk.list(FOLDER)?.into_iter().filter_map(|name| Some((end_offset(&name)?, name)));
+    let snapshots = disk.list(FOLDER)?.into_iter().filter_map(|name| match LogFile::classify(&name)? {
+        LogFile::Snapshot { end_offset } => Some((end_offset, name)),
+        LogFile::Segment { .. } => None,
+    });
     let Some((end_offset, name)) = snapshots.max() else { return Ok(None) };
     let path = format!("{FOLDER}/{name}");
     let bytes = disk.read_file(&path)?.unwrap_or_default();
