@@ -58,10 +58,9 @@ impl Offsets {
             return Err(ErrorCode::INVALID_COMMIT_OFFSET_SIZE.into());
         }
         let records = offsets.iter().map(|(partition, value)| records::offset(cx.id, partition, Some(value)));
-        let mut position = cx.append_in(transaction, records.collect())?;
-        for (partition, value) in offsets {
-            self.put(partition, value, position, transaction.map(|(producer, _)| producer));
-            position += 1;
+        let first = cx.append_in(transaction, records.collect())?;
+        for (place, (partition, value)) in (0..).zip(offsets) {
+            self.put(partition, value, first + place, transaction.map(|(producer, _)| producer));
         }
         Ok(())
     }

@@ -1,0 +1,125 @@
+//! Commits, transactions and expiry.
+
+use bytes::Bytes;
+
+use super::*;
+
+#[test]
+fn neither_a_commit_nor_a_read_of_it_is_answered_before_it_has_committed() {
+    let mut rig = Rig::new();
+    let (write, read) = (rig.send(9, commit(OUTSIDER, 5)), rig.send(7, fetch()));
+    assert!(rig.host.replies.is_empty());
+    rig.end_waits(Err(ErrorCode::REQUEST_TIMED_OUT));
+    let written = rig.reply::<OffsetCommitRequest>(write).unwrap().topics[0].partitions[0].error_code;
+    let read = rig.reply::<OffsetFetchRequest>(read).unwrap().error_code;
+    assert_eq!([written, read].map(ErrorCode), [ErrorCode::COORDINATOR_NOT_AVAILABLE; 2]);
+
+    assert_eq!(rig.fetch(false), Ok(5));
+    let settled = rig.send(7, fetch());
+    assert!(rig.reply::<OffsetFetchRequest>(settled).is_some());
+    rig.fail_over();
+    let just_loaded = rig.send(7, fetch());
+    assert!(rig.reply::<OffsetFetchRequest>(just_loaded).is_none());
+}
+
+#[test]
+fn only_the_present_generation_commits() {
+    let mut rig = Rig::new();
+    let joined = rig.form(join(""), Bytes::new());
+    assert_eq!(rig.commit(member(&joined), 1), NONE);
+    assert_eq!(rig.commit((&joined.member_id, 0), 2), ErrorCode::ILLEGAL_GENERATION);
+    assert_eq!(rig.commit(OUTSIDER, 3), ErrorCode::UNKNOWN_MEMBER_ID);
+    assert_eq!(rig.fetch(false), Ok(1));
+}
+
+#[test]
+fn offsets_in_a_transaction_share_its_fate_across_a_fail_over() {
+    for (committed, expected) in [(true, 5), (false, 2)] {
+        let mut rig = Rig::new();
+        rig.commit(OUTSIDER, 2);
+        rig.ask(5, txn_commit(7, OUTSIDER, 5));
+        rig.fail_over();
+        assert_eq!((rig.fetch(false), rig.fetch(true)), (Ok(2), Err(ErrorCode::UNSTABLE_OFFSET_COMMIT)));
+        rig.end_transaction(7, committed);
+        assert_eq!(rig.fetch(true), Ok(expected));
+        rig.fail_over();
+        assert_eq!(rig.fetch(true), Ok(expected));
+    }
+}
+
+#[test]
+fn a_transaction_does_not_overwrite_a_later_commit() {
+    let mut rig = Rig::new();
+    rig.ask(5, txn_commit(7, OUTSIDER, 5));
+    rig.commit(OUTSIDER, 3);
+    rig.end_transaction(7, true);
+    assert_eq!(rig.fetch(true), Ok(3));
+}
+
+#[test]
+fn retention_counts_from_when_the_last_member_left_and_follows_the_wall_clock() {
+    let mut rig = Rig::new();
+    let joined = rig.form(join(""), Bytes::new());
+    rig.commit(member(&joined), 5);
+    rig.jump_wall_clock(30 * DAY);
+    assert_eq!(rig.heartbeat(member(&joined)), NONE);
+    rig.ask(5, leave(&joined.member_id));
+    rig.jump_wall_clock(6 * DAY);
+    rig.fail_over();
+    assert_eq!(rig.fetch(false), Ok(5));
+    rig.jump_wall_clock(DAY);
+    assert_eq!((rig.fetch(false), rig.state().as_str()), (Ok(-1), "Dead"));
+    rig.compact();
+    assert_eq!((rig.host.log.len(), rig.coordinator.next_deadline()), (0, None));
+}
+
+#[test]
+fn a_commit_can_bring_its_own_retention_but_a_pending_one_holds_it_up() {
+    let mut rig = Rig::new();
+    rig.ask(2, commit(OUTSIDER, 5).with_retention_time_ms(1000));
+    rig.ask(5, txn_commit(7, OUTSIDER, 6));
+    rig.advance(600 * SECOND);
+    assert_eq!(rig.fetch(false), Ok(5));
+    rig.end_transaction(7, false);
+    rig.advance(600 * SECOND);
+    assert_eq!(rig.fetch(false), Ok(-1));
+}
+
+#[test]
+fn a_re_created_topic_inherits_no_offsets() {
+    let mut rig = Rig::new();
+    rig.commit(OUTSIDER, 5);
+    rig.ask(5, txn_commit(7, OUTSIDER, 6));
+    rig.delete_topic("x");
+    rig.create_topic("x", 1);
+    rig.end_transaction(7, true);
+    assert_eq!(rig.fetch(true), Ok(-1));
+    rig.fail_over();
+    assert_eq!(rig.fetch(true), Ok(-1));
+}
+
+#[test]
+fn deleting_a_group_leaves_nothing_for_compaction_to_keep() {
+    let mut rig = Rig::new();
+    let mut a = Consumer(Consumer::new("a").0.with_subscribed_topic_regex(Some(".*".into())));
+    a.beat(&mut rig);
+    rig.commit(("a", 1), 5);
+    let refused = ErrorCode(rig.ask(0, delete_offset()).topics[0].partitions[0].error_code);
+    assert_eq!(refused, ErrorCode::GROUP_SUBSCRIBED_TO_TOPIC);
+    assert_eq!(ErrorCode(rig.ask(2, delete_group()).results[0].error_code), ErrorCode::NON_EMPTY_GROUP);
+    a.at(-1).beat(&mut rig);
+    assert_eq!(rig.ask(2, delete_group()).results[0].error_code, 0);
+    rig.compact();
+    assert_eq!(rig.host.log, []);
+}
+
+#[test]
+fn a_reply_has_a_limit_however_often_a_request_repeats_itself() {
+    let mut rig = Rig::new();
+    let mut request = commit(OUTSIDER, 5);
+    request.topics[0].partitions[0].committed_metadata = Some(text("m".repeat(4096)));
+    rig.ask(9, request);
+    let mut request = fetch();
+    request.topics.as_mut().unwrap()[0].partition_indexes = vec![0; 30_000];
+    assert_eq!(ErrorCode(rig.ask(7, request).error_code), ErrorCode::INVALID_REQUEST);
+}
