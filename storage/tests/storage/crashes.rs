@@ -14,6 +14,8 @@ use proptest::prelude::*;
 use crate::fuse::FusedDisk;
 use crate::rig::{FromProducer, NOW, TOPIC, all_batches, config, marker, seeded};
 
+const METADATA: &str = "t-0/partition.metadata";
+
 type Failure = Box<dyn std::error::Error>;
 
 #[derive(Clone, Copy, Debug)]
@@ -163,9 +165,9 @@ impl History {
     /// The log that recovery makes of the segments alone.
     fn rebuilt(&self) -> (Arc<MemoryDisk>, Log) {
         let copy = Arc::new(MemoryDisk::new());
-        for path in
-            self.disk.inner.paths().iter().filter(|path| path.ends_with(".log") || path.ends_with("metadata"))
-        {
+        let paths = self.disk.inner.paths();
+        for path in paths.iter().filter(|path| path.ends_with(".log")) {
+            copy.replace_file(METADATA, self.disk.read_file(METADATA).unwrap().unwrap()).unwrap();
             copy.replace_file(path, self.disk.read_file(path).unwrap().unwrap()).unwrap();
         }
         (copy.clone(), load(copy, self.log.config(), self.now).unwrap())
