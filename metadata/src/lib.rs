@@ -2,7 +2,8 @@
 //!
 //! Metadata flows one way. The controller writes [records](record) to its log; a [`Loader`] replays them into
 //! a [`MetadataImage`] and describes each step as a [`MetadataDelta`]; and a delta's
-//! [local changes](MetadataDelta::local_changes) tell one broker what to do.
+//! [local changes](MetadataDelta::local_changes) tell one broker what to do. With the `quorum` feature,
+//! the `quorum` module adds the controller itself, its Raft log and a broker's client of it.
 //!
 //! ```
 //! use mootlog_base::{NodeId, Offset, PartitionId, TopicId, Uuid};

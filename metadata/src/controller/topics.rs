@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use mootlog_base::{ApiError, ErrorCode, NodeId, PartitionId, TopicId, TopicName};
 
-use super::placement::place;
+use super::placement::Placer;
 use super::request::{NewPartitions, NewTopic, TopicRef};
 use super::response::{CreatedTopic, DeletedTopic, Outcomes};
 use super::{Controller, refuse_duplicates};
@@ -13,8 +13,13 @@ use crate::{ConfigResource, Configs, TopicImage};
 
 const METADATA_TOPIC: &str = "__cluster_metadata";
 
-/// The replicas of consecutive partitions.
-type Assignment = Vec<Vec<NodeId>>;
+/// New partitions that have passed every check.
+struct Assignment {
+    partitions: usize,
+    replication_factor: usize,
+    /// Drawn only when they are written, so that validating a million costs no more than validating one.
+    replicas: Box<dyn Iterator<Item = Vec<NodeId>>>,
+}
 
 impl Controller {
     pub(super) fn create_topics(
@@ -77,8 +82,8 @@ impl Controller {
         let assignment = if topic.assignment.is_empty() { self.assign(topic)? } else { self.adopt(topic)? };
         let created = CreatedTopic {
             id: TopicId(self.rng.uuid()),
-            partitions: assignment.len() as i32,
-            replication_factor: assignment[0].len() as i16,
+            partitions: assignment.partitions as i32,
+            replication_factor: assignment.replication_factor as i16,
             configs,
         };
         if !validate_only {
@@ -125,7 +130,7 @@ impl Controller {
             "partition count",
         )?;
         self.check_room(partitions)?;
-        place(&self.image, partitions, replication_factor, &mut self.rng)
+        self.place(partitions, replication_factor)
     }
 
     /// Checks the assignment that the client gave a topic, and puts it in order.
@@ -139,24 +144,31 @@ impl Controller {
         if !ordered.keys().map(|index| index.0).eq((0..).take(topic.assignment.len())) {
             return Err(bad_assignment("partitions must be numbered from 0, each once and with no gaps"));
         }
-        let assignment: Assignment = ordered.into_values().collect();
-        self.check_assignment(&assignment, assignment[0].len())?;
-        Ok(assignment)
+        self.check_assignment(ordered.into_values().collect(), topic.assignment[0].1.len())
     }
 
-    fn check_assignment(&self, assignment: &Assignment, replication_factor: usize) -> Result<(), ApiError> {
-        assignment.iter().try_for_each(|replicas| {
+    fn place(&mut self, partitions: usize, replication_factor: usize) -> Result<Assignment, ApiError> {
+        let placer = Placer::new(&self.image, replication_factor, self.rng.fork())?;
+        Ok(Assignment { partitions, replication_factor, replicas: Box::new(placer.take(partitions)) })
+    }
+
+    fn check_assignment(
+        &self,
+        given: Vec<Vec<NodeId>>,
+        replication_factor: usize,
+    ) -> Result<Assignment, ApiError> {
+        for replicas in &given {
             self.check_replicas(replicas)?;
             if replicas.len() != replication_factor {
-                Err(bad_assignment(format!(
-                    "each partition needs {replication_factor} replica(s), not {replicas:?}"
-                )))
-            } else if !replicas.iter().any(|broker| self.image.is_active(*broker)) {
-                Err(bad_assignment(format!("brokers {replicas:?} are all fenced or stopping")))
-            } else {
-                Ok(())
+                let reason =
+                    format!("each partition needs {replication_factor} replica(s), not {replicas:?}");
+                return Err(bad_assignment(reason));
             }
-        })
+            if !replicas.iter().any(|broker| self.image.is_active(*broker)) {
+                return Err(bad_assignment(format!("brokers {replicas:?} are all fenced or stopping")));
+            }
+        }
+        Ok(Assignment { partitions: given.len(), replication_factor, replicas: Box::new(given.into_iter()) })
     }
 
     fn check_room(&self, more: usize) -> Result<(), ApiError> {
@@ -183,14 +195,14 @@ impl Controller {
         let more = (count - present) as usize;
         self.check_room(more)?;
         let assignment = match assignment {
-            None => place(&self.image, more, replication_factor, &mut self.rng)?,
+            None => self.place(more, replication_factor)?,
             Some(given) if given.len() != more => {
                 return Err(bad_assignment(format!(
                     "{more} partition(s) are new, but {} are assigned",
                     given.len()
                 )));
             }
-            Some(given) => self.check_assignment(given, replication_factor).map(|()| given.clone())?,
+            Some(given) => self.check_assignment(given.clone(), replication_factor)?,
         };
         if !validate_only {
             self.write_partitions(id, present, assignment);
@@ -200,8 +212,9 @@ impl Controller {
 
     /// A new partition is empty, so every active replica is in sync from the start.
     fn write_partitions(&mut self, topic: TopicId, first_index: i32, assignment: Assignment) {
-        let active: Vec<NodeId> = self.image.brokers().filter(|b| b.is_active()).map(|b| b.id).collect();
-        self.write((first_index..).zip(assignment).map(|(index, replicas)| {
+        let active: Vec<NodeId> =
+            self.image.brokers().filter_map(|broker| broker.is_active().then_some(broker.id)).collect();
+        self.write((first_index..).zip(assignment.replicas).map(|(index, replicas)| {
             let isr: Vec<NodeId> =
                 replicas.iter().copied().filter(|broker| active.contains(broker)).collect();
             PartitionRecord {
