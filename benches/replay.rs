@@ -1,8 +1,7 @@
 //! How fast partition changes go through the loader and a `ReplicaManager`: `cargo bench --bench replay`.
 //!
-//! The broker holds a replica of every partition. Each change falls on a random partition; half of them elect
-//! another leader, and the others shrink or restore the ISR. Each figure is the best of many short rounds, which
-//! keeps a busy machine out of it.
+//! The broker holds a replica of every partition. Half of the changes elect another leader, and the others shrink
+//! or restore the ISR. Each figure is the best of many short rounds, which keeps a busy machine out of it.
 #![allow(clippy::disallowed_methods, reason = "a benchmark reads the clock")]
 
 use std::hint::black_box;
@@ -22,11 +21,21 @@ const PARTITIONS_PER_TOPIC: usize = 100;
 const CHANGES_PER_ROUND: usize = 5_000;
 const ROUNDS: usize = 200;
 
+/// Which partition a change falls on.
+#[derive(Clone, Copy)]
+enum Order {
+    /// The next one, as when a controller takes a broker out of all its partitions.
+    ByTopic,
+    /// Any, which at 100,000 partitions misses the processor's caches at every step.
+    Random,
+}
+
 struct Broker {
     loader: Loader,
     manager: ReplicaManager,
     /// Each partition, with the index of its leader and whether its ISR is whole.
     partitions: Vec<(PartitionId, usize, bool)>,
+    last_changed: usize,
     rng: Rng,
 }
 
@@ -45,14 +54,17 @@ impl Broker {
             }
         }
         let manager = ReplicaManager::new(ReplicaConfig::new(BROKERS[0]), Arc::new(MemoryDisk::new()));
-        let mut broker = Self { loader: Loader::new(), manager, partitions, rng };
+        let mut broker = Self { loader: Loader::new(), manager, partitions, last_changed: 0, rng };
         broker.deliver(&MetadataBatch::new(broker.loader.next_offset(), records));
         broker
     }
 
-    fn random_change(&mut self) -> MetadataRecord {
-        let index = self.rng.index(self.partitions.len());
-        let (id, leader, is_whole) = &mut self.partitions[index];
+    fn change(&mut self, order: Order) -> MetadataRecord {
+        self.last_changed = match order {
+            Order::ByTopic => (self.last_changed + 1) % self.partitions.len(),
+            Order::Random => self.rng.index(self.partitions.len()),
+        };
+        let (id, leader, is_whole) = &mut self.partitions[self.last_changed];
         let mut change = PartitionChangeRecord::new(*id);
         if self.rng.one_in(2) {
             *leader = (*leader + 1) % BROKERS.len();
@@ -70,10 +82,10 @@ impl Broker {
         black_box(transitions).len()
     }
 
-    fn round(&mut self, batch_size: usize) -> Duration {
+    fn round(&mut self, batch_size: usize, order: Order) -> Duration {
         let first = self.loader.next_offset();
         let batch = |start| {
-            MetadataBatch::new(first + start as i64, (0..batch_size).map(|_| self.random_change()).collect())
+            MetadataBatch::new(first + start as i64, (0..batch_size).map(|_| self.change(order)).collect())
         };
         let batches: Vec<_> = (0..CHANGES_PER_ROUND).step_by(batch_size).map(batch).collect();
         let start = Instant::now();
@@ -83,8 +95,8 @@ impl Broker {
         elapsed
     }
 
-    fn nanos_per_change(&mut self, batch_size: usize) -> f64 {
-        let best = (0..ROUNDS).map(|_| self.round(batch_size)).min().expect("there are rounds");
+    fn nanos_per_change(&mut self, batch_size: usize, order: Order) -> f64 {
+        let best = (0..ROUNDS).map(|_| self.round(batch_size, order)).min().expect("there are rounds");
         best.as_nanos() as f64 / CHANGES_PER_ROUND as f64
     }
 }
@@ -94,12 +106,15 @@ fn starting_with(leader: usize) -> impl Iterator<Item = NodeId> {
 }
 
 fn main() {
-    println!("partitions  changes/s in batches of 1,000  ns per change, one per delta");
-    let [small, large] = [1_000, 100_000].map(|partitions| {
+    println!("            changes a second, in batches of 1,000    ns a change, one per delta");
+    println!("partitions  {:>18} {:>18} {:>29}", "by topic", "random", "random");
+    let [small, _, large] = [1_000, 10_000, 100_000].map(|partitions| {
         let mut broker = Broker::new(partitions);
-        let (batched, single) = (broker.nanos_per_change(1_000), broker.nanos_per_change(1));
-        println!("{partitions:>10}  {:>29.0}  {single:>28.0}", 1e9 / batched);
+        let [random, by_topic] =
+            [Order::Random, Order::ByTopic].map(|order| 1e9 / broker.nanos_per_change(1_000, order));
+        let single = broker.nanos_per_change(1, Order::Random);
+        println!("{partitions:>10}  {by_topic:>18.0} {random:>18.0} {single:>29.0}");
         single
     });
-    println!("a change at 100,000 partitions costs {:.1} times what it costs at 1,000", large / small);
+    println!("one change at 100,000 partitions costs {:.1} times what it costs at 1,000", large / small);
 }
