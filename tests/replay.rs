@@ -7,7 +7,7 @@ mod support;
 use std::fs;
 use std::process::Stdio;
 
-use mootlog_base::{BrokerEpoch, NodeId, PartitionId, TopicId};
+use mootlog_base::{BrokerEpoch, NodeId, PartitionId, TopicId, Uuid};
 use mootlog_metadata::ConfigResource;
 use mootlog_metadata::record::{
     BrokerChangeRecord, ConfigRecord, Endpoint, PartitionRecord, RegisterBrokerRecord, TopicRecord,
@@ -144,6 +144,27 @@ fn a_fencing_that_fills_a_batch_is_found_in_the_next() {
         }))
         .batch([own(BrokerChangeRecord::fencing(NodeId(3), BrokerEpoch(0), true))]);
     log.replay("--partition orders-0").says(&["inferred: broker 3 was fenced"]);
+}
+
+#[test]
+fn a_fencing_inside_a_transaction_explains_the_changes_that_come_with_it() {
+    let log = Log::with_orders()
+        .batch([own(RegisterBrokerRecord::new(NodeId(3), BrokerEpoch(0)))])
+        .batch([BEGIN.into(), own(change().with_isr([1, 2].map(NodeId)))])
+        .batch([own(BrokerChangeRecord::fencing(NodeId(3), BrokerEpoch(0), true)), END.into()]);
+    log.replay("--partition orders-0").says(&["inferred: broker 3 was fenced"]);
+}
+
+#[test]
+fn a_broker_that_restarts_takes_up_its_replicas_afresh() {
+    let start = |run: u8| {
+        let mut record = RegisterBrokerRecord::new(NodeId(1), BrokerEpoch(run.into()));
+        record.incarnation = Uuid::from_bytes([run; 16]);
+        own(record)
+    };
+    let log = Log::with_orders().batch([start(1)]).batch([start(1)]).batch([start(2)]);
+    let told = log.replay("--broker 1 --since 3 --json").says(&[]).lines();
+    assert_covers(&told.into(), &json!([{"offset": 4, "role": "leader", "followers_reset": true}]));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{anyhow, bail, ensure};
 use mootlog_base::{Offset, WallTime};
 use mootlog_metadata::kraft::{DecodeError, Fault, ReadError, SegmentReader};
 use mootlog_metadata::record::MetadataRecord;
@@ -128,19 +128,16 @@ impl<'a, 'out> Feed<'a, 'out> {
         let outcome = self.batches(&mut reader);
         self.coverage.skipped.add(reader.skipped());
         let Err(error) = outcome else { return Ok(()) };
-        match error.downcast_ref::<ReadError>().map(|error| &error.fault) {
-            Some(Fault::Torn(_) | Fault::Record(DecodeError::Foreign(_)))
-                if self.coverage.is_empty() && is_last =>
-            {
-                Err(error.context(name).context(no_log(&self.folder.path)))
-            }
-            Some(Fault::Torn(_)) if is_last => {
-                self.coverage.warn(format!("{name}: {error}; everything before it was replayed"));
-                Ok(())
-            }
-            // Standard output failed, which is no fault of this file.
-            None if error.is::<io::Error>() => Err(error),
-            _ => Err(error.context(name)),
+        let fault = error.downcast_ref::<ReadError>().map(|error| &error.fault);
+        let is_torn_tail = is_last && matches!(fault, Some(Fault::Torn(_)));
+        let is_foreign = matches!(fault, Some(Fault::Record(DecodeError::Foreign(_))));
+        if self.coverage.is_empty() && (is_torn_tail || is_foreign) {
+            Err(error.context(name).context(no_log(&self.folder.path)))
+        } else if is_torn_tail {
+            self.coverage.warn(format!("{name}: {error}; everything before it was replayed"));
+            Ok(())
+        } else {
+            Err(placed(error, name))
         }
     }
 
@@ -148,10 +145,8 @@ impl<'a, 'out> Feed<'a, 'out> {
         while !self.is_done() {
             let Some(batch) = reader.next().transpose()? else { break };
             let offset = batch.base_offset;
-            self.batch(batch).map_err(|error| match error.is::<io::Error>() {
-                true => error,
-                false => error.context(format!("position {}, offset {offset}", reader.batch_position())),
-            })?;
+            let place = || format!("position {}, offset {offset}", reader.batch_position());
+            self.batch(batch).map_err(|error| placed(error, place()))?;
         }
         Ok(())
     }
@@ -171,9 +166,8 @@ impl<'a, 'out> Feed<'a, 'out> {
             self.show(place, record, (index, length))?;
         }
         let held = self.loader.next_offset() - self.loader.image().end_offset();
-        (held <= MAX_TRANSACTION_RECORDS)
-            .then_some(())
-            .with_context(|| format!("a transaction has more than {MAX_TRANSACTION_RECORDS} records"))
+        ensure!(held <= MAX_TRANSACTION_RECORDS, "a transaction has over {MAX_TRANSACTION_RECORDS} records");
+        Ok(())
     }
 
     /// Whether no view wants to see this record. Once one has begun it sees all, even if a clock went back.
@@ -215,4 +209,9 @@ impl<'a, 'out> Feed<'a, 'out> {
         }
         Ok(())
     }
+}
+
+/// Says where in the log `error` arose, unless it was standard output that failed.
+fn placed(error: anyhow::Error, place: String) -> anyhow::Error {
+    if error.is::<io::Error>() { error } else { error.context(place) }
 }

@@ -99,6 +99,29 @@ impl<W: Write> History<W> {
         Self { out, json, filter: Filter::new(only), waiting: Vec::new(), neighbours: Neighbours::default() }
     }
 
+    fn hold(&mut self, step: &Step<'_>) {
+        let admitted =
+            step.delta.partitions().iter().filter(|delta| self.filter.admits(&delta.topic, delta.id));
+        self.waiting.extend(admitted.map(|delta| (step.place, delta.clone())));
+    }
+
+    /// Any record but a partition change is the neighbour of one run and of the next.
+    fn end_run(&mut self, step: &Step<'_>) -> io::Result<()> {
+        let event = step.events.iter().find_map(|event| match event {
+            Event::Broker(id, event) => Some((*id, *event)),
+            Event::Setting(..) => None,
+        });
+        self.neighbours.after = event;
+        self.print_waiting()?;
+        self.print_events(step)?;
+        // The end of a transaction brings changes together with their cause.
+        self.neighbours.before = event;
+        self.hold(step);
+        self.print_waiting()?;
+        self.neighbours.after = None;
+        Ok(())
+    }
+
     fn print_waiting(&mut self) -> io::Result<()> {
         for (place, PartitionDelta { id, topic, before, after, .. }) in std::mem::take(&mut self.waiting) {
             let (event, words, cause) = match (before.as_deref(), after.as_deref()) {
@@ -149,25 +172,15 @@ impl<W: Write> View for History<W> {
     }
 
     fn step(&mut self, step: &Step<'_>) -> io::Result<()> {
-        let continues_run = matches!(step.record, MetadataRecord::PartitionChange(_));
-        if !continues_run {
-            let event = step.events.iter().find_map(|event| match event {
-                Event::Broker(id, event) => Some((*id, *event)),
-                Event::Setting(..) => None,
-            });
-            self.neighbours.after = event;
-            self.print_waiting()?;
-            self.neighbours = Neighbours { before: event, after: None };
-            self.print_events(step)?;
-        }
         self.filter.note(step.delta);
-        let admitted =
-            step.delta.partitions().iter().filter(|delta| self.filter.admits(&delta.topic, delta.id));
-        self.waiting.extend(admitted.map(|delta| (step.place, delta.clone())));
-
+        if matches!(step.record, MetadataRecord::PartitionChange(_)) {
+            self.hold(step);
+        } else {
+            self.end_run(step)?;
+        }
         let (index, length) = step.in_batch;
         let ends_decision = index + 1 == length && length < FULL_BATCH;
-        if ends_decision || !continues_run || self.waiting.len() >= MAX_WAITING {
+        if ends_decision || self.waiting.len() >= MAX_WAITING {
             self.print_waiting()?;
         }
         if ends_decision {
