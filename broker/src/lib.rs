@@ -1,10 +1,41 @@
-//! A Kafka broker, and a world of them, as deterministic state machines.
+//! A Kafka broker, and a [`World`] of them, as deterministic state machines.
+//!
+//! The world owns the brokers and controllers, the links between them, their disks and the clocks. It opens no
+//! socket and reads no clock: a server feeds it real connections, and a simulator feeds it model clients.
+//!
+//! ```
+//! use std::sync::Arc;
+//! use mootlog_base::{Now, Probes};
+//! use mootlog_broker::settings::Settings;
+//! use mootlog_broker::{CommandId, Input, World, WorldConfig};
+//! use mootlog_storage::MemoryDisk;
+//!
+//! let config = WorldConfig::new(Settings::for_brokers(3), 7);
+//! let mut world = World::new(config, |_| Arc::new(MemoryDisk::new()), Probes::default(), Now::default())?;
+//! for line in ["settle", "create-topic orders replicas=1,2,3", "kill 1", "settle"] {
+//!     world.input(Input::Command(CommandId(0), line.parse()?));
+//!     while world.step().is_some() {}
+//! }
+//! assert_eq!(world.state().partitions[0].leader, Some(2.into()));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod api;
 mod call;
+mod command;
 mod coordinator;
+mod node;
 pub mod settings;
 pub mod wire;
+mod world;
 
 pub use call::ConnectionId;
+pub use command::{
+    Command, CommandError, CommandId, CommandReply, NodeAction, Target, TopicSpec, USAGE, Usage,
+};
 pub use coordinator::group::{GroupSummary, MemberSummary, OffsetSummary};
+pub use node::{Broker, Message, Traffic};
+pub use world::{
+    Advertised, ClusterState, Event, FIRST_CONTROLLER, Input, NodeState, NodeStatus, Output, PartitionInfo,
+    ReplicaInfo, Step, World, WorldConfig, WorldError,
+};

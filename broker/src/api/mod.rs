@@ -1,3 +1,70 @@
-//! The handlers of Kafka's APIs.
+//! The handlers of Kafka's APIs. Each replies to its call, at once or when what it waits for has happened.
 
 pub(crate) mod admin;
+mod auto_creation;
+mod delete_records;
+mod fetch;
+mod find_coordinator;
+mod gathering;
+mod metadata;
+mod offsets;
+mod produce;
+mod producers;
+mod versions;
+
+pub(crate) use auto_creation::AutoCreation;
+pub(crate) use fetch::Fetches;
+pub(crate) use gathering::{Gathering, Slot};
+
+use crate::Broker;
+use crate::call::Call;
+use crate::node::{Asked, Outgoing, Services};
+use crate::wire::Request;
+
+impl Broker {
+    pub(crate) fn handle(&mut self, call: Call, request: Request) {
+        let services = &mut self.services;
+        match request {
+            Request::Produce(request) => services.produce(&call, request),
+            Request::Fetch(request) => services.fetch(call, request),
+            Request::ListOffsets(request) => services.reply(call.id, services.list_offsets(&call, request)),
+            Request::OffsetForLeaderEpoch(request) => services.reply(call.id, services.epoch_ends(request)),
+            Request::DeleteRecords(request) => services.delete_records(&call, request),
+            Request::DescribeProducers(request) => {
+                services.reply(call.id, services.describe_producers(request))
+            }
+            Request::ApiVersions(request) => services.reply(call.id, services.api_versions(&call, &request)),
+            Request::Metadata(request) => services.metadata(&call, request),
+            Request::FindCoordinator(request) => services.find_coordinator(call, request),
+            Request::InitProducerId(request) if request.transactional_id.is_none() => {
+                services.init_idempotent_producer(call.id, &request);
+            }
+            request => services.administer(call, request),
+        }
+    }
+}
+
+impl Services {
+    fn administer(&mut self, call: Call, request: Request) {
+        let size_of = |id| self.replicas.partition(id).map(|replica| replica.log().size_bytes());
+        match admin::handle(request, &self.admin_context(&call), size_of) {
+            Some(admin::Step::Reply(response)) => self.reply(call.id, response),
+            Some(admin::Step::Ask { request, timeout, then }) => {
+                self.ask(request, timeout, Asked::Admin(call, then))
+            }
+            None => self.outbox.push_back(Outgoing::Hangup(call.id, "its API has no handler".into())),
+        }
+    }
+
+    pub(crate) fn admin_context<'a>(&'a self, call: &'a Call) -> admin::Context<'a> {
+        admin::Context {
+            broker: self.id,
+            cluster_id: self.config.cluster_id,
+            stand_in_controller: self.stand_in_controller(),
+            image: self.controller.image(),
+            settings: &self.config.settings,
+            listener: &call.listener,
+            version: call.version,
+        }
+    }
+}

@@ -4,3 +4,5 @@ pub(crate) mod group;
 mod host;
 mod pattern;
 mod transaction;
+
+pub(crate) use host::{CommitId, Host, StateRecord, Stored, partition_for};

@@ -6,7 +6,7 @@ use bytes::{Bytes, BytesMut};
 use kafka_protocol::messages::{self, ApiKey};
 use kafka_protocol::protocol::Encodable;
 
-use super::{WireError, decode_guarded};
+use super::{FetchResponse, ProduceRequest, WireError, decode_guarded};
 
 /// An API that brokers answer.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,18 +32,23 @@ macro_rules! apis {
         /// The body of a request.
         #[derive(Debug)]
         pub(crate) enum Request {
+            Produce(ProduceRequest),
+            Fetch(messages::FetchRequest),
             $($api(messages::$request),)*
         }
 
         /// The body of a response. Encoding fails if it sets a field that its version lacks and may not omit.
         #[derive(Clone, Debug, PartialEq)]
         pub(crate) enum Response {
+            Produce(messages::ProduceResponse),
+            Fetch(FetchResponse),
             $($api(messages::$response),)*
         }
 
         impl Request {
             pub(crate) fn decode(key: ApiKey, version: i16, body: &mut Bytes) -> Result<Self, WireError> {
                 match key {
+                    ApiKey::Fetch => decode_guarded(body, version).map(Self::Fetch),
                     $(ApiKey::$api => decode_guarded(body, version).map(Self::$api),)*
                     _ => Err(WireError(format!("{key:?} is not served"))),
                 }
@@ -53,6 +58,12 @@ macro_rules! apis {
         impl Response {
             pub(crate) fn encode(&self, version: i16, out: &mut BytesMut) -> Result<(), WireError> {
                 let result = match self {
+                    Self::Produce(body) => body.encode(out, version),
+                    Self::Fetch(body) => {
+                        let rest = body.encode(version, out);
+                        out.extend(rest);
+                        Ok(())
+                    }
                     $(Self::$api(body) => body.encode(out, version),)*
                 };
                 result.map_err(|error| WireError(format!("{error:#}")))

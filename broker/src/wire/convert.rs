@@ -1,8 +1,11 @@
 //! Between our types and those of `kafka-protocol`.
 
+use std::time::Duration;
+
 use kafka_protocol::messages::TopicName;
 use kafka_protocol::protocol::StrBytes;
-use mootlog_base::{TopicId, Uuid};
+use mootlog_base::{ErrorCode, TopicId, Uuid};
+use mootlog_metadata::{MetadataImage, TopicImage};
 
 pub(crate) fn text(text: impl Into<String>) -> StrBytes {
     StrBytes::from_string(text.into())
@@ -18,4 +21,26 @@ pub(crate) fn topic_id(id: uuid::Uuid) -> TopicId {
 
 pub(crate) fn wire_uuid(id: TopicId) -> uuid::Uuid {
     uuid::Uuid::from_u128(id.0.as_u128())
+}
+
+/// A timeout from the wire, where a negative one means no wait.
+pub(crate) fn millis(millis: i32) -> Duration {
+    Duration::from_millis(millis.max(0).unsigned_abs().into())
+}
+
+/// A topic as Produce and Fetch name it: by id in their newer versions (KIP-516).
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum TopicKey {
+    Name(StrBytes),
+    Id(TopicId),
+}
+
+impl TopicKey {
+    /// The topic in `image`, or the error for its absence.
+    pub(crate) fn find<'a>(&self, image: &'a MetadataImage) -> Result<&'a TopicImage, ErrorCode> {
+        match self {
+            Self::Name(name) => image.topic_named(name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
+            Self::Id(id) => image.topic(*id).ok_or(ErrorCode::UNKNOWN_TOPIC_ID),
+        }
+    }
 }

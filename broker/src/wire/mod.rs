@@ -5,12 +5,20 @@
 
 mod api;
 mod convert;
+mod fetch;
+mod frame;
 mod guard;
+mod produce;
+mod reader;
 
 pub(crate) use api::{Request, Response};
 pub use api::{SERVED, ServedApi};
-pub(crate) use convert::{text, topic_id, topic_name, wire_uuid};
+pub(crate) use convert::{TopicKey, millis, text, topic_id, topic_name, wire_uuid};
+pub(crate) use fetch::{BrokerAddress, FetchResponse, FetchedPartition};
+pub use frame::MAX_CONTROL_REQUEST_BYTES;
+pub(crate) use frame::{Header, decode_request, encode_response};
 pub use guard::decode_guarded;
+pub(crate) use produce::ProduceRequest;
 
 /// Bytes that are not the Kafka message that they should be.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -24,8 +24,8 @@ pub(crate) use forward::{Finish, Step};
 use crate::settings::{Settings, SettingsView};
 use crate::wire::Request;
 
-const CLUSTER_OPERATIONS: i32 = 0x1fa0;
-const TOPIC_OPERATIONS: i32 = 0xdf8;
+pub(super) const CLUSTER_OPERATIONS: i32 = 0x1fa0;
+pub(super) const TOPIC_OPERATIONS: i32 = 0xdf8;
 
 /// What the broker knows while it handles one request.
 #[derive(Debug)]

@@ -1,0 +1,138 @@
+//! Metadata, from this broker's own image.
+
+use std::collections::BTreeSet;
+
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::metadata_response::{
+    MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
+};
+use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
+use mootlog_base::{ErrorCode, NodeId, PartitionIndex, TopicName};
+use mootlog_metadata::{PartitionState, TopicImage};
+
+use super::admin::{CLUSTER_OPERATIONS, TOPIC_OPERATIONS};
+use crate::call::Call;
+use crate::node::Services;
+use crate::settings::keys;
+use crate::wire::{text, topic_id, topic_name, wire_uuid};
+
+impl Services {
+    pub(super) fn metadata(&mut self, call: &Call, request: MetadataRequest) {
+        let image = self.controller.image();
+        let brokers: Vec<_> =
+            image.brokers().filter_map(|broker| self.address_of(broker.id, &call.listener)).collect();
+        let describer =
+            Describer { alive: brokers.iter().map(|broker| broker.id).collect(), version: call.version };
+        let mut missing = Vec::new();
+        let mut topics: Vec<_> = match request.topics {
+            // Version 0 cannot say null, and asks for everything with an empty list.
+            Some(wanted) if call.version > 0 || !wanted.is_empty() => {
+                let mut seen = BTreeSet::new();
+                let distinct = wanted.iter().filter(|topic| seen.insert((topic.topic_id, &topic.name)));
+                distinct.map(|topic| self.look_up(topic, &describer, &mut missing)).collect()
+            }
+            _ => image.topics().map(|topic| describer.topic(topic)).collect(),
+        };
+        if request.include_topic_authorized_operations {
+            topics.iter_mut().for_each(|topic| topic.topic_authorized_operations = TOPIC_OPERATIONS);
+        }
+        let brokers = brokers.into_iter().map(|broker| {
+            let entry = MetadataResponseBroker::default()
+                .with_node_id(broker.id.0.into())
+                .with_host(text(broker.host));
+            entry.with_port(broker.port).with_rack(broker.rack.map(text))
+        });
+        let mut response = MetadataResponse::default()
+            .with_brokers(brokers.collect())
+            .with_cluster_id(Some(text(self.config.cluster_id)))
+            .with_controller_id(self.stand_in_controller().0.into())
+            .with_topics(topics);
+        if request.include_cluster_authorized_operations {
+            response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+        }
+        if !missing.is_empty()
+            && request.allow_auto_topic_creation
+            && self.view().get(keys::AUTO_CREATE_TOPICS)
+        {
+            self.auto_create(missing);
+        }
+        self.reply(call.id, response);
+    }
+
+    fn look_up(
+        &self,
+        wanted: &MetadataRequestTopic,
+        describer: &Describer,
+        missing: &mut Vec<TopicName>,
+    ) -> MetadataResponseTopic {
+        let image = self.controller.image();
+        let absent = MetadataResponseTopic::default();
+        let Some(name) = wanted.name.as_ref().filter(|_| wanted.topic_id.is_nil()) else {
+            // A null name can be sent back only from version 12.
+            let name = (describer.version < 12).then(|| topic_name(""));
+            let absent = absent
+                .with_name(name)
+                .with_topic_id(wanted.topic_id)
+                .with_error_code(ErrorCode::UNKNOWN_TOPIC_ID.0);
+            return image.topic(topic_id(wanted.topic_id)).map_or(absent, |topic| describer.topic(topic));
+        };
+        if let Some(topic) = image.topic_named(name) {
+            return describer.topic(topic);
+        }
+        let code = match TopicName::check(name) {
+            Ok(()) => {
+                missing.push(name.as_str().into());
+                ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
+            }
+            Err(_) => ErrorCode::INVALID_TOPIC_EXCEPTION,
+        };
+        absent
+            .with_name(Some(name.clone()))
+            .with_is_internal(TopicName::is_internal(name))
+            .with_error_code(code.0)
+    }
+
+    /// Clients cannot reach a KRaft controller, so they are named a broker that will forward to it.
+    pub(super) fn stand_in_controller(&self) -> NodeId {
+        let alive = self.controller.image().brokers().filter(|broker| !broker.fenced).map(|broker| broker.id);
+        alive.min_by_key(|id| *id != self.id).unwrap_or(NodeId::NONE)
+    }
+}
+
+struct Describer {
+    alive: Vec<NodeId>,
+    version: i16,
+}
+
+impl Describer {
+    fn topic(&self, topic: &TopicImage) -> MetadataResponseTopic {
+        MetadataResponseTopic::default()
+            .with_name(Some(topic_name(topic.name())))
+            .with_topic_id(wire_uuid(topic.id()))
+            .with_is_internal(TopicName::is_internal(topic.name()))
+            .with_partitions(topic.partitions().map(|(id, state)| self.partition(id.index, state)).collect())
+    }
+
+    fn partition(&self, index: PartitionIndex, state: &PartitionState) -> MetadataResponsePartition {
+        let alive = |id: &NodeId| self.alive.contains(id);
+        let ids = |ids: &[NodeId], keep: &dyn Fn(&NodeId) -> bool| -> Vec<BrokerId> {
+            ids.iter().filter(|id| keep(id)).map(|id| BrokerId(id.0)).collect()
+        };
+        // Version 0 has no list of offline replicas, and leaves them out.
+        let listed = |id: &NodeId| self.version > 0 || alive(id);
+        let leader = state.leader.filter(alive);
+        let code = match leader {
+            None => ErrorCode::LEADER_NOT_AVAILABLE,
+            Some(_) if !state.replicas.iter().all(listed) => ErrorCode::REPLICA_NOT_AVAILABLE,
+            Some(_) => ErrorCode::NONE,
+        };
+        MetadataResponsePartition::default()
+            .with_error_code(code.0)
+            .with_partition_index(index.0)
+            .with_leader_id(leader.unwrap_or(NodeId::NONE).0.into())
+            .with_leader_epoch(state.leader_epoch.0)
+            .with_replica_nodes(ids(&state.replicas, &listed))
+            .with_isr_nodes(ids(&state.isr, &listed))
+            .with_offline_replicas(ids(&state.replicas, &|id| !alive(id)))
+    }
+}

@@ -1,0 +1,125 @@
+//! ListOffsets and OffsetForLeaderEpoch.
+
+use std::collections::BTreeMap;
+
+use kafka_protocol::messages::list_offsets_request::ListOffsetsPartition;
+use kafka_protocol::messages::list_offsets_response::{
+    ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
+};
+use kafka_protocol::messages::offset_for_leader_epoch_request::OffsetForLeaderPartition;
+use kafka_protocol::messages::offset_for_leader_epoch_response::{
+    EpochEndOffset, OffsetForLeaderTopicResult,
+};
+use kafka_protocol::messages::{
+    ListOffsetsRequest, ListOffsetsResponse, OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse,
+};
+use mootlog_base::{ErrorCode, LeaderEpoch, WallTime};
+use mootlog_replica::{EpochEnd, Isolation, ListedOffset, OffsetQuery};
+
+use crate::call::Call;
+use crate::node::Services;
+
+const CONSUMER: i32 = -1;
+/// The replica id of a tool, which alone may ask a follower.
+const DEBUGGER: i32 = -2;
+
+impl Services {
+    pub(super) fn list_offsets(&self, call: &Call, request: ListOffsetsRequest) -> ListOffsetsResponse {
+        // How often each partition is named. Its entry is taken when it is answered, so it is answered once.
+        let mut mentions = BTreeMap::<_, usize>::new();
+        for topic in &request.topics {
+            topic
+                .partitions
+                .iter()
+                .for_each(|it| *mentions.entry((&topic.name, it.partition_index)).or_default() += 1);
+        }
+        let topics = request.topics.iter().map(|topic| {
+            let partitions = topic.partitions.iter().filter_map(|wanted| {
+                let listed = match mentions.remove(&(&topic.name, wanted.partition_index))? {
+                    1 => self.list_offset(call, &request, &topic.name, wanted),
+                    _ => Err(ErrorCode::INVALID_REQUEST),
+                };
+                Some(listed_reply(wanted.partition_index, listed, call.version))
+            });
+            ListOffsetsTopicResponse::default()
+                .with_name(topic.name.clone())
+                .with_partitions(partitions.collect())
+        });
+        ListOffsetsResponse::default().with_topics(topics.collect())
+    }
+
+    fn list_offset(
+        &self,
+        call: &Call,
+        request: &ListOffsetsRequest,
+        topic: &str,
+        wanted: &ListOffsetsPartition,
+    ) -> Result<Option<ListedOffset>, ErrorCode> {
+        let query = match (wanted.timestamp, call.version) {
+            (time @ 0.., _) => Some(OffsetQuery::Time(WallTime(time))),
+            (-1, _) => Some(OffsetQuery::Latest),
+            (-2, _) | (-4, 8..) => Some(OffsetQuery::Earliest),
+            (-3, 7..) => Some(OffsetQuery::MaxTimestamp),
+            // The last offset in tiered storage, where there is nothing.
+            (-5, 9..) => None,
+            _ => return Err(ErrorCode::UNSUPPORTED_VERSION),
+        };
+        let replica = self.replica_named(topic, wanted.partition_index)?;
+        replica.check_epoch(LeaderEpoch(wanted.current_leader_epoch).known())?;
+        if request.replica_id != DEBUGGER {
+            replica.check_leader(None)?;
+        }
+        let isolation = match (request.replica_id.0, request.isolation_level) {
+            (CONSUMER, 1) => Isolation::ReadCommitted,
+            (CONSUMER, _) => Isolation::ReadUncommitted,
+            _ => Isolation::LogEnd,
+        };
+        query.map_or(Ok(None), |query| replica.list_offset(query, isolation, &self.probes))
+    }
+
+    pub(super) fn epoch_ends(&self, request: OffsetForLeaderEpochRequest) -> OffsetForLeaderEpochResponse {
+        let topics = request.topics.into_iter().map(|topic| {
+            let partitions = topic.partitions.iter().map(|wanted| {
+                let reply = EpochEndOffset::default().with_partition(wanted.partition);
+                match self.epoch_end(&topic.topic, wanted) {
+                    Ok(Some(end)) => reply.with_leader_epoch(end.epoch.0).with_end_offset(end.end_offset.0),
+                    Ok(None) => reply,
+                    Err(code) => reply.with_error_code(code.0),
+                }
+            });
+            OffsetForLeaderTopicResult::default()
+                .with_partitions(partitions.collect())
+                .with_topic(topic.topic)
+        });
+        OffsetForLeaderEpochResponse::default().with_topics(topics.collect())
+    }
+
+    fn epoch_end(
+        &self,
+        topic: &str,
+        wanted: &OffsetForLeaderPartition,
+    ) -> Result<Option<EpochEnd>, ErrorCode> {
+        let replica = self.replica_named(topic, wanted.partition)?;
+        replica.check_leader(LeaderEpoch(wanted.current_leader_epoch).known())?;
+        Ok(replica.end_of_epoch(LeaderEpoch(wanted.leader_epoch)))
+    }
+}
+
+fn listed_reply(
+    index: i32,
+    listed: Result<Option<ListedOffset>, ErrorCode>,
+    version: i16,
+) -> ListOffsetsPartitionResponse {
+    let reply = ListOffsetsPartitionResponse::default().with_partition_index(index);
+    match listed {
+        Ok(Some(found)) => {
+            let epoch = if version >= 4 { found.leader_epoch } else { LeaderEpoch::NONE };
+            reply.with_offset(found.offset.0).with_timestamp(found.timestamp.0).with_leader_epoch(epoch.0)
+        }
+        Ok(None) => reply,
+        Err(ErrorCode::OFFSET_NOT_AVAILABLE) if version < 5 => {
+            reply.with_error_code(ErrorCode::LEADER_NOT_AVAILABLE.0)
+        }
+        Err(code) => reply.with_error_code(code.0),
+    }
+}

@@ -1,0 +1,265 @@
+//! Produce, with Kafka's checks in Kafka's order.
+
+use std::time::Duration;
+
+use bytes::BytesMut;
+use kafka_protocol::messages::produce_response::{
+    BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
+};
+use kafka_protocol::messages::{self, ProduceResponse};
+use mootlog_base::{ApiError, ErrorCode, PartitionId, PartitionIndex, RarePath, TopicName};
+use mootlog_replica::Acks;
+use mootlog_storage::{
+    Appended, BatchError, CheckedBatch, Origin, RecordError, check_produced, peek_produced,
+};
+
+use super::Slot;
+use crate::call::Call;
+use crate::node::{Outgoing, Services, Waiter};
+use crate::wire::{BrokerAddress, ProduceRequest, Response, TopicKey, text, wire_uuid};
+
+/// The client id with which Kafka lets its own tools write to internal topics.
+const ADMIN_CLIENT: &str = "__admin_client";
+
+/// What the partitions of one request share.
+struct Produce<'a> {
+    call: &'a Call,
+    acks: i16,
+    timeout: Duration,
+    /// The error of a request that fails as a whole.
+    refused: Option<ApiError>,
+    waiting: usize,
+    leaders: Vec<BrokerAddress>,
+}
+
+/// Why one partition's records were not stored.
+struct Refusal {
+    error: ApiError,
+    records: Vec<RecordError>,
+}
+
+impl Services {
+    pub(super) fn produce(&mut self, call: &Call, request: ProduceRequest) {
+        let refused = check_request(&request).err();
+        let mut produce = Produce {
+            call,
+            acks: request.acks,
+            timeout: request.timeout,
+            refused,
+            waiting: 0,
+            leaders: Vec::new(),
+        };
+        let mut response = ProduceResponse::default();
+        for (topic_slot, topic) in request.topics.into_iter().enumerate() {
+            let partitions = topic.partitions.into_iter().enumerate().map(|(partition, (index, records))| {
+                let slot = Slot { call: call.id, topic: topic_slot, partition };
+                self.produce_to(&mut produce, &topic.topic, index, records, slot)
+            });
+            let reply = TopicProduceResponse::default().with_partition_responses(partitions.collect());
+            response.responses.push(match topic.topic {
+                TopicKey::Name(name) => reply.with_name(messages::TopicName(name)),
+                TopicKey::Id(id) => reply.with_topic_id(wire_uuid(id)),
+            });
+        }
+        if request.acks == 0 {
+            // Closing is the only way to tell such a producer that its metadata may be stale.
+            let mut codes =
+                response.responses.iter().flat_map(|it| &it.partition_responses).map(|it| it.error_code);
+            return self.outbox.push_back(match codes.find(|code| *code != 0) {
+                Some(code) => {
+                    Outgoing::Hangup(call.id, format!("a write with acks=0 got {}", ErrorCode(code)))
+                }
+                None => Outgoing::Reply(call.id, None),
+            });
+        }
+        response.node_endpoints.extend(produce.leaders.into_iter().map(endpoint));
+        self.reply_when_filled(call.id, Response::Produce(response), produce.waiting);
+    }
+
+    fn produce_to(
+        &mut self,
+        produce: &mut Produce<'_>,
+        topic: &TopicKey,
+        index: PartitionIndex,
+        records: BytesMut,
+        slot: Slot,
+    ) -> PartitionProduceResponse {
+        let reply = PartitionProduceResponse::default().with_index(index.0).with_base_offset(-1);
+        let id = match (&produce.refused, self.admit(produce, topic, index, &records)) {
+            (None, Ok(id)) => id,
+            (Some(error), _) => return self.refuse(produce.call, reply, error.clone().into()),
+            (None, Err(refusal)) => return self.refuse(produce.call, reply, refusal),
+        };
+        let appended = self.append_produced(id, produce.acks, records);
+        let log_start = self.replicas.partition(id).map_or(-1, |replica| replica.log().start_offset().0);
+        match appended {
+            Ok(appended) => {
+                if produce.acks == -1 {
+                    let wait = self.replicas.await_commit(
+                        id,
+                        appended.last_offset.next(),
+                        produce.timeout,
+                        self.now,
+                    );
+                    self.waiters.insert(wait, Waiter::Produce(slot, id, produce.call.clone()));
+                    produce.waiting += 1;
+                }
+                let reply = reply.with_base_offset(appended.base_offset.0).with_log_start_offset(log_start);
+                reply.with_log_append_time_ms(appended.log_append_time.0)
+            }
+            Err(refusal) if refusal.error.code == ErrorCode::NOT_LEADER_OR_FOLLOWER => {
+                let mut reply = self.refuse(produce.call, reply, refusal);
+                self.name_leader(produce.call, id, &mut reply, &mut produce.leaders);
+                reply
+            }
+            // The log start lets a producer tell a gap in its sequence from records that retention took.
+            Err(refusal) => self.refuse(produce.call, reply, refusal).with_log_start_offset(log_start),
+        }
+    }
+
+    /// The checks that need no replica.
+    fn admit(
+        &self,
+        produce: &Produce<'_>,
+        topic: &TopicKey,
+        index: PartitionIndex,
+        records: &[u8],
+    ) -> Result<PartitionId, Refusal> {
+        let topic = topic.find(self.controller.image())?;
+        topic.partition(index).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
+        check_produced(records, produce.call.version)?;
+        if !(-1..=1).contains(&produce.acks) {
+            return Err(ErrorCode::INVALID_REQUIRED_ACKS.into());
+        }
+        if TopicName::is_internal(topic.name()) && produce.call.client_id.as_str() != ADMIN_CLIENT {
+            return Err(ErrorCode::INVALID_TOPIC_EXCEPTION
+                .because("only a coordinator writes to this topic")
+                .into());
+        }
+        Ok(PartitionId::new(topic.id(), index))
+    }
+
+    fn append_produced(
+        &mut self,
+        id: PartitionId,
+        acks: i16,
+        records: BytesMut,
+    ) -> Result<Appended, Refusal> {
+        let acks = if acks == -1 { Acks::All } else { Acks::Leader };
+        let log = self.replicas.writable(id, acks)?.log();
+        if acks == Acks::All && self.probes.rare(RarePath::RetriableProduceError) {
+            return Err(ErrorCode::NOT_ENOUGH_REPLICAS.into());
+        }
+        let batch = CheckedBatch::from_client(records, log.config(), self.now.wall, &self.probes)?;
+        Ok(self.replicas.append(id, batch, Origin::CLIENT, acks, self.now)?)
+    }
+
+    fn refuse(
+        &self,
+        call: &Call,
+        reply: PartitionProduceResponse,
+        refusal: Refusal,
+    ) -> PartitionProduceResponse {
+        let Refusal { error, records } = refusal;
+        if error.message.is_some() {
+            tracing::warn!(broker = %self.id, client = ?call.client_id.as_str(), "refused a batch: {error}");
+        }
+        let records = records.into_iter().map(|record| {
+            let entry = BatchIndexAndErrorMessage::default().with_batch_index(record.index);
+            entry.with_batch_index_error_message(Some(text(record.reason)))
+        });
+        let reply = reply.with_error_code(spoken(error.code, call.version).0);
+        reply.with_error_message(error.message.map(text)).with_record_errors(records.collect())
+    }
+
+    fn name_leader(
+        &self,
+        call: &Call,
+        id: PartitionId,
+        reply: &mut PartitionProduceResponse,
+        leaders: &mut Vec<BrokerAddress>,
+    ) {
+        if call.version >= 10
+            && let Some((leader, epoch)) = self.leader_hint(id, &call.listener, leaders)
+        {
+            reply.current_leader =
+                LeaderIdAndEpoch::default().with_leader_id(leader.0.into()).with_leader_epoch(epoch.0);
+        }
+    }
+
+    /// Ends one partition's wait for its followers.
+    pub(crate) fn produce_committed(
+        &mut self,
+        slot: Slot,
+        id: PartitionId,
+        call: &Call,
+        result: Result<(), ErrorCode>,
+    ) {
+        self.fill(slot, |services, response| {
+            let (Response::Produce(response), Err(code)) = (response, result) else { return };
+            let reply = &mut response.responses[slot.topic].partition_responses[slot.partition];
+            reply.error_code = code.0;
+            if code == ErrorCode::NOT_LEADER_OR_FOLLOWER {
+                let mut leaders = Vec::new();
+                services.name_leader(call, id, reply, &mut leaders);
+                leaders.retain(|leader| {
+                    response.node_endpoints.iter().all(|known| known.node_id != leader.id.0)
+                });
+                response.node_endpoints.extend(leaders.into_iter().map(endpoint));
+            }
+        });
+    }
+}
+
+/// The checks whose failure fails every partition of the request.
+fn check_request(request: &ProduceRequest) -> Result<(), ApiError> {
+    let (mut producer, mut mixed) = (None, false);
+    for (_, records) in request.topics.iter().flat_map(|topic| &topic.partitions) {
+        if let Some(header) = peek_produced(records)?.filter(|header| header.is_transactional()) {
+            let this = (header.producer_id(), header.producer_epoch());
+            mixed |= *producer.get_or_insert(this) != this;
+        }
+    }
+    if producer.is_some() && request.transactional_id.is_none() {
+        let reason = "a transactional batch came without a transactional id";
+        return Err(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED.because(reason));
+    }
+    if mixed {
+        return Err(
+            ErrorCode::INVALID_PRODUCER_ID_MAPPING.because("one request holds two producers' transactions")
+        );
+    }
+    Ok(())
+}
+
+/// `code` as a client of this version can understand it.
+fn spoken(code: ErrorCode, version: i16) -> ErrorCode {
+    if code == ErrorCode::KAFKA_STORAGE_ERROR && version < 4 {
+        ErrorCode::NOT_LEADER_OR_FOLLOWER
+    } else {
+        code
+    }
+}
+
+fn endpoint(broker: BrokerAddress) -> NodeEndpoint {
+    let endpoint = NodeEndpoint::default().with_node_id(broker.id.0.into()).with_host(text(broker.host));
+    endpoint.with_port(broker.port).with_rack(broker.rack.map(text))
+}
+
+impl From<ApiError> for Refusal {
+    fn from(error: ApiError) -> Self {
+        Self { error, records: Vec::new() }
+    }
+}
+
+impl From<ErrorCode> for Refusal {
+    fn from(code: ErrorCode) -> Self {
+        ApiError::from(code).into()
+    }
+}
+
+impl From<BatchError> for Refusal {
+    fn from(error: BatchError) -> Self {
+        Self { error: error.code.because(error.reason), records: error.records }
+    }
+}

@@ -1,0 +1,259 @@
+//! One run of one broker, from its start to its stop or crash.
+
+mod host;
+mod message;
+mod producer_ids;
+mod services;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use mootlog_base::{ApiError, BrokerEpoch, ErrorCode, MonoTime, NodeId, Now, Probes, Rng};
+use mootlog_metadata::quorum::{ClientEvent, ControllerRequest, ControllerResponse, RequestId};
+use mootlog_metadata::{IsrProposal, MetadataDelta, MetadataImage};
+use mootlog_replica::{Effect, ReplicaManager, WaitId};
+use mootlog_storage::{Disk, DiskError};
+
+pub(crate) use message::Body;
+pub use message::{Message, Traffic};
+pub(crate) use services::{Asked, CONTROLLER_TIMEOUT, Outgoing, Services, Waiter};
+
+use crate::call::CallId;
+use crate::{Event, WorldConfig};
+
+/// How long a stopping broker waits for the controller before it stops regardless.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A running broker. It knows only what it has replayed from the metadata log and been sent.
+#[derive(Debug)]
+pub struct Broker {
+    pub(crate) services: Services,
+    stage: Stage,
+    /// When a controlled shutdown is given up on, once one has begun.
+    stop_by: Option<MonoTime>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    /// It has yet to catch up with the metadata log.
+    CatchingUp,
+    /// Its logs are loaded, and it waits to be unfenced.
+    Recovered,
+    /// It answers clients, and goes on doing so even if it is fenced later.
+    Serving,
+}
+
+impl Broker {
+    pub(crate) fn start(
+        id: NodeId,
+        config: Arc<WorldConfig>,
+        disk: Arc<dyn Disk>,
+        rng: Rng,
+        probes: Probes,
+        now: Now,
+    ) -> Result<Self, DiskError> {
+        let services = Services::new(id, config, disk, rng, probes, now)?;
+        Ok(Self { services, stage: Stage::CatchingUp, stop_by: None })
+    }
+
+    /// The cluster as this broker believes it to be.
+    pub fn image(&self) -> &MetadataImage {
+        self.services.controller.image()
+    }
+
+    /// Its replicas.
+    pub fn replicas(&self) -> &ReplicaManager {
+        &self.services.replicas
+    }
+
+    /// The epoch of this run's registration, once it has one.
+    pub fn epoch(&self) -> Option<BrokerEpoch> {
+        self.services.controller.broker_epoch()
+    }
+
+    /// Whether it has started far enough to answer clients.
+    pub fn is_serving(&self) -> bool {
+        self.stage == Stage::Serving
+    }
+
+    /// Whether it is in a controlled shutdown.
+    pub fn is_stopping(&self) -> bool {
+        self.stop_by.is_some()
+    }
+
+    /// Sets the time for the calls that follow.
+    pub(crate) fn at(&mut self, now: Now) -> &mut Self {
+        self.services.now = now;
+        self
+    }
+
+    pub(crate) fn receive(&mut self, from: NodeId, message: Message) {
+        let Services { controller, replicas, now, .. } = &mut self.services;
+        match message.0 {
+            Body::Quorum(message) => controller.receive(from, message, *now),
+            Body::Replica(message) => replicas.receive(from, message, *now),
+            Body::Reset => {
+                controller.peer_reset(from, *now);
+                replicas.peer_reset(from);
+            }
+        }
+    }
+
+    pub(crate) fn next_deadline(&self) -> Option<MonoTime> {
+        let Services { controller, replicas, .. } = &self.services;
+        [controller.next_deadline(), replicas.next_deadline(), self.stop_by].into_iter().flatten().min()
+    }
+
+    pub(crate) fn fire_timers(&mut self) {
+        let Services { controller, replicas, now, .. } = &mut self.services;
+        controller.fire_timers(*now);
+        replicas.fire_timers(*now);
+        if self.stop_by.is_some_and(|deadline| deadline <= now.mono) {
+            tracing::warn!(broker = %self.services.id, "stopping without the controller's consent");
+            self.services.outbox.push_back(Outgoing::Stopped);
+        }
+    }
+
+    /// Forgets a request whose client has gone.
+    pub(crate) fn abandon(&mut self, call: CallId) {
+        self.services.abandon_fetch(call);
+    }
+
+    pub(crate) fn hold_metadata(&mut self, held: bool) {
+        self.services.controller.hold_metadata(held, self.services.now);
+    }
+
+    /// Asks the controller to move everything off this broker. [`Outgoing::Stopped`] follows.
+    pub(crate) fn begin_shutdown(&mut self) {
+        let services = &mut self.services;
+        if self.stage != Stage::Serving || !services.view().get(crate::settings::keys::CONTROLLED_SHUTDOWN) {
+            return services.outbox.push_back(Outgoing::Stopped);
+        }
+        self.stop_by.get_or_insert(services.now.mono + SHUTDOWN_TIMEOUT);
+        services.replicas.begin_controlled_shutdown();
+        services.controller.begin_shutdown(services.now);
+    }
+
+    /// Ends this run cleanly. Logs that were never loaded stay as the last run left them.
+    pub(crate) fn close(self) -> Result<(), DiskError> {
+        match self.epoch() {
+            Some(epoch) if self.stage >= Stage::Recovered => self.services.replicas.close(epoch),
+            _ => Ok(()),
+        }
+    }
+
+    /// Carries the last input through the broker's parts, and returns the next thing that leaves it.
+    pub(crate) fn poll(&mut self) -> Option<Outgoing> {
+        loop {
+            if let Some(outgoing) = self.services.outbox.pop_front() {
+                return Some(outgoing);
+            } else if let Some(event) = self.services.controller.poll_event() {
+                self.take_controller_event(event);
+            } else if let Some(effect) = self.services.replicas.poll_effect(self.services.now) {
+                self.take_replica_effect(effect);
+            } else {
+                let (to, message) = self.services.controller.poll_message()?;
+                return Some(Outgoing::Send(to, Message(Body::Quorum(message))));
+            }
+        }
+    }
+
+    fn take_controller_event(&mut self, event: ClientEvent) {
+        match event {
+            ClientEvent::Published(delta) => self.publish(&delta),
+            ClientEvent::Response(id, answer) => self.take_answer(id, answer),
+            ClientEvent::MayStop => self.services.outbox.push_back(Outgoing::Stopped),
+            _ => {}
+        }
+    }
+
+    /// The new image already answers clients. Now the replicas follow it, and then those who depend on them.
+    fn publish(&mut self, delta: &MetadataDelta) {
+        let Services { id, controller, replicas, outbox, now, .. } = &mut self.services;
+        let image = controller.image();
+        if self.stage == Stage::CatchingUp {
+            if let Err(error) = replicas.recover(image, *now) {
+                return outbox.push_back(Outgoing::Halted(format!("cannot load its logs: {error}")));
+            }
+            self.stage = Stage::Recovered;
+        }
+        let transitions = replicas.apply(delta, image, *now);
+        outbox.push_back(Outgoing::Event(Event::Applied {
+            broker: *id,
+            end_offset: image.end_offset(),
+            transitions,
+        }));
+        if self.stage == Stage::Recovered && image.is_active(*id) {
+            self.stage = Stage::Serving;
+            self.services.outbox.push_back(Outgoing::Serving);
+            self.services.refill_producer_ids();
+        }
+        if delta.configs().next().is_some() {
+            self.services.reread_settings();
+        }
+    }
+
+    fn take_answer(&mut self, id: RequestId, answer: Result<ControllerResponse, ApiError>) {
+        let services = &mut self.services;
+        match services.asked.remove(&id).expect("the controller's client answers each call once") {
+            Asked::AlterPartition(proposals) => settle_proposals(services, proposals, answer),
+            Asked::ProducerIds => services.take_producer_ids(answer),
+            Asked::AutoCreation(topics) => services.auto_creation_ended(&topics, answer),
+            Asked::Admin(call, finish) => {
+                let response = finish.with(answer, &services.admin_context(&call));
+                services.reply(call.id, response);
+            }
+            Asked::Command(command) => services.outbox.push_back(Outgoing::Answered(command, answer)),
+        }
+    }
+
+    fn take_replica_effect(&mut self, effect: Effect) {
+        let services = &mut self.services;
+        match effect {
+            Effect::Send { to, message } => {
+                services.outbox.push_back(Outgoing::Send(to, Message(Body::Replica(message))))
+            }
+            Effect::AlterPartition(proposals) => {
+                let request = ControllerRequest::AlterPartition(proposals.clone());
+                services.ask(request, CONTROLLER_TIMEOUT, Asked::AlterPartition(proposals));
+            }
+            Effect::Completed { wait, result } => self.resume(wait, result),
+            Effect::Changed { partition, change } => {
+                services.outbox.push_back(Outgoing::Event(Event::Replica {
+                    broker: services.id,
+                    partition,
+                    change,
+                }));
+            }
+            _ => {}
+        }
+    }
+
+    fn resume(&mut self, wait: WaitId, result: Result<(), ErrorCode>) {
+        match self.services.waiters.remove(&wait) {
+            Some(Waiter::Produce(slot, id, call)) => self.services.produce_committed(slot, id, &call, result),
+            Some(Waiter::Deletion(slot, partition)) => self.services.deletion_ended(slot, partition, result),
+            Some(Waiter::Fetch(call)) => self.services.resume_fetch(call),
+            Some(Waiter::Commit(_)) | None => {}
+        }
+    }
+}
+
+fn settle_proposals(
+    services: &mut Services,
+    proposals: Vec<IsrProposal>,
+    answer: Result<ControllerResponse, ApiError>,
+) {
+    let (mut outcomes, failure) = match answer {
+        Ok(ControllerResponse::AlterPartition(outcomes)) => {
+            (outcomes.into_iter(), ErrorCode::UNKNOWN_SERVER_ERROR)
+        }
+        other => {
+            (Vec::new().into_iter(), other.err().map_or(ErrorCode::UNKNOWN_SERVER_ERROR, |error| error.code))
+        }
+    };
+    for proposal in proposals {
+        let outcome = outcomes.next().map_or(Err(failure), |(_, outcome)| outcome);
+        services.replicas.isr_answered(proposal, outcome, services.now);
+    }
+}

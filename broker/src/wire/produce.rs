@@ -1,0 +1,69 @@
+//! The Produce request, whose records stay in the frame that brought them.
+
+use std::time::Duration;
+
+use bytes::{Buf, BytesMut};
+use kafka_protocol::protocol::StrBytes;
+use mootlog_base::{PartitionIndex, TopicId, Uuid};
+
+use super::reader::Reader;
+use super::{TopicKey, WireError, millis};
+
+/// The most topics, and the most partitions, in one Produce request.
+const MAX_ENTRIES: usize = 200_000;
+
+#[derive(Debug)]
+pub(crate) struct ProduceRequest {
+    pub(crate) transactional_id: Option<StrBytes>,
+    pub(crate) acks: i16,
+    pub(crate) timeout: Duration,
+    pub(crate) topics: Vec<ProduceTopic>,
+}
+
+#[derive(Debug)]
+pub(crate) struct ProduceTopic {
+    pub(crate) topic: TopicKey,
+    /// Null records are read as empty ones.
+    pub(crate) partitions: Vec<(PartitionIndex, BytesMut)>,
+}
+
+impl ProduceRequest {
+    pub(super) fn decode(reader: &mut Reader, version: i16) -> Result<Self, WireError> {
+        let transactional_id = reader.nullable_string()?;
+        let (acks, timeout) = (reader.bytes.try_get_i16()?, millis(reader.bytes.try_get_i32()?));
+        let (mut topic_room, mut partition_room) = (MAX_ENTRIES, MAX_ENTRIES);
+        let topics = array(reader, &mut topic_room, |reader| {
+            let topic = match version {
+                13.. => TopicKey::Id(TopicId(Uuid::from_u128(reader.bytes.try_get_u128()?))),
+                _ => TopicKey::Name(
+                    reader.nullable_string()?.ok_or_else(|| WireError("a topic is null".into()))?,
+                ),
+            };
+            let partitions = array(reader, &mut partition_room, |reader| {
+                Ok((
+                    PartitionIndex(reader.bytes.try_get_i32()?),
+                    reader.nullable_bytes()?.unwrap_or_default(),
+                ))
+            })?;
+            Ok(ProduceTopic { topic, partitions })
+        })?;
+        reader.skip_tags()?;
+        Ok(Self { transactional_id, acks, timeout, topics })
+    }
+}
+
+fn array<T>(
+    reader: &mut Reader,
+    room: &mut usize,
+    mut element: impl FnMut(&mut Reader) -> Result<T, WireError>,
+) -> Result<Vec<T>, WireError> {
+    let length = reader.array_length()?;
+    *room =
+        room.checked_sub(length).ok_or_else(|| WireError(format!("it has over {MAX_ENTRIES} entries")))?;
+    let mut elements = Vec::with_capacity(length);
+    for _ in 0..length {
+        elements.push(element(reader)?);
+        reader.skip_tags()?;
+    }
+    Ok(elements)
+}

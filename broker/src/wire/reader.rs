@@ -1,0 +1,79 @@
+//! Reads Kafka's primitive types from a frame that we own, so that records can be split off and stamped in place.
+
+use bytes::{Buf, BytesMut, TryGetError};
+use kafka_protocol::protocol::StrBytes;
+
+use super::WireError;
+
+pub(super) struct Reader {
+    pub(super) bytes: BytesMut,
+    /// Whether lengths are varints and structures end in tagged fields (KIP-482).
+    pub(super) flexible: bool,
+}
+
+impl From<TryGetError> for WireError {
+    fn from(_: TryGetError) -> Self {
+        Self("the frame ends in the middle of a field".into())
+    }
+}
+
+impl Reader {
+    fn varint(&mut self) -> Result<u32, WireError> {
+        let mut value = 0;
+        for place in 0..5 {
+            let byte = self.bytes.try_get_u8()?;
+            value |= u32::from(byte & 0x7f) << (7 * place);
+            if byte & 0x80 == 0 {
+                return Ok(value);
+            }
+        }
+        Err(WireError("a varint is longer than five bytes".into()))
+    }
+
+    /// A length, or none for null. It is never more than what remains.
+    fn length(&mut self, short: bool) -> Result<Option<usize>, WireError> {
+        let length = match (self.flexible, short) {
+            (true, _) => i64::from(self.varint()?) - 1,
+            (false, true) => self.bytes.try_get_i16()?.into(),
+            (false, false) => self.bytes.try_get_i32()?.into(),
+        };
+        usize::try_from(length).ok().map(|length| self.within(length)).transpose()
+    }
+
+    fn within(&self, length: usize) -> Result<usize, WireError> {
+        if length > self.bytes.len() {
+            return Err(WireError(format!(
+                "a length of {length} exceeds the {} bytes left",
+                self.bytes.len()
+            )));
+        }
+        Ok(length)
+    }
+
+    pub(super) fn array_length(&mut self) -> Result<usize, WireError> {
+        self.length(false)?.ok_or_else(|| WireError("an array that must be present is null".into()))
+    }
+
+    pub(super) fn nullable_bytes(&mut self) -> Result<Option<BytesMut>, WireError> {
+        Ok(self.length(false)?.map(|length| self.bytes.split_to(length)))
+    }
+
+    pub(super) fn nullable_string(&mut self) -> Result<Option<StrBytes>, WireError> {
+        let Some(length) = self.length(true)? else { return Ok(None) };
+        let bytes = self.bytes.split_to(length).freeze();
+        // Java replaces what is not UTF-8, and so Kafka refuses nothing for it.
+        Ok(Some(
+            StrBytes::from_utf8(bytes.clone())
+                .unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned().into()),
+        ))
+    }
+
+    pub(super) fn skip_tags(&mut self) -> Result<(), WireError> {
+        for _ in 0..if self.flexible { self.varint()? } else { 0 } {
+            self.varint()?;
+            let size = self.varint()? as usize;
+            self.bytes.advance(self.within(size)?);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,312 @@
+//! Carrying commands out.
+
+use std::time::Duration;
+
+use mootlog_base::{ApiError, ErrorCode, MonoTime, NodeId, TopicName, TopicPartition, nearest};
+use mootlog_metadata::quorum::{ConfigChange, ConfigOp, ControllerRequest, ControllerResponse, TopicRef};
+use mootlog_metadata::{ConfigResource, PartitionState, TopicImage};
+
+use super::machine::Machine;
+use super::{Event, NodeStatus, Output, World};
+use crate::command::commas;
+use crate::node::{Asked, CONTROLLER_TIMEOUT};
+use crate::{Command, CommandError, CommandId, CommandReply, NodeAction, Target};
+
+/// Each timer on the way is fired, so a longer step would keep the world busy for minutes.
+const MAX_ADVANCE: Duration = Duration::from_secs(24 * 60 * 60);
+
+type Outcome = Result<CommandReply, CommandError>;
+const DONE: Outcome = Ok(CommandReply::Done {});
+
+/// What a command still waits for. None ends before everything that is due has happened.
+#[derive(Debug)]
+pub(super) enum Pending {
+    Nothing(Outcome),
+    Started(usize),
+    /// The end of this run of this machine.
+    Stopped(usize, u64),
+    /// The controller's answer, which comes through this run of this machine.
+    Answer(usize, u64),
+    /// A settled cluster, until this time.
+    Settled(MonoTime),
+    State,
+}
+
+impl World {
+    pub(super) fn command(&mut self, id: CommandId, mut command: Command) {
+        let pending = self.resolve_targets(&mut command).and_then(|()| {
+            self.report(Event::Command(command.clone()));
+            self.begin(id, command)
+        });
+        self.pending.push((id, pending.unwrap_or_else(|error| Pending::Nothing(Err(error)))));
+    }
+
+    fn begin(&mut self, id: CommandId, command: Command) -> Result<Pending, CommandError> {
+        match command {
+            Command::Node(action, node) => return self.act(action, self.slot(self.resolve(&node)?)),
+            Command::Cut(a, b) => {
+                let (a, b) = (self.resolve(&a)?, self.resolve(&b)?);
+                self.network.cut(a, b);
+                self.network.cut(b, a);
+            }
+            Command::CutOneWay(from, to) => self.network.cut(self.resolve(&from)?, self.resolve(&to)?),
+            Command::Delay(a, b, delay) => self.network.delay(self.resolve(&a)?, self.resolve(&b)?, delay),
+            Command::Heal => self.network.heal().into_iter().for_each(|(from, to)| self.reset(from, to)),
+            Command::Advance(span) if span > MAX_ADVANCE => {
+                return Err(CommandError::Refused(
+                    "advance fires every timer on the way, and goes at most a day".into(),
+                ));
+            }
+            Command::Advance(span) => self.ahead += span,
+            Command::Settle => return Ok(Pending::Settled(self.now.mono + self.settle_limit())),
+            Command::State => return Ok(Pending::State),
+            other => {
+                return self.controller_request(other).and_then(|request| self.ask_controller(id, request));
+            }
+        }
+        Ok(Pending::Nothing(DONE))
+    }
+
+    fn act(&mut self, action: NodeAction, slot: usize) -> Result<Pending, CommandError> {
+        use NodeAction::*;
+        let machine = &self.machines[slot];
+        let (id, name, status, run) = (machine.id, machine.name(), machine.status(), machine.run);
+        let refuse = |why: &dyn std::fmt::Display| CommandError::Refused(format!("{name} {why}"));
+        match action {
+            // A voter that forgot what it promised would break Raft.
+            Wipe | HoldReplication | HoldMetadata | Release if machine.is_controller() => {
+                return Err(refuse(&"is not a broker"));
+            }
+            Pause | HoldReplication | HoldMetadata if status == NodeStatus::Down => {
+                return Err(refuse(&"is down"));
+            }
+            Stop if machine.broker().is_some() => {
+                self.resume(slot);
+                self.with_broker(slot, |broker| broker.begin_shutdown());
+                if self.machines[slot].status() == NodeStatus::Stopping {
+                    self.report_status(slot);
+                }
+                return Ok(Pending::Stopped(slot, run));
+            }
+            Stop | Kill => drop(self.terminate(slot)),
+            PowerCut | Wipe => {
+                self.terminate(slot);
+                let (disk, tear) =
+                    (&self.machines[slot].disk, self.config.torn_writes.then_some(&mut self.rng));
+                let done = if action == Wipe { disk.wipe() } else { disk.power_cut(tear) };
+                done.map_err(|error| refuse(&format!("has a disk that refused: {error}")))?;
+            }
+            Start if status == NodeStatus::Down => {
+                self.start(slot).map_err(CommandError::Refused)?;
+                return Ok(Pending::Started(slot));
+            }
+            Start => {}
+            Pause => self.pause(slot),
+            Resume => self.resume(slot),
+            Isolate => {
+                for other in self.machines.iter().map(|machine| machine.id) {
+                    self.network.cut(id, other);
+                    self.network.cut(other, id);
+                }
+            }
+            HoldReplication => _ = self.network.replication_held.insert(id),
+            HoldMetadata => self.hold_metadata(slot, true),
+            Release => {
+                self.hold_metadata(slot, false);
+                if self.network.replication_held.remove(&id) {
+                    self.config
+                        .broker_ids()
+                        .filter(|other| *other != id)
+                        .for_each(|other| self.reset(other, id));
+                }
+            }
+        }
+        Ok(Pending::Nothing(DONE))
+    }
+
+    fn pause(&mut self, slot: usize) {
+        let machine = &mut self.machines[slot];
+        machine.paused.get_or_insert_default();
+        machine.deadline = None;
+        self.report_status(slot);
+    }
+
+    fn resume(&mut self, slot: usize) {
+        let Some(inbox) = self.machines[slot].paused.take() else { return };
+        self.report_status(slot);
+        inbox.into_iter().for_each(|(from, message)| self.receive(slot, from, message));
+        self.hold_metadata(slot, self.machines[slot].metadata_held);
+        self.drain(slot);
+        self.wake_connections(self.machines[slot].id);
+    }
+
+    /// A paused broker is told when it resumes.
+    fn hold_metadata(&mut self, slot: usize, held: bool) {
+        self.machines[slot].metadata_held = held;
+        if self.machines[slot].is_awake() {
+            self.with_broker(slot, |broker| broker.hold_metadata(held));
+        }
+    }
+
+    fn controller_request(&self, command: Command) -> Result<ControllerRequest, CommandError> {
+        Ok(match command {
+            Command::Elect { partition, broker, unclean } => {
+                self.partition_named(&partition)?;
+                ControllerRequest::ElectReplica { partition, broker: self.resolve(&broker)?, unclean }
+            }
+            Command::CreateTopic(topic) => {
+                let topics = vec![topic.to_request(self.config.settings.brokers())];
+                ControllerRequest::CreateTopics { topics, validate_only: false }
+            }
+            Command::DeleteTopic(name) => {
+                ControllerRequest::DeleteTopics(vec![TopicRef::Id(self.topic_named(&name)?.id())])
+            }
+            Command::Reassign(partition, replicas) => {
+                self.partition_named(&partition)?;
+                let targets = vec![(partition, replicas)];
+                ControllerRequest::AlterPartitionReassignments {
+                    targets,
+                    allow_replication_factor_change: true,
+                }
+            }
+            Command::Configure(name, configs) => {
+                self.topic_named(&name)?;
+                let edits = configs.into_iter().map(|(key, value)| (key, ConfigOp::Set, Some(value)));
+                let changes = vec![ConfigChange::incremental(ConfigResource::Topic(name), edits)];
+                ControllerRequest::AlterConfigs { changes, validate_only: false }
+            }
+            other => unreachable!("{other} is not for the controller"),
+        })
+    }
+
+    /// The request goes through a broker, as an administrator's would.
+    fn ask_controller(&mut self, id: CommandId, request: ControllerRequest) -> Result<Pending, CommandError> {
+        let controller = self.reachable_controller();
+        let linked = |machine: &Machine| {
+            machine.status() == NodeStatus::Running
+                && machine.broker().is_some()
+                && controller.is_some_and(|controller| self.network.connects(machine.id, controller))
+        };
+        let slot = self.machines.iter().position(linked);
+        let slot = slot.ok_or_else(|| {
+            CommandError::Refused("no running broker can reach an active controller".into())
+        })?;
+        self.with_broker(slot, |broker| broker.services.ask(request, CONTROLLER_TIMEOUT, Asked::Command(id)));
+        Ok(Pending::Answer(slot, self.machines[slot].run))
+    }
+
+    pub(super) fn controller_answered(
+        &mut self,
+        id: CommandId,
+        answer: Result<ControllerResponse, ApiError>,
+    ) {
+        fn first_error<K, T>(outcomes: Vec<(K, Result<T, ApiError>)>) -> Option<ApiError> {
+            outcomes.into_iter().find_map(|(_, outcome)| outcome.err())
+        }
+        let error = match answer {
+            Ok(ControllerResponse::CreateTopics(outcomes)) => first_error(outcomes),
+            Ok(ControllerResponse::DeleteTopics(outcomes)) => first_error(outcomes),
+            Ok(ControllerResponse::AlterConfigs(outcomes)) => first_error(outcomes),
+            Ok(ControllerResponse::AlterPartitionReassignments(outcomes)) => first_error(outcomes),
+            other => other.err(),
+        };
+        let outcome = error.map_or(DONE, |error| match error.code {
+            ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => Err(CommandError::Unknown(error.to_string())),
+            _ => Err(CommandError::Refused(error.to_string())),
+        });
+        let waiting = self.pending.iter_mut().find(|(of, it)| *of == id && matches!(it, Pending::Answer(..)));
+        if let Some((_, pending)) = waiting {
+            *pending = Pending::Nothing(outcome);
+        }
+    }
+
+    /// With nothing due, ends the first command that can end, or moves the clock for a `settle`.
+    pub(super) fn progress_commands(&mut self) -> bool {
+        let ended =
+            self.pending.iter().enumerate().find_map(|(place, (_, it))| Some((place, self.outcome(it)?)));
+        if let Some((place, outcome)) = ended {
+            let (id, _) = self.pending.remove(place);
+            self.outputs.push_back(Output::Done(id, outcome));
+            return true;
+        }
+        let limit = self.pending.iter().find_map(|(_, pending)| match pending {
+            Pending::Settled(limit) => Some(*limit),
+            _ => None,
+        });
+        let Some(limit) = limit else { return false };
+        self.ahead += self.next_event().map_or(limit, |next| next.min(limit)) - self.now.mono;
+        true
+    }
+
+    fn outcome(&self, pending: &Pending) -> Option<Outcome> {
+        let has_ended =
+            |slot: usize, run: u64| self.machines[slot].run != run || self.machines[slot].process.is_none();
+        let refused = |reason: String| Err(CommandError::Refused(reason));
+        match *pending {
+            Pending::Nothing(ref outcome) => Some(outcome.clone()),
+            Pending::Started(slot) => {
+                let machine = &self.machines[slot];
+                Some(
+                    machine
+                        .halted
+                        .as_ref()
+                        .map_or(DONE, |reason| refused(format!("{} {reason}", machine.name()))),
+                )
+            }
+            Pending::Stopped(slot, run) => has_ended(slot, run).then_some(DONE),
+            Pending::Answer(slot, run) => has_ended(slot, run).then(|| {
+                refused(format!("{} went down before the controller answered", self.machines[slot].name()))
+            }),
+            Pending::Settled(limit) => match self.unsettled() {
+                Some(reason) => (self.now.mono >= limit)
+                    .then(|| refused(format!("the cluster has not settled: {reason}"))),
+                None => Some(DONE),
+            },
+            Pending::State => Some(Ok(CommandReply::State(Box::new(self.state())))),
+        }
+    }
+
+    fn resolve_targets(&self, command: &mut Command) -> Result<(), CommandError> {
+        let targets = match command {
+            Command::Node(_, node) | Command::Elect { broker: node, .. } => vec![node],
+            Command::Cut(a, b) | Command::CutOneWay(a, b) | Command::Delay(a, b, _) => vec![a, b],
+            _ => Vec::new(),
+        };
+        targets.into_iter().try_for_each(|target| self.resolve(target).map(|id| *target = Target::Node(id)))
+    }
+
+    fn resolve(&self, target: &Target) -> Result<NodeId, CommandError> {
+        match target {
+            Target::Node(id) => self.machine(*id).map(|machine| machine.id).ok_or_else(|| {
+                let (brokers, controllers) = (self.config.broker_ids(), self.config.controller_ids());
+                let (brokers, controllers) =
+                    (commas(&Vec::from_iter(brokers)), commas(&Vec::from_iter(controllers)));
+                CommandError::Unknown(format!(
+                    "there is no node {id}: the brokers are {brokers} and the controllers {controllers}"
+                ))
+            }),
+            Target::ActiveController => self
+                .active_controller()
+                .ok_or_else(|| CommandError::Refused("no controller is active".into())),
+            Target::LeaderOf(partition) => {
+                let leader = self.partition_named(partition)?.leader;
+                leader.ok_or_else(|| CommandError::Refused(format!("{partition} has no leader")))
+            }
+        }
+    }
+
+    pub(super) fn topic_named(&self, name: &TopicName) -> Result<&TopicImage, CommandError> {
+        let image = self.image().ok_or_else(|| CommandError::Refused("every node is down".into()))?;
+        image.topic_named(name).ok_or_else(|| {
+            let nearest = nearest(name, image.topics().take(1000).map(|topic| topic.name().as_str()));
+            let hint = nearest.map(|nearest| format!("; the nearest is {nearest}")).unwrap_or_default();
+            CommandError::Unknown(format!("there is no topic {name:?}{hint}"))
+        })
+    }
+
+    pub(super) fn partition_named(&self, name: &TopicPartition) -> Result<&PartitionState, CommandError> {
+        let topic = self.topic_named(&name.topic)?;
+        let missing = || format!("there is no partition {name}: the topic has {}", topic.partition_count());
+        topic.partition(name.index).map(AsRef::as_ref).ok_or_else(|| CommandError::Unknown(missing()))
+    }
+}

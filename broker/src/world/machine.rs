@@ -1,0 +1,95 @@
+//! One node's place in the world: its disk, which lasts, and its process, which comes and goes.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use mootlog_base::{MonoTime, NodeId};
+use mootlog_metadata::quorum::ControllerNode;
+use mootlog_storage::Disk;
+
+use super::{FIRST_CONTROLLER, NodeStatus};
+use crate::{Broker, Message};
+
+#[derive(Debug)]
+pub(super) struct Machine {
+    pub(super) id: NodeId,
+    pub(super) disk: Arc<dyn Disk>,
+    pub(super) process: Option<Process>,
+    /// Counts its starts, so that a message meant for one run reaches no other.
+    pub(super) run: u64,
+    /// While it is paused, the messages that have arrived.
+    pub(super) paused: Option<VecDeque<(NodeId, Message)>>,
+    pub(super) metadata_held: bool,
+    pub(super) connections: usize,
+    /// The process's next deadline, as of its last input.
+    pub(super) deadline: Option<MonoTime>,
+    /// Why the process last ended by itself.
+    pub(super) halted: Option<String>,
+}
+
+#[derive(Debug)]
+pub(super) enum Process {
+    Broker(Box<Broker>),
+    Controller(Box<ControllerNode>),
+}
+
+impl Machine {
+    pub(super) fn new(id: NodeId, disk: Arc<dyn Disk>) -> Self {
+        Self {
+            id,
+            disk,
+            process: None,
+            run: 0,
+            paused: None,
+            metadata_held: false,
+            connections: 0,
+            deadline: None,
+            halted: None,
+        }
+    }
+
+    pub(super) fn is_controller(&self) -> bool {
+        self.id >= FIRST_CONTROLLER
+    }
+
+    /// Whether it is up and not paused.
+    pub(super) fn is_awake(&self) -> bool {
+        self.process.is_some() && self.paused.is_none()
+    }
+
+    pub(super) fn status(&self) -> NodeStatus {
+        match &self.process {
+            None => NodeStatus::Down,
+            Some(_) if self.paused.is_some() => NodeStatus::Paused,
+            Some(Process::Broker(broker)) if broker.is_stopping() => NodeStatus::Stopping,
+            Some(Process::Broker(broker)) if !broker.is_serving() => NodeStatus::Starting,
+            Some(_) => NodeStatus::Running,
+        }
+    }
+
+    pub(super) fn broker(&self) -> Option<&Broker> {
+        match &self.process {
+            Some(Process::Broker(broker)) => Some(broker),
+            _ => None,
+        }
+    }
+
+    pub(super) fn broker_mut(&mut self) -> Option<&mut Broker> {
+        match &mut self.process {
+            Some(Process::Broker(broker)) => Some(broker),
+            _ => None,
+        }
+    }
+
+    pub(super) fn controller(&self) -> Option<&ControllerNode> {
+        match &self.process {
+            Some(Process::Controller(controller)) => Some(controller),
+            _ => None,
+        }
+    }
+
+    /// `broker 2` or `controller 100`.
+    pub(super) fn name(&self) -> String {
+        format!("{} {}", if self.is_controller() { "controller" } else { "broker" }, self.id)
+    }
+}

@@ -1,0 +1,229 @@
+//! The nodes, the links between them, their disks and the clocks.
+
+mod clients;
+mod commands;
+mod config;
+mod connection;
+mod io;
+mod machine;
+mod network;
+mod processes;
+mod settle;
+mod state;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use mootlog_base::{MonoTime, NodeId, Now, Probes, Rng};
+use mootlog_metadata::MetadataImage;
+use mootlog_metadata::quorum::ControllerNode;
+use mootlog_storage::Disk;
+
+pub use config::{Advertised, FIRST_CONTROLLER, WorldConfig};
+pub use io::{Event, Input, Output, Step};
+pub use state::{ClusterState, NodeState, NodeStatus, PartitionInfo, ReplicaInfo};
+
+use commands::Pending;
+use connection::Connection;
+use machine::Machine;
+use network::Network;
+
+use crate::settings::keys;
+use crate::{Broker, CommandId, ConnectionId};
+
+/// A whole cluster as one state machine.
+///
+/// Give it an [`Input`], call [`step`](Self::step) until that returns nothing, and drain
+/// [`poll_output`](Self::poll_output). Give it the time again at [`next_deadline`](Self::next_deadline).
+///
+/// # Panics
+///
+/// Its methods panic if an invariant of a broker or a controller breaks. The world is then unusable.
+#[derive(Debug)]
+pub struct World {
+    config: Arc<WorldConfig>,
+    probes: Probes,
+    rng: Rng,
+    /// The driver's last reading.
+    reading: Now,
+    /// How far commands have put the world's clocks ahead of the driver's.
+    ahead: Duration,
+    /// It catches up with the reading one event at a time, so a long gap fences nobody.
+    now: Now,
+    /// The brokers, then the controllers.
+    machines: Vec<Machine>,
+    network: Network,
+    connections: BTreeMap<ConnectionId, Connection>,
+    /// The connections that have a request to take.
+    ready: VecDeque<ConnectionId>,
+    pending: Vec<(CommandId, Pending)>,
+    outputs: VecDeque<Output>,
+    max_request_bytes: usize,
+    max_connections: usize,
+    trace_messages: bool,
+}
+
+/// Why a world cannot start, in one sentence.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct WorldError(String);
+
+impl World {
+    /// Starts every node, each on the disk that `disk_of` gives it. They find each other as the world is stepped.
+    pub fn new(
+        config: WorldConfig,
+        mut disk_of: impl FnMut(NodeId) -> Arc<dyn Disk>,
+        probes: Probes,
+        now: Now,
+    ) -> Result<Self, WorldError> {
+        config.check()?;
+        let mut world = Self {
+            probes,
+            rng: Rng::new(config.seed, "world"),
+            reading: now,
+            ahead: Duration::ZERO,
+            now,
+            machines: config
+                .broker_ids()
+                .chain(config.controller_ids())
+                .map(|id| Machine::new(id, disk_of(id)))
+                .collect(),
+            network: Network::new(config.latency.clone(), Rng::new(config.seed, "network")),
+            connections: BTreeMap::new(),
+            ready: VecDeque::new(),
+            pending: Vec::new(),
+            outputs: VecDeque::new(),
+            max_request_bytes: config.settings.get(keys::SOCKET_REQUEST_MAX_BYTES),
+            max_connections: config.settings.get(keys::MAX_CONNECTIONS),
+            trace_messages: false,
+            config: Arc::new(config),
+        };
+        world.boot().map_err(WorldError)?;
+        Ok(world)
+    }
+
+    /// Takes one input. What it sets in motion happens in the steps that follow.
+    pub fn input(&mut self, input: Input) {
+        match input {
+            Input::Clock(reading) => {
+                self.reading = Now { mono: reading.mono.max(self.reading.mono), ..reading }
+            }
+            Input::Connect { connection, broker, listener, host } => {
+                self.connect(connection, broker, listener, &host)
+            }
+            Input::Bytes(connection, bytes) => self.take_bytes(connection, bytes),
+            Input::Close(connection) => self.client_left(connection),
+            Input::Drained(connection) => self.drained(connection),
+            Input::Command(id, command) => self.command(id, command),
+        }
+    }
+
+    /// Does the one thing that is due first, if anything is.
+    pub fn step(&mut self) -> Option<Step> {
+        let target = self.reading + self.ahead;
+        let (arrival, timer) = (self.network.next_arrival(), self.next_timer());
+        let due = MonoTime::earliest(arrival, timer.map(|(at, _)| at)).filter(|due| *due <= target.mono);
+        // Requests wait until what is already under way has run its course, so that a client sees its effects.
+        if due.is_none_or(|due| due > self.now.mono)
+            && let Some(connection) = self.ready.pop_front()
+        {
+            self.serve(connection);
+            return Some(Step::Request(connection));
+        }
+        let mono = due.map_or(target.mono, |due| due.max(self.now.mono));
+        self.now = Now { mono, wall: target.wall - (target.mono - mono) };
+        match (due, timer) {
+            (None, _) => self.progress_commands().then_some(Step::Command),
+            (_, Some((_, slot))) if due != arrival => Some(self.fire_timers(slot)),
+            _ => self.network.take_next().map(|envelope| self.deliver(envelope)),
+        }
+    }
+
+    /// The next thing that the world has done.
+    pub fn poll_output(&mut self) -> Option<Output> {
+        self.outputs.pop_front()
+    }
+
+    /// When the next message arrives or timer fires, on the driver's clock.
+    pub fn next_deadline(&self) -> Option<MonoTime> {
+        let ahead = MonoTime::ZERO + self.ahead;
+        self.next_event().map(|at| MonoTime::ZERO + (at - ahead))
+    }
+
+    fn next_event(&self) -> Option<MonoTime> {
+        MonoTime::earliest(self.network.next_arrival(), self.next_timer().map(|(at, _)| at))
+    }
+
+    fn next_timer(&self) -> Option<(MonoTime, usize)> {
+        self.machines.iter().enumerate().filter_map(|(slot, machine)| Some((machine.deadline?, slot))).min()
+    }
+
+    /// The world's clocks.
+    pub fn now(&self) -> Now {
+        self.now
+    }
+
+    /// What it was made of.
+    pub fn config(&self) -> &WorldConfig {
+        &self.config
+    }
+
+    /// Whether to report each delivery as an [`Event::Message`].
+    pub fn trace_messages(&mut self, on: bool) {
+        self.trace_messages = on;
+    }
+
+    /// A node's status, if there is such a node.
+    pub fn status(&self, id: NodeId) -> Option<NodeStatus> {
+        self.machine(id).map(Machine::status)
+    }
+
+    /// A broker, unless it is down.
+    pub fn broker(&self, id: NodeId) -> Option<&Broker> {
+        self.machine(id)?.broker()
+    }
+
+    /// A controller, unless it is down.
+    pub fn controller(&self, id: NodeId) -> Option<&ControllerNode> {
+        self.machine(id)?.controller()
+    }
+
+    /// The controller that is active in the highest term.
+    pub fn active_controller(&self) -> Option<NodeId> {
+        let active = self
+            .machines
+            .iter()
+            .filter_map(|machine| Some((machine.controller()?.active_term()?, machine.id)));
+        active.max().map(|(_, id)| id)
+    }
+
+    /// The newest committed image that any node has, unless all are down.
+    pub fn image(&self) -> Option<&MetadataImage> {
+        let images = self.machines.iter().filter_map(|machine| {
+            machine.controller().map(ControllerNode::image).or_else(|| machine.broker().map(Broker::image))
+        });
+        images.max_by_key(|image| image.end_offset())
+    }
+
+    fn find_slot(&self, id: NodeId) -> Option<usize> {
+        let place = usize::try_from(id.0).ok()?;
+        let slot = match place.checked_sub(FIRST_CONTROLLER.0 as usize) {
+            Some(controller) => self.config.settings.brokers() + controller,
+            None => place.checked_sub(1)?,
+        };
+        self.machines.get(slot).is_some_and(|machine| machine.id == id).then_some(slot)
+    }
+
+    fn slot(&self, id: NodeId) -> usize {
+        self.find_slot(id).expect("the id is that of a node of this world")
+    }
+
+    fn machine(&self, id: NodeId) -> Option<&Machine> {
+        self.find_slot(id).map(|slot| &self.machines[slot])
+    }
+
+    fn report(&mut self, event: Event) {
+        self.outputs.push_back(Output::Event(event));
+    }
+}

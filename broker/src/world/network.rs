@@ -1,0 +1,107 @@
+//! The links between nodes. Like TCP, each keeps its messages in order.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use mootlog_base::{MonoTime, NodeId, Rng};
+
+use crate::{Message, Traffic};
+
+type Link = (NodeId, NodeId);
+
+#[derive(Debug)]
+pub(super) struct Network {
+    latency: RangeInclusive<Duration>,
+    rng: Rng,
+    /// In order of arrival, and of sending among those that arrive together.
+    in_flight: VecDeque<Envelope>,
+    cuts: BTreeSet<Link>,
+    delays: BTreeMap<Link, Duration>,
+    /// The brokers that do not fetch from their leaders.
+    pub(super) replication_held: BTreeSet<NodeId>,
+}
+
+#[derive(Debug)]
+pub(super) struct Envelope {
+    pub(super) arrives: MonoTime,
+    pub(super) from: NodeId,
+    pub(super) to: NodeId,
+    /// The run of the receiver that it is meant for.
+    pub(super) run: u64,
+    pub(super) message: Message,
+}
+
+impl Network {
+    pub(super) fn new(latency: RangeInclusive<Duration>, rng: Rng) -> Self {
+        let (cuts, delays, replication_held) = Default::default();
+        Self { latency, rng, in_flight: VecDeque::new(), cuts, delays, replication_held }
+    }
+
+    pub(super) fn send(&mut self, from: NodeId, to: NodeId, run: u64, message: Message, now: MonoTime) {
+        let mut arrives = now;
+        if from != to {
+            arrives += self.delays.get(&(from, to)).copied().unwrap_or_default();
+            if !self.latency.end().is_zero() {
+                arrives += self.rng.duration(self.latency.clone());
+            }
+        }
+        // It passes the later arrivals of other links, but none of its own.
+        let mut place = self.in_flight.len();
+        while let Some(ahead) =
+            place.checked_sub(1).map(|place| &self.in_flight[place]).filter(|it| it.arrives > arrives)
+        {
+            if (ahead.from, ahead.to) == (from, to) {
+                arrives = ahead.arrives;
+                break;
+            }
+            place -= 1;
+        }
+        self.in_flight.insert(place, Envelope { arrives, from, to, run, message });
+    }
+
+    pub(super) fn next_arrival(&self) -> Option<MonoTime> {
+        self.in_flight.front().map(|envelope| envelope.arrives)
+    }
+
+    pub(super) fn take_next(&mut self) -> Option<Envelope> {
+        self.in_flight.pop_front()
+    }
+
+    /// Whether a message that arrives now gets through.
+    pub(super) fn admits(&self, envelope: &Envelope) -> bool {
+        let follower = match envelope.message.traffic() {
+            Traffic::ReplicaFetch => Some(envelope.from),
+            Traffic::ReplicaReply => Some(envelope.to),
+            _ => None,
+        };
+        !self.cuts.contains(&(envelope.from, envelope.to))
+            && follower.is_none_or(|id| !self.replication_held.contains(&id))
+    }
+
+    /// Whether messages pass both ways.
+    pub(super) fn connects(&self, a: NodeId, b: NodeId) -> bool {
+        !self.cuts.contains(&(a, b)) && !self.cuts.contains(&(b, a))
+    }
+
+    pub(super) fn cut(&mut self, from: NodeId, to: NodeId) {
+        if from != to {
+            self.cuts.insert((from, to));
+        }
+    }
+
+    /// The nodes that nothing from `from` reaches.
+    pub(super) fn cut_from(&self, from: NodeId) -> impl Iterator<Item = NodeId> {
+        self.cuts.iter().filter(move |link| link.0 == from).map(|link| link.1)
+    }
+
+    pub(super) fn delay(&mut self, a: NodeId, b: NodeId, delay: Duration) {
+        self.delays.extend([((a, b), delay), ((b, a), delay)]);
+    }
+
+    /// Ends every cut and delay, and returns both directions of the links that were cut.
+    pub(super) fn heal(&mut self) -> BTreeSet<Link> {
+        self.delays.clear();
+        std::mem::take(&mut self.cuts).into_iter().flat_map(|(a, b)| [(a, b), (b, a)]).collect()
+    }
+}
