@@ -16,7 +16,7 @@
 //!     world.input(Input::Command(CommandId(0), line.parse()?));
 //!     while world.step().is_some() {}
 //! }
-//! assert_eq!(world.state().partitions[0].leader, Some(2.into()));
+//! assert_eq!(world.state().partitions[0].leader, 2.into());
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

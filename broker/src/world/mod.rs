@@ -179,6 +179,13 @@ impl World {
         self.machine(id).map(Machine::status)
     }
 
+    /// For each broker that is down because it could not go on, a sentence that says why.
+    pub fn halted(&self) -> impl Iterator<Item = String> {
+        self.machines
+            .iter()
+            .filter_map(|machine| Some(format!("{} {}", machine.name(), machine.halted.as_ref()?)))
+    }
+
     /// A broker, unless it is down.
     pub fn broker(&self, id: NodeId) -> Option<&Broker> {
         self.machine(id)?.broker()

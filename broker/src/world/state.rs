@@ -81,8 +81,8 @@ pub struct PartitionInfo {
     pub topic_id: TopicId,
     /// Its number.
     pub partition: PartitionIndex,
-    /// Its leader.
-    pub leader: Option<NodeId>,
+    /// Its leader, or [`NodeId::NONE`], which is -1 as in Kafka's tools.
+    pub leader: NodeId,
     /// Its leader epoch.
     pub leader_epoch: LeaderEpoch,
     /// Its partition epoch.
@@ -183,7 +183,7 @@ impl World {
             topic: topic.clone(),
             topic_id: id.topic,
             partition: id.index,
-            leader: state.leader,
+            leader: state.leader.unwrap_or(NodeId::NONE),
             leader_epoch: state.leader_epoch,
             partition_epoch: state.partition_epoch,
             replicas: state.replicas.to_vec(),
@@ -224,7 +224,7 @@ impl fmt::Display for NodeState {
 
 impl fmt::Display for PartitionInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let leader = self.leader.map_or("none".into(), |leader| leader.to_string());
+        let leader = self.leader.known().map_or("none".into(), |leader| leader.to_string());
         write!(f, "{}-{} leader={leader} leader-epoch={}", self.topic, self.partition, self.leader_epoch)?;
         write!(
             f,

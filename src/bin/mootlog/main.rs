@@ -1,31 +1,102 @@
 //! The `mootlog` command.
-#![allow(
-    clippy::disallowed_methods,
-    clippy::disallowed_types,
-    reason = "this is where the core meets the host"
-)]
 
+// This is where the deterministic core meets the host.
+#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
+
+mod control;
+mod ctl;
 mod replay;
+mod serve;
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::error::ErrorKind;
+use clap::{Parser, Subcommand};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
-/// A Kafka cluster that fits in a test
+/// The status for a flag, setting, port or folder that cannot be used.
+const USAGE: u8 = 2;
+
+/// A Kafka cluster that fits in a test.
 #[derive(Debug, Parser)]
-#[command(version)]
-enum Command {
+#[command(name = "mootlog", version, after_help = "Example:\n  mootlog serve --topic orders:6")]
+struct Cli {
+    /// What to log to standard error: a level, or TARGET=LEVEL pairs such as warn,state_change=debug
+    #[arg(long, global = true, env = "MOOTLOG_LOG", value_name = "FILTER")]
+    log: Option<Targets>,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Debug, Subcommand)]
+enum Action {
+    Serve(serve::Args),
+    Ctl(ctl::Args),
     Replay(replay::Args),
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::parse() {
-        Command::Replay(args) => replay::run(args),
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error)
+            if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand =>
+        {
+            error.exit()
+        }
+        Err(error) => return fail(&one_line(&error), USAGE),
+    };
+    let filter = cli.log.unwrap_or_else(|| Targets::new().with_default(cli.action.usual_log_level()));
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    tracing_subscriber::registry().with(filter).with(lines.log_internal_errors(false)).init();
+    let outcome = match cli.action {
+        Action::Serve(args) => serve::run(args),
+        Action::Ctl(args) => ctl::run(args),
+        Action::Replay(args) => replay::run(args),
     };
     outcome.unwrap_or_else(|error| {
-        // With standard error closed there is nobody left to tell.
-        let _ = writeln!(io::stderr(), "error: {error:#}");
-        ExitCode::FAILURE
+        let invalid = error
+            .downcast_ref()
+            .is_some_and(|error: &mootlog::Error| error.kind() == mootlog::ErrorKind::Invalid);
+        fail(&format!("{error:#}"), if invalid || error.is::<UsageError>() { USAGE } else { 1 })
     })
+}
+
+impl Action {
+    fn usual_log_level(&self) -> tracing::level_filters::LevelFilter {
+        tracing::level_filters::LevelFilter::WARN
+    }
+}
+
+/// Something that the user typed cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct UsageError(String);
+
+fn fail(message: &str, status: u8) -> ExitCode {
+    _ = writeln!(std::io::stderr(), "mootlog: {message}");
+    ExitCode::from(status)
+}
+
+/// Clap's complaint and its suggestion, without the usage that follows them.
+fn one_line(error: &clap::Error) -> String {
+    let text = error.to_string();
+    let lines = text.lines().take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
+    let words: Vec<&str> = lines.flat_map(str::split_whitespace).filter(|word| *word != "error:").collect();
+    words.join(" ").replace(" tip:", ";")
+}
+
+/// A runtime for the command's own waiting. A cluster has its own.
+fn block_on<T>(future: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(future)
+}
+
+/// Prints to standard output. A reader that has gone away, as `head` does, is no error.
+fn print(text: impl std::fmt::Display) -> std::io::Result<()> {
+    let mut out = std::io::BufWriter::new(std::io::stdout().lock());
+    match write!(out, "{text}").and_then(|()| out.flush()) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        other => other,
+    }
 }

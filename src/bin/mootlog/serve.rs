@@ -1,0 +1,103 @@
+//! `mootlog serve`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use mootlog::{Cluster, ClusterBuilder, TopicSpec};
+
+use crate::control::Endpoint;
+
+/// Run a cluster until SIGINT or SIGTERM
+///
+/// When every broker answers, it prints one line: `ready bootstrap=ADDRESSES control=URL`.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  mootlog serve --brokers 3 --topic orders:6 -c min.insync.replicas=2")]
+pub(crate) struct Args {
+    /// Broker 1's port; each further broker takes the next. 0 means any free ones
+    #[arg(long, default_value_t = 9092)]
+    port: u16,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+/// The flags that describe a cluster.
+#[derive(Debug, clap::Args)]
+pub(crate) struct ClusterArgs {
+    /// How many brokers; their ids count from 1
+    #[arg(long, value_name = "N", default_value_t = 3)]
+    brokers: usize,
+    /// How many controllers; their ids count from 100
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    controllers: usize,
+    /// The address to listen on
+    #[arg(long, default_value = "127.0.0.1")]
+    host: String,
+    /// The host that brokers tell clients to connect to
+    #[arg(long, value_name = "HOST")]
+    advertise: Option<String>,
+    /// Create this topic, with up to three replicas unless told; repeatable
+    #[arg(long = "topic", value_name = "NAME[:PARTITIONS[:REPLICAS]]")]
+    topics: Vec<TopicSpec>,
+    /// Set one of Kafka's broker settings; repeatable
+    #[arg(short = 'c', value_name = "KEY=VALUE", value_parser = key_and_value)]
+    settings: Vec<(String, String)>,
+    /// Read broker settings from a server.properties
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Store everything in this folder instead of in memory
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// Fix the ids and placements, which are otherwise drawn afresh
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+}
+
+fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("write it as KEY=VALUE")
+}
+
+impl ClusterArgs {
+    pub(crate) fn builder(&self) -> ClusterBuilder {
+        let mut builder =
+            Cluster::builder().brokers(self.brokers).controllers(self.controllers).host(&self.host);
+        builder = self.advertise.iter().fold(builder, ClusterBuilder::advertise);
+        builder = self.topics.iter().cloned().fold(builder, ClusterBuilder::topic_with);
+        builder = self.config.iter().fold(builder, ClusterBuilder::config_file);
+        builder = self.settings.iter().fold(builder, |builder, (key, value)| builder.config(key, value));
+        builder = self.data_dir.iter().fold(builder, ClusterBuilder::data_dir);
+        self.seed.into_iter().fold(builder, ClusterBuilder::seed)
+    }
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let cluster = Arc::new(args.cluster.builder().port(args.port).start()?);
+    crate::block_on(async {
+        let endpoint = Endpoint::bind().await?;
+        let interrupted = interruption()?;
+        crate::print(format_args!("ready bootstrap={} control={}\n", cluster.bootstrap(), endpoint.url()))?;
+        tokio::select! {
+            () = interrupted => Ok(ExitCode::SUCCESS),
+            error = cluster.failure() => Err(error.into()),
+            never = endpoint.serve(cluster.clone()) => match never {},
+        }
+    })
+}
+
+/// Starts listening for the signals at once, so that one which follows the ready line is not missed.
+#[cfg(unix)]
+fn interruption() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn interruption() -> std::io::Result<impl Future<Output = ()>> {
+    Ok(async { _ = tokio::signal::ctrl_c().await })
+}

@@ -1,0 +1,181 @@
+//! Describing a cluster, and starting it.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use mootlog_base::Probes;
+use mootlog_broker::settings::{MAX_PROPERTIES_BYTES, SettingEffect, Settings};
+use mootlog_broker::{Command, TopicSpec, World, WorldConfig};
+use mootlog_storage::{Disk, MemoryDisk};
+use parking_lot::Mutex;
+
+use super::Cluster;
+use crate::Error;
+use crate::data_dir::DataDir;
+use crate::server::{Addresses, HostClock, Hub, Server};
+
+/// Describes a [`Cluster`]. By default it has three brokers and one controller, in memory, on free loopback ports.
+#[derive(Clone, Debug)]
+#[must_use = "nothing happens until `start`"]
+pub struct ClusterBuilder {
+    brokers: usize,
+    controllers: usize,
+    addresses: Addresses,
+    topics: Vec<TopicSpec>,
+    config_file: Option<PathBuf>,
+    configs: Vec<(String, String)>,
+    data_dir: Option<PathBuf>,
+    seed: Option<u64>,
+}
+
+impl Default for ClusterBuilder {
+    fn default() -> Self {
+        Self {
+            brokers: 3,
+            controllers: 1,
+            addresses: Addresses { host: "127.0.0.1".into(), port: 0, advertise: None },
+            topics: Vec::new(),
+            config_file: None,
+            configs: Vec::new(),
+            data_dir: None,
+            seed: None,
+        }
+    }
+}
+
+impl ClusterBuilder {
+    /// How many brokers. Their ids count from 1.
+    pub fn brokers(self, brokers: usize) -> Self {
+        Self { brokers, ..self }
+    }
+
+    /// How many controllers. Their ids count from 100.
+    pub fn controllers(self, controllers: usize) -> Self {
+        Self { controllers, ..self }
+    }
+
+    /// The address to listen on.
+    pub fn host(mut self, host: impl Into<String>) -> Self {
+        self.addresses.host = host.into();
+        self
+    }
+
+    /// Broker 1's port; each further broker takes the next. 0 means any free ones.
+    pub fn port(mut self, port: u16) -> Self {
+        self.addresses.port = port;
+        self
+    }
+
+    /// The host that brokers tell clients to connect to, if it is not the one that they listen on.
+    pub fn advertise(mut self, host: impl Into<String>) -> Self {
+        self.addresses.advertise = Some(host.into());
+        self
+    }
+
+    /// Creates a topic, unless the data directory has one of that name.
+    pub fn topic(self, name: &str, partitions: i32, replicas: i16) -> Self {
+        self.topic_with(TopicSpec::new(name).partitions(partitions).replication_factor(replicas))
+    }
+
+    /// Like [`topic`](Self::topic), with settings or a chosen assignment.
+    pub fn topic_with(mut self, topic: TopicSpec) -> Self {
+        self.topics.push(topic);
+        self
+    }
+
+    /// Sets one of Kafka's broker settings. An unknown one fails the start.
+    pub fn config(mut self, key: impl Into<String>, value: impl ToString) -> Self {
+        self.configs.push((key.into(), value.to_string()));
+        self
+    }
+
+    /// Reads broker settings from a `server.properties`. Those given to [`config`](Self::config) win.
+    pub fn config_file(self, path: impl Into<PathBuf>) -> Self {
+        Self { config_file: Some(path.into()), ..self }
+    }
+
+    /// Stores everything in this folder, and carries on from what it holds.
+    pub fn data_dir(self, path: impl Into<PathBuf>) -> Self {
+        Self { data_dir: Some(path.into()), ..self }
+    }
+
+    /// Fixes the ids and placements, which are otherwise drawn afresh.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed: Some(seed), ..self }
+    }
+
+    /// Starts the cluster. When this returns, every broker answers and every topic has its leaders.
+    ///
+    /// It waits for nothing but its own work, so it may be called from an async function too.
+    pub fn start(self) -> Result<Cluster, Error> {
+        let seed = self.seed.unwrap_or_else(|| RandomState::new().hash_one(0));
+        let mut config = WorldConfig::new(self.settings()?, seed);
+        config.controllers = self.controllers;
+        config.check().map_err(Error::invalid)?;
+        let listeners = self.addresses.bind(&mut config)?;
+        let data_dir = self.data_dir.as_deref().map(|path| DataDir::open(path, &mut config)).transpose()?;
+        let mut disks = BTreeMap::<_, Arc<dyn Disk>>::new();
+        for node in config.broker_ids().chain(config.controller_ids()) {
+            disks.insert(
+                node,
+                data_dir
+                    .as_ref()
+                    .map_or_else(|| Ok(Arc::new(MemoryDisk::new()) as _), |dir| dir.disk(node))?,
+            );
+        }
+        let addresses =
+            config.broker_ids().filter_map(|id| config.endpoints_of(id).next().map(ToString::to_string));
+        let bootstrap = addresses.collect::<Vec<_>>().join(",");
+        let clock = HostClock::start();
+        let world = World::new(config, |node| disks[&node].clone(), Probes::default(), clock.read());
+        let hub = Arc::new(Mutex::new(Hub::new(world.map_err(Error::invalid)?, clock, seed)));
+        let mut cluster = Cluster { hub, bootstrap, seed, server: None, _data_dir: data_dir };
+        self.prepare(&cluster)?;
+        let server = Server::start(cluster.hub.clone(), listeners);
+        cluster.server =
+            Some(server.map_err(|error| Error::invalid(format!("cannot start the server: {error}")))?);
+        Ok(cluster)
+    }
+
+    fn settings(&self) -> Result<Settings, Error> {
+        let mut settings = Settings::for_brokers(self.brokers);
+        let mut ignored = match &self.config_file {
+            Some(path) => apply_file(&mut settings, path)
+                .map_err(|error| Error::invalid(format!("{}: {error}", path.display())))?,
+            None => Vec::new(),
+        };
+        for (key, value) in &self.configs {
+            if settings.set(key, value).map_err(Error::invalid)? != SettingEffect::Applied {
+                ignored.push(key.trim().into());
+            }
+        }
+        if !ignored.is_empty() {
+            tracing::warn!("these settings mean nothing here and are ignored: {}", ignored.join(", "));
+        }
+        Ok(settings)
+    }
+
+    fn prepare(&self, cluster: &Cluster) -> Result<(), Error> {
+        cluster.settle()?;
+        if let Some(reason) = cluster.hub.lock().world()?.halted().next() {
+            return Err(Error::invalid(reason));
+        }
+        let stored = cluster.hub.lock().world()?.image().cloned().unwrap_or_default();
+        for topic in self.topics.iter().filter(|topic| stored.topic_named(&topic.name).is_none()) {
+            let created = cluster.command(Command::CreateTopic(topic.clone()));
+            created
+                .map_err(|error| Error::invalid(format!("cannot create topic {}: {error}", topic.name)))?;
+        }
+        Ok(())
+    }
+}
+
+/// Returns the names of the settings that have no effect.
+fn apply_file(settings: &mut Settings, path: &Path) -> Result<Vec<String>, Box<dyn std::error::Error>> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)?.take(MAX_PROPERTIES_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(settings.set_properties(&bytes)?)
+}

@@ -1,0 +1,84 @@
+//! The commands, as methods. A node is named by its id, or by a [`Target`].
+
+use std::time::Duration;
+
+use mootlog_base::{NodeId, TopicPartition};
+use mootlog_broker::{Command, NodeAction, Target, TopicSpec};
+
+use super::Cluster;
+use crate::Error;
+
+/// A method for a command that is over when it returns.
+macro_rules! at_once {
+    ($($(#[$doc:meta])* $name:ident($($argument:ident: $type:ty),*) => $command:expr;)*) => {$(
+        $(#[$doc])*
+        pub fn $name(&self, $($argument: $type),*) -> Result<(), Error> {
+            self.command($command).map(drop)
+        }
+    )*};
+}
+
+/// A method and its async twin, for a command that may have to wait.
+macro_rules! waiting {
+    ($($(#[$doc:meta])* $name:ident / $twin:ident($($argument:ident: $type:ty),*) => $command:expr;)*) => {$(
+        at_once! { $(#[$doc])* $name($($argument: $type),*) => $command; }
+
+        #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), "), without blocking the thread.")]
+        pub async fn $twin(&self, $($argument: $type),*) -> Result<(), Error> {
+            self.command_async($command).await.map(drop)
+        }
+    )*};
+}
+
+impl Cluster {
+    at_once! {
+        /// Crashes a node: its connections are reset, and what it wrote but did not sync survives.
+        kill(node: impl Into<Target>) => Command::Node(NodeAction::Kill, node.into());
+        /// Crashes a node, and loses what it had not synced.
+        power_cut(node: impl Into<Target>) => Command::Node(NodeAction::PowerCut, node.into());
+        /// Crashes a broker if it is running, and empties its disk.
+        wipe(broker: impl Into<Target>) => Command::Node(NodeAction::Wipe, broker.into());
+        /// Starts a node that is down. After a crash, a broker serves only once its old session has run out.
+        start(node: impl Into<Target>) => Command::Node(NodeAction::Start, node.into());
+        /// Freezes a node: connections are accepted, and input queues.
+        pause(node: impl Into<Target>) => Command::Node(NodeAction::Pause, node.into());
+        /// Lets a paused node carry on.
+        resume(node: impl Into<Target>) => Command::Node(NodeAction::Resume, node.into());
+        /// Cuts a node off from the others. Clients still reach it.
+        isolate(node: impl Into<Target>) => Command::Node(NodeAction::Isolate, node.into());
+        /// Drops every message between two nodes.
+        cut(a: impl Into<Target>, b: impl Into<Target>) => Command::Cut(a.into(), b.into());
+        /// Makes every message between two nodes take this long.
+        delay(a: impl Into<Target>, b: impl Into<Target>, by: Duration) => Command::Delay(a.into(), b.into(), by);
+        /// Ends every cut, isolation and delay.
+        heal() => Command::Heal;
+        /// Stops a broker fetching from its leaders, so that its replicas lag.
+        hold_replication(broker: impl Into<Target>) => Command::Node(NodeAction::HoldReplication, broker.into());
+        /// Stops a broker replaying the metadata log, so that it answers from stale metadata.
+        hold_metadata(broker: impl Into<Target>) => Command::Node(NodeAction::HoldMetadata, broker.into());
+        /// Ends both holds on a broker.
+        release(broker: impl Into<Target>) => Command::Node(NodeAction::Release, broker.into());
+        /// Moves the cluster's clocks on, firing every timer on the way.
+        advance(by: Duration) => Command::Advance(by);
+    }
+
+    waiting! {
+        /// Shuts a node down in a controlled way, so that a broker first hands over what it leads.
+        stop / stop_async(node: impl Into<Target>) => Command::Node(NodeAction::Stop, node.into());
+        /// Advances until fencing, elections and ISR changes have finished among the nodes that reach each other.
+        settle / settle_async() => Command::Settle;
+        /// Makes an in-sync replica the leader.
+        elect / elect_async(topic: &str, partition: i32, broker: impl Into<Target>) =>
+            Command::Elect { partition: TopicPartition::new(topic, partition), broker: broker.into(), unclean: false };
+        /// Makes any replica the leader, even if that loses committed records.
+        elect_unclean / elect_unclean_async(topic: &str, partition: i32, broker: impl Into<Target>) =>
+            Command::Elect { partition: TopicPartition::new(topic, partition), broker: broker.into(), unclean: true };
+        /// Creates a topic.
+        create_topic / create_topic_async(topic: TopicSpec) => Command::CreateTopic(topic);
+        /// Deletes a topic.
+        delete_topic / delete_topic_async(topic: &str) => Command::DeleteTopic(topic.into());
+        /// Starts moving a partition to other replicas.
+        reassign / reassign_async(topic: &str, partition: i32, replicas: &[i32]) =>
+            Command::Reassign(TopicPartition::new(topic, partition), Some(replicas.iter().copied().map(NodeId).collect()));
+    }
+}

@@ -1,0 +1,95 @@
+//! The handle through which a test owns a cluster.
+
+mod builder;
+mod commands;
+
+use mootlog_base::TopicPartition;
+use mootlog_broker::{ClusterState, Command, CommandReply, PartitionInfo};
+
+pub use builder::ClusterBuilder;
+
+use crate::data_dir::DataDir;
+use crate::server::{Server, SharedHub};
+use crate::{Error, ErrorKind};
+
+/// A running cluster. It stops when it is dropped.
+///
+/// It has a thread of its own, so it works from a plain `#[test]` and from any async runtime, and many can run
+/// in one process. A method that may wait has an `_async` twin; each wait has a deadline, whose error names
+/// what is pending.
+#[derive(Debug)]
+pub struct Cluster {
+    hub: SharedHub,
+    bootstrap: String,
+    seed: u64,
+    server: Option<Server>,
+    /// Last, so that the folder stays locked until all else is gone.
+    _data_dir: Option<DataDir>,
+}
+
+impl Cluster {
+    /// Describes a cluster to start.
+    pub fn builder() -> ClusterBuilder {
+        ClusterBuilder::default()
+    }
+
+    /// The brokers' addresses with commas between them, for a client's `bootstrap.servers`.
+    pub fn bootstrap(&self) -> &str {
+        &self.bootstrap
+    }
+
+    /// The seed from which its ids and placements are drawn.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    /// Describes every node, partition and replica.
+    pub fn state(&self) -> Result<ClusterState, Error> {
+        Ok(self.hub.lock().world()?.state())
+    }
+
+    /// Describes one partition and its replicas.
+    pub fn partition(&self, topic: &str, index: i32) -> Result<PartitionInfo, Error> {
+        Ok(self.hub.lock().world()?.partition(&TopicPartition::new(topic, index))?)
+    }
+
+    /// Carries out any command, and returns when it is done.
+    ///
+    /// ```
+    /// let cluster = mootlog::Cluster::builder().start()?;
+    /// cluster.command("create-topic orders replicas=1,2".parse()?)?;
+    /// # Ok::<(), mootlog::Error>(())
+    /// ```
+    pub fn command(&self, command: Command) -> Result<CommandReply, Error> {
+        wait(self.command_async(command))
+    }
+
+    /// [`command`](Self::command), without blocking the thread.
+    pub async fn command_async(&self, command: Command) -> Result<CommandReply, Error> {
+        let outcome = self.hub.lock().command(command);
+        outcome.await.unwrap_or_else(|_| Err(Error::new(ErrorKind::Failed, "the cluster has stopped")))
+    }
+
+    /// Resolves if the cluster fails because one of mootlog's own invariants broke, and otherwise never.
+    pub async fn failure(&self) -> Error {
+        let mut watch = self.hub.lock().failure.subscribe();
+        loop {
+            if let Some(error) = watch.borrow_and_update().clone() {
+                return error;
+            }
+            _ = watch.changed().await;
+        }
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        drop(self.server.take());
+        self.hub.lock().close();
+    }
+}
+
+/// Blocks on `future`. Inside a tokio task, that runtime's budget must not hold it up.
+fn wait<T>(future: impl Future<Output = T>) -> T {
+    pollster::block_on(tokio::task::coop::unconstrained(future))
+}

@@ -1,0 +1,173 @@
+//! The world behind its lock, and the sockets and callers that wait on it.
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use mootlog_base::{MonoTime, NodeId};
+use mootlog_broker::{Command, CommandId, CommandReply, ConnectionId, Input, Output, World};
+use tokio::sync::{Notify, oneshot, watch};
+
+use super::HostClock;
+use super::link::Link;
+use crate::{Error, ErrorKind};
+
+type Outcome = Result<CommandReply, Error>;
+
+/// Whoever holds the hub runs the world to a standstill, and writes the replies to their sockets.
+///
+/// So the read that brings an acks=all write also carries it through the followers and answers it.
+#[derive(Debug)]
+pub(crate) struct Hub {
+    /// After a panic, its cause.
+    world: Result<World, Error>,
+    clock: HostClock,
+    /// The seed that the user chose or was given.
+    seed: u64,
+    links: BTreeMap<ConnectionId, Link>,
+    commands: BTreeMap<CommandId, oneshot::Sender<Outcome>>,
+    last_id: u64,
+    /// When the timer task will next wake.
+    alarm: Option<MonoTime>,
+    pub(super) alarm_moved: Arc<Notify>,
+    pub(crate) failure: watch::Sender<Option<Error>>,
+}
+
+impl Hub {
+    pub(crate) fn new(world: World, clock: HostClock, seed: u64) -> Self {
+        Self {
+            world: Ok(world),
+            clock,
+            seed,
+            links: BTreeMap::new(),
+            commands: BTreeMap::new(),
+            last_id: 0,
+            alarm: None,
+            alarm_moved: Arc::default(),
+            failure: watch::Sender::new(None),
+        }
+    }
+
+    pub(crate) fn world(&self) -> Result<&World, Error> {
+        self.world.as_ref().map_err(Error::clone)
+    }
+
+    pub(crate) fn command(&mut self, command: Command) -> oneshot::Receiver<Outcome> {
+        let (sender, receiver) = oneshot::channel();
+        match &self.world {
+            Ok(_) => {
+                self.last_id += 1;
+                self.commands.insert(CommandId(self.last_id), sender);
+                self.feed(Input::Command(CommandId(self.last_id), command));
+            }
+            Err(error) => _ = sender.send(Err(error.clone())),
+        }
+        receiver
+    }
+
+    pub(super) fn connect(
+        &mut self,
+        link: Link,
+        broker: NodeId,
+        listener: usize,
+        host: String,
+    ) -> ConnectionId {
+        self.last_id += 1;
+        let connection = ConnectionId(self.last_id);
+        if self.world.is_ok() {
+            self.links.insert(connection, link);
+            self.feed(Input::Connect { connection, broker, listener, host });
+        }
+        connection
+    }
+
+    pub(super) fn disconnect(&mut self, connection: ConnectionId) {
+        if self.links.remove(&connection).is_some() {
+            self.feed(Input::Close(connection));
+        }
+    }
+
+    /// Whether a connection should be read, and whether it waits to be written. None once it is closed.
+    pub(super) fn interest(&self, connection: ConnectionId) -> Option<(bool, bool)> {
+        Some((self.world.as_ref().ok()?.wants_bytes(connection), self.links.get(&connection)?.is_blocked()))
+    }
+
+    pub(super) fn writable(&mut self, connection: ConnectionId) {
+        if let Some(input) = self.flush(connection) {
+            self.feed(input);
+        }
+    }
+
+    /// Fires what is due, and returns when to call again.
+    pub(super) fn tick(&mut self) -> Option<std::time::Instant> {
+        self.guarded(|hub| hub.run(Input::Clock(hub.clock.read())));
+        self.alarm = self.world.as_ref().ok()?.next_deadline();
+        self.alarm.map(|alarm| self.clock.instant(alarm))
+    }
+
+    pub(super) fn feed(&mut self, input: Input) {
+        self.guarded(|hub| {
+            hub.run(Input::Clock(hub.clock.read()));
+            hub.run(input);
+        });
+        // A deadline that has moved later costs the timer task one idle turn, which is less than waking it.
+        let deadline = self.world.as_ref().ok().and_then(World::next_deadline);
+        if MonoTime::earliest(deadline, self.alarm) != self.alarm {
+            self.alarm = deadline;
+            self.alarm_moved.notify_one();
+        }
+    }
+
+    /// Stops every node cleanly.
+    pub(crate) fn close(&mut self) {
+        self.guarded(|hub| hub.world.iter_mut().for_each(World::close));
+        self.links.clear();
+    }
+
+    /// The lock does not poison and tokio swallows panics, so a broken invariant must fail the cluster here.
+    fn guarded(&mut self, work: impl FnOnce(&mut Self)) {
+        let Err(panic) = catch_unwind(AssertUnwindSafe(|| work(self))) else { return };
+        let cause =
+            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        let message = format!("the cluster with seed {} failed: {}", self.seed, cause.unwrap_or("a panic"));
+        let error = Error::new(ErrorKind::Failed, message);
+        self.links.clear();
+        std::mem::take(&mut self.commands)
+            .into_values()
+            .for_each(|caller| _ = caller.send(Err(error.clone())));
+        self.failure.send_replace(Some(error.clone()));
+        self.world = Err(error);
+    }
+
+    fn run(&mut self, first: Input) {
+        let mut inputs = smallvec::SmallVec::<[Input; 2]>::from_iter([first]);
+        while let (Some(input), Ok(world)) = (inputs.pop(), &mut self.world) {
+            world.input(input);
+            while world.step().is_some() {}
+            while let Some(output) = self.world.as_mut().ok().and_then(World::poll_output) {
+                inputs.extend(self.carry_out(output));
+            }
+        }
+    }
+
+    fn carry_out(&mut self, output: Output) -> Option<Input> {
+        match output {
+            Output::Send { connection, frame, confirm } => {
+                self.links.get_mut(&connection)?.queue(frame, confirm);
+                return self.flush(connection);
+            }
+            Output::Close(connection) => drop(self.links.remove(&connection)),
+            Output::Readable(connection) => self.links.get(&connection)?.changed.notify_one(),
+            Output::Done(id, outcome) => _ = self.commands.remove(&id)?.send(outcome.map_err(Error::from)),
+            _ => {}
+        }
+        None
+    }
+
+    fn flush(&mut self, connection: ConnectionId) -> Option<Input> {
+        match self.links.get_mut(&connection)?.flush() {
+            Ok(drained) => drained.then_some(Input::Drained(connection)),
+            Err(_) => self.links.remove(&connection).map(|_| Input::Close(connection)),
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Attaches sockets and the host's clock to a world, on one thread of its own.
+
+mod clock;
+mod hub;
+mod inbox;
+mod link;
+mod listeners;
+
+use std::io;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use mootlog_base::NodeId;
+use mootlog_broker::Input;
+use parking_lot::Mutex;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Notify, oneshot};
+
+pub(crate) use clock::HostClock;
+pub(crate) use hub::Hub;
+pub(crate) use listeners::{Addresses, Bound};
+
+use inbox::Inbox;
+use link::Link;
+
+pub(crate) type SharedHub = Arc<Mutex<Hub>>;
+
+/// The thread that serves a cluster's sockets. Dropping this closes them.
+#[derive(Debug)]
+pub(crate) struct Server {
+    running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+}
+
+impl Server {
+    /// The thread has a runtime of its own, so the caller may be in any runtime, or block the only one it has.
+    pub(crate) fn start(hub: SharedHub, listeners: Vec<Bound>) -> io::Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
+        let entered = runtime.enter();
+        for Bound { broker, listener, socket } in listeners {
+            tokio::spawn(accept(hub.clone(), TcpListener::from_std(socket)?, broker, listener));
+        }
+        tokio::spawn(keep_time(hub));
+        drop(entered);
+        let (stop, stopped) = oneshot::channel();
+        let thread =
+            thread::Builder::new().name("mootlog".into()).spawn(move || _ = runtime.block_on(stopped))?;
+        Ok(Self { running: Some((stop, thread)) })
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.running.take() {
+            drop(stop);
+            _ = thread.join();
+        }
+    }
+}
+
+async fn keep_time(hub: SharedHub) {
+    let moved = hub.lock().alarm_moved.clone();
+    loop {
+        let alarm = hub.lock().tick();
+        match alarm {
+            Some(alarm) => _ = tokio::time::timeout_at(alarm.into(), moved.notified()).await,
+            None => moved.notified().await,
+        }
+    }
+}
+
+async fn accept(hub: SharedHub, socket: TcpListener, broker: NodeId, listener: usize) {
+    loop {
+        match socket.accept().await {
+            Ok((stream, peer)) => {
+                _ = tokio::spawn(converse(hub.clone(), stream, broker, listener, peer.ip().to_string()))
+            }
+            // Most likely the process is out of file descriptors, and trying again at once would spin.
+            Err(error) => {
+                tracing::warn!(%broker, "cannot accept a connection: {error}");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+}
+
+async fn converse(hub: SharedHub, stream: TcpStream, broker: NodeId, listener: usize, host: String) {
+    _ = stream.set_nodelay(true);
+    let (reader, writer) = stream.into_split();
+    let (writer, changed) = (Arc::new(writer), Arc::new(Notify::new()));
+    let Ok(max_request_bytes) = hub.lock().world().map(|world| world.max_request_bytes()) else { return };
+    let mut inbox = Inbox::new(reader, max_request_bytes);
+    let id = hub.lock().connect(Link::new(writer.clone(), changed.clone()), broker, listener, host);
+    loop {
+        let Some((wants_bytes, blocked)) = hub.lock().interest(id) else { return };
+        tokio::select! {
+            biased;
+            _ = writer.writable(), if blocked => hub.lock().writable(id),
+            read = inbox.read(), if wants_bytes => match read {
+                Ok(bytes) => hub.lock().feed(Input::Bytes(id, bytes)),
+                Err(_) => return hub.lock().disconnect(id),
+            },
+            () = changed.notified() => {}
+        }
+    }
+}
