@@ -23,7 +23,7 @@ use crate::wire::Request;
 
 impl Broker {
     pub(crate) fn handle(&mut self, call: Call, request: Request) {
-        let services = &mut self.services;
+        let (services, groups) = (&mut self.services, &mut self.groups);
         match request {
             Request::Produce(request) => services.produce(&call, request),
             Request::Fetch(request) => services.fetch(call, request),
@@ -36,6 +36,22 @@ impl Broker {
             Request::ApiVersions(request) => services.reply(call.id, services.api_versions(&call, &request)),
             Request::Metadata(request) => services.metadata(&call, request),
             Request::FindCoordinator(request) => services.find_coordinator(call, request),
+            Request::JoinGroup(request) => groups.join_group(services, &call, request),
+            Request::SyncGroup(request) => groups.sync_group(services, &call, request),
+            Request::Heartbeat(request) => groups.heartbeat(services, &call, request),
+            Request::LeaveGroup(request) => groups.leave_group(services, &call, request),
+            Request::ConsumerGroupHeartbeat(request) => {
+                groups.consumer_group_heartbeat(services, &call, request)
+            }
+            Request::OffsetCommit(request) => groups.offset_commit(services, &call, request),
+            Request::OffsetFetch(request) => groups.offset_fetch(services, &call, request),
+            Request::OffsetDelete(request) => groups.offset_delete(services, &call, request),
+            Request::ListGroups(request) => groups.list_groups(services, &call, request),
+            Request::DescribeGroups(request) => groups.describe_groups(services, &call, request),
+            Request::ConsumerGroupDescribe(request) => {
+                groups.consumer_group_describe(services, &call, request)
+            }
+            Request::DeleteGroups(request) => groups.delete_groups(services, &call, request),
             Request::InitProducerId(request) if request.transactional_id.is_none() => {
                 services.init_idempotent_producer(call.id, &request);
             }

@@ -8,9 +8,9 @@ mod services;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mootlog_base::{ApiError, BrokerEpoch, ErrorCode, MonoTime, NodeId, Now, Probes, Rng};
+use mootlog_base::{ApiError, BrokerEpoch, ErrorCode, MonoTime, NodeId, Now, Probes, Rng, TopicName};
 use mootlog_metadata::quorum::{ClientEvent, ControllerRequest, ControllerResponse, RequestId};
-use mootlog_metadata::{IsrProposal, MetadataDelta, MetadataImage};
+use mootlog_metadata::{IsrProposal, LocalRole, MetadataDelta, MetadataImage};
 use mootlog_replica::{Effect, ReplicaManager, WaitId};
 use mootlog_storage::{Disk, DiskError};
 
@@ -19,6 +19,7 @@ pub use message::{Message, Traffic};
 pub(crate) use services::{Asked, CONTROLLER_TIMEOUT, Outgoing, Services, Waiter};
 
 use crate::call::CallId;
+use crate::coordinator::group::{GroupConfig, GroupCoordinator, GroupSummary};
 use crate::{Event, WorldConfig};
 
 /// How long a stopping broker waits for the controller before it stops regardless.
@@ -28,6 +29,7 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(Debug)]
 pub struct Broker {
     pub(crate) services: Services,
+    pub(crate) groups: GroupCoordinator,
     stage: Stage,
     /// When a controlled shutdown is given up on, once one has begun.
     stop_by: Option<MonoTime>,
@@ -52,8 +54,9 @@ impl Broker {
         probes: Probes,
         now: Now,
     ) -> Result<Self, DiskError> {
+        let groups = GroupCoordinator::new(GroupConfig::new(&config.settings));
         let services = Services::new(id, config, disk, rng, probes, now)?;
-        Ok(Self { services, stage: Stage::CatchingUp, stop_by: None })
+        Ok(Self { services, groups, stage: Stage::CatchingUp, stop_by: None })
     }
 
     /// The cluster as this broker believes it to be.
@@ -64,6 +67,11 @@ impl Broker {
     /// Its replicas.
     pub fn replicas(&self) -> &ReplicaManager {
         &self.services.replicas
+    }
+
+    /// The groups that it coordinates.
+    pub fn groups(&self) -> impl Iterator<Item = GroupSummary> {
+        self.groups.summaries(self.image())
     }
 
     /// The epoch of this run's registration, once it has one.
@@ -101,14 +109,18 @@ impl Broker {
 
     pub(crate) fn next_deadline(&self) -> Option<MonoTime> {
         let Services { controller, replicas, .. } = &self.services;
-        [controller.next_deadline(), replicas.next_deadline(), self.stop_by].into_iter().flatten().min()
+        [controller.next_deadline(), replicas.next_deadline(), self.groups.next_deadline(), self.stop_by]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     pub(crate) fn fire_timers(&mut self) {
         let Services { controller, replicas, now, .. } = &mut self.services;
         controller.fire_timers(*now);
         replicas.fire_timers(*now);
-        if self.stop_by.is_some_and(|deadline| deadline <= now.mono) {
+        self.groups.fire_timers(&mut self.services);
+        if self.stop_by.is_some_and(|deadline| deadline <= self.services.now.mono) {
             tracing::warn!(broker = %self.services.id, "stopping without the controller's consent");
             self.services.outbox.push_back(Outgoing::Stopped);
         }
@@ -191,6 +203,17 @@ impl Broker {
         if delta.configs().next().is_some() {
             self.services.reread_settings();
         }
+        self.groups.metadata_changed(&mut self.services, delta);
+        let changes = delta.local_changes(self.services.id);
+        for change in changes.filter(|change| change.topic.as_str() == TopicName::CONSUMER_OFFSETS) {
+            match change.role {
+                LocalRole::Leader { elected: true } => self.groups.elected(&mut self.services, change.id),
+                LocalRole::Leader { elected: false } => {}
+                LocalRole::Follower | LocalRole::Removed => {
+                    self.groups.resigned(&mut self.services, change.id)
+                }
+            }
+        }
     }
 
     fn take_answer(&mut self, id: RequestId, answer: Result<ControllerResponse, ApiError>) {
@@ -234,7 +257,8 @@ impl Broker {
             Some(Waiter::Produce(slot, id, call)) => self.services.produce_committed(slot, id, &call, result),
             Some(Waiter::Deletion(slot, partition)) => self.services.deletion_ended(slot, partition, result),
             Some(Waiter::Fetch(call)) => self.services.resume_fetch(call),
-            Some(Waiter::Commit(_)) | None => {}
+            Some(Waiter::Commit(id)) => self.groups.committed(&mut self.services, id, result),
+            None => {}
         }
     }
 }
