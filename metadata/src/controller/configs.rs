@@ -22,7 +22,7 @@ impl Controller {
     ) -> Outcomes<ConfigResource> {
         let mut alter = |change: &ConfigChange| {
             let configs = self.edited(change)?;
-            self.check_min_isr(&change.resource, &configs)?;
+            self.check_min_isr(change, &configs)?;
             self.check_configs(&change.resource, &configs)?;
             self.check_exists(&change.resource)?;
             if !validate_only {
@@ -85,10 +85,14 @@ impl Controller {
 
     /// The controller tracks eligible leader replicas by the minimum ISR, so it must know the one that each
     /// leader applies: no broker may have its own, nor fall back on its static one (KIP-966).
-    fn check_min_isr(&self, resource: &ConfigResource, configs: &Configs) -> Result<(), ApiError> {
-        let refusal = match (resource, configs.contains_key(MIN_INSYNC_REPLICAS)) {
-            (ConfigResource::Broker(_), true) => "cannot be set for one broker",
-            (ConfigResource::Cluster, false) => "cannot be removed from the cluster's settings",
+    fn check_min_isr(&self, change: &ConfigChange, configs: &Configs) -> Result<(), ApiError> {
+        let refusal = match change.resource {
+            ConfigResource::Broker(_) if change.edits.iter().any(|(key, ..)| key == MIN_INSYNC_REPLICAS) => {
+                "cannot be changed for one broker"
+            }
+            ConfigResource::Cluster if !configs.contains_key(MIN_INSYNC_REPLICAS) => {
+                "cannot be removed from the cluster's settings"
+            }
             _ => return Ok(()),
         };
         Err(ErrorCode::INVALID_CONFIG
