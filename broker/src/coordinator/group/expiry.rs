@@ -50,29 +50,35 @@ impl GroupCoordinator {
         self.next_sweep = (self.group_count > 0).then(|| now + self.config.retention_check_interval);
     }
 
-    /// Deletes the offsets of deleted topics, so that a new topic of the same name does not inherit them.
+    /// Deletes the offsets that any group has for these deleted topics.
     pub(super) fn forget_topics(&mut self, host: &mut dyn Host, topics: &BTreeSet<&TopicName>) {
-        let mut doomed = Vec::new();
+        let mut affected = Vec::new();
         for (partition, shard) in &self.shards {
-            for (id, slot) in &shard.slots {
-                let offsets = slot.group.offsets.partitions().filter(|offset| topics.contains(&offset.topic));
-                let offsets: BTreeSet<_> = offsets.cloned().collect();
-                doomed.extend((!offsets.is_empty()).then(|| (*partition, id.clone(), offsets)));
-            }
+            let slots = shard.slots.iter();
+            let slots = slots
+                .filter(|(_, slot)| slot.group.offsets.partitions().any(|it| topics.contains(&it.topic)));
+            affected.extend(slots.map(|(id, _)| (*partition, id.clone())));
         }
-        for (partition, id, offsets) in doomed {
-            host.probes().mark(Mark::OffsetsOfDeletedTopicRemoved);
-            if let Err(error) =
-                self.visit(host, partition, &id, |group, cx| group.offsets.delete(cx, offsets))
-            {
-                tracing::warn!(group = ?id, %error, "offsets of a deleted topic stay until they expire");
-            }
+        for (partition, id) in affected {
+            self.visit(host, partition, &id, |group, cx| {
+                group.delete_orphans(cx).unwrap_or_else(|_| cx.review_soon())
+            });
         }
     }
 }
 
 impl Group {
+    /// Deletes the offsets of deleted topics. Going by id spares those of a new topic of the same name.
+    pub(super) fn delete_orphans(&mut self, cx: &mut Context) -> Result<(), ErrorCode> {
+        let orphans = self.offsets.orphans(cx.host.image());
+        if !orphans.is_empty() {
+            cx.mark(Mark::OffsetsOfDeletedTopicRemoved);
+        }
+        self.offsets.delete(cx, orphans)
+    }
+
     fn review(&mut self, cx: &mut Context) -> Result<(), ErrorCode> {
+        self.delete_orphans(cx)?;
         let retention = self.membership.retention();
         let mut expired = BTreeSet::new();
         let mut next = None;

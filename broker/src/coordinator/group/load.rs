@@ -100,6 +100,8 @@ impl GroupCoordinator {
                     None => Membership::Classic(ClassicGroup::new(cx.wall())),
                 };
                 group.offsets = stored.offsets;
+                // The last coordinator may have gone before it heard of a deletion. The review tries again.
+                _ = group.delete_orphans(cx);
                 cx.review_soon();
                 cx.mark(Mark::GroupsLoaded);
             });

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use mootlog_base::{ApiError, ErrorCode, Offset, ProducerEpoch, ProducerId, TopicPartition};
+use mootlog_metadata::MetadataImage;
 
 use super::context::Context;
 use super::records::{self, OffsetValue};
@@ -44,6 +45,19 @@ impl Offsets {
     /// Every partition with an offset, committed or pending. One may come more than once.
     pub(super) fn partitions(&self) -> impl Iterator<Item = &TopicPartition> {
         self.committed.keys().chain(self.pending.values().flat_map(BTreeMap::keys))
+    }
+
+    /// The partitions whose every offset is for a topic that has been deleted.
+    pub(super) fn orphans(&self, image: &MetadataImage) -> BTreeSet<TopicPartition> {
+        let entries = || self.committed.iter().chain(self.pending.values().flatten());
+        let is_orphan =
+            |(partition, entry): &(&TopicPartition, &Entry)| entry.value.is_orphan(image, partition);
+        let mut orphans: BTreeSet<_> =
+            entries().filter(is_orphan).map(|(partition, _)| partition.clone()).collect();
+        if !orphans.is_empty() {
+            entries().filter(|it| !is_orphan(it)).for_each(|(partition, _)| _ = orphans.remove(partition));
+        }
+        orphans
     }
 
     /// Appends `offsets` and then remembers them.

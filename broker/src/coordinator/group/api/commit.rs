@@ -63,6 +63,7 @@ impl Sorted {
                     metadata: metadata.map(own).unwrap_or_default(),
                     committed_at: self.committed_at,
                     expires_at: self.expires_at,
+                    topic: Some(topic.id()),
                 };
                 self.offsets.push((TopicPartition::new(topic.name().clone(), at.1), value));
                 ErrorCode::NONE

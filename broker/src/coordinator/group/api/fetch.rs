@@ -89,7 +89,9 @@ impl Group {
             cx.mark(Mark::UnstableOffsetWithheld);
             return none.with_error_code(ErrorCode::UNSTABLE_OFFSET_COMMIT.0);
         }
-        let Some(value) = self.offsets.get(partition) else { return none };
+        // An orphan is still here if its tombstone could not be written.
+        let value = self.offsets.get(partition).filter(|value| !value.is_orphan(cx.host.image(), partition));
+        let Some(value) = value else { return none };
         none.with_committed_offset(value.offset.0)
             .with_committed_leader_epoch(value.leader_epoch.0)
             .with_metadata(Some(value.metadata.clone()))

@@ -2,7 +2,8 @@
 
 use bytes::Bytes;
 use kafka_protocol::protocol::StrBytes;
-use mootlog_base::{LeaderEpoch, Offset, TopicPartition, WallTime};
+use mootlog_base::{LeaderEpoch, Offset, TopicId, TopicPartition, WallTime};
+use mootlog_metadata::MetadataImage;
 
 use super::{OFFSET, Reader, Writer};
 use crate::coordinator::host::StateRecord;
@@ -15,6 +16,8 @@ pub(crate) struct OffsetValue {
     pub(crate) committed_at: WallTime,
     /// Set by the old versions of OffsetCommit that bring their own retention.
     pub(crate) expires_at: Option<WallTime>,
+    /// Tells the topic from a later one of its name. Kafka 4.1 knows this tagged field, but leaves it out.
+    pub(crate) topic: Option<TopicId>,
 }
 
 pub(crate) fn offset(group: &str, partition: &TopicPartition, value: Option<&OffsetValue>) -> StateRecord {
@@ -23,20 +26,20 @@ pub(crate) fn offset(group: &str, partition: &TopicPartition, value: Option<&Off
 }
 
 impl OffsetValue {
+    /// Whether the topic that this was committed for has been deleted since.
+    pub(crate) fn is_orphan(&self, image: &MetadataImage, partition: &TopicPartition) -> bool {
+        image.topic_named(&partition.topic).is_none_or(|now| self.topic.is_some_and(|then| then != now.id()))
+    }
+
     fn encode(&self) -> Bytes {
-        let Self { offset, leader_epoch, metadata, committed_at, expires_at } = self;
+        let Self { offset, leader_epoch, metadata, committed_at, expires_at, topic } = self;
         match expires_at {
             // Only version 1 has room for a deadline.
             Some(at) => Writer::new(1).i64(offset.0).string(metadata).i64(committed_at.0).i64(at.0).finish(),
             None => {
                 let mut writer = Writer::flexible(4);
-                writer
-                    .i64(offset.0)
-                    .i32(leader_epoch.0)
-                    .string(metadata)
-                    .i64(committed_at.0)
-                    .no_tags()
-                    .finish()
+                writer.i64(offset.0).i32(leader_epoch.0).string(metadata).i64(committed_at.0);
+                writer.first_tag(|tag| tag.topic_id(topic.unwrap_or(TopicId::ZERO))).finish()
             }
         }
     }
@@ -53,6 +56,7 @@ impl OffsetValue {
             committed_at: WallTime(reader.i64()?),
             expires_at: if version == 1 { Some(WallTime(reader.i64()?)) } else { None }
                 .filter(|at| *at != WallTime::NONE),
+            topic: reader.tags()?.and_then(|mut tag| tag.topic_id()).filter(|id| *id != TopicId::ZERO),
         })
     }
 }

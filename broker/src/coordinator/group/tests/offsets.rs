@@ -99,6 +99,19 @@ fn a_re_created_topic_inherits_no_offsets() {
 }
 
 #[test]
+fn a_topic_deleted_while_nobody_could_write_takes_its_offsets_all_the_same() {
+    let mut rig = Rig::new();
+    rig.commit(OUTSIDER, 5);
+    rig.host.refuse_appends = Some(ErrorCode::NOT_ENOUGH_REPLICAS);
+    rig.delete_topic("x");
+    rig.create_topic("x", 1);
+    assert_eq!(rig.fetch(false), Ok(-1));
+    rig.host.refuse_appends = None;
+    rig.fail_over();
+    assert_eq!(rig.summary().unwrap().offsets, []);
+}
+
+#[test]
 fn deleting_a_group_leaves_nothing_for_compaction_to_keep() {
     let mut rig = Rig::new();
     let mut a = Consumer(Consumer::new("a").0.with_subscribed_topic_regex(Some(".*".into())));

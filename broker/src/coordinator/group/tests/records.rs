@@ -17,7 +17,9 @@ fn an_offset_is_stored_as_kafka_stores_it() {
     let mut rig = Rig::new();
     rig.commit(OUTSIDER, 5);
     let key = Bytes::from_static(b"\0\x01\0\x01g\0\x01x\0\0\0\0");
-    let value = Bytes::from_static(b"\0\x04\0\0\0\0\0\0\0\x05\xff\xff\xff\xff\x01\0\0\0\0\0\x0f\x42\x40\0");
+    let fields = b"\0\x04\0\0\0\0\0\0\0\x05\xff\xff\xff\xff\x01\0\0\0\0\0\x0f\x42\x40";
+    let topic = rig.host.image().topic_named("x").unwrap().id().0.to_bytes();
+    let value = [&fields[..], b"\x01\0\x10", &topic].concat().into();
     assert_eq!(stored(&rig), [StateRecord { key, value: Some(value) }]);
 }
 
