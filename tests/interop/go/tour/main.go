@@ -1,0 +1,174 @@
+// The tour, with franz-go.
+package main
+
+import (
+	"context"
+	"errors"
+	"log"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+const (
+	topic      = "tour"
+	partitions = 4
+)
+
+var seen [partitions][]int
+
+func check(err error) {
+	if err != nil {
+		log.Panic(err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func ctl(words ...string) {
+	command := exec.Command(os.Getenv("MOOTLOG"), append([]string{"ctl"}, words...)...)
+	command.Stderr = os.Stderr
+	check(command.Run())
+}
+
+func options(more ...kgo.Opt) []kgo.Opt {
+	return append(more,
+		kgo.SeedBrokers(strings.Split(os.Getenv("KAFKA_BOOTSTRAP_SERVERS"), ",")...),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.MetadataMinAge(250*time.Millisecond),
+		kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelInfo, nil)),
+	)
+}
+
+type member struct {
+	*kgo.Client
+	assigned atomic.Int64
+}
+
+func join() *member {
+	m := new(member)
+	count := func(sign int) func(context.Context, *kgo.Client, map[string][]int32) {
+		return func(_ context.Context, _ *kgo.Client, changed map[string][]int32) {
+			m.assigned.Add(int64(sign * len(changed[topic])))
+		}
+	}
+	m.Client = must(kgo.NewClient(options(
+		kgo.ConsumerGroup("tourists"), kgo.ConsumeTopics(topic), kgo.DisableAutoCommit(),
+		kgo.OnPartitionsAssigned(count(+1)), kgo.OnPartitionsRevoked(count(-1)),
+	)...))
+	return m
+}
+
+func write(ctx context.Context, producer *kgo.Client, from, to int) {
+	var records []*kgo.Record
+	for number := from; number < to; number++ {
+		value := []byte(strconv.Itoa(number))
+		records = append(records, &kgo.Record{Topic: topic, Partition: int32(number % partitions), Value: value})
+	}
+	check(producer.ProduceSync(ctx, records...).FirstErr())
+}
+
+func poll(ctx context.Context, members []*member) {
+	check(ctx.Err())
+	for _, m := range members {
+		brief, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
+		fetches := m.PollFetches(brief)
+		cancel()
+		if err := fetches.Err(); !errors.Is(err, context.DeadlineExceeded) {
+			check(err)
+		}
+		for record := range fetches.RecordsAll() {
+			seen[record.Partition] = append(seen[record.Partition], must(strconv.Atoi(string(record.Value))))
+		}
+	}
+}
+
+func read(ctx context.Context, members []*member, total int) {
+	for len(slices.Concat(seen[:]...)) < total {
+		poll(ctx, members)
+	}
+	for partition, numbers := range seen {
+		var expected []int
+		for number := partition; number < total; number += partitions {
+			expected = append(expected, number)
+		}
+		if !slices.Equal(numbers, expected) {
+			log.Panicf("partition %d gave %v", partition, numbers)
+		}
+	}
+	for _, m := range members {
+		check(m.CommitUncommittedOffsets(ctx))
+	}
+}
+
+// transact commits its group's position with each transaction, and so has to read a record in each.
+func transact(ctx context.Context) {
+	session := must(kgo.NewGroupTransactSession(options(
+		kgo.TransactionalID("tour"), kgo.ConsumerGroup("ledger"), kgo.ConsumeTopics(topic),
+	)...))
+	defer session.Close()
+	check(session.Begin())
+	write(ctx, session.Client(), 900, 950)
+	must(session.End(ctx, kgo.TryAbort))
+
+	fetches := session.PollRecords(ctx, 1)
+	check(fetches.Err())
+	input := fetches.Records()[0]
+	check(session.Begin())
+	write(ctx, session.Client(), 400, 450)
+	ctl("kill", "1")
+	write(ctx, session.Client(), 450, 500)
+	if !must(session.End(ctx, kgo.TryCommit)) {
+		log.Panic("the transaction was aborted")
+	}
+	offsets := must(kadm.NewClient(session.Client()).FetchOffsets(kadm.RequireStable(ctx), "ledger"))
+	if stored := offsets[topic][input.Partition]; stored.At != input.Offset+1 {
+		log.Panicf("the transaction read offset %d and committed %+v", input.Offset, stored)
+	}
+}
+
+func main() {
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
+	defer cancel()
+	producer := must(kgo.NewClient(options()...))
+	defer producer.Close()
+	must(kadm.NewClient(producer).CreateTopic(ctx, partitions, 3, nil, topic))
+	write(ctx, producer, 0, 100)
+	members := []*member{join()}
+	read(ctx, members, 100)
+
+	members = append(members, join())
+	for members[0].assigned.Load() != 2 || members[1].assigned.Load() != 2 {
+		poll(ctx, members)
+	}
+
+	for broker := 1; broker <= 3; broker++ {
+		ctl("kill", strconv.Itoa(broker))
+		write(ctx, producer, 100*broker, 100*broker+100)
+		read(ctx, members, 100*broker+100)
+		ctl("start", strconv.Itoa(broker))
+		ctl("settle")
+	}
+
+	transact(ctx)
+	read(ctx, members, 500)
+
+	for _, m := range members {
+		m.Close()
+	}
+	write(ctx, producer, 500, 600)
+	successor := join()
+	defer successor.Close()
+	read(ctx, []*member{successor}, 600)
+}

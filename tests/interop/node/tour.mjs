@@ -1,0 +1,103 @@
+// The tour, with KafkaJS.
+
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { setTimeout as sleep } from "node:timers/promises";
+
+import kafkajs from "kafkajs";
+
+const topic = "tour";
+const partitions = 4;
+const kafka = new kafkajs.Kafka({ brokers: process.env.KAFKA_BOOTSTRAP_SERVERS.split(",") });
+const producerOptions = { idempotent: true, createPartitioner: kafkajs.Partitioners.DefaultPartitioner };
+
+const range = (from, to) => Array.from({ length: to - from }, (_, index) => from + index);
+const seen = range(0, partitions).map(() => []);
+
+function ctl(...words) {
+  execFileSync(process.env.MOOTLOG, ["ctl", ...words.map(String)], { stdio: "inherit" });
+}
+
+async function until(what, done) {
+  const deadline = Date.now() + 60_000;
+  while (!(await done())) {
+    assert(Date.now() < deadline, `gave up waiting for ${what}`);
+    await sleep(50);
+  }
+}
+
+// A member commits after each batch that it has handled.
+async function join() {
+  const consumer = kafka.consumer({ groupId: "tourists", maxWaitTimeInMs: 200 });
+  const member = { consumer, assigned: [] };
+  consumer.on(consumer.events.GROUP_JOIN, ({ payload }) => {
+    member.assigned = payload.memberAssignment[topic] ?? [];
+  });
+  await consumer.connect();
+  await consumer.subscribe({ topic, fromBeginning: true });
+  await consumer.run({
+    eachMessage: async ({ partition, message }) => seen[partition].push(Number(message.value)),
+  });
+  return member;
+}
+
+function write(producer, from, to) {
+  const messages = range(from, to).map((number) => ({ value: String(number), partition: number % partitions }));
+  return producer.send({ topic, messages });
+}
+
+async function read(total) {
+  await until(`${total} records`, () => seen.flat().length >= total);
+  const expected = seen.map((_, partition) => range(0, total).filter((number) => number % partitions === partition));
+  assert.deepEqual(seen, expected);
+}
+
+async function committed(admin, groupId) {
+  const [{ partitions }] = await admin.fetchOffsets({ groupId, topics: [topic] });
+  return partitions.toSorted((a, b) => a.partition - b.partition).map(({ offset }) => Number(offset));
+}
+
+const admin = kafka.admin();
+await admin.connect();
+await admin.createTopics({ topics: [{ topic, numPartitions: partitions, replicationFactor: 3 }] });
+const producer = kafka.producer(producerOptions);
+await producer.connect();
+await write(producer, 0, 100);
+const members = [await join()];
+await read(100);
+
+members.push(await join());
+await until("the rebalance", () => members.every(({ assigned }) => assigned.length === 2));
+
+for (const broker of [1, 2, 3]) {
+  const total = 100 * broker + 100;
+  ctl("kill", broker);
+  await write(producer, total - 100, total);
+  await read(total);
+  ctl("start", broker);
+  ctl("settle");
+  await until("the commits", async () => (await committed(admin, "tourists")).every((at) => at === total / partitions));
+}
+
+const transactor = kafka.producer({ ...producerOptions, transactionalId: "tour", maxInFlightRequests: 1 });
+await transactor.connect();
+const aborted = await transactor.transaction();
+await write(aborted, 900, 950);
+await aborted.abort();
+const transaction = await transactor.transaction();
+await write(transaction, 400, 450);
+ctl("kill", 1);
+await write(transaction, 450, 500);
+await transaction.sendOffsets({
+  consumerGroupId: "ledger",
+  topics: [{ topic, partitions: [{ partition: 0, offset: "42" }] }],
+});
+await transaction.commit();
+await read(500);
+assert.equal((await committed(admin, "ledger"))[0], 42);
+
+await Promise.all(members.map(({ consumer }) => consumer.disconnect()));
+await write(producer, 500, 600);
+const successor = await join();
+await read(600);
+await Promise.all([successor.consumer, transactor, producer, admin].map((client) => client.disconnect()));

@@ -1,0 +1,91 @@
+"""The tour, with kafka-python."""
+
+import logging
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
+
+from cluster import BOOTSTRAP, PATIENCE_SECONDS, ctl, until
+
+TOPIC = "tour"
+PARTITIONS = 4
+
+seen: list[list[int]] = [[] for _ in range(PARTITIONS)]
+
+
+def consumer(group: str, *topics: str) -> KafkaConsumer:
+    return KafkaConsumer(
+        *topics,
+        bootstrap_servers=BOOTSTRAP.split(","),
+        group_id=group,
+        auto_offset_reset="earliest",
+        enable_auto_commit=False,
+        isolation_level="read_committed",
+    )
+
+
+def write(producer: KafkaProducer, numbers: range) -> None:
+    sends = [producer.send(TOPIC, str(number).encode(), partition=number % PARTITIONS) for number in numbers]
+    for send in sends:
+        send.get(PATIENCE_SECONDS)
+
+
+def poll(members: list[KafkaConsumer]) -> None:
+    for member in members:
+        for partition, records in member.poll(timeout_ms=50).items():
+            seen[partition.partition].extend(int(record.value) for record in records)
+
+
+def read(members: list[KafkaConsumer], total: int) -> None:
+    until(f"{total} records", lambda: sum(map(len, seen)) >= total, lambda: poll(members))
+    assert seen == [list(range(first, total, PARTITIONS)) for first in range(PARTITIONS)], seen
+    for member in members:
+        member.commit()
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(name)s %(message)s")
+    admin = KafkaAdminClient(bootstrap_servers=BOOTSTRAP.split(","))
+    admin.create_topics({TOPIC: {"num_partitions": PARTITIONS, "replication_factor": 3}})
+    admin.close()
+    producer = KafkaProducer(bootstrap_servers=BOOTSTRAP.split(","), enable_idempotence=True)
+    write(producer, range(100))
+    members = [consumer("tourists", TOPIC)]
+    read(members, 100)
+
+    members.append(consumer("tourists", TOPIC))
+    until("the rebalance", lambda: all(len(member.assignment()) == 2 for member in members), lambda: poll(members))
+
+    for broker in (1, 2, 3):
+        ctl("kill", broker)
+        write(producer, range(100 * broker, 100 * broker + 100))
+        read(members, 100 * broker + 100)
+        ctl("start", broker)
+        ctl("settle")
+
+    ledger = consumer("ledger")
+    transactor = KafkaProducer(bootstrap_servers=BOOTSTRAP.split(","), transactional_id="tour")
+    transactor.init_transactions()
+    transactor.begin_transaction()
+    write(transactor, range(900, 950))
+    transactor.abort_transaction()
+    transactor.begin_transaction()
+    write(transactor, range(400, 450))
+    ctl("kill", 1)
+    write(transactor, range(450, 500))
+    offsets = {TopicPartition(TOPIC, 0): OffsetAndMetadata(42, "", -1)}
+    transactor.send_offsets_to_transaction(offsets, ledger.group_metadata())
+    transactor.commit_transaction()
+    read(members, 500)
+    assert ledger.committed(TopicPartition(TOPIC, 0)) == 42
+
+    for client in [transactor, ledger, *members]:
+        client.close()
+    write(producer, range(500, 600))
+    successor = consumer("tourists", TOPIC)
+    read([successor], 600)
+    successor.close()
+    producer.close()
+
+
+if __name__ == "__main__":
+    main()
