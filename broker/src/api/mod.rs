@@ -6,15 +6,20 @@ mod delete_records;
 mod fetch;
 mod find_coordinator;
 mod gathering;
+mod markers;
 mod metadata;
 mod offsets;
 mod produce;
 mod producers;
+mod verification;
 mod versions;
 
 pub(crate) use auto_creation::AutoCreation;
 pub(crate) use fetch::Fetches;
 pub(crate) use gathering::{Gathering, Slot};
+pub(crate) use markers::{MarkerSlot, MarkerWrites};
+use verification::Clearances;
+pub(crate) use verification::Verifications;
 
 use crate::Broker;
 use crate::call::Call;
@@ -23,9 +28,12 @@ use crate::wire::Request;
 
 impl Broker {
     pub(crate) fn handle(&mut self, call: Call, request: Request) {
-        let (services, groups) = (&mut self.services, &mut self.groups);
+        let Self { services, groups, transactions, .. } = self;
         match request {
-            Request::Produce(request) => services.produce(&call, request),
+            Request::Produce(request) if request.transactional_id.is_some() => {
+                self.produce_in_transaction(call, request)
+            }
+            Request::Produce(request) => services.produce(&call, request, &Clearances::new()),
             Request::Fetch(request) => services.fetch(call, request),
             Request::ListOffsets(request) => services.reply(call.id, services.list_offsets(&call, request)),
             Request::OffsetForLeaderEpoch(request) => services.reply(call.id, services.epoch_ends(request)),
@@ -54,6 +62,20 @@ impl Broker {
             Request::DeleteGroups(request) => groups.delete_groups(services, &call, request),
             Request::InitProducerId(request) if request.transactional_id.is_none() => {
                 services.init_idempotent_producer(call.id, &request);
+            }
+            Request::InitProducerId(request) => transactions.init_producer_id(services, &call, &request),
+            Request::AddPartitionsToTxn(request) => {
+                transactions.add_partitions_to_txn(services, &call, request)
+            }
+            Request::AddOffsetsToTxn(request) => transactions.add_offsets_to_txn(services, &call, &request),
+            Request::TxnOffsetCommit(request) => self.txn_offset_commit(call, request),
+            Request::EndTxn(request) => transactions.end_txn(services, &call, &request),
+            Request::WriteTxnMarkers(request) => self.write_txn_markers(call.id, &request),
+            Request::DescribeTransactions(request) => {
+                services.reply(call.id, transactions.describe_transactions(services, &request))
+            }
+            Request::ListTransactions(request) => {
+                services.reply(call.id, transactions.list_transactions(services, &request))
             }
             request => services.administer(call, request),
         }

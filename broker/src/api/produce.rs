@@ -13,8 +13,9 @@ use mootlog_storage::{
     Appended, BatchError, CheckedBatch, Origin, RecordError, check_produced, peek_produced,
 };
 
-use super::Slot;
+use super::{Clearances, Slot};
 use crate::call::Call;
+use crate::coordinator::transaction::Producer;
 use crate::node::{Outgoing, Services, Waiter};
 use crate::wire::{BrokerAddress, ProduceRequest, Response, TopicKey, text, wire_uuid};
 
@@ -26,6 +27,7 @@ struct Produce<'a> {
     call: &'a Call,
     acks: i16,
     timeout: Duration,
+    clearances: &'a Clearances,
     /// The error of a request that fails as a whole.
     refused: Option<ApiError>,
     waiting: usize,
@@ -33,18 +35,19 @@ struct Produce<'a> {
 }
 
 /// Why one partition's records were not stored.
-struct Refusal {
+pub(super) struct Refusal {
     error: ApiError,
     records: Vec<RecordError>,
 }
 
 impl Services {
-    pub(super) fn produce(&mut self, call: &Call, request: ProduceRequest) {
+    pub(super) fn produce(&mut self, call: &Call, request: ProduceRequest, clearances: &Clearances) {
         let refused = check_request(&request).err();
         let mut produce = Produce {
             call,
             acks: request.acks,
             timeout: request.timeout,
+            clearances,
             refused,
             waiting: 0,
             leaders: Vec::new(),
@@ -85,12 +88,12 @@ impl Services {
         slot: Slot,
     ) -> PartitionProduceResponse {
         let reply = PartitionProduceResponse::default().with_index(index.0).with_base_offset(-1);
-        let id = match (&produce.refused, self.admit(produce, topic, index, &records)) {
+        let id = match (&produce.refused, self.admit(produce.call, produce.acks, topic, index, &records)) {
             (None, Ok(id)) => id,
             (Some(error), _) => return self.refuse(produce.call, reply, error.clone().into()),
             (None, Err(refusal)) => return self.refuse(produce.call, reply, refusal),
         };
-        let appended = self.append_produced(id, produce.acks, records);
+        let appended = self.append_produced(produce, id, records);
         let log_start = self.replicas.partition(id).map_or(-1, |replica| replica.log().start_offset().0);
         match appended {
             Ok(appended) => {
@@ -118,20 +121,21 @@ impl Services {
     }
 
     /// The checks that need no replica.
-    fn admit(
+    pub(super) fn admit(
         &self,
-        produce: &Produce<'_>,
+        call: &Call,
+        acks: i16,
         topic: &TopicKey,
         index: PartitionIndex,
         records: &[u8],
     ) -> Result<PartitionId, Refusal> {
         let topic = topic.find(self.controller.image())?;
         topic.partition(index).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
-        check_produced(records, produce.call.version)?;
-        if !(-1..=1).contains(&produce.acks) {
+        check_produced(records, call.version)?;
+        if !(-1..=1).contains(&acks) {
             return Err(ErrorCode::INVALID_REQUIRED_ACKS.into());
         }
-        if TopicName::is_internal(topic.name()) && produce.call.client_id.as_str() != ADMIN_CLIENT {
+        if TopicName::is_internal(topic.name()) && call.client_id.as_str() != ADMIN_CLIENT {
             return Err(ErrorCode::INVALID_TOPIC_EXCEPTION
                 .because("only a coordinator writes to this topic")
                 .into());
@@ -141,17 +145,18 @@ impl Services {
 
     fn append_produced(
         &mut self,
+        produce: &Produce<'_>,
         id: PartitionId,
-        acks: i16,
         records: BytesMut,
     ) -> Result<Appended, Refusal> {
-        let acks = if acks == -1 { Acks::All } else { Acks::Leader };
+        let guard = produce.clearances.get(&id).cloned().unwrap_or(Ok(None))?;
+        let acks = if produce.acks == -1 { Acks::All } else { Acks::Leader };
         let log = self.replicas.writable(id, acks)?.log();
         if acks == Acks::All && self.probes.rare(RarePath::RetriableProduceError) {
             return Err(ErrorCode::NOT_ENOUGH_REPLICAS.into());
         }
         let batch = CheckedBatch::from_client(records, log.config(), self.now.wall, &self.probes)?;
-        Ok(self.replicas.append(id, batch, Origin::CLIENT, acks, self.now)?)
+        Ok(self.replicas.append(id, batch, Origin::Client { guard }, acks, self.now)?)
     }
 
     fn refuse(
@@ -211,12 +216,12 @@ impl Services {
     }
 }
 
-/// The checks whose failure fails every partition of the request.
-fn check_request(request: &ProduceRequest) -> Result<(), ApiError> {
+/// The checks whose failure fails every partition of the request. Returns the producer of its transactional batches.
+pub(super) fn check_request(request: &ProduceRequest) -> Result<Option<Producer>, ApiError> {
     let (mut producer, mut mixed) = (None, false);
     for (_, records) in request.topics.iter().flat_map(|topic| &topic.partitions) {
         if let Some(header) = peek_produced(records)?.filter(|header| header.is_transactional()) {
-            let this = (header.producer_id(), header.producer_epoch());
+            let this = Producer { id: header.producer_id(), epoch: header.producer_epoch() };
             mixed |= *producer.get_or_insert(this) != this;
         }
     }
@@ -229,7 +234,7 @@ fn check_request(request: &ProduceRequest) -> Result<(), ApiError> {
             ErrorCode::INVALID_PRODUCER_ID_MAPPING.because("one request holds two producers' transactions")
         );
     }
-    Ok(())
+    Ok(producer)
 }
 
 /// `code` as a client of this version can understand it.

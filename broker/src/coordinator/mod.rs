@@ -3,6 +3,6 @@
 pub(crate) mod group;
 mod host;
 mod pattern;
-mod transaction;
+pub(crate) mod transaction;
 
 pub(crate) use host::{CommitId, Host, StateRecord, Stored, partition_for};

@@ -5,6 +5,8 @@ use std::fmt;
 use mootlog_metadata::quorum;
 use mootlog_replica::ReplicaMessage;
 
+use crate::coordinator::transaction::TxnMessage;
+
 /// A message from one node to another. It displays as one line.
 #[derive(Clone, Debug)]
 pub struct Message(pub(crate) Body);
@@ -13,6 +15,7 @@ pub struct Message(pub(crate) Body);
 pub(crate) enum Body {
     Quorum(quorum::Message),
     Replica(ReplicaMessage),
+    Transaction(TxnMessage),
     /// What a reset or a new TCP connection would tell: all that was in flight with the sender is lost.
     Reset,
 }
@@ -27,6 +30,8 @@ pub enum Traffic {
     ReplicaFetch,
     /// A leader answers.
     ReplicaReply,
+    /// It goes between a transaction coordinator and a partition's leader.
+    Transaction,
     /// The connection between the two was lost or made anew.
     Reset,
 }
@@ -38,6 +43,7 @@ impl Message {
             Body::Quorum(message) => Traffic::Controller(message.kind()),
             Body::Replica(message) if message.is_fetch() => Traffic::ReplicaFetch,
             Body::Replica(_) => Traffic::ReplicaReply,
+            Body::Transaction(_) => Traffic::Transaction,
             Body::Reset => Traffic::Reset,
         }
     }
@@ -48,6 +54,7 @@ impl fmt::Display for Message {
         match &self.0 {
             Body::Quorum(message) => message.fmt(f),
             Body::Replica(message) => message.fmt(f),
+            Body::Transaction(message) => message.fmt(f),
             Body::Reset => f.write_str("connection reset"),
         }
     }

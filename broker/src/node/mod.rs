@@ -1,5 +1,6 @@
 //! One run of one broker, from its start to its stop or crash.
 
+mod coordinators;
 mod host;
 mod message;
 mod producer_ids;
@@ -8,9 +9,9 @@ mod services;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mootlog_base::{ApiError, BrokerEpoch, ErrorCode, MonoTime, NodeId, Now, Probes, Rng, TopicName};
+use mootlog_base::{ApiError, BrokerEpoch, ErrorCode, MonoTime, NodeId, Now, Probes, Rng};
 use mootlog_metadata::quorum::{ClientEvent, ControllerRequest, ControllerResponse, RequestId};
-use mootlog_metadata::{IsrProposal, LocalRole, MetadataDelta, MetadataImage};
+use mootlog_metadata::{IsrProposal, MetadataDelta, MetadataImage};
 use mootlog_replica::{Effect, ReplicaManager, WaitId};
 use mootlog_storage::{Disk, DiskError};
 
@@ -20,6 +21,7 @@ pub(crate) use services::{Asked, CONTROLLER_TIMEOUT, Outgoing, Services, Waiter}
 
 use crate::call::CallId;
 use crate::coordinator::group::{GroupConfig, GroupCoordinator, GroupSummary};
+use crate::coordinator::transaction::{TransactionCoordinator, TransactionSettings};
 use crate::{Event, WorldConfig};
 
 /// How long a stopping broker waits for the controller before it stops regardless.
@@ -30,6 +32,7 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Broker {
     pub(crate) services: Services,
     pub(crate) groups: GroupCoordinator,
+    pub(crate) transactions: TransactionCoordinator,
     stage: Stage,
     /// When a controlled shutdown is given up on, once one has begun.
     stop_by: Option<MonoTime>,
@@ -55,8 +58,12 @@ impl Broker {
         now: Now,
     ) -> Result<Self, DiskError> {
         let groups = GroupCoordinator::new(GroupConfig::new(&config.settings));
-        let services = Services::new(id, config, disk, rng, probes, now)?;
-        Ok(Self { services, groups, stage: Stage::CatchingUp, stop_by: None })
+        let mut services = Services::new(id, config, disk, rng, probes, now)?;
+        let transactions = TransactionCoordinator::new(
+            TransactionSettings::new(&services.config.settings),
+            &mut services.rng,
+        );
+        Ok(Self { services, groups, transactions, stage: Stage::CatchingUp, stop_by: None })
     }
 
     /// The cluster as this broker believes it to be.
@@ -100,19 +107,29 @@ impl Broker {
         match message.0 {
             Body::Quorum(message) => controller.receive(from, message, *now),
             Body::Replica(message) => replicas.receive(from, message, *now),
+            Body::Transaction(message) => self.receive_txn(from, message),
             Body::Reset => {
                 controller.peer_reset(from, *now);
                 replicas.peer_reset(from);
+                self.transactions.peer_reset(&mut self.services, from);
+                self.abandon_verifications(Some(from));
             }
         }
     }
 
     pub(crate) fn next_deadline(&self) -> Option<MonoTime> {
-        let Services { controller, replicas, .. } = &self.services;
-        [controller.next_deadline(), replicas.next_deadline(), self.groups.next_deadline(), self.stop_by]
-            .into_iter()
-            .flatten()
-            .min()
+        let Services { controller, replicas, verifications, .. } = &self.services;
+        [
+            controller.next_deadline(),
+            replicas.next_deadline(),
+            verifications.next_deadline(),
+            self.groups.next_deadline(),
+            self.transactions.next_deadline(),
+            self.stop_by,
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     pub(crate) fn fire_timers(&mut self) {
@@ -120,6 +137,8 @@ impl Broker {
         controller.fire_timers(*now);
         replicas.fire_timers(*now);
         self.groups.fire_timers(&mut self.services);
+        self.transactions.fire_timers(&mut self.services);
+        self.fire_verification_timers();
         if self.stop_by.is_some_and(|deadline| deadline <= self.services.now.mono) {
             tracing::warn!(broker = %self.services.id, "stopping without the controller's consent");
             self.services.outbox.push_back(Outgoing::Stopped);
@@ -159,6 +178,8 @@ impl Broker {
         loop {
             if let Some(outgoing) = self.services.outbox.pop_front() {
                 return Some(outgoing);
+            } else if let Some((to, message)) = self.transactions.poll_message() {
+                self.services.send_txn(to, message);
             } else if let Some(event) = self.services.controller.poll_event() {
                 self.take_controller_event(event);
             } else if let Some(effect) = self.services.replicas.poll_effect(self.services.now) {
@@ -203,17 +224,7 @@ impl Broker {
         if delta.configs().next().is_some() {
             self.services.reread_settings();
         }
-        self.groups.metadata_changed(&mut self.services, delta);
-        let changes = delta.local_changes(self.services.id);
-        for change in changes.filter(|change| change.topic.as_str() == TopicName::CONSUMER_OFFSETS) {
-            match change.role {
-                LocalRole::Leader { elected: true } => self.groups.elected(&mut self.services, change.id),
-                LocalRole::Leader { elected: false } => {}
-                LocalRole::Follower | LocalRole::Removed => {
-                    self.groups.resigned(&mut self.services, change.id)
-                }
-            }
-        }
+        self.update_coordinators(delta);
     }
 
     fn take_answer(&mut self, id: RequestId, answer: Result<ControllerResponse, ApiError>) {
@@ -257,7 +268,11 @@ impl Broker {
             Some(Waiter::Produce(slot, id, call)) => self.services.produce_committed(slot, id, &call, result),
             Some(Waiter::Deletion(slot, partition)) => self.services.deletion_ended(slot, partition, result),
             Some(Waiter::Fetch(call)) => self.services.resume_fetch(call),
-            Some(Waiter::Commit(id)) => self.groups.committed(&mut self.services, id, result),
+            Some(Waiter::Marker(slot)) => self.services.marker_committed(slot, result),
+            Some(Waiter::Commit(id)) => {
+                self.groups.committed(&mut self.services, id, result);
+                self.transactions.committed(&mut self.services, id, result);
+            }
             None => {}
         }
     }

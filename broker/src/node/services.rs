@@ -18,7 +18,7 @@ use mootlog_storage::{Disk, DiskError};
 use super::Message;
 use super::producer_ids::ProducerIds;
 use crate::api::admin::Finish;
-use crate::api::{AutoCreation, Fetches, Gathering, Slot};
+use crate::api::{AutoCreation, Fetches, Gathering, MarkerSlot, MarkerWrites, Slot, Verifications};
 use crate::call::{Call, CallId};
 use crate::coordinator::CommitId;
 use crate::settings::{SettingsView, keys};
@@ -45,6 +45,8 @@ pub(crate) struct Services {
     pub(crate) gathering: Gathering,
     pub(crate) fetches: Fetches,
     pub(crate) auto_creation: AutoCreation,
+    pub(crate) verifications: Verifications,
+    pub(crate) marker_writes: MarkerWrites,
     pub(super) producer_ids: ProducerIds,
 }
 
@@ -81,6 +83,7 @@ pub(crate) enum Waiter {
     Produce(Slot, PartitionId, Call),
     Deletion(Slot, PartitionId),
     Fetch(CallId),
+    Marker(MarkerSlot),
     Commit(CommitId),
 }
 
@@ -103,6 +106,8 @@ impl Services {
         Ok(Self {
             controller: ControllerClient::new(client, rng.fork(), probes.clone(), now),
             fetches: Fetches::new(config.settings.at_start()),
+            verifications: Verifications::new(&mut rng),
+            marker_writes: MarkerWrites::default(),
             id,
             config,
             now,

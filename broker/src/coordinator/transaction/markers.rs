@@ -65,7 +65,7 @@ impl TransactionCoordinator {
         for (leader, partitions) in by_leader {
             let request = self.last_request.advance();
             let message = TxnMessage::WriteMarkers { request, marker, partitions: partitions.clone() };
-            self.outbox.push((leader, message));
+            self.outbox.push_back((leader, message));
             self.deliveries.insert(request, Delivery { key: key.clone(), leader, partitions });
             self.timers.set(Timer::Delivery(request), host.now().mono + REQUEST_TIMEOUT);
         }

@@ -1,15 +1,22 @@
 //! What transaction coordinators and partition leaders say to each other.
 
-use mootlog_base::{ErrorCode, LeaderEpoch, TopicPartition};
+use std::fmt;
+
+use mootlog_base::{ErrorCode, LeaderEpoch, Rng, TopicPartition};
 
 use super::state::{Outcome, Producer, Protocol, TransactionalId};
 
 /// Ties an answer to its question. Each attempt has a new one, so the answer to an abandoned one is ignored.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct RequestId(u64);
 
 impl RequestId {
-    pub(super) fn advance(&mut self) -> Self {
+    /// Where a run of a broker starts counting, far from the ids whose answers may still come for its last run.
+    pub(crate) fn first(rng: &mut Rng) -> Self {
+        Self(rng.next_u64() >> 1)
+    }
+
+    pub(crate) fn advance(&mut self) -> Self {
         self.0 += 1;
         *self
     }
@@ -60,4 +67,28 @@ pub(crate) struct Enlistment {
     pub(crate) partitions: Vec<TopicPartition>,
     /// Under the first protocol the coordinator checks that the client added them. Under the second it adds them.
     pub(crate) protocol: Protocol,
+}
+
+impl fmt::Display for TxnMessage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::WriteMarkers { marker: Marker { producer, outcome, .. }, partitions, .. } => {
+                let partitions: Vec<_> = partitions.iter().map(|(partition, _)| partition).collect();
+                write!(
+                    f,
+                    "WriteTxnMarkers {outcome:?} producer={}/{} {partitions:?}",
+                    producer.id, producer.epoch
+                )
+            }
+            Self::Enlist { enlistment: Enlistment { id, partitions, protocol, .. }, .. } => {
+                write!(
+                    f,
+                    "AddPartitionsToTxn {id:?} verify-only={} {partitions:?}",
+                    *protocol == Protocol::V1
+                )
+            }
+            Self::MarkersWritten { results, .. } => write!(f, "WriteTxnMarkers reply {results:?}"),
+            Self::Enlisted { results, .. } => write!(f, "AddPartitionsToTxn reply {results:?}"),
+        }
+    }
 }

@@ -19,10 +19,12 @@ mod steps;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
-use mootlog_base::{ErrorCode, LeaderEpoch, MonoTime, NodeId, PartitionId, Timers, TopicName, WallTime};
+use mootlog_base::{
+    ErrorCode, LeaderEpoch, MonoTime, NodeId, Now, PartitionId, Rng, Timers, TopicName, WallTime,
+};
 
 use self::markers::{Delivery, Marking};
 pub(crate) use self::message::{Enlistment, Marker, RequestId, TxnMessage};
@@ -31,23 +33,31 @@ pub(crate) use self::state::{Outcome, Producer, Protocol};
 use self::state::{Transaction, TransactionalId};
 use super::host::{CommitId, Host, partition_for};
 use crate::call::CallId;
+use crate::settings::{Settings, keys};
 
 /// How long to wait for another broker's answer: Kafka's default `request.timeout.ms`.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long to wait before trying again, unless new metadata comes first.
 const BACKOFF: Duration = Duration::from_millis(100);
 
 /// The broker settings that the coordinator obeys.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct TransactionSettings {
-    /// `transaction.max.timeout.ms`
-    pub(crate) max_timeout: Duration,
-    /// `transaction.abort.timed.out.transaction.cleanup.interval.ms`
-    pub(crate) abort_interval: Duration,
-    /// `transactional.id.expiration.ms`
-    pub(crate) id_expiration: Duration,
-    /// `transaction.remove.expired.transaction.cleanup.interval.ms`
-    pub(crate) expiry_interval: Duration,
+    max_timeout: Duration,
+    abort_interval: Duration,
+    id_expiration: Duration,
+    expiry_interval: Duration,
+}
+
+impl TransactionSettings {
+    pub(crate) fn new(settings: &Settings) -> Self {
+        Self {
+            max_timeout: settings.get(keys::TRANSACTION_MAX_TIMEOUT),
+            abort_interval: settings.get(keys::TRANSACTION_ABORT_CHECK_INTERVAL),
+            id_expiration: settings.get(keys::TRANSACTIONAL_ID_EXPIRATION),
+            expiry_interval: settings.get(keys::TRANSACTIONAL_ID_EXPIRATION_CHECK_INTERVAL),
+        }
+    }
 }
 
 /// Coordinates the transactional ids of the `__transaction_state` partitions that one broker leads.
@@ -58,6 +68,8 @@ pub(crate) struct TransactionCoordinator {
     entries: BTreeMap<Key, Entry>,
     /// The ids with no transaction, the longest unused first.
     idle: BTreeSet<(WallTime, Key)>,
+    /// When they are next checked for expiry: as soon as either clock gets there.
+    next_sweep: Option<Now>,
     /// The ids whose next step failed, and is tried again after a back-off or on new metadata.
     stuck: BTreeSet<Key>,
     waits: BTreeMap<CommitId, Wait>,
@@ -65,7 +77,7 @@ pub(crate) struct TransactionCoordinator {
     deliveries: BTreeMap<RequestId, Delivery>,
     last_request: RequestId,
     timers: Timers<Timer>,
-    outbox: Vec<(NodeId, TxnMessage)>,
+    outbox: VecDeque<(NodeId, TxnMessage)>,
 }
 
 /// A partition of `__transaction_state` that this broker leads.
@@ -136,23 +148,23 @@ enum Timer {
     Timeout(Key),
     Retry(Key),
     Delivery(RequestId),
-    Expiry,
 }
 
 impl TransactionCoordinator {
-    pub(crate) fn new(settings: TransactionSettings) -> Self {
+    pub(crate) fn new(settings: TransactionSettings, rng: &mut Rng) -> Self {
         Self {
             settings,
             shards: BTreeMap::new(),
             entries: BTreeMap::new(),
             idle: BTreeSet::new(),
+            next_sweep: None,
             stuck: BTreeSet::new(),
             waits: BTreeMap::new(),
             gatherings: BTreeMap::new(),
             deliveries: BTreeMap::new(),
-            last_request: RequestId::default(),
+            last_request: RequestId::first(rng),
             timers: Timers::default(),
-            outbox: Vec::new(),
+            outbox: VecDeque::new(),
         }
     }
 
@@ -173,24 +185,28 @@ impl TransactionCoordinator {
         }
     }
 
+    /// Does whatever is due. It is also the way to tell the coordinator that the wall clock has jumped.
     pub(crate) fn fire_timers(&mut self, host: &mut dyn Host) {
         while let Some(timer) = self.timers.pop_due(host.now().mono) {
             match timer {
                 Timer::Load(partition) => self.load(host, partition),
                 Timer::Timeout(key) | Timer::Retry(key) => self.advance(host, &key),
                 Timer::Delivery(request) => self.recall(host, request),
-                Timer::Expiry => self.expire_ids(host),
             }
+        }
+        let now = host.now();
+        if self.next_sweep.is_some_and(|at| at.mono <= now.mono || at.wall <= now.wall) {
+            self.expire_ids(host);
         }
     }
 
     pub(crate) fn next_deadline(&self) -> Option<MonoTime> {
-        self.timers.next_deadline()
+        MonoTime::earliest(self.timers.next_deadline(), self.next_sweep.map(|at| at.mono))
     }
 
-    /// The messages to send, each with its destination, which may be this broker.
-    pub(crate) fn take_messages(&mut self) -> Vec<(NodeId, TxnMessage)> {
-        std::mem::take(&mut self.outbox)
+    /// The next message to send, with its destination, which may be this broker.
+    pub(crate) fn poll_message(&mut self) -> Option<(NodeId, TxnMessage)> {
+        self.outbox.pop_front()
     }
 
     /// Where `id` is kept, if that is here and has reached `phase`.

@@ -244,7 +244,7 @@ impl TransactionCoordinator {
         let Enlistment { id, producer, partitions, protocol } = enlistment;
         if *protocol == Protocol::V1 {
             let results = self.verify(host, id, *producer, partitions);
-            return self.outbox.push((node, TxnMessage::Enlisted { request, results }));
+            return self.outbox.push_back((node, TxnMessage::Enlisted { request, results }));
         }
         // A partition that this broker has yet to hear of would pass for a deleted one, and get no marker.
         let decision = if partitions.iter().all(|partition| look_up(host.image(), partition).is_some()) {
@@ -329,7 +329,8 @@ impl TransactionCoordinator {
             }
             Asker::AddPartitions { call, slot } => self.gather(host, call, slot, std::iter::repeat(error)),
             Asker::Leader { node, request, partitions } => {
-                self.outbox.push((node, TxnMessage::Enlisted { request, results: vec![error; partitions] }));
+                self.outbox
+                    .push_back((node, TxnMessage::Enlisted { request, results: vec![error; partitions] }));
             }
         }
     }

@@ -83,7 +83,7 @@ impl TransactionCoordinator {
         }
         if next.status.is_idle() {
             self.idle.insert((next.updated, key.clone()));
-            self.timers.set_at_latest(Timer::Expiry, now.mono + self.settings.expiry_interval);
+            self.next_sweep.get_or_insert(now + self.settings.expiry_interval);
         }
         entry.marking = match next.status {
             Status::Prepare(_) => Marking::new(&next.partitions),
@@ -144,7 +144,7 @@ impl TransactionCoordinator {
         self.timers.set_at_latest(Timer::Retry(key.clone()), host.now().mono + BACKOFF);
     }
 
-    /// Removes the ids that have been idle too long. The wall clock may have jumped, so this is a periodic look.
+    /// Removes the ids that have been idle too long.
     pub(super) fn expire_ids(&mut self, host: &mut dyn Host) {
         let now = host.now();
         let oldest_kept = now.wall - self.settings.id_expiration;
@@ -154,9 +154,7 @@ impl TransactionCoordinator {
                 self.step(host, &key, None, None);
             }
         }
-        if !self.idle.is_empty() {
-            self.timers.set(Timer::Expiry, now.mono + self.settings.expiry_interval);
-        }
+        self.next_sweep = (!self.idle.is_empty()).then(|| now + self.settings.expiry_interval);
     }
 }
 

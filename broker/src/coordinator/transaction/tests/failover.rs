@@ -163,7 +163,7 @@ fn an_idle_id_expires_by_the_wall_clock_and_for_good() {
     rig.commit();
     assert_eq!(rig.state(), "Empty 100/0 []");
     rig.host.now.wall = rig.host.now.wall + SETTINGS.id_expiration;
-    rig.pass(SETTINGS.expiry_interval);
+    rig.coordinator.fire_timers(&mut rig.host);
     rig.commit();
     assert_eq!(rig.add(3, producer, &[("t", 0)]), [E::INVALID_PRODUCER_ID_MAPPING]);
     rig.elect(1);

@@ -112,7 +112,7 @@ struct Rig {
 
 impl Rig {
     fn new() -> Self {
-        let host = FakeHost {
+        let mut host = FakeHost {
             now: Now { wall: WallTime(1_000_000_000), ..Now::default() },
             loader: Loader::new(),
             rng: Rng::new(0, "test"),
@@ -124,7 +124,8 @@ impl Rig {
             next_producer_id: Some(ProducerId(100)),
             replies: Vec::new(),
         };
-        let mut rig = Self { coordinator: TransactionCoordinator::new(SETTINGS), host, version: 0 };
+        let mut rig =
+            Self { coordinator: TransactionCoordinator::new(SETTINGS, &mut host.rng), host, version: 0 };
         rig.publish(vec![
             TopicRecord::new(TopicName::TRANSACTION_STATE, STATE.topic).into(),
             PartitionRecord::new(STATE, [NodeId(1)]).into(),
@@ -180,7 +181,7 @@ impl Rig {
 
     /// The requests for markers that were sent since the last look, each for one partition.
     fn sent(&mut self) -> Vec<(NodeId, RequestId, Marker)> {
-        let messages = self.coordinator.take_messages().into_iter();
+        let messages = std::iter::from_fn(|| self.coordinator.poll_message());
         let sent = messages.map(|(leader, message)| match message {
             TxnMessage::WriteMarkers { request, marker, .. } => (leader, request, marker),
             other => panic!("unexpected {other:?}"),

@@ -110,13 +110,14 @@ fn a_batched_add_answers_for_each_transaction() {
 fn a_leader_verifies_under_the_first_protocol_and_adds_under_the_second() {
     let mut rig = Rig::new();
     let producer = rig.init(5, Producer::NONE).unwrap();
+    let request = RequestId::first(&mut rig.host.rng);
     let mut enlist = |protocol, indexes: &[i32]| {
         let partitions = indexes.iter().map(|index| TopicPartition::new("t", *index)).collect();
         let enlistment = Enlistment { id: "id".into(), producer, partitions, protocol };
-        rig.coordinator.enlist(&mut rig.host, NodeId(2), RequestId::default(), &enlistment);
+        rig.coordinator.enlist(&mut rig.host, NodeId(2), request, &enlistment);
         rig.commit();
-        match rig.coordinator.take_messages().as_slice() {
-            [(NodeId(2), TxnMessage::Enlisted { results, .. })] => results.clone(),
+        match rig.coordinator.poll_message() {
+            Some((NodeId(2), TxnMessage::Enlisted { results, .. })) => results,
             other => panic!("unexpected {other:?}"),
         }
     };

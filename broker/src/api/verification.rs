@@ -1,0 +1,290 @@
+//! A leader's part in beginning a transaction (KIP-890).
+//!
+//! A record in a partition that the coordinator does not count in would get no marker, and hold back every
+//! `read_committed` consumer for good. So a transaction's first write to a partition waits until the coordinator
+//! has confirmed or added that partition. The log's guard then shows that no marker slipped in meanwhile.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use kafka_protocol::messages::TxnOffsetCommitRequest;
+use mootlog_base::{
+    ApiError, Bug, ErrorCode, Mark, MonoTime, NodeId, PartitionId, Rng, Timers, TopicName, TopicPartition,
+};
+use mootlog_storage::{VerificationGuard, peek_produced};
+
+use crate::Broker;
+use crate::call::Call;
+use crate::coordinator::partition_for;
+use crate::coordinator::transaction::{
+    Enlistment, Producer, Protocol, REQUEST_TIMEOUT, RequestId, TxnMessage,
+};
+use crate::node::Services;
+use crate::settings::keys;
+use crate::wire::ProduceRequest;
+
+/// As in Kafka, a busy coordinator is asked again at this interval, and for this long, before the client is told.
+const ADD_BACKOFF: Duration = Duration::from_millis(20);
+const ADD_PATIENCE: Duration = Duration::from_millis(100);
+/// Offsets are written without sequence numbers.
+const NO_SEQUENCE: i32 = -1;
+
+/// For each partition with a transactional write, its guard, or why it is refused. An open transaction needs none.
+pub(super) type Clearances = BTreeMap<PartitionId, Result<Option<VerificationGuard>, ApiError>>;
+
+/// The writes that wait for a transaction coordinator.
+#[derive(Debug)]
+pub(crate) struct Verifications {
+    waiting: BTreeMap<RequestId, Verification>,
+    /// When each gives up waiting for its answer, or asks again.
+    timers: Timers<RequestId>,
+    last_request: RequestId,
+}
+
+#[derive(Debug)]
+struct Verification {
+    call: Call,
+    write: Write,
+    clearances: Clearances,
+    enlistment: Enlistment,
+    /// The ids of the enlistment's partitions.
+    asked: Vec<PartitionId>,
+    began: MonoTime,
+    /// The coordinator whose answer is awaited. There is none between two attempts.
+    coordinator: Option<NodeId>,
+}
+
+#[derive(Debug)]
+enum Write {
+    Records(ProduceRequest),
+    Offsets(TxnOffsetCommitRequest),
+}
+
+impl Verifications {
+    pub(crate) fn new(rng: &mut Rng) -> Self {
+        Self { waiting: BTreeMap::new(), timers: Timers::default(), last_request: RequestId::first(rng) }
+    }
+
+    pub(crate) fn next_deadline(&self) -> Option<MonoTime> {
+        self.timers.next_deadline()
+    }
+
+    fn take(&mut self, request: RequestId) -> Option<Verification> {
+        self.timers.cancel(&request);
+        self.waiting.remove(&request)
+    }
+}
+
+impl Broker {
+    /// Produce with a transactional id.
+    pub(super) fn produce_in_transaction(&mut self, call: Call, request: ProduceRequest) {
+        let services = &mut self.services;
+        let protocol = if call.version >= 12 { Protocol::V2 } else { Protocol::V1 };
+        let Ok(Some(producer)) = super::produce::check_request(&request) else {
+            return services.produce(&call, request, &Clearances::new());
+        };
+        let mut clearances = Clearances::new();
+        for topic in &request.topics {
+            for (index, records) in &topic.partitions {
+                if let Ok(Some(header)) = peek_produced(records)
+                    && header.is_transactional()
+                    && let Ok(id) = services.admit(&call, request.acks, &topic.topic, *index, records)
+                {
+                    clearances.insert(id, services.guard(id, producer, header.base_sequence(), protocol));
+                }
+            }
+        }
+        let id = request.transactional_id.as_deref().unwrap_or_default().into();
+        let enlistment = Enlistment { id, producer, partitions: Vec::new(), protocol };
+        self.verify(call, Write::Records(request), clearances, enlistment);
+    }
+
+    pub(super) fn txn_offset_commit(&mut self, call: Call, request: TxnOffsetCommitRequest) {
+        let services = &mut self.services;
+        let shard = match self.groups.shard_of(services.controller.image(), &request.group_id) {
+            Ok(shard) => shard,
+            Err(error) => return self.groups.txn_offset_commit(services, &call, request, Err(error)),
+        };
+        let protocol = if call.version >= 5 { Protocol::V2 } else { Protocol::V1 };
+        let producer = Producer::new(request.producer_id, request.producer_epoch);
+        let clearances = Clearances::from([(shard, services.guard(shard, producer, NO_SEQUENCE, protocol))]);
+        let id = request.transactional_id.as_str().into();
+        let enlistment = Enlistment { id, producer, partitions: Vec::new(), protocol };
+        self.verify(call, Write::Offsets(request), clearances, enlistment);
+    }
+
+    /// Asks the coordinator about the partitions that have a guard, if there are any, and then writes.
+    fn verify(&mut self, call: Call, write: Write, clearances: Clearances, mut enlistment: Enlistment) {
+        let services = &self.services;
+        let guarded = clearances.iter().filter(|(_, clearance)| matches!(clearance, Ok(Some(_))));
+        let asked: Vec<_> = guarded.map(|(id, _)| *id).collect();
+        for replica in asked.iter().filter_map(|id| services.replicas.partition(*id)) {
+            enlistment.partitions.push(TopicPartition::new(replica.topic().clone(), replica.id().index));
+        }
+        let needless = asked.is_empty()
+            || (enlistment.protocol == Protocol::V1
+                && !services.view().get(keys::TRANSACTION_PARTITION_VERIFICATION))
+            || services.probes.planted(Bug::SkipVerification);
+        let began = services.now.mono;
+        let verification =
+            Verification { call, write, clearances, enlistment, asked, began, coordinator: None };
+        if needless { self.write(verification) } else { self.ask(verification) }
+    }
+
+    fn ask(&mut self, mut verification: Verification) {
+        let services = &mut self.services;
+        verification.coordinator = services.transaction_coordinator(&verification.enlistment.id);
+        let Some(coordinator) = verification.coordinator else {
+            return self.conclude(verification, std::iter::repeat(ErrorCode::COORDINATOR_NOT_AVAILABLE));
+        };
+        let enlistment = verification.enlistment.clone();
+        let request = services.park_verification(verification, REQUEST_TIMEOUT);
+        services.send_txn(coordinator, TxnMessage::Enlist { request, enlistment });
+    }
+
+    /// Takes a coordinator's [`TxnMessage::Enlisted`].
+    pub(crate) fn enlisted(&mut self, request: RequestId, results: Vec<ErrorCode>) {
+        let services = &mut self.services;
+        let Some(mut verification) = services.verifications.take(request) else { return };
+        // The markers of the producer's last transaction are usually just about to finish.
+        if verification.enlistment.protocol == Protocol::V2
+            && results.contains(&ErrorCode::CONCURRENT_TRANSACTIONS)
+            && services.now.mono - verification.began < ADD_PATIENCE
+        {
+            services.probes.mark(Mark::ImplicitAddRetried);
+            verification.coordinator = None;
+            services.park_verification(verification, ADD_BACKOFF);
+            return;
+        }
+        self.conclude(verification, results);
+    }
+
+    pub(crate) fn fire_verification_timers(&mut self) {
+        while let Some(request) = self.services.verifications.timers.pop_due(self.services.now.mono) {
+            match self.services.verifications.take(request) {
+                Some(verification) if verification.coordinator.is_none() => self.ask(verification),
+                Some(verification) => {
+                    self.conclude(verification, std::iter::repeat(ErrorCode::NETWORK_EXCEPTION))
+                }
+                None => {}
+            }
+        }
+    }
+
+    /// Stops waiting for coordinators that have been replaced, and for `unreachable`.
+    pub(crate) fn abandon_verifications(&mut self, unreachable: Option<NodeId>) {
+        let services = &self.services;
+        let lost = services.verifications.waiting.iter().filter(
+            |(_, Verification { coordinator, enlistment, .. })| {
+                coordinator.is_some()
+                    && (*coordinator == unreachable
+                        || *coordinator != services.transaction_coordinator(&enlistment.id))
+            },
+        );
+        for request in lost.map(|(request, _)| *request).collect::<Vec<_>>() {
+            if let Some(verification) = self.services.verifications.take(request) {
+                self.conclude(verification, std::iter::repeat(ErrorCode::NETWORK_EXCEPTION));
+            }
+        }
+    }
+
+    fn conclude(&mut self, mut verification: Verification, results: impl IntoIterator<Item = ErrorCode>) {
+        for (id, result) in verification.asked.iter().zip(results).filter(|(_, result)| result.is_error()) {
+            self.services.probes.mark(Mark::VerificationFailed);
+            let error = match verification.write {
+                Write::Records(_) => produce_error(result, verification.call.version),
+                Write::Offsets(_) => result.into(),
+            };
+            verification.clearances.insert(*id, Err(error));
+        }
+        self.write(verification);
+    }
+
+    fn write(&mut self, verification: Verification) {
+        let Verification { call, write, mut clearances, enlistment, .. } = verification;
+        let services = &mut self.services;
+        match write {
+            Write::Records(request) => services.produce(&call, request, &clearances),
+            Write::Offsets(request) => {
+                let (shard, clearance) = clearances.pop_first().expect("offsets go to one partition");
+                // The group coordinator's append takes no guard, so we look whether ours is still in place.
+                let verified = clearance.and_then(|guard| {
+                    let current =
+                        services.guard(shard, enlistment.producer, NO_SEQUENCE, enlistment.protocol)?;
+                    if current.is_none() || current == guard {
+                        Ok(())
+                    } else {
+                        Err(ErrorCode::INVALID_TXN_STATE.into())
+                    }
+                });
+                let verified = verified.map_err(|error| offsets_error(error.code, call.version));
+                self.groups.txn_offset_commit(services, &call, request, verified);
+            }
+        }
+    }
+}
+
+impl Services {
+    fn guard(
+        &mut self,
+        id: PartitionId,
+        producer: Producer,
+        sequence: i32,
+        protocol: Protocol,
+    ) -> Result<Option<VerificationGuard>, ApiError> {
+        self.replicas.begin_verification(
+            id,
+            (producer.id, producer.epoch),
+            sequence,
+            protocol == Protocol::V2,
+            self.now,
+        )
+    }
+
+    fn transaction_coordinator(&self, id: &str) -> Option<NodeId> {
+        let image = self.controller.image();
+        image.partition(partition_for(image, TopicName::TRANSACTION_STATE, id)?)?.leader
+    }
+
+    fn park_verification(&mut self, verification: Verification, wait: Duration) -> RequestId {
+        let request = self.verifications.last_request.advance();
+        self.verifications.waiting.insert(request, verification);
+        self.verifications.timers.set(request, self.now.mono + wait);
+        request
+    }
+}
+
+/// A coordinator's refusal, as a Produce of this version can say it.
+fn produce_error(error: ErrorCode, version: i16) -> ApiError {
+    // Every client retries this code, and none looks for a new leader because of it.
+    let try_again =
+        || ErrorCode::NOT_ENOUGH_REPLICAS.because(format!("the transaction cannot be verified now: {error}"));
+    let not_added = "the partition was not added to the transaction";
+    match error {
+        ErrorCode::PRODUCER_FENCED => ErrorCode::INVALID_PRODUCER_EPOCH.into(),
+        ErrorCode::TRANSACTION_ABORTABLE if version < 11 => ErrorCode::INVALID_TXN_STATE.because(not_added),
+        ErrorCode::TRANSACTION_ABORTABLE => error.because(not_added),
+        ErrorCode::CONCURRENT_TRANSACTIONS if version < 12 => try_again(),
+        ErrorCode::NETWORK_EXCEPTION
+        | ErrorCode::COORDINATOR_LOAD_IN_PROGRESS
+        | ErrorCode::COORDINATOR_NOT_AVAILABLE
+        | ErrorCode::NOT_COORDINATOR => try_again(),
+        _ => error.into(),
+    }
+}
+
+/// A coordinator's or the log's refusal, as a TxnOffsetCommit of this version can say it.
+fn offsets_error(error: ErrorCode, version: i16) -> ErrorCode {
+    match error {
+        ErrorCode::PRODUCER_FENCED => ErrorCode::INVALID_PRODUCER_EPOCH,
+        ErrorCode::TRANSACTION_ABORTABLE if version < 4 => ErrorCode::INVALID_TXN_STATE,
+        // Old clients take a loading coordinator for a fatal error (KAFKA-7296).
+        ErrorCode::NETWORK_EXCEPTION | ErrorCode::COORDINATOR_LOAD_IN_PROGRESS if version < 2 => {
+            ErrorCode::COORDINATOR_NOT_AVAILABLE
+        }
+        ErrorCode::NETWORK_EXCEPTION => ErrorCode::COORDINATOR_LOAD_IN_PROGRESS,
+        ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => ErrorCode::COORDINATOR_NOT_AVAILABLE,
+        ErrorCode::NOT_LEADER_OR_FOLLOWER | ErrorCode::KAFKA_STORAGE_ERROR => ErrorCode::NOT_COORDINATOR,
+        _ => error,
+    }
+}
