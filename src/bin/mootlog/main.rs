@@ -6,6 +6,7 @@
 mod control;
 mod ctl;
 mod replay;
+mod run;
 mod serve;
 
 use std::io::Write;
@@ -33,6 +34,7 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Action {
     Serve(serve::Args),
+    Run(run::Args),
     Ctl(ctl::Args),
     Replay(replay::Args),
 }
@@ -52,6 +54,7 @@ fn main() -> ExitCode {
     tracing_subscriber::registry().with(filter).with(lines.log_internal_errors(false)).init();
     let outcome = match cli.action {
         Action::Serve(args) => serve::run(args),
+        Action::Run(args) => run::run(args),
         Action::Ctl(args) => ctl::run(args),
         Action::Replay(args) => replay::run(args),
     };

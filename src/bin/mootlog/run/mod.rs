@@ -1,0 +1,79 @@
+//! `mootlog run`.
+
+#[cfg_attr(not(unix), path = "plain_job.rs")]
+mod job;
+#[cfg(unix)]
+mod terminal;
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::process::{Command, ExitCode};
+use std::sync::Arc;
+
+use job::Job;
+
+use crate::control::Endpoint;
+use crate::serve::ClusterArgs;
+
+/// A shell's statuses for a program that cannot be run, and for one that does not exist.
+const NOT_RUNNABLE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+/// Start a cluster, run a program against it, and exit with the program's status
+///
+/// The program finds the brokers in KAFKA_BOOTSTRAP_SERVERS and the control URL in MOOTLOG_CONTROL.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  mootlog run --topic orders:6 -- pytest")]
+pub(crate) struct Args {
+    /// Broker 1's port; each further broker takes the next. 0 means any free ones
+    #[arg(long, default_value_t = 0)]
+    port: u16,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+    /// Put the brokers' addresses in this variable too; repeatable
+    #[arg(long = "env", value_name = "NAME", value_parser = variable_name)]
+    variables: Vec<String>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    command: Vec<OsString>,
+}
+
+fn variable_name(text: &str) -> Result<String, &'static str> {
+    let usable = !text.is_empty() && !text.contains('=');
+    usable.then(|| text.into()).ok_or("give only a name, such as SPRING_KAFKA_BOOTSTRAP_SERVERS")
+}
+
+impl Args {
+    fn program(&self, bootstrap: &str, control: &str) -> Command {
+        let mut program = Command::new(&self.command[0]);
+        program.args(&self.command[1..]).env("KAFKA_BOOTSTRAP_SERVERS", bootstrap);
+        program.env("MOOTLOG_CONTROL", control).envs(self.variables.iter().map(|name| (name, bootstrap)));
+        program
+    }
+
+    fn cannot_start(&self, error: &std::io::Error) -> ExitCode {
+        let name = &self.command[0];
+        match error.kind() {
+            ErrorKind::NotFound => crate::fail(&format!("cannot run {name:?}: no such program"), NOT_FOUND),
+            _ => crate::fail(&format!("cannot run {name:?}: {error}"), NOT_RUNNABLE),
+        }
+    }
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let cluster = Arc::new(args.cluster.builder().port(args.port).start()?);
+    crate::block_on(async {
+        let endpoint = Endpoint::bind().await?;
+        let mut job = match Job::start(args.program(cluster.bootstrap(), &endpoint.url())) {
+            Ok(job) => job,
+            Err(error) => return Ok(args.cannot_start(&error)),
+        };
+        tokio::spawn(endpoint.serve(cluster.clone()));
+        let ended: anyhow::Result<u8> = tokio::select! {
+            status = job.wait() => status.map_err(Into::into),
+            error = cluster.failure() => Err(error.into()),
+        };
+        job.end().await;
+        Ok(ExitCode::from(ended?))
+    })
+}
