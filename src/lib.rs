@@ -31,3 +31,4 @@ pub use mootlog_broker::{
     ClusterState, Command, CommandReply, NodeAction, NodeState, NodeStatus, PartitionInfo, ReplicaInfo,
     Target, TopicSpec,
 };
+pub use mootlog_broker::{Rule, RuleAction, RuleId, RuleInfo};

@@ -25,6 +25,7 @@ mod call;
 mod command;
 mod coordinator;
 mod node;
+mod rule;
 pub mod settings;
 pub mod wire;
 mod world;
@@ -33,8 +34,10 @@ pub use call::ConnectionId;
 pub use command::{
     Command, CommandError, CommandId, CommandReply, NodeAction, Target, TopicSpec, USAGE, Usage,
 };
+pub use command::{Rule, RuleAction, RuleId, RuleInfo, quote};
 pub use coordinator::group::{GroupSummary, MemberSummary, OffsetSummary};
 pub use node::{Broker, Message, Traffic};
+pub use world::RuleHit;
 pub use world::{
     Advertised, ClusterState, Event, FIRST_CONTROLLER, Input, NodeState, NodeStatus, Output, PartitionInfo,
     ReplicaInfo, Step, World, WorldConfig, WorldError,

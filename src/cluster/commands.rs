@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mootlog_base::{NodeId, TopicPartition};
-use mootlog_broker::{Command, NodeAction, Target, TopicSpec};
+use mootlog_broker::{Command, NodeAction, RuleId, Target, TopicSpec};
 
 use super::Cluster;
 use crate::Error;
@@ -58,6 +58,16 @@ impl Cluster {
         hold_metadata(broker: impl Into<Target>) => Command::Node(NodeAction::HoldMetadata, broker.into());
         /// Ends both holds on a broker.
         release(broker: impl Into<Target>) => Command::Node(NodeAction::Release, broker.into());
+        /// Makes a broker's disk take no more bytes. Writes get KAFKA_STORAGE_ERROR, and its followers lag.
+        fill_disk(broker: impl Into<Target>) => Command::Node(NodeAction::FillDisk, broker.into());
+        /// Makes a broker's disk refuse reads and writes.
+        fail_disk(broker: impl Into<Target>) => Command::Node(NodeAction::FailDisk, broker.into());
+        /// Makes a broker's disk work again.
+        mend_disk(broker: impl Into<Target>) => Command::Node(NodeAction::MendDisk, broker.into());
+        /// Removes a request rule.
+        remove_rule(id: RuleId) => Command::RemoveRule(Some(id));
+        /// Removes every request rule.
+        clear_rules() => Command::RemoveRule(None);
         /// Moves the cluster's clocks on, firing every timer on the way.
         advance(by: Duration) => Command::Advance(by);
     }

@@ -2,6 +2,7 @@
 
 mod builder;
 mod commands;
+mod inspect;
 
 use mootlog_base::TopicPartition;
 use mootlog_broker::{ClusterState, Command, CommandReply, PartitionInfo};

@@ -34,7 +34,7 @@ impl Broker {
                 self.produce_in_transaction(call, request)
             }
             Request::Produce(request) => services.produce(&call, request, &Clearances::new()),
-            Request::Fetch(request) => services.fetch(call, request),
+            Request::Fetch(request) => services.fetch(call, request, None),
             Request::ListOffsets(request) => services.reply(call.id, services.list_offsets(&call, request)),
             Request::OffsetForLeaderEpoch(request) => services.reply(call.id, services.epoch_ends(request)),
             Request::DeleteRecords(request) => services.delete_records(&call, request),

@@ -1,7 +1,9 @@
 //! The one vocabulary of commands, which the Rust API, the control endpoint, scenario files and the simulator share.
 
 mod parse;
+mod rule;
 mod topic;
+mod words;
 
 use std::fmt;
 use std::time::Duration;
@@ -10,7 +12,10 @@ use mootlog_base::{NodeId, TopicName, TopicPartition};
 use serde::{Deserialize, Serialize};
 
 pub use parse::{USAGE, Usage};
+pub(crate) use rule::api_named;
+pub use rule::{Rule, RuleAction, RuleId, RuleInfo};
 pub use topic::TopicSpec;
+pub use words::quote;
 
 use crate::ClusterState;
 
@@ -51,6 +56,12 @@ pub enum Command {
     Reassign(TopicPartition, Option<Vec<NodeId>>),
     /// Changes settings of a topic.
     Configure(TopicName, Vec<(String, String)>),
+    /// Makes brokers mistreat the requests that match.
+    AddRule(Rule),
+    /// Removes one rule or, with none, all.
+    RemoveRule(Option<RuleId>),
+    /// Lists the rules with their hits.
+    Rules,
     /// Moves the clocks on, firing every timer on the way.
     Advance(Duration),
     /// Advances until fencing, elections and ISR changes have finished among the nodes that can reach each other.
@@ -85,6 +96,12 @@ pub enum NodeAction {
     HoldMetadata,
     /// Ends both holds.
     Release,
+    /// Makes a broker's disk take no more bytes.
+    FillDisk,
+    /// Makes a broker's disk refuse reads and writes.
+    FailDisk,
+    /// Makes a broker's disk work again.
+    MendDisk,
 }
 
 /// A node, by its id or by what it is when the command runs.
@@ -108,6 +125,10 @@ pub enum CommandReply {
     Done {},
     /// The answer to [`Command::State`].
     State(Box<ClusterState>),
+    /// The answer to [`Command::AddRule`].
+    Rule(RuleInfo),
+    /// The answer to [`Command::Rules`].
+    Rules(Vec<RuleInfo>),
 }
 
 /// Why a command was not carried out, in one sentence.
@@ -166,8 +187,12 @@ impl fmt::Display for Command {
             Self::Reassign(partition, None) => write!(f, "reassign {partition} cancel"),
             Self::Configure(topic, configs) => {
                 write!(f, "configure {topic}")?;
-                configs.iter().try_for_each(|(key, value)| write!(f, " {key}={value}"))
+                configs.iter().try_for_each(|(key, value)| write!(f, " {}={}", quote(key), quote(value)))
             }
+            Self::AddRule(rule) => write!(f, "rule {rule}"),
+            Self::RemoveRule(Some(id)) => write!(f, "remove-rule {id}"),
+            Self::RemoveRule(None) => f.write_str("remove-rule all"),
+            Self::Rules => f.write_str("rules"),
             Self::Advance(span) => write!(f, "advance {}", compact(*span)),
             Self::Settle => f.write_str("settle"),
             Self::State => f.write_str("state"),

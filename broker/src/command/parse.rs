@@ -1,11 +1,11 @@
 //! Reading a command from its line.
 
-use std::str::{FromStr, SplitWhitespace};
+use std::str::FromStr;
 use std::time::Duration;
 
 use mootlog_base::{NodeId, TopicName, nearest};
 
-use super::{Command, CommandError, NodeAction, Target, TopicSpec};
+use super::{Command, CommandError, NodeAction, Target, TopicSpec, rule, words};
 
 /// How one command is written, and what it does.
 #[derive(Clone, Copy, Debug)]
@@ -52,6 +52,9 @@ pub const USAGE: &[Usage] = &[
     node("hold-replication", NodeAction::HoldReplication, "Stop fetching from leaders"),
     node("hold-metadata", NodeAction::HoldMetadata, "Stop replaying the metadata log, but keep heartbeating"),
     node("release", NodeAction::Release, "End both holds"),
+    node("fill-disk", NodeAction::FillDisk, "Make the broker's disk take no more bytes"),
+    node("fail-disk", NodeAction::FailDisk, "Make the broker's disk refuse reads and writes"),
+    node("mend-disk", NodeAction::MendDisk, "Make the broker's disk work again"),
     other("cut", "NODE NODE", "Drop every message between the two", |w| {
         Ok(Command::Cut(w.next()?, w.next()?))
     }),
@@ -72,6 +75,14 @@ pub const USAGE: &[Usage] = &[
     other("delete-topic", "NAME", "Delete a topic", |w| Ok(Command::DeleteTopic(w.topic()?))),
     other("reassign", "TOPIC-P 1,2,3|cancel", "Move a partition to other replicas", reassign),
     other("configure", "TOPIC KEY=VALUE...", "Change a topic's settings", configure),
+    other(
+        "rule",
+        "error CODE|delay TIME|drop|lose-reply [api=] [broker=] [topic=] [group=] [client=] [times=]",
+        "Mistreat the requests that match",
+        rule::read_rule,
+    ),
+    other("remove-rule", "ID|all", "Remove a rule, or all", rule::read_removal),
+    other("rules", "", "List the rules with their hits", |_| Ok(Command::Rules)),
     other("advance", "TIME", "Move the clocks on, firing every timer on the way", |w| {
         Ok(Command::Advance(w.span()?))
     }),
@@ -89,23 +100,23 @@ impl NodeAction {
 }
 
 #[derive(Debug)]
-struct Words<'a>(SplitWhitespace<'a>);
+pub(super) struct Words<'a>(pub(super) std::vec::IntoIter<&'a str>);
 
 impl<'a> Words<'a> {
-    fn word(&mut self) -> Result<&'a str, String> {
+    pub(super) fn word(&mut self) -> Result<&'a str, String> {
         self.0.next().ok_or_else(|| "an argument is missing".into())
     }
 
-    fn next<T: FromStr<Err = String>>(&mut self) -> Result<T, String> {
+    pub(super) fn next<T: FromStr<Err = String>>(&mut self) -> Result<T, String> {
         self.word()?.parse()
     }
 
-    fn topic(&mut self) -> Result<TopicName, String> {
+    pub(super) fn topic(&mut self) -> Result<TopicName, String> {
         let name = self.word()?;
         TopicName::check(name).map(|()| name.into())
     }
 
-    fn span(&mut self) -> Result<Duration, String> {
+    pub(super) fn span(&mut self) -> Result<Duration, String> {
         let word = self.word()?;
         humantime::parse_duration(word).map_err(|_| format!("{word:?} is not a time like 250ms, 30s or 7d"))
     }
@@ -115,6 +126,23 @@ impl<'a> Words<'a> {
         let pair = |word: &str| word.split_once('=').map(|(key, value)| (key.into(), value.into()));
         self.0.by_ref().map(|word| pair(word).ok_or_else(|| format!("{word:?} is not KEY=VALUE"))).collect()
     }
+
+    /// All the rest, as `KEY=VALUE` with each key one of `known`, and at most once.
+    pub(super) fn options(&mut self, known: &[&str]) -> Result<Vec<(String, String)>, String> {
+        let pairs = self.pairs()?;
+        for (place, (key, _)) in pairs.iter().enumerate() {
+            if !known.contains(&key.as_str()) {
+                return Err(format!("{key:?} is not one of {}", known.join(", ")));
+            } else if pairs[..place].iter().any(|(earlier, _)| earlier == key) {
+                return Err(format!("{key} is given twice"));
+            }
+        }
+        Ok(pairs)
+    }
+}
+
+pub(super) fn number<T: FromStr>(word: &str) -> Result<T, String> {
+    word.parse().map_err(|_| format!("{word:?} is not a whole number"))
 }
 
 fn elect(words: &mut Words<'_>) -> Result<Command, String> {
@@ -178,7 +206,8 @@ impl FromStr for Command {
     type Err = CommandError;
 
     fn from_str(line: &str) -> Result<Self, CommandError> {
-        let mut words = Words(line.split_whitespace());
+        let words = words::split(line).map_err(CommandError::Malformed)?;
+        let mut words = Words(Vec::from_iter(words.iter().map(String::as_str)).into_iter());
         let verb = words.0.next().unwrap_or_default();
         let usage = USAGE.iter().find(|usage| usage.verb == verb).ok_or_else(|| {
             let nearest = nearest(verb, USAGE.iter().map(|usage| usage.verb)).unwrap_or_default();
@@ -223,6 +252,9 @@ mod tests {
             "reassign orders-0 cancel",
             "configure orders cleanup.policy=compact,delete",
             "advance 1m30s",
+            "rule error NOT_COORDINATOR api=JoinGroup broker=2 group=\"my group\" client=app times=3",
+            "rule delay 2s topic=orders",
+            "remove-rule all",
         ] {
             assert_eq!(line.parse::<Command>().unwrap().to_string(), line);
         }

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use mootlog_base::{NodeId, TopicName};
 use mootlog_metadata::quorum::NewTopic;
 
-use super::commas;
+use super::{commas, quote};
 
 /// A topic to create: `NAME[:PARTITIONS[:REPLICAS]]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -103,6 +103,6 @@ impl fmt::Display for TopicSpec {
             (None, None) => {}
         }
         self.assignment.iter().try_for_each(|replicas| write!(f, " replicas={}", commas(replicas)))?;
-        self.configs.iter().try_for_each(|(key, value)| write!(f, " {key}={value}"))
+        self.configs.iter().try_for_each(|(key, value)| write!(f, " {}={}", quote(key), quote(value)))
     }
 }

@@ -66,6 +66,7 @@ impl World {
 
     /// Looks again at the connections of a broker that was starting or paused.
     pub(super) fn wake_connections(&mut self, broker: NodeId) {
+        self.rules.wake(self.now.mono);
         self.connections_of(broker).into_iter().for_each(|id| self.queue_if_ready(id));
     }
 
@@ -99,14 +100,16 @@ impl World {
             self.outputs.push_back(Output::Readable(id));
         }
         let closing = connection.closing;
-        self.with_broker(slot, |broker| broker.handle(call, request));
+        let header = connection.in_flight.expect("a request was just read");
+        self.dispatch(slot, header.api, call, request);
         if closing {
             self.client_left(id);
         }
     }
 
-    pub(super) fn reply(&mut self, call: CallId, response: Option<Response>) {
+    pub(super) fn reply(&mut self, call: CallId, mut response: Option<Response>) {
         let id = call.connection;
+        self.amend(id, response.as_mut());
         let Some(connection) = self.connections.get_mut(&id) else { return };
         let header = connection.finish(call);
         match response.map(|response| encode_response(header, &response)) {
@@ -133,7 +136,7 @@ impl World {
         }
     }
 
-    fn forget(&mut self, id: ConnectionId) {
+    pub(super) fn forget(&mut self, id: ConnectionId) {
         let Some(connection) = self.connections.remove(&id) else { return };
         let slot = self.slot(connection.broker);
         let machine = &mut self.machines[slot];

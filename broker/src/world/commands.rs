@@ -5,6 +5,7 @@ use std::time::Duration;
 use mootlog_base::{ApiError, ErrorCode, MonoTime, NodeId, TopicName, TopicPartition, nearest};
 use mootlog_metadata::quorum::{ConfigChange, ConfigOp, ControllerRequest, ControllerResponse, TopicRef};
 use mootlog_metadata::{ConfigResource, PartitionState, TopicImage};
+use mootlog_storage::DiskHealth;
 
 use super::machine::Machine;
 use super::{Event, NodeStatus, Output, World};
@@ -52,6 +53,11 @@ impl World {
             Command::CutOneWay(from, to) => self.network.cut(self.resolve(&from)?, self.resolve(&to)?),
             Command::Delay(a, b, delay) => self.network.delay(self.resolve(&a)?, self.resolve(&b)?, delay),
             Command::Heal => self.network.heal().into_iter().for_each(|(from, to)| self.reset(from, to)),
+            Command::AddRule(rule) => {
+                return Ok(Pending::Nothing(self.add_rule(rule).map(CommandReply::Rule)));
+            }
+            Command::RemoveRule(id) => self.remove_rule(id)?,
+            Command::Rules => return Ok(Pending::Nothing(Ok(CommandReply::Rules(self.rules())))),
             Command::Advance(span) if span > MAX_ADVANCE => {
                 return Err(CommandError::Refused(
                     "advance fires every timer on the way, and goes at most a day".into(),
@@ -74,7 +80,9 @@ impl World {
         let refuse = |why: &dyn std::fmt::Display| CommandError::Refused(format!("{name} {why}"));
         match action {
             // A voter that forgot what it promised would break Raft.
-            Wipe | HoldReplication | HoldMetadata | Release if machine.is_controller() => {
+            Wipe | HoldReplication | HoldMetadata | Release | FillDisk | FailDisk | MendDisk
+                if machine.is_controller() =>
+            {
                 return Err(refuse(&"is not a broker"));
             }
             Pause | HoldReplication | HoldMetadata if status == NodeStatus::Down => {
@@ -93,7 +101,12 @@ impl World {
                 self.terminate(slot);
                 let (disk, tear) =
                     (&self.machines[slot].disk, self.config.torn_writes.then_some(&mut self.rng));
+                // Neither asks the disk's leave.
+                disk.set_health(DiskHealth::Healthy);
                 let done = if action == Wipe { disk.wipe() } else { disk.power_cut(tear) };
+                let health =
+                    if action == Wipe { DiskHealth::Healthy } else { self.machines[slot].disk_health };
+                self.machines[slot].set_disk_health(health);
                 done.map_err(|error| refuse(&format!("has a disk that refused: {error}")))?;
             }
             Start if status == NodeStatus::Down => {
@@ -101,6 +114,9 @@ impl World {
                 return Ok(Pending::Started(slot));
             }
             Start => {}
+            FillDisk => self.machines[slot].set_disk_health(DiskHealth::Full),
+            FailDisk => self.machines[slot].set_disk_health(DiskHealth::Failing),
+            MendDisk => self.machines[slot].set_disk_health(DiskHealth::Healthy),
             Pause => self.pause(slot),
             Resume => self.resume(slot),
             Isolate => {
@@ -270,6 +286,7 @@ impl World {
         let targets = match command {
             Command::Node(_, node) | Command::Elect { broker: node, .. } => vec![node],
             Command::Cut(a, b) | Command::CutOneWay(a, b) | Command::Delay(a, b, _) => vec![a, b],
+            Command::AddRule(rule) => rule.broker.iter_mut().collect(),
             _ => Vec::new(),
         };
         targets.into_iter().try_for_each(|target| self.resolve(target).map(|id| *target = Target::Node(id)))

@@ -9,6 +9,7 @@ use mootlog_base::NodeId;
 
 use crate::ConnectionId;
 use crate::call::{Call, CallId};
+use crate::rule::Amendment;
 use crate::wire::{Header, Request, decode_request, text};
 
 /// How much may be sent before the driver must confirm that it has been written.
@@ -30,7 +31,9 @@ pub(super) struct Connection {
     /// Why nothing after `frames` can be read.
     garbled: Option<String>,
     requests: u64,
-    in_flight: Option<Header>,
+    pub(super) in_flight: Option<Header>,
+    /// What a rule does to the reply to that request.
+    pub(super) amendment: Option<Amendment>,
     unconfirmed: usize,
     /// Whether the client has gone, leaving requests that it did not wait for, as with acks=0.
     pub(super) closing: bool,
@@ -51,6 +54,7 @@ impl Connection {
             garbled: None,
             requests: 0,
             in_flight: None,
+            amendment: None,
             unconfirmed: 0,
             closing: false,
             queued: false,

@@ -9,7 +9,7 @@ use mootlog_replica::{Change, Transition};
 use mootlog_storage::Chunks;
 use serde::{Deserialize, Serialize};
 
-use super::NodeStatus;
+use super::{NodeStatus, RuleHit};
 use crate::{Command, CommandError, CommandId, CommandReply, ConnectionId, Message, Traffic};
 
 /// One thing that happens to a [`World`](super::World). The same inputs always give the same outputs.
@@ -68,6 +68,8 @@ pub enum Output {
 pub enum Event {
     /// A command is about to be carried out. Its targets have been replaced by the nodes that they meant.
     Command(Command),
+    /// A request rule acted.
+    Rule(RuleHit),
     /// A node's status changed.
     Node(NodeId, NodeStatus),
     /// A controller learned that a batch is committed. Each controller reports it, and again after a restart.

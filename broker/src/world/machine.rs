@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use mootlog_base::{MonoTime, NodeId};
 use mootlog_metadata::quorum::ControllerNode;
-use mootlog_storage::Disk;
+use mootlog_storage::{Disk, DiskHealth};
 
 use super::{FIRST_CONTROLLER, NodeStatus};
 use crate::{Broker, Message};
@@ -14,6 +14,7 @@ use crate::{Broker, Message};
 pub(super) struct Machine {
     pub(super) id: NodeId,
     pub(super) disk: Arc<dyn Disk>,
+    pub(super) disk_health: DiskHealth,
     pub(super) process: Option<Process>,
     /// Counts its starts, so that a message meant for one run reaches no other.
     pub(super) run: u64,
@@ -38,6 +39,7 @@ impl Machine {
         Self {
             id,
             disk,
+            disk_health: DiskHealth::Healthy,
             process: None,
             run: 0,
             paused: None,
@@ -46,6 +48,11 @@ impl Machine {
             deadline: None,
             halted: None,
         }
+    }
+
+    pub(super) fn set_disk_health(&mut self, health: DiskHealth) {
+        self.disk_health = health;
+        self.disk.set_health(health);
     }
 
     pub(super) fn is_controller(&self) -> bool {

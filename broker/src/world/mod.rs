@@ -8,6 +8,7 @@ mod io;
 mod machine;
 mod network;
 mod processes;
+mod rules;
 mod settle;
 mod state;
 
@@ -22,12 +23,14 @@ use mootlog_storage::Disk;
 
 pub use config::{Advertised, FIRST_CONTROLLER, WorldConfig};
 pub use io::{Event, Input, Output, Step};
+pub use rules::RuleHit;
 pub use state::{ClusterState, NodeState, NodeStatus, PartitionInfo, ReplicaInfo};
 
 use commands::Pending;
 use connection::Connection;
 use machine::Machine;
 use network::Network;
+use rules::Rules;
 
 use crate::settings::keys;
 use crate::{Broker, CommandId, ConnectionId};
@@ -58,6 +61,7 @@ pub struct World {
     /// The connections that have a request to take.
     ready: VecDeque<ConnectionId>,
     pending: Vec<(CommandId, Pending)>,
+    rules: Rules,
     outputs: VecDeque<Output>,
     max_request_bytes: usize,
     max_connections: usize,
@@ -93,6 +97,7 @@ impl World {
             connections: BTreeMap::new(),
             ready: VecDeque::new(),
             pending: Vec::new(),
+            rules: Rules::default(),
             outputs: VecDeque::new(),
             max_request_bytes: config.settings.get(keys::SOCKET_REQUEST_MAX_BYTES),
             max_connections: config.settings.get(keys::MAX_CONNECTIONS),
@@ -123,7 +128,12 @@ impl World {
     pub fn step(&mut self) -> Option<Step> {
         let target = self.reading + self.ahead;
         let (arrival, timer) = (self.network.next_arrival(), self.next_timer());
-        let due = MonoTime::earliest(arrival, timer.map(|(at, _)| at)).filter(|due| *due <= target.mono);
+        let release = self.rules.next_release();
+        let due = [arrival, timer.map(|(at, _)| at), release]
+            .into_iter()
+            .flatten()
+            .min()
+            .filter(|due| *due <= target.mono);
         // Requests wait until what is already under way has run its course, so that a client sees its effects.
         if due.is_none_or(|due| due > self.now.mono)
             && let Some(connection) = self.ready.pop_front()
@@ -135,6 +145,7 @@ impl World {
         self.now = Now { mono, wall: target.wall - (target.mono - mono) };
         match (due, timer) {
             (None, _) => self.progress_commands().then_some(Step::Command),
+            _ if due == release => Some(self.release_delayed()),
             (_, Some((_, slot))) if due != arrival => Some(self.fire_timers(slot)),
             _ => self.network.take_next().map(|envelope| self.deliver(envelope)),
         }
@@ -152,7 +163,8 @@ impl World {
     }
 
     fn next_event(&self) -> Option<MonoTime> {
-        MonoTime::earliest(self.network.next_arrival(), self.next_timer().map(|(at, _)| at))
+        let timer = self.next_timer().map(|(at, _)| at);
+        [self.network.next_arrival(), timer, self.rules.next_release()].into_iter().flatten().min()
     }
 
     fn next_timer(&self) -> Option<(MonoTime, usize)> {

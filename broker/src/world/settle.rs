@@ -5,6 +5,7 @@ use std::time::Duration;
 use mootlog_base::{NodeId, PartitionId};
 use mootlog_metadata::{MetadataImage, PartitionState};
 use mootlog_replica::Partition;
+use mootlog_storage::DiskHealth;
 
 use super::machine::Machine;
 use super::{NodeStatus, World};
@@ -127,6 +128,8 @@ impl World {
     fn is_replicating(&self, follower: NodeId, leader: NodeId, led: &Partition) -> bool {
         let replica = self.broker(follower).and_then(|broker| broker.replicas().partition(led.id()));
         replica.is_some_and(|replica| replica.fetcher() == Some((leader, led.leader_epoch())))
+            && self.machines[self.slot(follower)].disk_health == DiskHealth::Healthy
+            && self.machines[self.slot(leader)].disk_health != DiskHealth::Failing
             && self.can_talk(follower, leader)
             && !self.network.replication_held.contains(&follower)
     }

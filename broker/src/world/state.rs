@@ -7,6 +7,7 @@ use mootlog_base::{
     TopicName, TopicPartition,
 };
 use mootlog_metadata::{MetadataImage, PartitionState};
+use mootlog_storage::DiskHealth;
 use serde::{Deserialize, Serialize};
 
 use super::World;
@@ -52,6 +53,10 @@ pub struct NodeState {
     pub replication_held: bool,
     /// Whether it has been told not to replay metadata.
     pub metadata_held: bool,
+    /// Whether its disk has been told to take no more bytes.
+    pub disk_full: bool,
+    /// Whether its disk has been told to refuse reads and writes.
+    pub disk_failed: bool,
 }
 
 /// What a node's process is doing.
@@ -156,6 +161,8 @@ impl World {
             cut_from: self.network.cut_from(machine.id).collect(),
             replication_held: self.network.replication_held.contains(&machine.id),
             metadata_held: machine.metadata_held,
+            disk_full: machine.disk_health == DiskHealth::Full,
+            disk_failed: machine.disk_health == DiskHealth::Failing,
         }
     }
 
@@ -213,6 +220,8 @@ impl fmt::Display for NodeState {
             (self.fenced, "fenced"),
             (self.replication_held, "replication-held"),
             (self.metadata_held, "metadata-held"),
+            (self.disk_full, "disk-full"),
+            (self.disk_failed, "disk-failed"),
         ];
         flags.iter().filter(|(on, _)| *on).try_for_each(|(_, flag)| write!(f, " {flag}"))?;
         if !self.cut_from.is_empty() {

@@ -14,6 +14,7 @@ use session::{Continuation, Key, Sessions};
 
 use crate::call::{Call, CallId};
 use crate::node::{Services, Waiter};
+use crate::rule::Scope;
 use crate::settings::{SettingsView, keys};
 use crate::wire::{FetchResponse, Response, TopicKey, millis, text, topic_id};
 
@@ -39,6 +40,8 @@ struct Fetch {
     rack: StrBytes,
     session: Option<i32>,
     incremental: bool,
+    /// The partitions that a rule fails, and with what.
+    refused: Option<(Scope, ErrorCode)>,
 }
 
 #[derive(Clone, Debug)]
@@ -63,6 +66,10 @@ impl Fetches {
         fetches
     }
 
+    pub(crate) fn session_has(&self, session: i32, scope: &Scope) -> bool {
+        self.sessions.topics(session).any(|topic| scope.has_key(topic))
+    }
+
     pub(crate) fn reread(&mut self, settings: SettingsView<'_>) {
         self.max_bytes = settings.get(keys::FETCH_MAX_BYTES);
         self.session_slots = settings.get(keys::FETCH_SESSION_SLOTS);
@@ -71,10 +78,10 @@ impl Fetches {
 }
 
 impl Services {
-    pub(super) fn fetch(&mut self, call: Call, request: FetchRequest) {
+    pub(crate) fn fetch(&mut self, call: Call, request: FetchRequest, refused: Option<(Scope, ErrorCode)>) {
         let call_id = call.id;
         let fetch = match self.join_session(call, &request) {
-            Ok(fetch) => fetch,
+            Ok(fetch) => Fetch { refused, ..fetch },
             Err(error) => {
                 return self.reply(call_id, Response::Fetch(FetchResponse { error, ..Default::default() }));
             }
@@ -150,7 +157,15 @@ impl Services {
             };
         }
         let max_bytes = bytes(request.max_bytes).min(self.fetches.max_bytes);
-        Ok(Fetch { call, wanted, max_bytes, rack: request.rack_id.clone(), session, incremental })
+        Ok(Fetch {
+            call,
+            wanted,
+            max_bytes,
+            rack: request.rack_id.clone(),
+            session,
+            incremental,
+            refused: None,
+        })
     }
 
     fn listed(&self, call: &Call, request: &FetchRequest) -> Vec<Wanted> {

@@ -65,6 +65,9 @@ impl Services {
         bytes_so_far: usize,
         reply: &mut FetchedPartition,
     ) -> Result<(), ErrorCode> {
+        if let Some((_, code)) = fetch.refused.as_ref().filter(|(scope, _)| scope.has_key(&reply.topic)) {
+            return Err(*code);
+        }
         let replica = self.replica(id)?;
         let preferred = self.nearer_replica(fetch, replica, &spec);
         if preferred.is_none() {

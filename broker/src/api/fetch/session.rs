@@ -72,6 +72,15 @@ impl Sessions {
         Some(id)
     }
 
+    /// The topic of each of a session's partitions.
+    pub(super) fn topics(&self, id: i32) -> impl Iterator<Item = &TopicKey> {
+        self.sessions
+            .get(&id)
+            .into_iter()
+            .flat_map(|session| session.partitions.keys())
+            .map(|(topic, _)| topic)
+    }
+
     pub(super) fn close(&mut self, id: i32) {
         self.cached -= self.sessions.remove(&id).map_or(0, |session| session.partitions.len());
     }
