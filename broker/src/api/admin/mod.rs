@@ -24,6 +24,7 @@ pub(crate) use forward::{Finish, Step};
 use crate::settings::{Settings, SettingsView};
 use crate::wire::Request;
 
+/// Without an authorizer a client may do everything: a bit for each ACL operation that the resource has.
 pub(super) const CLUSTER_OPERATIONS: i32 = 0x1fa0;
 pub(super) const TOPIC_OPERATIONS: i32 = 0xdf8;
 
