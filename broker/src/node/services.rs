@@ -129,6 +129,7 @@ impl Services {
 
     pub(super) fn reread_settings(&mut self) {
         self.fetches.reread(self.config.settings.view(self.id, self.controller.image()));
+        self.replicas.set_cleaner_interval(self.view().get(keys::LOG_CLEANER_BACKOFF), self.now);
     }
 
     pub(crate) fn reply(&mut self, call: CallId, response: impl Into<Response>) {

@@ -39,10 +39,6 @@ pub(super) const ALL: &[Definition] = &[
 
 const ISOLATION_LEVELS: &[&str] = &["read_committed", "read_uncommitted"];
 
-pub(super) fn find(name: &str) -> Option<&'static Definition> {
-    ALL.iter().find(|definition| definition.name == name)
-}
-
 fn offset_reset(value: Value<'_>) -> Result<(), String> {
     match value {
         Value::Text(text) if matches!(text, "latest" | "earliest") || text.starts_with("by_duration:P") => {

@@ -7,6 +7,7 @@ use super::connection::Connection;
 use super::{NodeStatus, Output, World};
 use crate::ConnectionId;
 use crate::call::CallId;
+use crate::settings::keys;
 use crate::wire::{Response, encode_response};
 
 impl World {
@@ -21,12 +22,15 @@ impl World {
     }
 
     pub(super) fn connect(&mut self, id: ConnectionId, broker: NodeId, listener: usize, host: &str) {
-        let listener =
-            self.config.endpoints_of(broker).nth(listener).filter(|_| self.broker(broker).is_some());
-        let Some(listener) = listener else { return self.outputs.push_back(Output::Close(id)) };
+        let (Some(listener), Some(node)) =
+            (self.config.endpoints_of(broker).nth(listener), self.broker(broker))
+        else {
+            return self.outputs.push_back(Output::Close(id));
+        };
+        let limit = self.config.settings.view(broker, node.image()).get(keys::MAX_CONNECTIONS);
         let slot = self.slot(broker);
-        if self.machines[slot].connections >= self.max_connections {
-            tracing::warn!(%broker, "refused a connection: max.connections is {}", self.max_connections);
+        if self.machines[slot].connections >= limit {
+            tracing::warn!(%broker, "refused a connection: max.connections is {limit}");
             return self.outputs.push_back(Output::Close(id));
         }
         if !self.connections.contains_key(&id) {

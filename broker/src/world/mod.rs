@@ -64,7 +64,6 @@ pub struct World {
     rules: Rules,
     outputs: VecDeque<Output>,
     max_request_bytes: usize,
-    max_connections: usize,
     trace_messages: bool,
 }
 
@@ -100,7 +99,6 @@ impl World {
             rules: Rules::default(),
             outputs: VecDeque::new(),
             max_request_bytes: config.settings.get(keys::SOCKET_REQUEST_MAX_BYTES),
-            max_connections: config.settings.get(keys::MAX_CONNECTIONS),
             trace_messages: false,
             config: Arc::new(config),
         };

@@ -77,6 +77,15 @@ impl ReplicaManager {
         }
     }
 
+    /// Changes how often compaction runs, if it does. A shorter interval also cuts the present wait short.
+    pub fn set_cleaner_interval(&mut self, interval: Duration, now: Now) {
+        self.cx.config.cleaner_interval = self.cx.config.cleaner_interval.and(Some(interval));
+        let is_scheduled = self.tasks.deadline(&Task::Compaction).is_some();
+        if let Some(period) = Task::Compaction.period(&self.cx.config).filter(|_| is_scheduled) {
+            self.tasks.set_at_latest(Task::Compaction, now.mono + period);
+        }
+    }
+
     pub(super) fn schedule_log_tasks(&mut self, now: MonoTime) {
         let config = &self.cx.config;
         for task in PERIODIC {

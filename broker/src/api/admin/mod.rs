@@ -77,7 +77,7 @@ pub(crate) fn handle(
         Request::DescribeQuorum(request) => cluster::describe_quorum(&request),
         Request::UnregisterBroker(request) => cluster::unregister(&request),
         Request::DescribeLogDirs(request) => Step::reply(log_dirs::describe(&request, context, size_of)),
-        Request::DescribeAcls(_) => Step::reply(acls::describe()),
+        Request::DescribeAcls(_filter) => Step::reply(acls::describe()),
         Request::CreateAcls(request) => Step::reply(acls::create(&request)),
         Request::DeleteAcls(request) => Step::reply(acls::delete(&request)),
         _ => return None,
