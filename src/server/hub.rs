@@ -2,14 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use mootlog_base::{MonoTime, NodeId};
-use mootlog_broker::{Command, CommandId, CommandReply, ConnectionId, Input, Output, World};
+use mootlog_broker::{
+    Command, CommandId, CommandReply, ConnectionId, Event, Input, NodeStatus, Output, World,
+};
+use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot, watch};
 
 use super::HostClock;
 use super::link::Link;
+use super::port::Port;
 use crate::{Error, ErrorKind};
 
 type Outcome = Result<CommandReply, Error>;
@@ -25,6 +29,8 @@ pub(crate) struct Hub {
     /// The seed that the user chose or was given.
     seed: u64,
     links: BTreeMap<ConnectionId, Link>,
+    /// Each belongs to the task that accepts on it, and so closes with the server.
+    pub(super) ports: Vec<(NodeId, Weak<Mutex<Port>>)>,
     commands: BTreeMap<CommandId, oneshot::Sender<Outcome>>,
     last_id: u64,
     /// When the timer task will next wake.
@@ -40,6 +46,7 @@ impl Hub {
             clock,
             seed,
             links: BTreeMap::new(),
+            ports: Vec::new(),
             commands: BTreeMap::new(),
             last_id: 0,
             alarm: None,
@@ -159,6 +166,12 @@ impl Hub {
             Output::Close(connection) => drop(self.links.remove(&connection)),
             Output::Readable(connection) => self.links.get(&connection)?.changed.notify_one(),
             Output::Done(id, outcome) => _ = self.commands.remove(&id)?.send(outcome.map_err(Error::from)),
+            Output::Event(Event::Node(node, status)) => {
+                let ports = self.ports.iter().filter(|(broker, _)| *broker == node);
+                for port in ports.filter_map(|(_, port)| port.upgrade()) {
+                    port.lock().set_open(status != NodeStatus::Down);
+                }
+            }
             _ => {}
         }
         None

@@ -6,11 +6,9 @@ use std::net::{IpAddr, SocketAddr, TcpListener, ToSocketAddrs};
 use mootlog_base::NodeId;
 use mootlog_broker::settings::{Address, Listener};
 use mootlog_broker::{Advertised, WorldConfig};
-use socket2::{Domain, Socket, Type};
 
+use super::port;
 use crate::Error;
-
-const BACKLOG: i32 = 4096;
 
 /// Where to listen and what to advertise, unless Kafka's `listeners` and `advertised.listeners` say.
 #[derive(Clone, Debug)]
@@ -83,11 +81,5 @@ fn listen(host: &str, port: u16) -> io::Result<TcpListener> {
     let addresses = (host, port).to_socket_addrs()?;
     let address =
         addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| io::Error::other("it has no address"))?;
-    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-    // On Unix this only lets a restart reuse its port at once. On Windows it would let two servers share it.
-    socket.set_reuse_address(cfg!(unix))?;
-    socket.set_nonblocking(true)?;
-    socket.bind(&address.into())?;
-    socket.listen(BACKLOG)?;
-    Ok(socket.into())
+    port::listen(port::bind(address)?)
 }

@@ -5,7 +5,9 @@ mod hub;
 mod inbox;
 mod link;
 mod listeners;
+mod port;
 
+use std::future::poll_fn;
 use std::io;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -14,7 +16,7 @@ use std::time::Duration;
 use mootlog_base::NodeId;
 use mootlog_broker::Input;
 use parking_lot::Mutex;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tokio::sync::{Notify, oneshot};
 
 pub(crate) use clock::HostClock;
@@ -23,6 +25,7 @@ pub(crate) use listeners::{Addresses, Bound};
 
 use inbox::Inbox;
 use link::Link;
+use port::Port;
 
 pub(crate) type SharedHub = Arc<Mutex<Hub>>;
 
@@ -38,7 +41,9 @@ impl Server {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
         let entered = runtime.enter();
         for Bound { broker, listener, socket } in listeners {
-            tokio::spawn(accept(hub.clone(), TcpListener::from_std(socket)?, broker, listener));
+            let port = Arc::new(Mutex::new(Port::new(socket)?));
+            hub.lock().ports.push((broker, Arc::downgrade(&port)));
+            tokio::spawn(accept(hub.clone(), port, broker, listener));
         }
         tokio::spawn(keep_time(hub));
         drop(entered);
@@ -69,9 +74,9 @@ async fn keep_time(hub: SharedHub) {
     }
 }
 
-async fn accept(hub: SharedHub, socket: TcpListener, broker: NodeId, listener: usize) {
+async fn accept(hub: SharedHub, port: Arc<Mutex<Port>>, broker: NodeId, listener: usize) {
     loop {
-        match socket.accept().await {
+        match poll_fn(|cx| port.lock().poll_accept(cx)).await {
             Ok((stream, peer)) => {
                 _ = tokio::spawn(converse(hub.clone(), stream, broker, listener, peer.ip().to_string()))
             }
