@@ -10,7 +10,7 @@ use kafka_protocol::messages::{
 use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{ApiError, ErrorCode};
 use mootlog_metadata::ConfigResource;
-use mootlog_metadata::quorum::{ConfigChange, ConfigOp, ControllerRequest};
+use mootlog_metadata::quorum::{ConfigChange, ConfigOp, ControllerRequest, Outcomes};
 
 use super::Context;
 use super::forward::{Step, payload, with_status};
@@ -96,7 +96,7 @@ fn one_edit(config: &AlterableConfig) -> Result<(String, ConfigOp, Option<String
 fn alter(
     parts: Vec<(Named, Result<ConfigChange, ApiError>)>,
     validate_only: bool,
-    respond: fn(Vec<(Named, Result<(), ApiError>)>) -> Response,
+    respond: fn(Outcomes<Named>) -> Response,
 ) -> Step {
     let changes = parts.iter().filter_map(|(_, change)| change.as_ref().ok().cloned()).collect();
     Step::ask(ControllerRequest::AlterConfigs { changes, validate_only }, None, move |answer, _| {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kafka_protocol::protocol::StrBytes;
 use mootlog_base::ApiError;
-use mootlog_metadata::quorum::{ControllerRequest, ControllerResponse};
+use mootlog_metadata::quorum::{ControllerRequest, ControllerResponse, Outcomes};
 
 use super::Context;
 use crate::wire::{Response, text};
@@ -79,9 +79,9 @@ pub(super) use payload;
 
 /// The outcomes of a request whose items are `keys`. If the whole request failed, each item did.
 pub(super) fn or_each_failed<K, T>(
-    outcomes: Result<Vec<(K, Result<T, ApiError>)>, ApiError>,
+    outcomes: Result<Outcomes<K, T>, ApiError>,
     keys: Vec<K>,
-) -> Vec<(K, Result<T, ApiError>)> {
+) -> Outcomes<K, T> {
     outcomes.unwrap_or_else(|error| keys.into_iter().map(|key| (key, Err(error.clone()))).collect())
 }
 
