@@ -26,7 +26,9 @@ mod command;
 mod coordinator;
 mod node;
 mod rule;
+pub mod recording;
 pub mod settings;
+pub mod timeline;
 pub mod wire;
 mod world;
 

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use super::Cluster;
 use crate::Error;
 use crate::data_dir::DataDir;
-use crate::server::{Addresses, HostClock, Hub, Server};
+use crate::server::{Addresses, HostClock, Hub, Recording, Server};
 
 /// Describes a [`Cluster`]. By default it has three brokers and one controller, in memory, on free loopback ports.
 #[derive(Clone, Debug)]
@@ -28,6 +28,7 @@ pub struct ClusterBuilder {
     config_file: Option<PathBuf>,
     configs: Vec<(String, String)>,
     data_dir: Option<PathBuf>,
+    record: Option<PathBuf>,
     seed: Option<u64>,
 }
 
@@ -41,6 +42,7 @@ impl Default for ClusterBuilder {
             config_file: None,
             configs: Vec::new(),
             data_dir: None,
+            record: None,
             seed: None,
         }
     }
@@ -102,6 +104,11 @@ impl ClusterBuilder {
         Self { data_dir: Some(path.into()), ..self }
     }
 
+    /// Keeps every input in this file, so that `mootlog play` can repeat the run. The cluster must be in memory.
+    pub fn record(self, path: impl Into<PathBuf>) -> Self {
+        Self { record: Some(path.into()), ..self }
+    }
+
     /// Fixes the ids and placements, which are otherwise drawn afresh.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed: Some(seed), ..self }
@@ -111,6 +118,11 @@ impl ClusterBuilder {
     ///
     /// It waits for nothing but its own work, so it may be called from an async function too.
     pub fn start(self) -> Result<Cluster, Error> {
+        if self.record.is_some() && self.data_dir.is_some() {
+            return Err(Error::invalid(
+                "a cluster with a data directory cannot be recorded: its replies depend on files that a recording does not hold",
+            ));
+        }
         let seed = self.seed.unwrap_or_else(|| RandomState::new().hash_one(0));
         let mut config = WorldConfig::new(self.settings()?, seed);
         config.controllers = self.controllers;
@@ -130,8 +142,13 @@ impl ClusterBuilder {
             config.broker_ids().filter_map(|id| config.endpoints_of(id).next().map(ToString::to_string));
         let bootstrap = addresses.collect::<Vec<_>>().join(",");
         let clock = HostClock::start();
-        let world = World::new(config, |node| disks[&node].clone(), Probes::default(), clock.read());
-        let hub = Arc::new(Mutex::new(Hub::new(world.map_err(Error::invalid)?, clock, seed)));
+        let began = clock.read();
+        let recording = Recording::create(self.record.as_deref(), &config, began)?;
+        let mut world = World::new(config, |node| disks[&node].clone(), Probes::default(), began)
+            .map_err(Error::invalid)?;
+        world.keep_timeline();
+        let hub = Arc::new(Mutex::new(Hub::new(world, clock, seed)));
+        hub.lock().recording = recording;
         let mut cluster = Cluster { hub, bootstrap, seed, server: None, _data_dir: data_dir };
         self.prepare(&cluster)?;
         let server = Server::start(cluster.hub.clone(), listeners);

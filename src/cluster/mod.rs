@@ -5,6 +5,7 @@ mod commands;
 mod inspect;
 
 use mootlog_base::TopicPartition;
+use mootlog_broker::timeline::Picture;
 use mootlog_broker::{ClusterState, Command, CommandReply, PartitionInfo};
 
 pub use builder::ClusterBuilder;
@@ -69,6 +70,19 @@ impl Cluster {
     pub async fn command_async(&self, command: Command) -> Result<CommandReply, Error> {
         let outcome = self.hub.lock().command(command);
         outcome.await.unwrap_or_else(|_| Err(Error::new(ErrorKind::Failed, "the cluster has stopped")))
+    }
+
+    /// Ends the [recording](ClusterBuilder::record), if there is one, and says whether all of it was written.
+    ///
+    /// Dropping the cluster ends it too.
+    pub fn end_recording(&self) -> Result<(), Error> {
+        self.hub.lock().end_recording()
+    }
+
+    /// What the command line's timeline page draws.
+    #[doc(hidden)]
+    pub fn timeline(&self) -> Result<Picture, Error> {
+        Ok(self.hub.lock().world()?.timeline().expect("every cluster keeps a timeline"))
     }
 
     /// Resolves if the cluster fails because one of mootlog's own invariants broke, and otherwise never.

@@ -11,9 +11,9 @@ use mootlog_broker::{
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot, watch};
 
-use super::HostClock;
 use super::link::Link;
 use super::port::Port;
+use super::{HostClock, Recording};
 use crate::{Error, ErrorKind};
 
 type Outcome = Result<CommandReply, Error>;
@@ -25,6 +25,7 @@ type Outcome = Result<CommandReply, Error>;
 pub(crate) struct Hub {
     /// After a panic, its cause.
     world: Result<World, Error>,
+    pub(crate) recording: Recording,
     clock: HostClock,
     /// The seed that the user chose or was given.
     seed: u64,
@@ -43,6 +44,7 @@ impl Hub {
     pub(crate) fn new(world: World, clock: HostClock, seed: u64) -> Self {
         Self {
             world: Ok(world),
+            recording: Recording::default(),
             clock,
             seed,
             links: BTreeMap::new(),
@@ -61,13 +63,13 @@ impl Hub {
 
     pub(crate) fn command(&mut self, command: Command) -> oneshot::Receiver<Outcome> {
         let (sender, receiver) = oneshot::channel();
-        match &self.world {
-            Ok(_) => {
+        match self.world().and_then(|_| self.recording.check(&command)) {
+            Ok(()) => {
                 self.last_id += 1;
                 self.commands.insert(CommandId(self.last_id), sender);
                 self.feed(Input::Command(CommandId(self.last_id), command));
             }
-            Err(error) => _ = sender.send(Err(error.clone())),
+            Err(error) => _ = sender.send(Err(error)),
         }
         receiver
     }
@@ -125,8 +127,16 @@ impl Hub {
         }
     }
 
+    /// The recording of a world that panicked is left cut short, after the input that did it.
+    pub(crate) fn end_recording(&mut self) -> Result<(), Error> {
+        let recording = std::mem::take(&mut self.recording);
+        self.world().and_then(|_| recording.finish())
+    }
+
     /// Stops every node cleanly.
     pub(crate) fn close(&mut self) {
+        // A write that failed has been logged, and there is nobody left to tell.
+        _ = self.end_recording();
         self.guarded(|hub| hub.world.iter_mut().for_each(World::close));
         self.links.clear();
     }
@@ -149,12 +159,15 @@ impl Hub {
     fn run(&mut self, first: Input) {
         let mut inputs = smallvec::SmallVec::<[Input; 2]>::from_iter([first]);
         while let (Some(input), Ok(world)) = (inputs.pop(), &mut self.world) {
+            self.recording.input(&input);
             world.input(input);
             while world.step().is_some() {}
             while let Some(output) = self.world.as_mut().ok().and_then(World::poll_output) {
+                self.recording.output(&output);
                 inputs.extend(self.carry_out(output));
             }
         }
+        self.recording.flush();
     }
 
     fn carry_out(&mut self, output: Output) -> Option<Input> {

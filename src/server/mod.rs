@@ -6,6 +6,7 @@ mod inbox;
 mod link;
 mod listeners;
 mod port;
+mod recording;
 
 use std::future::poll_fn;
 use std::io;
@@ -22,6 +23,7 @@ use tokio::sync::{Notify, oneshot};
 pub(crate) use clock::HostClock;
 pub(crate) use hub::Hub;
 pub(crate) use listeners::{Addresses, Bound};
+pub(crate) use recording::Recording;
 
 use inbox::Inbox;
 use link::Link;

@@ -40,6 +40,7 @@ impl World {
             self.begin(id, command)
         });
         self.pending.push((id, pending.unwrap_or_else(|error| Pending::Nothing(Err(error)))));
+        self.chronicle_conditions();
     }
 
     fn begin(&mut self, id: CommandId, command: Command) -> Result<Pending, CommandError> {

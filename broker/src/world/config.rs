@@ -15,6 +15,8 @@ pub const FIRST_CONTROLLER: NodeId = NodeId(100);
 const MAX_CONTROLLERS: usize = 9;
 
 /// Everything that a world's behaviour depends on, besides its inputs and what its disks hold.
+///
+/// Recordings store it, so a new field needs `#[serde(default)]`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct WorldConfig {
@@ -108,6 +110,15 @@ impl WorldConfig {
                 "a cluster has 1 to {MAX_CONTROLLERS} controllers, not {}",
                 self.controllers
             )));
+        }
+        if self.latency.is_empty() {
+            return Err(WorldError(format!(
+                "{:?} is no range of latencies: the least latency comes first",
+                self.latency
+            )));
+        }
+        if let Some(id) = self.broker_ids().find(|id| self.endpoints_of(*id).next().is_none()) {
+            return Err(WorldError(format!("broker {id} has no endpoint")));
         }
         self.settings.check().map_err(|error| WorldError(error.to_string()))
     }

@@ -1,5 +1,6 @@
 //! The nodes, the links between them, their disks and the clocks.
 
+mod chronicle;
 mod clients;
 mod commands;
 mod config;
@@ -64,6 +65,7 @@ pub struct World {
     rules: Rules,
     outputs: VecDeque<Output>,
     max_request_bytes: usize,
+    chronicle: Option<Box<chronicle::Chronicle>>,
     trace_messages: bool,
 }
 
@@ -99,6 +101,7 @@ impl World {
             rules: Rules::default(),
             outputs: VecDeque::new(),
             max_request_bytes: config.settings.get(keys::SOCKET_REQUEST_MAX_BYTES),
+            chronicle: None,
             trace_messages: false,
             config: Arc::new(config),
         };
@@ -241,6 +244,7 @@ impl World {
     }
 
     fn report(&mut self, event: Event) {
+        self.chronicle(&event);
         self.outputs.push_back(Output::Event(event));
     }
 }

@@ -48,6 +48,9 @@ pub(crate) struct ClusterArgs {
     /// Store everything in this folder instead of in memory
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
+    /// Keep every input in this file, for `mootlog play`; not with --data-dir
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
     /// Fix the ids and placements, which are otherwise drawn afresh
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -66,6 +69,7 @@ impl ClusterArgs {
         builder = self.config.iter().fold(builder, ClusterBuilder::config_file);
         builder = self.settings.iter().fold(builder, |builder, (key, value)| builder.config(key, value));
         builder = self.data_dir.iter().fold(builder, ClusterBuilder::data_dir);
+        builder = self.record.iter().fold(builder, ClusterBuilder::record);
         self.seed.into_iter().fold(builder, ClusterBuilder::seed)
     }
 }
@@ -77,7 +81,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         let interrupted = interruption()?;
         crate::print(format_args!("ready bootstrap={} control={}\n", cluster.bootstrap(), endpoint.url()))?;
         tokio::select! {
-            () = interrupted => Ok(ExitCode::SUCCESS),
+            () = interrupted => Ok(cluster.end_recording().map(|()| ExitCode::SUCCESS)?),
             error = cluster.failure() => Err(error.into()),
             never = endpoint.serve(cluster.clone()) => match never {},
         }

@@ -1,0 +1,79 @@
+//! Writing a recording.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use mootlog_base::Now;
+
+use super::RELEASE;
+use super::entry::{Answer, Entry, Header, MAGIC, VERSION, append_frame};
+use crate::{Command, CommandError, Input, Output, WorldConfig};
+
+/// Writes down a world that started on empty disks.
+///
+/// The driver must step its world to a standstill after each input, and show the recorder every output before the
+/// next input. After a failed write nothing more is written, so the file stays a playable prefix.
+#[derive(Debug)]
+pub struct Recorder<W> {
+    sink: W,
+    unwritten: Vec<u8>,
+    error: Option<io::Error>,
+}
+
+impl<W: Write> Recorder<W> {
+    /// Begins the recording of a world that was made with `config` at `began`. `sink` should not buffer.
+    pub fn new(mut sink: W, config: &WorldConfig, began: Now) -> io::Result<Self> {
+        let mut start = [MAGIC, &VERSION.to_be_bytes()].concat();
+        append_frame(&mut start, &Header { release: RELEASE.into(), config: Cow::Borrowed(config), began })?;
+        sink.write_all(&start)?;
+        Ok(Self { sink, unwritten: Vec::new(), error: None })
+    }
+
+    /// Refuses a command that would not be played as it was given, since each is stored as its line.
+    pub fn check(&self, command: &Command) -> Result<(), CommandError> {
+        let line = command.to_string();
+        let reason = match line.parse::<Command>() {
+            Ok(read) if read.to_string() == line && read == *command => return Ok(()),
+            Ok(_) => "it would be read back as another command".into(),
+            Err(error) => error.to_string(),
+        };
+        Err(CommandError::Malformed(format!("{line:?} cannot be recorded: {reason}")))
+    }
+
+    /// Notes an input that the world is about to take. It is written at once, in case it is the process's last.
+    pub fn input(&mut self, input: &Input) {
+        self.append(&Entry::In(Cow::Borrowed(input)));
+        self.flush();
+    }
+
+    /// Notes an output. It is written by the next input or [`flush`](Self::flush).
+    pub fn output(&mut self, output: &Output) {
+        if let Some(answer) = Answer::of(output) {
+            self.append(&Entry::Out(answer));
+        }
+    }
+
+    /// Writes what has been noted.
+    pub fn flush(&mut self) {
+        if self.error.is_none()
+            && let Err(error) = self.sink.write_all(&self.unwritten)
+        {
+            tracing::error!("the recording stops here: {error}");
+            self.error = Some(error);
+        }
+        self.unwritten.clear();
+    }
+
+    /// Marks the recording as whole, or says why it is not.
+    pub fn finish(mut self) -> io::Result<W> {
+        self.append(&Entry::End);
+        self.flush();
+        self.error.map_or(Ok(self.sink), Err)
+    }
+
+    fn append(&mut self, entry: &Entry<'_>) {
+        if self.error.is_none() {
+            self.error = append_frame(&mut self.unwritten, entry).err();
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! What happened to each partition and why, in bounded memory, for the timeline page.
+//!
+//! A [`World`](crate::World) keeps one on request. Everything in it has a place in one order, its `at`, since much
+//! of a failure happens within one instant of the clock.
+
+mod lane;
+mod picture;
+#[cfg(test)]
+mod tests;
+mod track;
+mod words;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use mootlog_base::{NodeId, PartitionId, TopicName};
+use mootlog_metadata::PartitionState;
+use serde::Serialize;
+
+pub(crate) use lane::Replica;
+pub use picture::Picture;
+pub(crate) use track::Rank;
+use track::Track;
+pub(crate) use words::{describe_command, describe_status, likely_cause};
+
+/// How many partitions are followed. The ones where least happened make way.
+const MAX_TRACKS: usize = 256;
+/// How many notes are kept about the cluster, and about each partition.
+const MAX_NOTES: usize = 400;
+/// A command may be as long as its sender likes.
+const MAX_NOTE_CHARS: usize = 600;
+
+/// The story of a cluster so far.
+#[derive(Clone, Debug, Default)]
+pub struct Timeline {
+    clock: Clock,
+    notes: Recent<Note>,
+    conditions: Recent<Condition>,
+    /// The last condition of each node that has one.
+    current: BTreeMap<NodeId, String>,
+    tracks: BTreeMap<PartitionId, Track>,
+    ranks: BTreeSet<(Rank, PartitionId)>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Clock {
+    /// Rises with everything that is noted or sampled.
+    at: u64,
+    ms: i64,
+    /// The `at` of the last note about the cluster. Samples are never merged across it.
+    era: u64,
+}
+
+/// One sentence of the story.
+#[derive(Clone, Debug, Serialize)]
+struct Note {
+    at: u64,
+    ms: i64,
+    kind: NoteKind,
+    node: Option<NodeId>,
+    /// A few words for the chart.
+    label: String,
+    text: String,
+    /// The offsets that a log lost: the first, and the one after the last.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dropped: Option<(i64, i64)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum NoteKind {
+    Fault,
+    Repair,
+    Election,
+    Loss,
+    Other,
+}
+
+/// What ails a node from `at` on; empty if nothing does.
+#[derive(Clone, Debug, Serialize)]
+struct Condition {
+    at: u64,
+    node: NodeId,
+    text: String,
+}
+
+/// The newest [`MAX_NOTES`] of something.
+#[derive(Clone, Debug, Serialize)]
+struct Recent<T> {
+    kept: VecDeque<T>,
+    dropped: u64,
+}
+
+impl<T> Default for Recent<T> {
+    fn default() -> Self {
+        Self { kept: VecDeque::new(), dropped: 0 }
+    }
+}
+
+impl<T> Recent<T> {
+    /// Returns what had to make way.
+    fn push(&mut self, item: T) -> Option<T> {
+        let oldest = if self.kept.len() == MAX_NOTES { self.kept.pop_front() } else { None };
+        self.dropped += u64::from(oldest.is_some());
+        self.kept.push_back(item);
+        oldest
+    }
+}
+
+impl Clock {
+    fn tick(&mut self) -> u64 {
+        self.at += 1;
+        self.at
+    }
+
+    fn note(&mut self, kind: NoteKind, node: Option<NodeId>, label: String, text: String) -> Note {
+        let clip = |text: String| match text.char_indices().nth(MAX_NOTE_CHARS) {
+            Some((end, _)) => format!("{}…", &text[..end]),
+            None => text,
+        };
+        Note { at: self.tick(), ms: self.ms, kind, node, label: clip(label), text: clip(text), dropped: None }
+    }
+}
+
+impl Timeline {
+    /// Says when the things that are told next happened, in milliseconds on any one clock.
+    pub fn set_time(&mut self, ms: i64) {
+        self.clock.ms = ms;
+    }
+
+    /// Tells of something that happened to a node. `label` is a word or two for the chart.
+    pub fn node_event(&mut self, node: NodeId, label: &str, sentence: &str) {
+        self.note(NoteKind::Other, Some(node), label.into(), sentence.into());
+    }
+
+    /// Says what ails a node from now on, in a word or two. An empty text means that nothing does.
+    pub fn node_condition(&mut self, node: NodeId, text: &str) {
+        if self.current.get(&node).map_or("", String::as_str) == text {
+            return;
+        }
+        match text {
+            "" => self.current.remove(&node),
+            _ => self.current.insert(node, text.into()),
+        };
+        self.conditions.push(Condition { at: self.clock.at, node, text: text.into() });
+    }
+
+    /// Tells of a partition that was created, changed or deleted. `cause` is only called for one that is followed.
+    pub fn partition_changed(
+        &mut self,
+        id: PartitionId,
+        topic: &TopicName,
+        (before, after): (Option<&PartitionState>, Option<&PartitionState>),
+        cause: impl FnOnce() -> Option<String>,
+    ) {
+        let rank = match (before, after) {
+            (Some(before), Some(after)) if words::is_unclean(before, after) => Rank::Harmed,
+            (Some(_), Some(_)) => Rank::Changed,
+            _ => Rank::Idle,
+        };
+        if let Some((track, clock)) = self.track(id, rank, || Some((topic, before))) {
+            track.changed(clock, after, cause());
+        }
+    }
+
+    pub(crate) fn note(&mut self, kind: NoteKind, node: Option<NodeId>, label: String, text: String) {
+        let note = self.clock.note(kind, node, label, text);
+        self.clock.era = note.at;
+        self.notes.push(note);
+    }
+
+    /// Changes what is known of one replica. `describe` is asked about a partition that is to be followed from now on.
+    pub(crate) fn replica<'a>(
+        &mut self,
+        id: PartitionId,
+        rank: Rank,
+        describe: impl FnOnce() -> Option<(&'a TopicName, Option<&'a PartitionState>)>,
+        broker: NodeId,
+        update: impl FnOnce(&mut Replica),
+    ) {
+        if let Some((track, clock)) = self.track(id, rank, describe) {
+            track.sample(clock, broker, update);
+        }
+    }
+
+    /// Whether something of this rank would be kept, if it happened to a partition that is not followed.
+    pub(crate) fn has_room_for(&self, rank: Rank) -> bool {
+        self.tracks.len() < MAX_TRACKS || self.ranks.first().is_some_and(|(least, _)| *least < rank)
+    }
+
+    pub(crate) fn follows(&self, id: PartitionId) -> bool {
+        self.tracks.contains_key(&id)
+    }
+
+    fn track<'a>(
+        &mut self,
+        id: PartitionId,
+        rank: Rank,
+        describe: impl FnOnce() -> Option<(&'a TopicName, Option<&'a PartitionState>)>,
+    ) -> Option<(&mut Track, &mut Clock)> {
+        if !self.follows(id) {
+            let (topic, state) = self.has_room_for(rank).then(describe)??;
+            let track = Track::new(&mut self.clock, topic.clone(), state);
+            if !self.has_room_for(track.limit(rank)) {
+                return None;
+            }
+            if self.tracks.len() == MAX_TRACKS {
+                self.tracks.remove(&self.ranks.pop_first()?.1);
+            }
+            self.ranks.insert((track.rank, id));
+            self.tracks.insert(id, track);
+        }
+        let track = self.tracks.get_mut(&id)?;
+        if track.limit(rank) > track.rank {
+            self.ranks.remove(&(track.rank, id));
+            track.rank = track.limit(rank);
+            self.ranks.insert((track.rank, id));
+        }
+        Some((track, &mut self.clock))
+    }
+}

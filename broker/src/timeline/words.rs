@@ -1,0 +1,190 @@
+//! The sentences of the story.
+
+use mootlog_base::{NodeId, Offset};
+use mootlog_metadata::{MetadataImage, PartitionState};
+
+use super::{NoteKind, Replica};
+use crate::command::commas;
+use crate::{Command, FIRST_CONTROLLER, NodeAction, NodeStatus, Target};
+
+/// Offsets that one replica had and a new leader did not.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Gap {
+    pub(super) leader: NodeId,
+    pub(super) holder: NodeId,
+    pub(super) from: Offset,
+    pub(super) to: Offset,
+}
+
+fn offsets(from: Offset, to: Offset) -> String {
+    if to - from == 1 { format!("offset {from}") } else { format!("offsets {from}–{}", to - 1) }
+}
+
+fn node(id: NodeId) -> String {
+    format!("{} {id}", if id >= FIRST_CONTROLLER { "controller" } else { "broker" })
+}
+
+fn brokers(ids: &[NodeId]) -> String {
+    format!("broker{} {}", if ids.len() == 1 { "" } else { "s" }, commas(ids).replace(',', ", "))
+}
+
+fn sentence(words: &str) -> String {
+    let mut letters = words.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
+}
+
+fn absent_from(set: &[NodeId], members: &[NodeId]) -> Vec<NodeId> {
+    members.iter().copied().filter(|id| !set.contains(id)).collect()
+}
+
+pub(super) fn is_unclean(before: &PartitionState, after: &PartitionState) -> bool {
+    after.recovering && after.leader.is_some() && after.leader != before.leader
+}
+
+/// None for a change that the chart does not show.
+pub(super) fn describe_change(
+    before: Option<&PartitionState>,
+    after: Option<&PartitionState>,
+    cause: Option<String>,
+    gap: Option<Gap>,
+) -> Option<(NoteKind, String, String)> {
+    let (kind, label, mut words) = match (before, after) {
+        (_, None) => (NoteKind::Other, "deleted".into(), "the partition is deleted".into()),
+        (None, Some(new)) => {
+            let leader = new.leader.map(|id| format!("; broker {id} leads")).unwrap_or_default();
+            (
+                NoteKind::Other,
+                "created".into(),
+                format!("the partition is created on {}{leader}", brokers(&new.replicas)),
+            )
+        }
+        (Some(old), Some(new)) if old.leader != new.leader => describe_election(old, new),
+        (Some(old), Some(new)) if old.replicas != new.replicas => {
+            let label = format!("replicas {}", commas(&new.replicas));
+            (NoteKind::Other, label, format!("the replicas are now on {}", brokers(&new.replicas)))
+        }
+        (Some(old), Some(new)) if old.isr != new.isr => {
+            let isr = commas(&new.isr);
+            (
+                NoteKind::Other,
+                format!("ISR {isr}"),
+                format!("the in-sync replicas (ISR) go from [{}] to [{isr}]", commas(&old.isr)),
+            )
+        }
+        _ => return None,
+    };
+    words.extend(cause.map(|cause| format!(" ({cause})")));
+    let mut text = sentence(&words);
+    text.extend(gap.map(|Gap { leader, holder, from, to }| {
+        format!(" Broker {leader} does not have {}, which broker {holder} had.", offsets(from, to))
+    }));
+    Some((kind, label, text))
+}
+
+fn describe_election(old: &PartitionState, new: &PartitionState) -> (NoteKind, String, String) {
+    let (label, words) = match new.leader {
+        None => ("no leader".into(), "the partition has no leader".into()),
+        Some(id) if is_unclean(old, new) => (
+            format!("{id} elected uncleanly"),
+            format!("broker {id} becomes leader in epoch {}, though it was not in sync", new.leader_epoch),
+        ),
+        Some(id) => {
+            (format!("{id} elected"), format!("broker {id} becomes leader in epoch {}", new.leader_epoch))
+        }
+    };
+    (NoteKind::Election, label, words)
+}
+
+/// Why the controller changed a partition, as far as the brokers' standing in `image` tells.
+pub(crate) fn likely_cause(
+    old: &PartitionState,
+    new: &PartitionState,
+    image: &MetadataImage,
+) -> Option<String> {
+    let mut left = absent_from(&new.isr, &old.isr);
+    left.retain(|id| new.replicas.contains(id));
+    let (gone, lagging): (Vec<_>, Vec<_>) = left.into_iter().partition(|id| !image.is_active(*id));
+    let joined = absent_from(&old.isr, &new.isr);
+    if !gone.is_empty() {
+        Some(format!("the controller has taken {} out of service", brokers(&gone)))
+    } else if old.leader != new.leader {
+        None
+    } else if !lagging.is_empty() {
+        Some(format!("{} fell behind", brokers(&lagging)))
+    } else {
+        (!joined.is_empty()).then(|| format!("{} caught up", brokers(&joined)))
+    }
+}
+
+pub(super) fn describe_loss(
+    broker: NodeId,
+    before: Replica,
+    end: Offset,
+    gap: Option<Gap>,
+) -> (String, String) {
+    let lost = offsets(end, before.end);
+    let mut text = match gap.filter(|gap| gap.leader != broker && gap.from == end) {
+        Some(gap) => format!("Broker {broker} drops {lost} to match its new leader, broker {}.", gap.leader),
+        None => format!("Broker {broker}'s log loses {lost}."),
+    };
+    if end < before.high_watermark {
+        text += &format!(
+            " That cuts below its high watermark, {}: consumers could have read that far.",
+            before.high_watermark
+        );
+    } else if before.wrote_from.is_some() {
+        text += " It took those writes as leader, but they never got below the high watermark: \
+                 acks=1 answers before that, and acks=all waits for it.";
+    }
+    (format!("{broker} drops {}", lost.split_once(' ').map_or("", |(_, range)| range)), text)
+}
+
+pub(crate) fn describe_status(id: NodeId, status: NodeStatus) -> String {
+    sentence(&format!("{} is {status}", node(id)))
+}
+
+/// The kind, the node and the sentence for a command that is part of the story.
+pub(crate) fn describe_command(command: &Command) -> Option<(NoteKind, Option<NodeId>, String)> {
+    use NoteKind::{Fault, Other, Repair};
+    let name = |target: &Target| match target {
+        Target::Node(id) => node(*id),
+        other => other.to_string(),
+    };
+    let (kind, words) = match command {
+        Command::Node(action, Target::Node(id)) => {
+            let (kind, words) = describe_action(*action);
+            return Some((kind, Some(*id), sentence(&format!("{} {words}", node(*id)))));
+        }
+        Command::Cut(a, b) => (Fault, format!("the link between {} and {} is cut", name(a), name(b))),
+        Command::CutOneWay(a, b) => (Fault, format!("messages from {} to {} are dropped", name(a), name(b))),
+        Command::Delay(a, b, by) => {
+            (Fault, format!("messages between {} and {} take {by:?}", name(a), name(b)))
+        }
+        Command::Heal => (Repair, "every link is healed".into()),
+        Command::Elect { partition, broker, unclean } => {
+            let manner = if *unclean { "an unclean" } else { "an" };
+            (Fault, format!("{manner} election of {} is asked for, for {partition}", name(broker)))
+        }
+        Command::Advance(by) => (Other, format!("the clock is moved on by {by:?}")),
+        Command::Reassign(..) | Command::Configure(..) => (Other, format!("a command is given: {command}")),
+        _ => return None,
+    };
+    Some((kind, None, sentence(&words)))
+}
+
+fn describe_action(action: NodeAction) -> (NoteKind, &'static str) {
+    use NoteKind::{Fault, Repair};
+    match action {
+        NodeAction::Stop => (Fault, "is shut down in a controlled way"),
+        NodeAction::Kill => (Fault, "is killed"),
+        NodeAction::PowerCut => (Fault, "loses power, and with it what it had not synced to disk"),
+        NodeAction::Wipe => (Fault, "loses its disk"),
+        NodeAction::Start => (Repair, "is started"),
+        NodeAction::Pause => (Fault, "is frozen"),
+        NodeAction::Resume => (Repair, "carries on after its pause"),
+        NodeAction::Isolate => (Fault, "is cut off from the other nodes, though clients still reach it"),
+        NodeAction::HoldReplication => (Fault, "stops copying records from the leader"),
+        NodeAction::HoldMetadata => (Fault, "stops learning of new leaders and other metadata"),
+        NodeAction::Release => (Repair, "may copy records and metadata again"),
+    }
+}
