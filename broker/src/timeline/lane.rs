@@ -8,6 +8,8 @@ use serde::{Serialize, Serializer};
 pub(crate) struct Replica {
     pub(crate) end: Offset,
     pub(crate) high_watermark: Offset,
+    /// The highest that its watermark has been within this log. A restart can set the watermark itself back.
+    pub(super) committed: Offset,
     /// The epoch in which it believes that it leads. The controller may know better.
     pub(crate) leads: Option<LeaderEpoch>,
     /// The first offset of the run at its log's end that it wrote as leader.

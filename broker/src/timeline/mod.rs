@@ -63,6 +63,9 @@ struct Note {
     /// The offsets that a log lost: the first, and the one after the last.
     #[serde(skip_serializing_if = "Option::is_none")]
     dropped: Option<(i64, i64)>,
+    /// What a new leader lacked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gap: Option<words::Gap>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -117,7 +120,16 @@ impl Clock {
             Some((end, _)) => format!("{}…", &text[..end]),
             None => text,
         };
-        Note { at: self.tick(), ms: self.ms, kind, node, label: clip(label), text: clip(text), dropped: None }
+        Note {
+            at: self.tick(),
+            ms: self.ms,
+            kind,
+            node,
+            label: clip(label),
+            text: clip(text),
+            dropped: None,
+            gap: None,
+        }
     }
 }
 
@@ -128,8 +140,8 @@ impl Timeline {
     }
 
     /// Tells of something that happened to a node. `label` is a word or two for the chart.
-    pub fn node_event(&mut self, node: NodeId, label: &str, sentence: &str) {
-        self.note(NoteKind::Other, Some(node), label.into(), sentence.into());
+    pub fn node_event(&mut self, node: NodeId, label: &str, words: &str) {
+        self.note(NoteKind::Other, Some(node), label.into(), words::sentence(words));
     }
 
     /// Says what ails a node from now on, in a word or two. An empty text means that nothing does.
@@ -142,6 +154,11 @@ impl Timeline {
             _ => self.current.insert(node, text.into()),
         };
         self.conditions.push(Condition { at: self.clock.at, node, text: text.into() });
+    }
+
+    /// Tells of a partition that was there before the story begins.
+    pub fn partition_found(&mut self, id: PartitionId, topic: &TopicName, state: &PartitionState) {
+        self.track(id, Rank::Idle, || Some((topic, Some(state))));
     }
 
     /// Tells of a partition that was created, changed or deleted. `cause` is only called for one that is followed.

@@ -102,7 +102,7 @@ impl Track {
         if elected.is_some() {
             self.gap = gap;
         }
-        self.tell(clock.note(kind, elected, label, text));
+        self.tell(Note { gap, ..clock.note(kind, elected, label, text) });
         self.enter(clock.at, after);
     }
 
@@ -117,6 +117,7 @@ impl Track {
         let before = self.lanes.get(&broker).and_then(Lane::latest);
         let mut replica = before.unwrap_or_default();
         update(&mut replica);
+        replica.committed = replica.committed.max(replica.high_watermark).min(replica.end);
         if before == Some(replica) {
             return;
         }

@@ -2,13 +2,14 @@
 
 use mootlog_base::{NodeId, Offset};
 use mootlog_metadata::{MetadataImage, PartitionState};
+use serde::Serialize;
 
 use super::{NoteKind, Replica};
 use crate::command::commas;
 use crate::{Command, FIRST_CONTROLLER, NodeAction, NodeStatus, Target};
 
 /// Offsets that one replica had and a new leader did not.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize)]
 pub(super) struct Gap {
     pub(super) leader: NodeId,
     pub(super) holder: NodeId,
@@ -28,7 +29,7 @@ fn brokers(ids: &[NodeId]) -> String {
     format!("broker{} {}", if ids.len() == 1 { "" } else { "s" }, commas(ids).replace(',', ", "))
 }
 
-fn sentence(words: &str) -> String {
+pub(super) fn sentence(words: &str) -> String {
     let mut letters = words.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
 }
@@ -75,8 +76,8 @@ pub(super) fn describe_change(
     };
     words.extend(cause.map(|cause| format!(" ({cause})")));
     let mut text = sentence(&words);
-    text.extend(gap.map(|Gap { leader, holder, from, to }| {
-        format!(" Broker {leader} does not have {}, which broker {holder} had.", offsets(from, to))
+    text.extend(gap.map(|Gap { holder, from, to, .. }| {
+        format!(" It lacks {}, which broker {holder} had.", offsets(from, to))
     }));
     Some((kind, label, text))
 }
@@ -127,14 +128,14 @@ pub(super) fn describe_loss(
         Some(gap) => format!("Broker {broker} drops {lost} to match its new leader, broker {}.", gap.leader),
         None => format!("Broker {broker}'s log loses {lost}."),
     };
-    if end < before.high_watermark {
+    if end < before.committed {
         text += &format!(
-            " That cuts below its high watermark, {}: consumers could have read that far.",
-            before.high_watermark
+            " Its high watermark had reached {}, so consumers could have read that far.",
+            before.committed
         );
-    } else if before.wrote_from.is_some() {
-        text += " It took those writes as leader, but they never got below the high watermark: \
-                 acks=1 answers before that, and acks=all waits for it.";
+    } else if before.wrote_from.is_some_and(|from| from <= end) {
+        text +=
+            " It took those writes as leader, but they were never committed: acks=1 does not wait for that.";
     }
     (format!("{broker} drops {}", lost.split_once(' ').map_or("", |(_, range)| range)), text)
 }
@@ -165,6 +166,9 @@ pub(crate) fn describe_command(command: &Command) -> Option<(NoteKind, Option<No
             let manner = if *unclean { "an unclean" } else { "an" };
             (Fault, format!("{manner} election of {} is asked for, for {partition}", name(broker)))
         }
+        Command::AddRule(rule) => (Fault, format!("brokers begin to mistreat requests by this rule: {rule}")),
+        Command::RemoveRule(Some(id)) => (Repair, format!("request rule {id} is removed")),
+        Command::RemoveRule(None) => (Repair, "every request rule is removed".into()),
         Command::Advance(by) => (Other, format!("the clock is moved on by {by:?}")),
         Command::Reassign(..) | Command::Configure(..) => (Other, format!("a command is given: {command}")),
         _ => return None,
@@ -185,6 +189,9 @@ fn describe_action(action: NodeAction) -> (NoteKind, &'static str) {
         NodeAction::Isolate => (Fault, "is cut off from the other nodes, though clients still reach it"),
         NodeAction::HoldReplication => (Fault, "stops copying records from the leader"),
         NodeAction::HoldMetadata => (Fault, "stops learning of new leaders and other metadata"),
+        NodeAction::FillDisk => (Fault, "runs out of disk space"),
+        NodeAction::FailDisk => (Fault, "has a disk that fails"),
+        NodeAction::MendDisk => (Repair, "has a working disk again"),
         NodeAction::Release => (Repair, "may copy records and metadata again"),
     }
 }

@@ -5,6 +5,7 @@
 
 mod control;
 mod ctl;
+mod page;
 mod replay;
 mod run;
 mod serve;

@@ -16,6 +16,8 @@ use mootlog::{Cluster, Command, ErrorKind};
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
 
+use crate::page::Page;
+
 const MAX_BODY_BYTES: usize = 1 << 20;
 
 /// The body of `POST /command`.
@@ -69,11 +71,13 @@ impl Endpoint {
 }
 
 async fn respond(cluster: &Cluster, authority: &str, request: Request<Incoming>) -> Response<Full<Bytes>> {
+    let is_page = request.uri().path() == "/";
     let (status, body) = match route(cluster, authority, request).await {
         Ok(body) => (StatusCode::OK, body),
         Err((status, error)) => (status, json(&ErrorBody { error })),
     };
-    let response = Response::builder().status(status).header(CONTENT_TYPE, "application/json");
+    let kind = if is_page && status.is_success() { "text/html; charset=utf-8" } else { "application/json" };
+    let response = Response::builder().status(status).header(CONTENT_TYPE, kind);
     response.body(Full::new(body.into())).expect("the status and the header are valid")
 }
 
@@ -84,9 +88,15 @@ async fn route(cluster: &Cluster, authority: &str, request: Request<Incoming>) -
         return Err((StatusCode::FORBIDDEN, format!("only direct requests to {authority} are answered")));
     }
     let command = match (request.method(), request.uri().path()) {
+        (&Method::GET, "/") => return Ok(Page::of_cluster(cluster).map_err(refusal)?.live().render().into()),
         (&Method::GET, "/state") => Command::State,
         (&Method::POST, "/command") => read_command(request).await?,
-        _ => return Err((StatusCode::NOT_FOUND, "there are POST /command and GET /state".into())),
+        _ => {
+            return Err((
+                StatusCode::NOT_FOUND,
+                "there are POST /command, GET /state and the page at /".into(),
+            ));
+        }
     };
     cluster.command_async(command).await.map(|reply| json(&reply)).map_err(refusal)
 }

@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use super::bound::Place;
 use super::cause::{Change, Neighbours};
+use super::chart::Chart;
 use super::event::Event;
 use super::feed::{Step, View};
 use super::state::{NameJson, StateJson};
@@ -21,7 +22,8 @@ const FULL_BATCH: usize = 5_000;
 /// The most changes that wait for the record after them.
 const MAX_WAITING: usize = 100_000;
 
-pub(super) struct History<W> {
+pub(super) struct History<'a, W> {
+    chart: Option<Chart<'a>>,
     out: W,
     json: bool,
     filter: Filter,
@@ -94,9 +96,21 @@ impl Filter {
     }
 }
 
-impl<W: Write> History<W> {
+impl<'a, W: Write> History<'a, W> {
     pub(super) fn new(out: W, only: Option<TopicPartition>, json: bool) -> Self {
-        Self { out, json, filter: Filter::new(only), waiting: Vec::new(), neighbours: Neighbours::default() }
+        Self {
+            chart: None,
+            out,
+            json,
+            filter: Filter::new(only),
+            waiting: Vec::new(),
+            neighbours: Neighbours::default(),
+        }
+    }
+
+    /// Draws the history too.
+    pub(super) fn on(self, chart: Chart<'a>) -> Self {
+        Self { chart: Some(chart), ..self }
     }
 
     fn hold(&mut self, step: &Step<'_>) {
@@ -114,6 +128,7 @@ impl<W: Write> History<W> {
         self.neighbours.after = event;
         self.print_waiting()?;
         self.print_events(step)?;
+        self.chart.iter_mut().for_each(|chart| chart.events(step));
         // The end of a transaction brings changes together with their cause.
         self.neighbours.before = event;
         self.hold(step);
@@ -131,6 +146,9 @@ impl<W: Write> History<W> {
                 (None, Some(new)) => ("created", format!("created: {}", describe(None, new)), None),
                 (_, None) => ("deleted", "deleted".into(), None),
             };
+            if let Some(chart) = &mut self.chart {
+                chart.change(place, id, &topic, (before.as_deref(), after.as_deref()), cause.clone());
+            }
             let (name, state) = (NameJson::new(&topic, id), after.as_deref().map(StateJson::from));
             let (offset, time, inferred_cause) = (place.offset, Time(place.time), cause.as_deref());
             let json = ChangeJson { offset, time, name, event, state, inferred_cause };
@@ -157,8 +175,9 @@ impl<W: Write> History<W> {
     }
 }
 
-impl<W: Write> View for History<W> {
+impl<W: Write> View for History<'_, W> {
     fn begin(&mut self, place: Option<Place>, image: &MetadataImage) -> io::Result<()> {
+        self.chart.iter_mut().for_each(|chart| chart.begin(place, image, &self.filter));
         let Some((place, (topic, id, state))) = place.zip(self.filter.find(image)) else { return Ok(()) };
         let json = ChangeJson {
             offset: place.offset,

@@ -3,6 +3,7 @@
 mod bound;
 mod broker;
 mod cause;
+mod chart;
 mod coverage;
 mod event;
 mod feed;
@@ -24,6 +25,8 @@ use broker::BrokerView;
 use feed::{Feed, View};
 use folder::Folder;
 use history::History;
+
+use crate::page::PageFile;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -52,6 +55,9 @@ pub(crate) struct Args {
     /// Print JSON: one object for the state, or one a line for a history
     #[arg(long)]
     json: bool,
+    /// Also write a timeline page: of every partition, or of --partition
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -71,6 +77,10 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
 fn replay(args: &Args, out: &mut impl Write) -> anyhow::Result<()> {
     let range = Range::new(args.since, args.until)?;
     let folder = Folder::find(&args.dir)?;
+    if let Some(path) = &args.html {
+        let page = chart::page(args, &folder, range)?;
+        PageFile::create(path)?.write(&page)?;
+    }
     let mut view = view(args, &mut *out);
     let mut feed = Feed::start(&folder, range, view.as_deref_mut())?;
     let fed = feed.run();

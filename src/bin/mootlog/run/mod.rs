@@ -7,12 +7,14 @@ mod terminal;
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::sync::Arc;
 
 use job::Job;
 
 use crate::control::Endpoint;
+use crate::page::{Page, PageFile};
 use crate::serve::ClusterArgs;
 
 /// A shell's statuses for a program that cannot be run, and for one that does not exist.
@@ -33,6 +35,9 @@ pub(crate) struct Args {
     /// Put the brokers' addresses in this variable too; repeatable
     #[arg(long = "env", value_name = "NAME", value_parser = variable_name)]
     variables: Vec<String>,
+    /// At the end, write the timeline page to this file
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -61,6 +66,7 @@ impl Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let html = args.html.as_deref().map(PageFile::create).transpose()?;
     let cluster = Arc::new(args.cluster.builder().port(args.port).start()?);
     crate::block_on(async {
         let endpoint = Endpoint::bind().await?;
@@ -74,6 +80,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
             error = cluster.failure() => Err(error.into()),
         };
         job.end().await;
+        cluster.end_recording()?;
+        if let Some(file) = html {
+            file.write(&Page::of_cluster(&cluster)?)?;
+        }
         Ok(ExitCode::from(ended?))
     })
 }

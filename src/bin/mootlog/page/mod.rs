@@ -1,0 +1,109 @@
+//! The timeline page: one file that needs no network.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use mootlog::Cluster;
+use mootlog_broker::timeline::Picture;
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+use crate::UsageError;
+
+const TEMPLATE: &str = include_str!("page.html");
+const STYLE: &str = include_str!("page.css");
+const SCRIPT: &str = concat!(include_str!("chart.js"), include_str!("page.js"));
+
+/// What the page's script reads. `types.d.ts` describes it.
+#[derive(Debug, Serialize)]
+pub(crate) struct Page {
+    source: String,
+    wall_clock: bool,
+    live: bool,
+    findings: Vec<()>,
+    #[serde(flatten)]
+    picture: Picture,
+}
+
+impl Page {
+    /// `source` says in a few words what it is a picture of.
+    pub(crate) fn new(source: impl Into<String>, picture: Picture) -> Self {
+        Self { source: source.into(), wall_clock: false, live: false, findings: Vec::new(), picture }
+    }
+
+    pub(crate) fn of_cluster(cluster: &Cluster) -> Result<Self, mootlog::Error> {
+        Ok(Self::new(format!("the cluster with seed {}", cluster.seed()), cluster.timeline()?))
+    }
+
+    /// Its times count from 1970.
+    pub(crate) fn of_metadata_log(self) -> Self {
+        Self { wall_clock: true, ..self }
+    }
+
+    /// It is served, and keeps itself up to date.
+    pub(crate) fn live(self) -> Self {
+        Self { live: true, ..self }
+    }
+
+    pub(crate) fn render(&self) -> String {
+        // A browser hashes the text after it has made every line end a line feed.
+        let [style, script] = [STYLE, SCRIPT].map(|text| text.replace("\r\n", "\n"));
+        let hash = |text: &str| STANDARD.encode(Sha256::digest(text));
+        let policy = format!(
+            "default-src 'none'; style-src 'sha256-{}'; script-src 'sha256-{}'; base-uri 'none'; form-action 'none'{}",
+            hash(&style),
+            hash(&script),
+            if self.live { "; connect-src 'self'" } else { "" }
+        );
+        // Without a `<`, nothing in the data can end its element. It goes in last, so that it is never searched.
+        let data = serde_json::to_string(self).expect("a page is plain data").replace('<', "\\u003c");
+        [("{{policy}}", policy), ("{{style}}", style), ("{{script}}", script), ("{{data}}", data)]
+            .iter()
+            .fold(TEMPLATE.into(), |page: String, (slot, text)| page.replacen(slot, text, 1))
+    }
+}
+
+/// Where `--html` points. It is opened before the work, so that a bad path costs no run.
+#[derive(Debug)]
+pub(crate) struct PageFile {
+    file: File,
+    path: PathBuf,
+}
+
+impl PageFile {
+    pub(crate) fn create(path: &Path) -> Result<Self, UsageError> {
+        // What is there stays until there is a page to take its place.
+        let file = File::options().write(true).create(true).truncate(false).open(path);
+        Ok(Self { file: file.map_err(|error| unwritable(path, &error))?, path: path.into() })
+    }
+
+    pub(crate) fn write(mut self, page: &Page) -> Result<(), UsageError> {
+        let is_file = self.file.metadata().is_ok_and(|it| it.is_file());
+        let emptied = if is_file { self.file.set_len(0) } else { Ok(()) };
+        emptied
+            .and_then(|()| self.file.write_all(page.render().as_bytes()))
+            .map_err(|error| unwritable(&self.path, &error))
+    }
+}
+
+fn unwritable(path: &Path, error: &std::io::Error) -> UsageError {
+    UsageError(format!("cannot write the page {}: {error}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use mootlog_broker::timeline::Timeline;
+
+    use super::*;
+
+    #[test]
+    fn text_cannot_leave_the_data() {
+        let render = |source: &str| Page::new(source, Timeline::default().picture(0)).render();
+        let (plain, hostile) = (render(""), render("</script><!--<img src=x>{{script}}"));
+        assert_eq!(hostile.matches('<').count(), plain.matches('<').count());
+        assert!(hostile.contains(r#""\u003c/script>\u003c!--\u003cimg src=x>{{script}}""#));
+    }
+}
