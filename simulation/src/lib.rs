@@ -1,1 +1,44 @@
-//! A deterministic simulator for a Kafka cluster: faults, checkers, shrinking and scenarios.
+//! A deterministic simulator for a Kafka cluster.
+//!
+//! A [`Simulation`] runs real brokers and controllers, and [`Actor`]s that speak Kafka's wire protocol to them, on
+//! one thread in simulated time. [`Checker`]s judge every step against a [`Ledger`] that is kept outside the
+//! brokers. A [`Plan`] is a list of commands; one is drawn from a seed or read from a [`Scenario`] file.
+//!
+//! ```
+//! use mootlog_simulation::{Plan, Runner, Simulation};
+//!
+//! let mut simulation = Simulation::new(&"cluster brokers=3".parse()?)?;
+//! for line in ["create-topic orders replicas=1,2,3", "produce orders-0 \"tea\"", "kill 1", "finish"] {
+//!     simulation.run(line)?;
+//! }
+//! assert_eq!(simulation.outcome().acked, 2); // `finish` proves that a new write succeeds.
+//!
+//! assert_eq!(Runner::new().run(&Plan::from_seed(7)).failure, None);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod actor;
+mod checkers;
+mod clients;
+mod engine;
+mod ledger;
+mod plan;
+mod runner;
+mod scenario;
+mod swarm;
+
+pub use actor::{
+    Actor, Address, Context, FetchOptions, Fetched, Reply, RequestId, Route, Router, Unanswered,
+};
+pub use checkers::{Checker, Verdict, Violation};
+pub use engine::{Detail, Failure, Outcome, Simulation, SimulationError};
+pub use ledger::{
+    Acks, Fact, Fate, History, Leading, Ledger, MetadataChange, PartitionLedger, Poll, ReplicaChange,
+    ReplicaView, Write, WriteId, Written,
+};
+pub use plan::{Instruction, Plan, Setup, VERBS, Verb};
+pub use runner::Runner;
+pub use scenario::{Mismatch, Played, Scenario, ScenarioError};
+
+/// Finds a key in constant time, and keeps an order that does not depend on the hash.
+type Map<K, V> = indexmap::IndexMap<K, V, rustc_hash::FxBuildHasher>;

@@ -6,9 +6,11 @@
 mod control;
 mod ctl;
 mod page;
+mod play;
 mod replay;
 mod run;
 mod serve;
+mod sim;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -37,6 +39,8 @@ enum Action {
     Serve(serve::Args),
     Run(run::Args),
     Ctl(ctl::Args),
+    Sim(sim::Args),
+    Play(play::Args),
     Replay(replay::Args),
 }
 
@@ -57,6 +61,8 @@ fn main() -> ExitCode {
         Action::Serve(args) => serve::run(args),
         Action::Run(args) => run::run(args),
         Action::Ctl(args) => ctl::run(args),
+        Action::Sim(args) => sim::run(args),
+        Action::Play(args) => play::run(args),
         Action::Replay(args) => replay::run(args),
     };
     outcome.unwrap_or_else(|error| {

@@ -1,0 +1,130 @@
+//! All that an actor can do.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use mootlog_base::{NodeId, Now, Rng};
+
+use super::{Address, RequestId};
+use crate::engine::{ActorId, Surroundings, Task};
+use crate::{Fact, Failure, Write, WriteId};
+
+/// What an actor keeps across crashes.
+#[derive(Debug)]
+pub(crate) struct Home {
+    pub(crate) name: String,
+    pub(crate) rng: Rng,
+    pub(crate) stored: BTreeMap<String, Bytes>,
+    /// How many more effects it has before it crashes, if a crash is coming.
+    pub(crate) fuse: Option<u64>,
+}
+
+/// An actor's view of the simulation, for the length of one call.
+///
+/// Each request sent and each value stored is one step. A crash can fall between any two, even within one call:
+/// the later ones then have no effect.
+pub struct Context<'a> {
+    pub(crate) id: ActorId,
+    pub(crate) home: &'a mut Home,
+    pub(crate) around: &'a mut Surroundings,
+    pub(crate) now: Now,
+    pub(crate) brokers: usize,
+}
+
+impl Context<'_> {
+    /// The actor's name.
+    pub fn name(&self) -> &str {
+        &self.home.name
+    }
+
+    /// The simulated clocks.
+    pub fn now(&self) -> Now {
+        self.now
+    }
+
+    /// The actor's own stream of randomness.
+    pub fn rng(&mut self) -> &mut Rng {
+        &mut self.home.rng
+    }
+
+    /// One broker of the bootstrap list, at random.
+    pub fn any_broker(&mut self) -> NodeId {
+        NodeId(self.home.rng.range(1..=self.brokers as u64) as i32)
+    }
+
+    /// Has [`Actor::timer`](super::Actor::timer) called with `token` after this long, and at least a microsecond.
+    pub fn set_timer(&mut self, after: Duration, token: u64) {
+        self.around.agenda.add(after.max(Duration::from_micros(1)), Task::Timer(self.id, token));
+    }
+
+    /// Sends one whole request, with its length and header. Its correlation id is overwritten.
+    ///
+    /// Without a reply within `timeout` the connection is closed. With no timeout, no reply is expected.
+    pub fn send_frame(
+        &mut self,
+        to: impl Into<Address>,
+        mut frame: BytesMut,
+        timeout: Option<Duration>,
+    ) -> RequestId {
+        let request = self.around.links.next_request();
+        if let Some(field) = frame.get_mut(8..12) {
+            field.copy_from_slice(&request.0.to_be_bytes());
+        }
+        if self.take_step() {
+            let Surroundings { links, agenda, .. } = self.around;
+            links.send(self.id, to.into(), (request, frame), timeout, agenda);
+        }
+        request
+    }
+
+    /// Writes a value to the actor's disk, atomically and durably.
+    pub fn store(&mut self, key: &str, value: impl Into<Bytes>) {
+        if self.take_step() {
+            self.home.stored.insert(key.into(), value.into());
+        }
+    }
+
+    /// What was last stored under `key`, in this life or an earlier one.
+    pub fn stored(&self, key: &str) -> Option<&Bytes> {
+        self.home.stored.get(key)
+    }
+
+    /// Whether a crash has fallen within this call, so that nothing more has any effect.
+    pub fn has_crashed(&self) -> bool {
+        self.home.fuse == Some(0)
+    }
+
+    /// Tells the checkers of a batch that is about to be sent. [`Fact`]s then tell what became of it.
+    pub fn begin_write(&mut self, write: Write) -> WriteId {
+        self.around.ledger.history.begin(write)
+    }
+
+    /// Tells the checkers what the actor did or saw.
+    pub fn record(&mut self, fact: Fact) {
+        self.around.facts.push((self.id, fact));
+    }
+
+    /// Adds a line to a scenario's output and to the trace.
+    pub fn say(&mut self, line: fmt::Arguments<'_>) {
+        self.around.journal.tell(format_args!("{}: {line}", self.home.name));
+    }
+
+    /// Fails the run, as a checker of this name would.
+    pub fn fail(&mut self, checker: &str, evidence: impl Into<String>) {
+        self.around.failure.get_or_insert(Failure::new(checker, evidence, self.now.mono));
+    }
+
+    fn take_step(&mut self) -> bool {
+        let alive = !self.has_crashed();
+        self.home.fuse = self.home.fuse.map(|steps| steps.saturating_sub(1));
+        alive
+    }
+}
+
+impl fmt::Debug for Context<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Context({} at {})", self.home.name, self.now.mono)
+    }
+}

@@ -1,0 +1,61 @@
+//! Programs that run beside the cluster and speak to it as Kafka's clients do.
+
+mod context;
+mod router;
+mod wire;
+
+use std::any::Any;
+
+pub use context::Context;
+pub(crate) use context::Home;
+use mootlog_base::NodeId;
+pub use router::{Route, Router};
+pub use wire::{FetchOptions, Fetched, Reply, Unanswered};
+
+/// A client. It reaches the cluster, the clock and its own disk only through its [`Context`].
+///
+/// A crash drops it, and a new one is then made and started. Only what it [stored](Context::store) survives.
+pub trait Actor: Any {
+    /// Its process has started, for the first time or after a crash.
+    fn start(&mut self, cx: &mut Context<'_>);
+
+    /// A request has been answered, or never will be.
+    fn reply(&mut self, cx: &mut Context<'_>, reply: Reply);
+
+    /// A timer that it set with this token has fired.
+    fn timer(&mut self, _cx: &mut Context<'_>, _token: u64) {}
+
+    /// The faults have ended, and the run ends once no actor has work [pending](Actor::pending).
+    fn wind_down(&mut self, _cx: &mut Context<'_>) {}
+
+    /// What it has yet to finish, in words. A healthy cluster that never lets it finish fails the run.
+    fn pending(&self) -> Option<String> {
+        None
+    }
+}
+
+/// Pairs a request with its [`Reply`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RequestId(pub(crate) i32);
+
+/// One of an actor's connections, which is opened when it is first used.
+///
+/// A broker takes one request at a time from each, so a request that may be parked needs a lane of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Address {
+    pub(crate) broker: NodeId,
+    pub(crate) lane: u32,
+}
+
+impl Address {
+    /// Connection number `lane` to `broker`. A bare [`NodeId`] is lane 0.
+    pub fn new(broker: NodeId, lane: u32) -> Self {
+        Self { broker, lane }
+    }
+}
+
+impl From<NodeId> for Address {
+    fn from(broker: NodeId) -> Self {
+        Self::new(broker, 0)
+    }
+}

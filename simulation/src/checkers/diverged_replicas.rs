@@ -1,0 +1,45 @@
+//! Below its high watermark, every replica is the committed log.
+
+use super::{Checker, Verdict, require};
+use crate::{Ledger, ReplicaChange};
+
+#[derive(Debug)]
+pub(super) struct DivergedReplicas;
+
+impl Checker for DivergedReplicas {
+    fn name(&self) -> &'static str {
+        "diverged-replicas"
+    }
+
+    fn replica(&mut self, ledger: &Ledger, change: &ReplicaChange) -> Verdict {
+        let (id, broker, high_watermark) =
+            (change.after.partition, change.after.broker, change.after.high_watermark);
+        let Some(partition) = ledger.partition(id) else { return Ok(()) };
+        // After an unclean election, a replica keeps the old history until it has compared logs with a new leader.
+        if partition.unclean_epoch() > partition.last_epoch_of(broker) {
+            return Ok(());
+        }
+        let held = partition.held_by(broker).unwrap_or_default();
+        require!(
+            high_watermark <= held,
+            id,
+            "broker {broker} has high watermark {high_watermark}, but holds the committed log only up to {held}"
+        );
+        Ok(())
+    }
+
+    fn end(&mut self, ledger: &Ledger) -> Verdict {
+        for partition in ledger.partitions() {
+            let end = partition.committed_end();
+            for &broker in &partition.state().replicas {
+                let held = partition.held_by(broker).unwrap_or_default();
+                require!(
+                    held == end,
+                    partition.id(),
+                    "at rest, broker {broker} holds the committed log up to {held} of {end}"
+                );
+            }
+        }
+        Ok(())
+    }
+}

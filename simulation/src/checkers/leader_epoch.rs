@@ -1,0 +1,35 @@
+//! An update that keeps the leader epoch changes neither the epoch's start, nor the followers' progress, nor the
+//! fetcher (KAFKA-13790).
+
+use super::{Checker, Verdict, require};
+use crate::{Ledger, ReplicaChange};
+
+#[derive(Debug)]
+pub(super) struct LeaderEpochs;
+
+impl Checker for LeaderEpochs {
+    fn name(&self) -> &'static str {
+        "leader-epoch-reset"
+    }
+
+    fn replica(&mut self, _: &Ledger, change: &ReplicaChange) -> Verdict {
+        let after = &change.after;
+        let (id, broker, epoch) = (after.partition, after.broker, after.leader_epoch);
+        let before = change.before.as_ref().filter(|before| before.leader_epoch == epoch);
+        let Some((old, new)) = before.and_then(|it| it.leading.as_ref()).zip(after.leading.as_ref()) else {
+            return Ok(());
+        };
+        let (from, to) = (old.epoch_start, new.epoch_start);
+        require!(from == to, id, "broker {broker} moved the start of epoch {epoch} from {from} to {to}");
+        for (follower, _) in new.followers.iter().filter(|(_, log_end)| log_end.known().is_none()) {
+            let known =
+                old.followers.iter().any(|(other, log_end)| other == follower && log_end.known().is_some());
+            require!(
+                !known,
+                id,
+                "broker {broker} forgot how far broker {follower} has come, within epoch {epoch}"
+            );
+        }
+        Ok(())
+    }
+}

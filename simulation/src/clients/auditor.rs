@@ -1,0 +1,83 @@
+//! The last client of a run: it writes to every partition, and then reads each from its start.
+
+use std::time::Duration;
+
+use mootlog_base::TopicPartition;
+
+use super::consumer::Consumer;
+use super::payload::Payload;
+use super::producer::Producer;
+use crate::{Actor, Context, Fact, FetchOptions, Reply};
+
+#[derive(Debug)]
+pub(crate) struct Auditor {
+    /// The partitions still to audit. The last is in hand.
+    partitions: Vec<TopicPartition>,
+    stage: Stage,
+}
+
+#[derive(Debug)]
+enum Stage {
+    Writing(Box<Producer>),
+    Reading(Box<Consumer>),
+}
+
+impl Auditor {
+    pub(crate) fn new(partitions: Vec<TopicPartition>) -> Self {
+        Self { partitions, stage: Stage::Writing(Box::default()) }
+    }
+
+    fn client(&mut self) -> &mut dyn Actor {
+        match &mut self.stage {
+            Stage::Writing(producer) => producer.as_mut(),
+            Stage::Reading(consumer) => consumer.as_mut(),
+        }
+    }
+
+    fn proceed(&mut self, cx: &mut Context<'_>) {
+        let Some(partition) = self.partitions.last() else { return };
+        match &mut self.stage {
+            Stage::Writing(producer) if producer.acked > 0 => {
+                let options = FetchOptions { max_wait: Duration::from_millis(10), ..FetchOptions::default() };
+                self.stage = Stage::Reading(Box::new(Consumer::new(partition.clone(), options)));
+                self.client().start(cx);
+            }
+            Stage::Writing(producer) if producer.pending().is_none() => {
+                producer.write(cx, partition, Payload::default())
+            }
+            Stage::Writing(_) => {}
+            Stage::Reading(consumer) => {
+                if let (Some(route), Some((start, position)), Some(latest)) =
+                    (&consumer.route, consumer.read, consumer.latest)
+                    && position >= latest
+                {
+                    cx.record(Fact::Audited(route.id, start, position));
+                    self.partitions.pop();
+                    self.stage = Stage::Writing(Box::default());
+                    self.proceed(cx);
+                }
+            }
+        }
+    }
+}
+
+impl Actor for Auditor {
+    fn start(&mut self, cx: &mut Context<'_>) {
+        self.proceed(cx);
+    }
+
+    fn reply(&mut self, cx: &mut Context<'_>, reply: Reply) {
+        self.client().reply(cx, reply);
+        self.proceed(cx);
+    }
+
+    fn timer(&mut self, cx: &mut Context<'_>, token: u64) {
+        self.client().timer(cx, token);
+        self.proceed(cx);
+    }
+
+    fn pending(&self) -> Option<String> {
+        let verb = if matches!(self.stage, Stage::Writing(_)) { "write to" } else { "read all of" };
+        self.partitions.last().map(|partition| format!("cannot {verb} {partition}"))
+    }
+}

@@ -1,0 +1,277 @@
+//! The one event loop, over a world, its clients and their connections.
+
+mod actors;
+mod agenda;
+mod commands;
+mod finish;
+mod journal;
+mod links;
+mod observe;
+mod outcome;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use actors::ActorId;
+use actors::Seat;
+use agenda::Agenda;
+pub(crate) use agenda::Task;
+pub use journal::Detail;
+use journal::Journal;
+pub(crate) use links::Direction;
+use links::Links;
+use mootlog_base::{Mark, MonoTime, NodeId, Now, Probes, Rng, WallTime};
+use mootlog_broker::{CommandError, CommandId, CommandReply, ConnectionId, Input, Output, Step, World};
+use mootlog_storage::MemoryDisk;
+pub use outcome::{Failure, Outcome, SimulationError};
+
+use crate::{Checker, Fact, Ledger, Map, Setup, Unanswered, checkers};
+
+/// The wall clock at the start of every run: 2025-01-01.
+const DAWN: WallTime = WallTime(1_735_689_600_000);
+/// More events than this without the clock moving are a loop that no timer paces.
+const MAX_EVENTS_AT_ONCE: u64 = 1_000_000;
+
+/// A cluster, its clients and the checkers, in simulated time. See the [crate's documentation](crate).
+pub struct Simulation {
+    world: World,
+    probes: Probes,
+    disks: BTreeMap<NodeId, Arc<MemoryDisk>>,
+    pub(crate) around: Surroundings,
+    seats: Map<String, Seat>,
+    checkers: Vec<Box<dyn Checker>>,
+    /// What the world's current step has reported of each replica.
+    touches: Vec<observe::Touch>,
+    commands: u64,
+    /// The command that is being waited for, and its outcome once it has one.
+    awaited: Option<(CommandId, Option<Result<CommandReply, CommandError>>)>,
+    /// The longest that a healthy request takes.
+    round_trips: Duration,
+    events: u64,
+    /// The count of events when the clock last moved.
+    events_before_now: u64,
+}
+
+/// The part of a simulation that actors reach.
+#[derive(Debug)]
+pub(crate) struct Surroundings {
+    pub(crate) agenda: Agenda,
+    pub(crate) links: Links,
+    pub(crate) journal: Journal,
+    pub(crate) ledger: Ledger,
+    pub(crate) facts: Vec<(ActorId, Fact)>,
+    pub(crate) failure: Option<Failure>,
+}
+
+impl Simulation {
+    /// Starts a cluster, and runs it until every broker answers.
+    pub fn new(setup: &Setup) -> Result<Self, SimulationError> {
+        Self::with_probes(setup, Probes::default())
+    }
+
+    pub(crate) fn with_probes(setup: &Setup, probes: Probes) -> Result<Self, SimulationError> {
+        let config = setup.world.clone();
+        for path in &setup.rare_paths {
+            probes.enable(*path, &mut Rng::new(config.seed, path.name()));
+        }
+        let nodes = config.broker_ids().chain(config.controller_ids());
+        let disks: BTreeMap<NodeId, Arc<MemoryDisk>> = nodes.map(|id| (id, Arc::default())).collect();
+        let round_trips = (*config.latency.end() + *setup.client_latency.end()) * 8;
+        let world = World::new(
+            config,
+            |id| disks[&id].clone(),
+            probes.clone(),
+            Now { mono: MonoTime::ZERO, wall: DAWN },
+        );
+        let (agenda, journal, ledger, facts) = Default::default();
+        let mut simulation = Self {
+            world: world.map_err(|error| SimulationError::Refused(error.to_string()))?,
+            probes,
+            disks,
+            around: Surroundings { agenda, links: Links::new(setup), journal, ledger, facts, failure: None },
+            seats: Map::default(),
+            checkers: checkers::all(),
+            touches: Vec::new(),
+            commands: 0,
+            awaited: None,
+            round_trips,
+            events: 0,
+            events_before_now: 0,
+        };
+        simulation
+            .guard(|simulation| simulation.expect("the cluster has not started", |it| it.world.unsettled()));
+        Ok(simulation)
+    }
+
+    /// Adds a checker to the built-in ones.
+    pub fn check(&mut self, checker: impl Checker + 'static) {
+        self.checkers.push(Box::new(checker));
+    }
+
+    /// Sets how much is put into words from now on.
+    pub fn set_detail(&mut self, detail: Detail) {
+        self.around.journal.detail = detail;
+        self.world.trace_messages(detail >= Detail::Messages);
+    }
+
+    /// What has been put into words since the last call.
+    pub fn take_lines(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.around.journal.lines)
+    }
+
+    /// The brokers and controllers.
+    pub fn world(&self) -> &World {
+        &self.world
+    }
+
+    /// What the checkers know.
+    pub fn ledger(&self) -> &Ledger {
+        &self.around.ledger
+    }
+
+    /// The simulated time since the start.
+    pub fn now(&self) -> MonoTime {
+        self.around.agenda.now
+    }
+
+    /// The first promise that was broken. The simulation stands still from then on.
+    pub fn failure(&self) -> Option<&Failure> {
+        self.around.failure.as_ref()
+    }
+
+    /// The run so far.
+    pub fn outcome(&self) -> Outcome {
+        let with_disk = |digest: u64, disk: &Arc<MemoryDisk>| digest.rotate_left(7) ^ disk.digest();
+        Outcome {
+            failure: self.around.failure.clone(),
+            digest: self.disks.values().fold(self.around.journal.digest, with_disk),
+            events: self.events,
+            simulated: self.now() - MonoTime::ZERO,
+            acked: self.ledger().history.acked_records(),
+            marks: Mark::ALL.iter().copied().filter(|mark| self.probes.hits(*mark) > 0).collect(),
+            lines: self.around.journal.lines.clone(),
+        }
+    }
+
+    /// Runs until `done`, which is asked whenever nothing more is due, or until `limit`. Says whether it is done.
+    fn run_until(&mut self, limit: MonoTime, mut done: impl FnMut(&Self) -> bool) -> bool {
+        loop {
+            self.run_due();
+            if self.failure().is_some() {
+                return false;
+            } else if done(self) {
+                return true;
+            } else if self.now() >= limit {
+                return false;
+            }
+            let next = MonoTime::earliest(self.world.next_deadline(), self.around.agenda.next_deadline());
+            self.set_clock(next.map_or(limit, |next| next.clamp(self.now(), limit)));
+        }
+    }
+
+    fn set_clock(&mut self, mono: MonoTime) {
+        (self.around.agenda.now, self.around.journal.now, self.events_before_now) = (mono, mono, self.events);
+        self.world.input(Input::Clock(Now { mono, wall: DAWN + (mono - MonoTime::ZERO) }));
+    }
+
+    fn run_due(&mut self) {
+        while self.failure().is_none() {
+            if let Some(step) = self.world.step() {
+                self.note_step(step);
+                self.take_outputs();
+            } else if let Some(task) = self.around.agenda.pop_due() {
+                self.carry_out(task);
+            } else {
+                return;
+            }
+            if self.events - self.events_before_now > MAX_EVENTS_AT_ONCE {
+                self.fail("liveness", "events follow each other without end, and no time passes");
+            }
+        }
+    }
+
+    fn note_step(&mut self, step: Step) {
+        let code = match step {
+            Step::Delivered(from, to, _) => (from.0 as u64) << 8 | to.0 as u64,
+            Step::Timer(node) => node.0 as u64,
+            // The bytes were counted when they arrived.
+            Step::Request(connection) => return self.around.journal.note(connection.0),
+            _ => return,
+        };
+        self.events += 1;
+        self.around.journal.note(self.now().as_micros() << 16 ^ code);
+    }
+
+    fn input(&mut self, input: Input) {
+        self.world.input(input);
+        self.take_outputs();
+    }
+
+    fn take_outputs(&mut self) {
+        while let Some(output) = self.world.poll_output() {
+            let Surroundings { links, agenda, .. } = &mut self.around;
+            match output {
+                Output::Send { connection, frame, confirm } => {
+                    let task = Task::ToClient(connection, frame.to_bytes(), confirm);
+                    links.carry(connection, Direction::Replies, task, agenda);
+                }
+                Output::Close(connection) => {
+                    links.carry(connection, Direction::Replies, Task::Closed(connection), agenda)
+                }
+                Output::Done(id, outcome) => self.command_ended(id, outcome),
+                Output::Event(event) => self.observe(&event),
+                _ => {}
+            }
+        }
+        self.judge_replicas();
+    }
+
+    fn carry_out(&mut self, task: Task) {
+        self.events += 1;
+        match task {
+            Task::Connect(connection, broker) => {
+                self.input(Input::Connect { connection, broker, listener: 0, host: "client".into() })
+            }
+            Task::ToBroker(connection, bytes) => self.input(Input::Bytes(connection, bytes)),
+            Task::Hangup(connection) => self.input(Input::Close(connection)),
+            Task::ToClient(connection, frame, confirm) => {
+                if confirm {
+                    self.input(Input::Drained(connection));
+                }
+                self.around.journal.note_bytes(&frame);
+                match self.around.links.receive(connection, frame) {
+                    Ok(Some((owner, reply))) => self.call(owner, |actor, cx| actor.reply(cx, reply)),
+                    Ok(None) => {}
+                    Err(evidence) => self.fail("reply-order", evidence),
+                }
+            }
+            Task::Closed(connection) => self.disconnect(connection, Unanswered::Disconnected),
+            Task::Timeout(connection) => {
+                if self.around.links.has_timed_out(connection, &mut self.around.agenda) {
+                    self.disconnect(connection, Unanswered::TimedOut);
+                }
+            }
+            Task::Timer(id, token) => self.call(id, |actor, cx| actor.timer(cx, token)),
+            Task::Restart(id) => self.restart(id),
+        }
+    }
+
+    fn disconnect(&mut self, connection: ConnectionId, why: Unanswered) {
+        for (owner, reply) in self.around.links.close(connection, why, &mut self.around.agenda) {
+            self.call(owner, |actor, cx| actor.reply(cx, reply));
+        }
+    }
+
+    fn fail(&mut self, checker: &str, evidence: impl Into<String>) {
+        let failure = Failure::new(checker, evidence, self.now());
+        self.around.failure.get_or_insert(failure);
+    }
+}
+
+impl fmt::Debug for Simulation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Simulation(seed {} at {})", self.world.config().seed, self.now())
+    }
+}

@@ -1,0 +1,161 @@
+//! From the world's events and the clients' facts to the ledger, the checkers and the journal.
+
+use mootlog_base::{NodeId, Offset, PartitionId};
+use mootlog_broker::{Event, NodeStatus};
+use mootlog_metadata::{MetadataBatch, PartitionState};
+use mootlog_replica::Change;
+
+use super::{Detail, Failure, Simulation};
+use crate::ledger::Hints;
+use crate::{Checker, Ledger, MetadataChange, ReplicaChange, ReplicaView, Verdict};
+
+pub(super) type Touch = (NodeId, PartitionId, Hints);
+
+impl Simulation {
+    pub(super) fn observe(&mut self, event: &Event) {
+        match event {
+            Event::Committed(_, batch) => self.take_metadata(batch),
+            Event::Applied { broker, transitions, .. } => {
+                for transition in transitions {
+                    self.around.journal.trace(format_args!("b{broker} {transition}"));
+                    self.touch(*broker, transition.partition);
+                }
+            }
+            Event::Replica { broker, partition, change } => {
+                self.touch(*broker, *partition).take(*change);
+                self.tell_change(*broker, *partition, *change);
+            }
+            Event::Node(node, status) => {
+                self.around.journal.trace(format_args!("node {node} is {status}"));
+                if *status == NodeStatus::Down {
+                    self.around.ledger.broker_ended(*node);
+                }
+            }
+            Event::Message { from, to, message } => {
+                self.around.journal.trace(format_args!("{from} -> {to} {message}"))
+            }
+            _ => {}
+        }
+        let (world, ledger) = (&self.world, &self.around.ledger);
+        let failure =
+            first_failure(&mut self.checkers, ledger, |checker| checker.event(ledger, world, event));
+        self.stop_at(failure);
+    }
+
+    fn touch(&mut self, broker: NodeId, partition: PartitionId) -> &mut Hints {
+        // A broker's reports on one partition come together, so only the last few need be looked at.
+        let mut recent = self.touches.iter().enumerate().rev().take(16);
+        let place = recent.find(|(_, it)| (it.0, it.1) == (broker, partition)).map(|(place, _)| place);
+        let place = place.unwrap_or_else(|| {
+            self.touches.push((broker, partition, Hints::default()));
+            self.touches.len() - 1
+        });
+        &mut self.touches[place].2
+    }
+
+    fn take_metadata(&mut self, batch: &MetadataBatch) {
+        let before = self.ledger().image().clone();
+        let delta = match self.around.ledger.take_metadata(batch) {
+            Ok(delta) => delta,
+            Err(error) => return self.fail("metadata-log", error.to_string()),
+        };
+        let told = if self.around.journal.detail > Detail::Quiet { delta.partitions() } else { &[] };
+        for change in told {
+            let state =
+                self.around.ledger.image().partition(change.id).map_or("deleted".into(), |it| describe(it));
+            self.around.journal.tell(format_args!("{} {state}", self.around.ledger.name_of(change.id)));
+        }
+        let change = MetadataChange { before: &before, delta: &delta };
+        self.judge(|checker, ledger| checker.metadata(ledger, &change));
+    }
+
+    fn tell_change(&mut self, broker: NodeId, partition: PartitionId, change: Change) {
+        let name = || self.around.ledger.name_of(partition);
+        match change {
+            Change::Truncated { from, to, .. } => {
+                self.around.journal.tell(format_args!("b{broker} {} truncated from {from} to {to}", name()))
+            }
+            Change::StartedOver(at) => {
+                self.around.journal.tell(format_args!("b{broker} {} started over at {at}", name()))
+            }
+            _ => {}
+        }
+    }
+
+    /// Brings the ledger up to date with each replica that the last step touched, and has those judged.
+    pub(super) fn judge_replicas(&mut self) {
+        let mut touches = std::mem::take(&mut self.touches);
+        for (broker, id, hints) in touches.drain(..) {
+            let Some(replica) = self.world.broker(broker).and_then(|it| it.replicas().partition(id)) else {
+                self.around.ledger.replica_removed(broker, id);
+                continue;
+            };
+            let view = ReplicaView::of(broker, replica);
+            if self.around.journal.is_tracing() {
+                self.around
+                    .journal
+                    .trace(format_args!("b{broker} {} {view}", self.around.ledger.name_of(id)));
+            }
+            let read = |from: Offset| crate::ledger::read_log(replica.log(), from);
+            let Some(change) = self.around.ledger.take_replica(view, hints, read) else { continue };
+            self.judge_replica(&change);
+        }
+        self.touches = touches;
+    }
+
+    fn judge_replica(&mut self, change: &ReplicaChange) {
+        self.judge(|checker, ledger| checker.replica(ledger, change));
+    }
+
+    pub(super) fn judge_facts(&mut self) {
+        let mut facts = std::mem::take(&mut self.around.facts);
+        for (actor, fact) in facts.drain(..) {
+            let (name, ledger) = (&self.seats[actor.slot].home.name, &mut self.around.ledger);
+            ledger.history.take(&fact);
+            if self.around.journal.is_tracing() {
+                self.around.journal.trace(format_args!("{name} {}", fact.describe(ledger)));
+            }
+            let failure =
+                first_failure(&mut self.checkers, ledger, |checker| checker.fact(ledger, name, &fact));
+            self.stop_at(failure);
+        }
+        self.around.facts = facts;
+    }
+
+    pub(super) fn judge(&mut self, mut ask: impl FnMut(&mut dyn Checker, &Ledger) -> Verdict) {
+        let ledger = &self.around.ledger;
+        let failure = first_failure(&mut self.checkers, ledger, |checker| ask(checker, ledger));
+        self.stop_at(failure);
+    }
+
+    fn stop_at(&mut self, failure: Option<Failure>) {
+        if let Some(failure) = failure.filter(|_| self.failure().is_none()) {
+            self.around.failure = Some(Failure { at: self.now(), ..failure });
+        }
+    }
+}
+
+fn first_failure(
+    checkers: &mut [Box<dyn Checker>],
+    ledger: &Ledger,
+    mut ask: impl FnMut(&mut dyn Checker) -> Verdict,
+) -> Option<Failure> {
+    checkers.iter_mut().find_map(|checker| {
+        let violation = ask(checker.as_mut()).err()?;
+        let partition = violation.partition.map(|id| ledger.name_of(id));
+        Some(Failure { partition, ..Failure::new(checker.name(), violation.evidence, Default::default()) })
+    })
+}
+
+fn describe(state: &PartitionState) -> String {
+    let list = |ids: &[NodeId]| ids.iter().map(NodeId::to_string).collect::<Vec<_>>().join(",");
+    let leader = state.leader.map_or("none".into(), |leader| leader.to_string());
+    let elr = if state.elr.is_empty() { String::new() } else { format!(" elr={}", list(&state.elr)) };
+    format!(
+        "leader={leader} leader-epoch={} partition-epoch={} replicas={} isr={}{elr}",
+        state.leader_epoch,
+        state.partition_epoch,
+        list(&state.replicas),
+        list(&state.isr)
+    )
+}

@@ -1,0 +1,279 @@
+//! One partition's true history: what its leaders wrote, what was committed, and who holds how much of that.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use mootlog_base::{LeaderEpoch, NodeId, Offset, PartitionId, TopicPartition};
+use mootlog_metadata::PartitionState;
+use mootlog_storage::{Batch, Record};
+
+use super::{Hints, ReplicaChange, ReplicaView};
+
+/// A batch is known by its last offset and its epoch, both of which compaction keeps.
+type BatchKey = (Offset, LeaderEpoch);
+
+/// A batch as its leader appended it.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Written {
+    /// The batch.
+    pub batch: Batch,
+    /// Its records; none if they cannot be decoded.
+    pub records: Vec<Record>,
+    /// Where the leader's log started then.
+    pub log_start: Offset,
+}
+
+/// What the ledger knows of one partition.
+#[derive(Debug)]
+pub struct PartitionLedger {
+    id: PartitionId,
+    name: TopicPartition,
+    state: Arc<PartitionState>,
+    deleted: bool,
+    written: BTreeMap<BatchKey, Rc<Written>>,
+    committed: Vec<Rc<Written>>,
+    committed_end: Offset,
+    /// For each epoch, the highest high watermark that its leader has had.
+    high_watermarks: BTreeMap<LeaderEpoch, Offset>,
+    /// Batches that were committed, and that an unclean election gave up.
+    forfeited: BTreeSet<BatchKey>,
+    /// The epoch of the last unclean election, and of the last whose leader has been seen at work.
+    unclean_epoch: LeaderEpoch,
+    lineage_epoch: LeaderEpoch,
+    replicas: BTreeMap<NodeId, Copy>,
+    producers_expired: bool,
+    compacted: bool,
+}
+
+/// What one running replica holds.
+#[derive(Debug)]
+struct Copy {
+    view: ReplicaView,
+    batches: Vec<BatchKey>,
+    /// How many of those are known to be committed, or lie below the log's start.
+    matched: usize,
+}
+
+fn key(batch: &Batch) -> BatchKey {
+    (batch.last_offset(), batch.leader_epoch())
+}
+
+impl PartitionLedger {
+    pub(super) fn new(id: PartitionId, name: TopicPartition, state: Arc<PartitionState>) -> Self {
+        Self {
+            id,
+            name,
+            state,
+            deleted: false,
+            written: BTreeMap::new(),
+            committed: Vec::new(),
+            committed_end: Offset::ZERO,
+            high_watermarks: BTreeMap::new(),
+            forfeited: BTreeSet::new(),
+            unclean_epoch: LeaderEpoch::NONE,
+            lineage_epoch: LeaderEpoch::NONE,
+            replicas: BTreeMap::new(),
+            producers_expired: false,
+            compacted: false,
+        }
+    }
+
+    /// The partition.
+    pub fn id(&self) -> PartitionId {
+        self.id
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &TopicPartition {
+        &self.name
+    }
+
+    /// What the metadata log last said of it.
+    pub fn state(&self) -> &PartitionState {
+        &self.state
+    }
+
+    /// Whether its topic has been deleted.
+    pub fn is_deleted(&self) -> bool {
+        self.deleted
+    }
+
+    /// The committed log, as it would be without retention and compaction.
+    pub fn committed(&self) -> &[Rc<Written>] {
+        &self.committed
+    }
+
+    /// The offset after the last committed record.
+    pub fn committed_end(&self) -> Offset {
+        self.committed_end
+    }
+
+    /// The highest high watermark of any leader before `epoch`, since the last unclean election.
+    pub fn committed_before(&self, epoch: LeaderEpoch) -> Offset {
+        let earlier = self.high_watermarks.range(..epoch).filter(|(led, _)| **led >= self.unclean_epoch);
+        earlier.map(|(_, offset)| *offset).max().unwrap_or_default()
+    }
+
+    /// The committed records from `offset` on.
+    pub fn committed_from(&self, offset: Offset) -> impl Iterator<Item = &Record> {
+        let first = self.committed.partition_point(|it| it.batch.last_offset() < offset);
+        self.committed[first..]
+            .iter()
+            .flat_map(|it| &it.records)
+            .skip_while(move |record| record.offset < offset)
+    }
+
+    /// The committed batch that covers `offset`.
+    pub fn committed_at(&self, offset: Offset) -> Option<&Written> {
+        let place = self.committed.partition_point(|it| it.batch.last_offset() < offset);
+        self.committed.get(place).map(Rc::as_ref).filter(|it| it.batch.base_offset() <= offset)
+    }
+
+    /// Every batch that any leader appended, committed or not.
+    pub fn written(&self) -> impl Iterator<Item = &Written> {
+        self.written.values().map(Rc::as_ref)
+    }
+
+    /// What a leader appended at the offsets and in the epoch that `batch` bears.
+    pub fn original_of(&self, batch: &Batch) -> Option<&Written> {
+        self.written.get(&key(batch)).map(Rc::as_ref)
+    }
+
+    /// Whether this value was committed at `offset` and then given up by an unclean election.
+    pub fn was_forfeited(&self, offset: Offset, value: Option<&[u8]>) -> bool {
+        let later =
+            self.forfeited.range((offset, LeaderEpoch::NONE)..).filter_map(|key| self.written.get(key));
+        let covering = later.filter(|written| written.batch.base_offset() <= offset);
+        covering
+            .flat_map(|written| &written.records)
+            .any(|it| it.offset == offset && it.value.as_deref() == value)
+    }
+
+    /// The epoch of the last unclean election, if there has been one.
+    pub fn unclean_epoch(&self) -> Option<LeaderEpoch> {
+        self.unclean_epoch.known()
+    }
+
+    /// Whether any replica has forgotten an idle producer.
+    pub fn has_expired_producers(&self) -> bool {
+        self.producers_expired
+    }
+
+    /// Whether any replica has been compacted.
+    pub fn is_compacted(&self) -> bool {
+        self.compacted
+    }
+
+    /// A running broker's replica, as last seen.
+    pub fn replica(&self, broker: NodeId) -> Option<&ReplicaView> {
+        self.replicas.get(&broker).map(|copy| &copy.view)
+    }
+
+    /// The offset below which a running broker's replica is the committed log.
+    pub fn held_by(&self, broker: NodeId) -> Option<Offset> {
+        let copy = self.replicas.get(&broker)?;
+        let end = match copy.batches[copy.matched..].iter().find(|key| !self.is_shared(copy, key)) {
+            Some(key) => self.written.get(key).map_or(key.0, |written| written.batch.base_offset()),
+            None => copy.view.log_end,
+        };
+        Some(end.min(self.committed_end).max(copy.view.log_start))
+    }
+
+    /// The epoch of the last batch in a running broker's replica.
+    pub fn last_epoch_of(&self, broker: NodeId) -> Option<LeaderEpoch> {
+        self.replicas.get(&broker)?.batches.last().map(|key| key.1)
+    }
+
+    fn is_shared(&self, copy: &Copy, key: &BatchKey) -> bool {
+        key.0 < copy.view.log_start || self.committed_at(key.0).is_some_and(|it| self::key(&it.batch) == *key)
+    }
+
+    pub(super) fn take_state(&mut self, state: Option<&Arc<PartitionState>>) {
+        let Some(state) = state else { return self.deleted = true };
+        let old = std::mem::replace(&mut self.state, state.clone());
+        let elected = state.leader.filter(|_| state.leader_epoch > old.leader_epoch && state.recovering);
+        if elected.is_some_and(|new| !old.recovering || !(old.isr.contains(&new) || old.elr.contains(&new))) {
+            self.unclean_epoch = state.leader_epoch;
+        }
+    }
+
+    pub(super) fn forget_replica(&mut self, broker: NodeId) {
+        self.replicas.remove(&broker);
+    }
+
+    pub(super) fn take_replica(
+        &mut self,
+        view: ReplicaView,
+        hints: Hints,
+        read: impl FnOnce(Offset) -> Vec<Batch>,
+    ) -> ReplicaChange {
+        let held_before = hints.truncated.and_then(|_| self.held_by(view.broker)).unwrap_or_default();
+        let (before, added) = self.update_copy(&view, hints, read);
+        self.producers_expired |= hints.forgot_producers;
+        self.compacted |= hints.compacted;
+        for batch in
+            added.iter().filter(|batch| hints.led_from.is_some_and(|from| batch.base_offset() >= from))
+        {
+            let (records, log_start) = (batch.records().unwrap_or_default(), view.log_start);
+            self.written
+                .entry(key(batch))
+                .or_insert_with(|| Rc::new(Written { batch: batch.clone(), records, log_start }));
+        }
+        let committed = if view.leading.is_some() { self.take_leader(&view) } else { 0..0 };
+        let copy = &self.replicas[&view.broker];
+        let shared = copy.batches[copy.matched..].iter().take_while(|key| self.is_shared(copy, key)).count();
+        self.replicas.entry(view.broker).and_modify(|copy| copy.matched += shared);
+        ReplicaChange { before, after: view, added, truncated: hints.truncated, held_before, committed }
+    }
+
+    fn update_copy(
+        &mut self,
+        view: &ReplicaView,
+        hints: Hints,
+        read: impl FnOnce(Offset) -> Vec<Batch>,
+    ) -> (Option<ReplicaView>, Vec<Batch>) {
+        let known = self.replicas.contains_key(&view.broker);
+        let new = || Copy { view: view.clone(), batches: Vec::new(), matched: 0 };
+        let copy = self.replicas.entry(view.broker).or_insert_with(new);
+        let before = known.then(|| std::mem::replace(&mut copy.view, view.clone()));
+        let kept_end = hints.truncated.map_or(view.log_end, |(to, _)| to.min(view.log_end));
+        while copy.batches.pop_if(|key| key.0 >= kept_end).is_some() {}
+        copy.matched = copy.matched.min(copy.batches.len());
+        let from = copy.batches.last().map_or(Offset::ZERO, |key| key.0.next()).max(view.log_start);
+        let added = if from < view.log_end { read(from) } else { Vec::new() };
+        copy.batches.extend(added.iter().map(key));
+        (before, added)
+    }
+
+    /// Commits what lies below a leader's high watermark, and says which batches that added.
+    fn take_leader(&mut self, leader: &ReplicaView) -> std::ops::Range<usize> {
+        if leader.leader_epoch >= self.unclean_epoch && self.lineage_epoch < self.unclean_epoch {
+            self.begin_lineage(leader.broker);
+        }
+        let highest = self.high_watermarks.entry(leader.leader_epoch).or_default();
+        *highest = leader.high_watermark.max(*highest);
+        let (copy, first) = (&self.replicas[&leader.broker], self.committed.len());
+        let below = copy.batches[copy.matched..].iter().take_while(|key| key.0 < leader.high_watermark);
+        if leader.leader_epoch < self.lineage_epoch {
+            // A deposed leader that has not heard of the election can still commit, in vain.
+            self.forfeited.extend(below);
+        } else if leader.high_watermark > self.committed_end {
+            let new = below.filter(|key| key.0 >= self.committed_end);
+            self.committed.extend(new.filter_map(|key| self.written.get(key).cloned()));
+            self.committed_end = leader.high_watermark;
+        }
+        first..self.committed.len()
+    }
+
+    /// After an unclean election, only what the new leader holds stays committed.
+    fn begin_lineage(&mut self, leader: NodeId) {
+        let kept_end = self.held_by(leader).unwrap_or_default().min(self.committed_end);
+        while let Some(lost) = self.committed.pop_if(|it| it.batch.last_offset() >= kept_end) {
+            self.forfeited.insert(key(&lost.batch));
+        }
+        (self.committed_end, self.lineage_epoch) = (kept_end, self.unclean_epoch);
+        self.replicas.values_mut().for_each(|copy| copy.matched = 0);
+    }
+}

@@ -1,0 +1,83 @@
+//! Running whole plans.
+
+use std::fmt;
+use std::sync::Arc;
+
+use mootlog_base::{MonoTime, Probes};
+
+use crate::{Detail, Failure, Outcome, Plan, Setup, Simulation, SimulationError};
+
+type Prepare = dyn Fn(&mut Simulation) -> Result<(), SimulationError> + Send + Sync;
+
+/// Runs plans, each in a new [`Simulation`].
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Runner {
+    detail: Detail,
+    prepare: Option<Arc<Prepare>>,
+    #[cfg(feature = "planted-bugs")]
+    bug: Option<mootlog_base::Bug>,
+}
+
+impl Runner {
+    /// A runner with the built-in checkers, which puts nothing into words.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets how much goes into [`Outcome::lines`].
+    pub fn detail(self, detail: Detail) -> Self {
+        Self { detail, ..self }
+    }
+
+    /// Has `prepare` add actors and checkers to each simulation, before the plan's first instruction.
+    pub fn prepare(
+        mut self,
+        prepare: impl Fn(&mut Simulation) -> Result<(), SimulationError> + Send + Sync + 'static,
+    ) -> Self {
+        self.prepare = Some(Arc::new(prepare));
+        self
+    }
+
+    /// Switches a bug on in every broker and controller.
+    #[cfg(feature = "planted-bugs")]
+    pub fn plant(self, bug: mootlog_base::Bug) -> Self {
+        Self { bug: Some(bug), ..self }
+    }
+
+    /// A simulation as a plan with this setup would begin.
+    pub fn start(&self, setup: &Setup) -> Result<Simulation, SimulationError> {
+        let probes = Probes::default();
+        #[cfg(feature = "planted-bugs")]
+        self.bug.into_iter().for_each(|bug| probes.plant(bug));
+        let mut simulation = Simulation::with_probes(setup, probes)?;
+        simulation.set_detail(self.detail);
+        self.prepare.iter().try_for_each(|prepare| prepare(&mut simulation))?;
+        Ok(simulation)
+    }
+
+    /// Runs a plan to its end or its first failure. An instruction that is refused is passed over.
+    pub fn run(&self, plan: &Plan) -> Outcome {
+        match self.start(&plan.setup) {
+            Ok(mut simulation) => {
+                plan.instructions
+                    .iter()
+                    .any(|it| matches!(simulation.execute(it), Err(SimulationError::Failed(_))));
+                simulation.outcome()
+            }
+            Err(SimulationError::Failed(failure)) => {
+                Outcome { failure: Some(*failure), ..Outcome::default() }
+            }
+            Err(error) => Outcome {
+                failure: Some(Failure::new("setup", error.to_string(), MonoTime::ZERO)),
+                ..Outcome::default()
+            },
+        }
+    }
+}
+
+impl fmt::Debug for Runner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Runner").field("detail", &self.detail).finish_non_exhaustive()
+    }
+}

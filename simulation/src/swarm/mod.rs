@@ -1,0 +1,45 @@
+//! Drawing a plan from a seed. Each seed switches on a different few of the faults and workloads.
+
+mod faults;
+mod shape;
+mod workload;
+
+use std::time::Duration;
+
+use mootlog_base::Rng;
+use shape::Shape;
+
+use crate::{Instruction, Plan};
+
+/// Commands with their times in milliseconds, in any order.
+#[derive(Debug, Default)]
+struct Script(Vec<(u64, String)>);
+
+impl Script {
+    fn at(&mut self, millis: u64, command: String) {
+        self.0.push((millis, command));
+    }
+}
+
+impl Plan {
+    /// The plan of a seed: a cluster and its topics, clients and faults at drawn times, and then `finish`.
+    pub fn from_seed(seed: u64) -> Self {
+        let shape = Shape::draw(seed);
+        let mut script = Script::default();
+        workload::draw(&shape, &mut Rng::new(seed, "workload"), &mut script);
+        faults::draw(&shape, &mut Rng::new(seed, "faults"), &mut script);
+        script.0.retain(|(millis, _)| *millis < shape.end);
+        script.at(shape.end, "finish".into());
+        script.0.sort_by_key(|(millis, _)| *millis);
+
+        let read = |line: &str| line.parse::<Instruction>().expect("a drawn command can be read");
+        let topics = shape.topics.iter().map(|topic| read(&topic.creation));
+        let timed = script.0.iter().map(|(millis, line)| read(line).at(Duration::from_millis(*millis)));
+        Self::new(shape.cluster.parse().expect("a drawn cluster can be read"), topics.chain(timed).collect())
+    }
+}
+
+/// One of `items`, which is not empty.
+fn one_of<T: Clone>(rng: &mut Rng, items: &[T]) -> T {
+    items[rng.index(items.len())].clone()
+}
