@@ -26,9 +26,11 @@ async function until(what, done) {
   }
 }
 
-// A member commits after each batch that it has handled.
-async function join() {
-  const consumer = kafka.consumer({ groupId: "tourists", maxWaitTimeInMs: 200 });
+// A member commits after each batch that it has handled. When its coordinator dies, KafkaJS uses up its retries,
+// restarts the member and repeats what it could not commit, so `handled` has the last offset seen in each partition.
+async function join(handled) {
+  const retry = { retries: 4, initialRetryTime: 100, maxRetryTime: 500 };
+  const consumer = kafka.consumer({ groupId: "tourists", maxWaitTimeInMs: 200, metadataMaxAge: 1000, retry });
   const member = { consumer, assigned: [] };
   consumer.on(consumer.events.GROUP_JOIN, ({ payload }) => {
     member.assigned = payload.memberAssignment[topic] ?? [];
@@ -36,14 +38,23 @@ async function join() {
   await consumer.connect();
   await consumer.subscribe({ topic, fromBeginning: true });
   await consumer.run({
-    eachMessage: async ({ partition, message }) => seen[partition].push(Number(message.value)),
+    eachMessage: async ({ partition, message }) => {
+      if (Number(message.offset) > (handled[partition] ?? -1)) {
+        handled[partition] = Number(message.offset);
+        seen[partition].push(Number(message.value));
+      }
+    },
   });
   return member;
 }
 
-function write(producer, from, to) {
-  const messages = range(from, to).map((number) => ({ value: String(number), partition: number % partitions }));
-  return producer.send({ topic, messages });
+// One send for each partition. When KafkaJS retries a send, it skips the brokers that have answered, and so loses
+// the records of a partition that has moved to one of them.
+async function write(producer, from, to) {
+  for (const partition of range(0, partitions)) {
+    const numbers = range(from, to).filter((number) => number % partitions === partition);
+    await producer.send({ topic, messages: numbers.map((number) => ({ value: String(number), partition })) });
+  }
 }
 
 async function read(total) {
@@ -63,10 +74,11 @@ await admin.createTopics({ topics: [{ topic, numPartitions: partitions, replicat
 const producer = kafka.producer(producerOptions);
 await producer.connect();
 await write(producer, 0, 100);
-const members = [await join()];
+const handled = [];
+const members = [await join(handled)];
 await read(100);
 
-members.push(await join());
+members.push(await join(handled));
 await until("the rebalance", () => members.every(({ assigned }) => assigned.length === 2));
 
 for (const broker of [1, 2, 3]) {
@@ -95,9 +107,10 @@ await transaction.sendOffsets({
 await transaction.commit();
 await read(500);
 assert.equal((await committed(admin, "ledger"))[0], 42);
+await until("the commits", async () => (await committed(admin, "tourists")).every((at, index) => at > handled[index]));
 
 await Promise.all(members.map(({ consumer }) => consumer.disconnect()));
 await write(producer, 500, 600);
-const successor = await join();
+const successor = await join([]);
 await read(600);
 await Promise.all([successor.consumer, transactor, producer, admin].map((client) => client.disconnect()));
