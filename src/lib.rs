@@ -31,4 +31,7 @@ pub use mootlog_broker::{
     ClusterState, Command, CommandReply, NodeAction, NodeState, NodeStatus, PartitionInfo, ReplicaInfo,
     Target, TopicSpec,
 };
-pub use mootlog_broker::{Rule, RuleAction, RuleId, RuleInfo};
+pub use mootlog_broker::{
+    Condition, Data, GroupInfo, GroupSummary, MemberSummary, OffsetSummary, PartitionLag, RecordInfo,
+    RecordQuery, Records, RequestInfo, Rule, RuleAction, RuleId, RuleInfo, SeedRecords, Wait,
+};

@@ -33,14 +33,15 @@ pub mod wire;
 mod world;
 
 pub use call::ConnectionId;
+pub use command::{CONDITIONS, Condition, Data, RecordQuery, SeedRecords, Wait};
 pub use command::{
     Command, CommandError, CommandId, CommandReply, NodeAction, Target, TopicSpec, USAGE, Usage,
 };
 pub use command::{Rule, RuleAction, RuleId, RuleInfo, quote};
 pub use coordinator::group::{GroupSummary, MemberSummary, OffsetSummary};
 pub use node::{Broker, Message, Traffic};
-pub use world::RuleHit;
 pub use world::{
     Advertised, ClusterState, Event, FIRST_CONTROLLER, Input, NodeState, NodeStatus, Output, PartitionInfo,
     ReplicaInfo, Step, World, WorldConfig, WorldError,
 };
+pub use world::{GroupInfo, PartitionLag, RecordInfo, Records, RequestInfo, RuleHit};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mootlog_base::{NodeId, TopicPartition};
-use mootlog_broker::{Command, NodeAction, RuleId, Target, TopicSpec};
+use mootlog_broker::{Command, NodeAction, RuleId, SeedRecords, Target, TopicSpec, Wait};
 
 use super::Cluster;
 use crate::Error;
@@ -70,6 +70,9 @@ impl Cluster {
         clear_rules() => Command::RemoveRule(None);
         /// Moves the cluster's clocks on, firing every timer on the way.
         advance(by: Duration) => Command::Advance(by);
+        /// Does at once what this much time would do to segments, producers, committed offsets and transactional ids.
+        /// Records that clients write afterwards are as fresh as they are.
+        skip(span: Duration) => Command::Skip(span);
     }
 
     waiting! {
@@ -83,6 +86,10 @@ impl Cluster {
         /// Makes any replica the leader, even if that loses committed records.
         elect_unclean / elect_unclean_async(topic: &str, partition: i32, broker: impl Into<Target>) =>
             Command::Elect { partition: TopicPartition::new(topic, partition), broker: broker.into(), unclean: true };
+        /// Waits until a condition holds. At the deadline, the error says what is still pending.
+        wait / wait_async(wait: Wait) => Command::Wait(wait);
+        /// Writes records through a partition's leader, and waits until the in-sync replicas have them.
+        seed_records / seed_records_async(records: SeedRecords) => Command::Seed(records);
         /// Creates a topic.
         create_topic / create_topic_async(topic: TopicSpec) => Command::CreateTopic(topic);
         /// Deletes a topic.

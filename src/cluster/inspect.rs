@@ -1,6 +1,8 @@
 //! The commands that have something to say, as methods.
 
-use mootlog_broker::{Command, CommandReply, Rule, RuleId, RuleInfo};
+use mootlog_broker::{
+    Command, CommandReply, GroupInfo, RecordQuery, Records, RequestInfo, Rule, RuleId, RuleInfo,
+};
 
 use super::Cluster;
 use crate::Error;
@@ -24,5 +26,34 @@ impl Cluster {
     /// The request rules, with their hits.
     pub fn rules(&self) -> Result<Vec<RuleInfo>, Error> {
         Ok(ask!(self, Command::Rules => Rules))
+    }
+
+    /// A topic's records, or those that a [`RecordQuery`] selects.
+    ///
+    /// ```
+    /// use mootlog::{Cluster, SeedRecords};
+    ///
+    /// let cluster = Cluster::builder().topic("orders", 1, 3).start()?;
+    /// cluster.seed_records(SeedRecords::to("orders", 0).values(["tea", "toast"]))?;
+    /// assert_eq!(cluster.records("orders")?.values(), ["tea", "toast"]);
+    /// # Ok::<(), mootlog::Error>(())
+    /// ```
+    pub fn records(&self, query: impl Into<RecordQuery>) -> Result<Records, Error> {
+        Ok(ask!(self, Command::Records(query.into()) => Records))
+    }
+
+    /// Every group, with its members and lag.
+    pub fn groups(&self) -> Result<Vec<GroupInfo>, Error> {
+        Ok(ask!(self, Command::Groups => Groups))
+    }
+
+    /// One group, with its members and lag.
+    pub fn group(&self, id: &str) -> Result<GroupInfo, Error> {
+        Ok(*ask!(self, Command::Group(id.into()) => Group))
+    }
+
+    /// The last 1,024 requests from clients, the oldest first.
+    pub fn requests(&self) -> Result<Vec<RequestInfo>, Error> {
+        Ok(ask!(self, Command::Requests(None) => Requests))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::time::Duration;
 
 use mootlog_base::{Offset, ProducerId, WallTime};
 
@@ -107,7 +108,9 @@ impl<'a> Cleaner<'a> {
             // An emptied batch stays if producer state is rebuilt from it, or if consumers need it to get past the gap.
             let is_needed = header.next_offset() == self.end
                 || producers.get(header.producer_id()).is_some_and(|producer| producer.rests_on(&header));
-            let filtered = self.filter(scan.batch()?, verdict).map_err(|error| scan.damage(&error.reason))?;
+            let filtered = self
+                .filter(scan.batch()?, verdict, source.skipped().0)
+                .map_err(|error| scan.damage(&error.reason))?;
             if filtered.record_count() > 0 || is_needed || header.base_offset() >= self.end {
                 cleaned.append(disk, filtered, self.config, self.now)?;
             }
@@ -144,11 +147,16 @@ impl<'a> Cleaner<'a> {
     }
 
     /// The batch itself if nothing changes, and else its replacement, which may be empty.
-    fn filter(&self, batch: SoundBatch, verdict: Verdict) -> Result<SoundBatch, BatchError> {
+    fn filter(
+        &self,
+        batch: SoundBatch,
+        verdict: Verdict,
+        skipped: Duration,
+    ) -> Result<SoundBatch, BatchError> {
         if verdict == Verdict::Keep {
             return Ok(batch);
         }
-        let horizon = batch.delete_horizon();
+        let horizon = batch.delete_horizon().map(|horizon| horizon - skipped);
         let expires = |record: &RawRecord<'_>| verdict == Verdict::Expire || record.value.is_none();
         let keeps = |record: &RawRecord<'_>| {
             let offset = record.offset(&batch);

@@ -1,8 +1,12 @@
 //! The one vocabulary of commands, which the Rust API, the control endpoint, scenario files and the simulator share.
 
+mod data;
 mod parse;
+mod records;
+mod reply;
 mod rule;
 mod topic;
+mod wait;
 mod words;
 
 use std::fmt;
@@ -11,13 +15,16 @@ use std::time::Duration;
 use mootlog_base::{NodeId, TopicName, TopicPartition};
 use serde::{Deserialize, Serialize};
 
+pub use data::Data;
 pub use parse::{USAGE, Usage};
+pub use records::{RecordQuery, SeedRecords};
 pub(crate) use rule::api_named;
 pub use rule::{Rule, RuleAction, RuleId, RuleInfo};
 pub use topic::TopicSpec;
+pub use wait::{CONDITIONS, Condition, Wait};
 pub use words::quote;
 
-use crate::ClusterState;
+use crate::{ClusterState, GroupInfo, PartitionInfo, Records, RequestInfo};
 
 /// Pairs a command with its outcome. Whoever drives the world picks the numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -64,6 +71,22 @@ pub enum Command {
     Rules,
     /// Moves the clocks on, firing every timer on the way.
     Advance(Duration),
+    /// Does at once what this much time would do to segments, producers, offsets and transactional ids.
+    Skip(Duration),
+    /// Writes records to a partition.
+    Seed(SeedRecords),
+    /// Waits for a condition, and moves no clock.
+    Wait(Wait),
+    /// Describes one partition and its replicas.
+    Partition(TopicPartition),
+    /// Lists a topic's records.
+    Records(RecordQuery),
+    /// Describes every group.
+    Groups,
+    /// Describes one group.
+    Group(String),
+    /// Lists the latest requests, at most this many.
+    Requests(Option<usize>),
     /// Advances until fencing, elections and ISR changes have finished among the nodes that can reach each other.
     Settle,
     /// Describes the cluster.
@@ -114,6 +137,8 @@ pub enum Target {
     ActiveController,
     /// `leader:orders-0`.
     LeaderOf(TopicPartition),
+    /// `coordinator:billing`: the broker that coordinates this group.
+    CoordinatorOf(String),
 }
 
 /// What a command that succeeded has to say.
@@ -129,6 +154,16 @@ pub enum CommandReply {
     Rule(RuleInfo),
     /// The answer to [`Command::Rules`].
     Rules(Vec<RuleInfo>),
+    /// The answer to [`Command::Partition`].
+    Partition(Box<PartitionInfo>),
+    /// The answer to [`Command::Records`].
+    Records(Records),
+    /// The answer to [`Command::Groups`].
+    Groups(Vec<GroupInfo>),
+    /// The answer to [`Command::Group`].
+    Group(Box<GroupInfo>),
+    /// The answer to [`Command::Requests`].
+    Requests(Vec<RequestInfo>),
 }
 
 /// Why a command was not carried out, in one sentence.
@@ -144,6 +179,14 @@ pub enum CommandError {
     /// The cluster cannot do it in its present state.
     #[error("{0}")]
     Refused(String),
+}
+
+impl Command {
+    /// Whether it only looks at the cluster, or waits for it.
+    pub fn only_looks(&self) -> bool {
+        use Command::*;
+        matches!(self, State | Rules | Wait(_) | Partition(_) | Records(_) | Groups | Group(_) | Requests(_))
+    }
 }
 
 impl From<NodeId> for Target {
@@ -164,6 +207,7 @@ impl fmt::Display for Target {
             Self::Node(id) => id.fmt(f),
             Self::ActiveController => f.write_str("controller"),
             Self::LeaderOf(partition) => write!(f, "leader:{partition}"),
+            Self::CoordinatorOf(group) => write!(f, "coordinator:{}", quote(group)),
         }
     }
 }
@@ -194,6 +238,15 @@ impl fmt::Display for Command {
             Self::RemoveRule(None) => f.write_str("remove-rule all"),
             Self::Rules => f.write_str("rules"),
             Self::Advance(span) => write!(f, "advance {}", compact(*span)),
+            Self::Skip(span) => write!(f, "skip {}", compact(*span)),
+            Self::Seed(records) => write!(f, "seed {records}"),
+            Self::Wait(wait) => write!(f, "wait {wait}"),
+            Self::Partition(partition) => write!(f, "partition {partition}"),
+            Self::Records(query) => write!(f, "records {query}"),
+            Self::Groups => f.write_str("groups"),
+            Self::Group(id) => write!(f, "group {}", quote(id)),
+            Self::Requests(None) => f.write_str("requests"),
+            Self::Requests(Some(limit)) => write!(f, "requests limit={limit}"),
             Self::Settle => f.write_str("settle"),
             Self::State => f.write_str("state"),
         }
@@ -207,7 +260,7 @@ impl From<Command> for String {
 }
 
 /// A span as one word.
-fn compact(span: Duration) -> String {
+pub(crate) fn compact(span: Duration) -> String {
     humantime::format_duration(span).to_string().replace(' ', "")
 }
 

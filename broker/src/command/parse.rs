@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use mootlog_base::{NodeId, TopicName, nearest};
 
-use super::{Command, CommandError, NodeAction, Target, TopicSpec, rule, words};
+use super::{Command, CommandError, NodeAction, Target, TopicSpec, records, rule, wait, words};
 
 /// How one command is written, and what it does.
 #[derive(Clone, Copy, Debug)]
@@ -86,10 +86,34 @@ pub const USAGE: &[Usage] = &[
     other("advance", "TIME", "Move the clocks on, firing every timer on the way", |w| {
         Ok(Command::Advance(w.span()?))
     }),
+    other("skip", "TIME", "Age segments, producers, offsets and transactional ids at once", |w| {
+        Ok(Command::Skip(w.span()?))
+    }),
     other("settle", "", "Advance until fencing, elections and ISR changes have finished", |_| {
         Ok(Command::Settle)
     }),
     other("state", "", "Describe the nodes, partitions and replicas", |_| Ok(Command::State)),
+    other("partition", "TOPIC-P", "Describe one partition and its replicas", |w| {
+        Ok(Command::Partition(w.next()?))
+    }),
+    other(
+        "records",
+        "TOPIC [partition=] [from=] [limit=] [broker=]",
+        "List a topic's records",
+        records::read_query,
+    ),
+    other("groups", "", "Describe the groups, with their members and lag", |_| Ok(Command::Groups)),
+    other("group", "GROUP", "Describe one group", |w| Ok(Command::Group(w.word()?.into()))),
+    other("requests", "[limit=]", "List the latest requests", |w| {
+        Ok(Command::Requests(w.options(&["limit"])?.first().map(|(_, limit)| number(limit)).transpose()?))
+    }),
+    other(
+        "seed",
+        "TOPIC-P [acks=1] [[key=KEY] VALUE]...",
+        "Write records to a partition",
+        records::read_seed,
+    ),
+    other("wait", "CONDITION [within=TIME]", "Wait until the condition holds", wait::read_wait),
 ];
 
 impl NodeAction {
@@ -182,7 +206,7 @@ fn node_id(word: &str) -> Option<NodeId> {
     word.strip_prefix(['b', 'c']).unwrap_or(word).parse().ok().map(NodeId)
 }
 
-fn node_ids(list: &str) -> Result<Vec<NodeId>, String> {
+pub(super) fn node_ids(list: &str) -> Result<Vec<NodeId>, String> {
     list.split(',')
         .map(|word| node_id(word).ok_or_else(|| format!("{word:?} is not a broker's id")))
         .collect()
@@ -192,11 +216,16 @@ impl FromStr for Target {
     type Err = String;
 
     fn from_str(word: &str) -> Result<Self, String> {
+        if let Some(group) = word.strip_prefix("coordinator:") {
+            return Ok(Self::CoordinatorOf(group.into()));
+        }
         match (word, word.strip_prefix("leader:")) {
             ("controller", _) => Ok(Self::ActiveController),
             (_, Some(partition)) => partition.parse().map(Self::LeaderOf),
             _ => node_id(word).map(Self::Node).ok_or_else(|| {
-                format!("{word:?} is not a node: write an id, controller, or leader:TOPIC-PARTITION")
+                format!(
+                    "{word:?} is not a node: write an id, controller, leader:TOPIC-P or coordinator:GROUP"
+                )
             }),
         }
     }
@@ -255,6 +284,12 @@ mod tests {
             "rule error NOT_COORDINATOR api=JoinGroup broker=2 group=\"my group\" client=app times=3",
             "rule delay 2s topic=orders",
             "remove-rule all",
+            "kill coordinator:\"my group\"",
+            "skip 7days",
+            "records orders partition=1 from=5 limit=2 broker=leader:orders-0",
+            r#"seed orders-0 acks=1 tea "green tea" "" key=a null value=null key-hex=ff value=key=b"#,
+            "wait committed billing orders-0 7 within=2s",
+            "wait leader orders-0 any",
         ] {
             assert_eq!(line.parse::<Command>().unwrap().to_string(), line);
         }

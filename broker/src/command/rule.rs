@@ -181,9 +181,9 @@ impl fmt::Display for RuleAction {
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.action.fmt(f)?;
+        self.api.iter().try_for_each(|api| write!(f, " api={}", quote(api)))?;
+        self.broker.iter().try_for_each(|broker| write!(f, " broker={broker}"))?;
         let filters = [
-            ("api", self.api.clone()),
-            ("broker", self.broker.as_ref().map(ToString::to_string)),
             ("topic", self.topic.as_ref().map(ToString::to_string)),
             ("group", self.group.clone()),
             ("client", self.client_id.clone()),

@@ -16,7 +16,7 @@ const LOAD_BUFFER_BYTES: usize = 5 << 20;
 
 impl Host for Services {
     fn now(&self) -> Now {
-        self.now
+        Now { wall: self.now.wall + self.skipped, ..self.now }
     }
 
     fn image(&self) -> &MetadataImage {

@@ -33,6 +33,8 @@ pub(crate) struct Services {
     pub(crate) id: NodeId,
     pub(crate) config: Arc<WorldConfig>,
     pub(crate) now: Now,
+    /// How far `skip` has put the coordinators' wall clock ahead.
+    pub(crate) skipped: Duration,
     pub(crate) rng: Rng,
     pub(crate) probes: Probes,
     pub(crate) controller: ControllerClient,
@@ -111,6 +113,7 @@ impl Services {
             id,
             config,
             now,
+            skipped: Duration::ZERO,
             rng,
             probes,
             replicas,

@@ -105,6 +105,7 @@ impl World {
         }
         let closing = connection.closing;
         let header = connection.in_flight.expect("a request was just read");
+        connection.number = self.requests.note(self.now.mono, broker, header, &call);
         self.dispatch(slot, header.api, call, request);
         if closing {
             self.client_left(id);
@@ -118,6 +119,7 @@ impl World {
         let header = connection.finish(call);
         match response.map(|response| encode_response(header, &response)) {
             Some(Ok(frame)) => {
+                self.requests.answered(connection.number, self.now.mono);
                 let confirm = connection.sent(frame.len());
                 self.outputs.push_back(Output::Send { connection: id, frame, confirm });
             }

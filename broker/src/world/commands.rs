@@ -8,6 +8,7 @@ use mootlog_metadata::{ConfigResource, PartitionState, TopicImage};
 use mootlog_storage::DiskHealth;
 
 use super::machine::Machine;
+use super::waits::Waiting;
 use super::{Event, NodeStatus, Output, World};
 use crate::command::commas;
 use crate::node::{Asked, CONTROLLER_TIMEOUT};
@@ -30,7 +31,9 @@ pub(super) enum Pending {
     Answer(usize, u64),
     /// A settled cluster, until this time.
     Settled(MonoTime),
-    State,
+    Wait(Waiting),
+    /// Nothing but a world at rest, which it then describes.
+    Look(Command),
 }
 
 impl World {
@@ -58,7 +61,6 @@ impl World {
                 return Ok(Pending::Nothing(self.add_rule(rule).map(CommandReply::Rule)));
             }
             Command::RemoveRule(id) => self.remove_rule(id)?,
-            Command::Rules => return Ok(Pending::Nothing(Ok(CommandReply::Rules(self.rules())))),
             Command::Advance(span) if span > MAX_ADVANCE => {
                 return Err(CommandError::Refused(
                     "advance fires every timer on the way, and goes at most a day".into(),
@@ -66,7 +68,10 @@ impl World {
             }
             Command::Advance(span) => self.ahead += span,
             Command::Settle => return Ok(Pending::Settled(self.now.mono + self.settle_limit())),
-            Command::State => return Ok(Pending::State),
+            Command::Skip(span) => self.skip(span)?,
+            Command::Seed(records) => return self.seed(&records),
+            Command::Wait(wait) => return self.begin_wait(wait),
+            look if look.only_looks() => return Ok(Pending::Look(look)),
             other => {
                 return self.controller_request(other).and_then(|request| self.ask_controller(id, request));
             }
@@ -279,8 +284,26 @@ impl World {
                     .then(|| refused(format!("the cluster has not settled: {reason}"))),
                 None => Some(DONE),
             },
-            Pending::State => Some(Ok(CommandReply::State(Box::new(self.state())))),
+            Pending::Wait(ref waiting) => self.wait_outcome(waiting).map(|ended| ended.and(DONE)),
+            Pending::Look(ref command) => Some(self.look(command)),
         }
+    }
+
+    fn look(&self, command: &Command) -> Outcome {
+        Ok(match command {
+            Command::State => CommandReply::State(Box::new(self.state())),
+            Command::Rules => CommandReply::Rules(self.rules()),
+            Command::Partition(name) => CommandReply::Partition(Box::new(self.partition(name)?)),
+            Command::Records(query) => CommandReply::Records(self.records(query)?),
+            Command::Groups => CommandReply::Groups(self.groups()),
+            Command::Group(id) => CommandReply::Group(Box::new(self.group(id)?)),
+            Command::Requests(limit) => {
+                let mut requests = self.requests();
+                requests.drain(..limit.map_or(0, |limit| requests.len().saturating_sub(limit)));
+                CommandReply::Requests(requests)
+            }
+            other => unreachable!("{other} describes nothing"),
+        })
     }
 
     fn resolve_targets(&self, command: &mut Command) -> Result<(), CommandError> {
@@ -293,7 +316,7 @@ impl World {
         targets.into_iter().try_for_each(|target| self.resolve(target).map(|id| *target = Target::Node(id)))
     }
 
-    fn resolve(&self, target: &Target) -> Result<NodeId, CommandError> {
+    pub(super) fn resolve(&self, target: &Target) -> Result<NodeId, CommandError> {
         match target {
             Target::Node(id) => self.machine(*id).map(|machine| machine.id).ok_or_else(|| {
                 let (brokers, controllers) = (self.config.broker_ids(), self.config.controller_ids());
@@ -306,6 +329,7 @@ impl World {
             Target::ActiveController => self
                 .active_controller()
                 .ok_or_else(|| CommandError::Refused("no controller is active".into())),
+            Target::CoordinatorOf(group) => self.coordinator_of(group),
             Target::LeaderOf(partition) => {
                 let leader = self.partition_named(partition)?.leader;
                 leader.ok_or_else(|| CommandError::Refused(format!("{partition} has no leader")))

@@ -32,6 +32,8 @@ pub(super) struct Connection {
     garbled: Option<String>,
     requests: u64,
     pub(super) in_flight: Option<Header>,
+    /// That request's number among the world's.
+    pub(super) number: u64,
     /// What a rule does to the reply to that request.
     pub(super) amendment: Option<Amendment>,
     unconfirmed: usize,
@@ -54,6 +56,7 @@ impl Connection {
             garbled: None,
             requests: 0,
             in_flight: None,
+            number: 0,
             amendment: None,
             unconfirmed: 0,
             closing: false,

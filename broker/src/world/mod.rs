@@ -5,13 +5,18 @@ mod clients;
 mod commands;
 mod config;
 mod connection;
+mod groups;
 mod io;
 mod machine;
 mod network;
 mod processes;
+mod records;
+mod requests;
 mod rules;
 mod settle;
+mod skip;
 mod state;
+mod waits;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -23,7 +28,10 @@ use mootlog_metadata::quorum::ControllerNode;
 use mootlog_storage::Disk;
 
 pub use config::{Advertised, FIRST_CONTROLLER, WorldConfig};
+pub use groups::{GroupInfo, PartitionLag};
 pub use io::{Event, Input, Output, Step};
+pub use records::{RecordInfo, Records};
+pub use requests::RequestInfo;
 pub use rules::RuleHit;
 pub use state::{ClusterState, NodeState, NodeStatus, PartitionInfo, ReplicaInfo};
 
@@ -31,6 +39,7 @@ use commands::Pending;
 use connection::Connection;
 use machine::Machine;
 use network::Network;
+use requests::RequestLog;
 use rules::Rules;
 
 use crate::settings::keys;
@@ -63,6 +72,9 @@ pub struct World {
     ready: VecDeque<ConnectionId>,
     pending: Vec<(CommandId, Pending)>,
     rules: Rules,
+    requests: RequestLog,
+    /// The sum of every `skip`.
+    skipped: Duration,
     outputs: VecDeque<Output>,
     max_request_bytes: usize,
     chronicle: Option<Box<chronicle::Chronicle>>,
@@ -99,6 +111,8 @@ impl World {
             ready: VecDeque::new(),
             pending: Vec::new(),
             rules: Rules::default(),
+            requests: RequestLog::new(),
+            skipped: Duration::ZERO,
             outputs: VecDeque::new(),
             max_request_bytes: config.settings.get(keys::SOCKET_REQUEST_MAX_BYTES),
             chronicle: None,
@@ -157,10 +171,13 @@ impl World {
         self.outputs.pop_front()
     }
 
-    /// When the next message arrives or timer fires, on the driver's clock.
+    /// When the next message arrives, timer fires or wait gives up, on the driver's clock.
     pub fn next_deadline(&self) -> Option<MonoTime> {
         let ahead = MonoTime::ZERO + self.ahead;
-        self.next_event().map(|at| MonoTime::ZERO + (at - ahead))
+        MonoTime::earliest(
+            self.next_event().map(|at| MonoTime::ZERO + (at - ahead)),
+            self.next_wait_deadline(),
+        )
     }
 
     fn next_event(&self) -> Option<MonoTime> {

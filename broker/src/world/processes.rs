@@ -40,7 +40,9 @@ impl World {
             Process::Controller(Box::new(controller.map_err(|error| cannot_start(&error))?))
         } else {
             let broker = Broker::start(id, self.config.clone(), disk, rng, probes, self.now);
-            Process::Broker(Box::new(broker.map_err(|error| cannot_start(&error))?))
+            let mut broker = broker.map_err(|error| cannot_start(&error))?;
+            broker.services.skipped = self.skipped;
+            Process::Broker(Box::new(broker))
         };
         (machine.process, machine.halted) = (Some(process), None);
         machine.run += 1;

@@ -189,6 +189,7 @@ impl World {
             return self.with_broker(slot, |broker| broker.handle(call, request));
         };
         tracing::info!(%broker, client = ?call.client_id.as_str(), "rule {rule} on {}: {action}", api.name);
+        self.requests.hit_by(rule);
         let client_id = call.client_id.to_string();
         self.report(Event::Rule(RuleHit { rule, action, broker, connection, api: api.name, client_id }));
         match action {

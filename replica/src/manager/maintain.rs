@@ -86,6 +86,12 @@ impl ReplicaManager {
         }
     }
 
+    /// Makes what the logs hold `span` older, and does the upkeep that this makes due.
+    pub fn age_logs(&mut self, span: Duration, now: Now) {
+        self.maintain_each(|log| log.age(span, now).map(|()| None));
+        self.maintain_logs(now);
+    }
+
     pub(super) fn schedule_log_tasks(&mut self, now: MonoTime) {
         let config = &self.cx.config;
         for task in PERIODIC {

@@ -165,7 +165,7 @@ impl Log {
             || self.dir.probes().rare(RarePath::EarlySegmentRoll)
     }
 
-    fn max_age(&self, segment: &Segment) -> Duration {
+    pub(super) fn max_age(&self, segment: &Segment) -> Duration {
         let config = &self.config;
         // The active segment is never compacted, so it may not outlast the promised lag.
         let age = if config.compact {

@@ -35,7 +35,9 @@ impl Log {
                 Segment::remove_files(&files.folder, base, CLEANED).ok();
                 return Err(error);
             }
+            let (_, skipped_idle) = files.segments[group.end - 1].skipped();
             files.change(|files| files.swap_in(group))?;
+            files.segments[first].inherit_idleness(skipped_idle);
             first += 1;
         }
         files.points.set(Point::Cleaner, end);

@@ -1,5 +1,6 @@
 //! One replica's log.
 
+mod age;
 mod append;
 mod compact;
 mod files;

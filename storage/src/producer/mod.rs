@@ -156,6 +156,13 @@ impl Producers {
         self.unreplicated.iter().map(|(first, _)| *first).chain(self.open.first().copied()).min()
     }
 
+    /// Makes each producer's last write count as `span` older.
+    pub(crate) fn age(&mut self, span: std::time::Duration) {
+        for producer in self.by_id.values_mut() {
+            producer.last_timestamp = producer.last_timestamp - span;
+        }
+    }
+
     /// Forgets those without an open transaction that last wrote at or before `cutoff`, and counts them.
     pub(crate) fn expire(&mut self, cutoff: WallTime) -> usize {
         let before = self.by_id.len();

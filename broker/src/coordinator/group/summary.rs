@@ -69,6 +69,12 @@ impl GroupCoordinator {
         groups.map(|(id, slot)| self.summarise(image, id, &slot.group))
     }
 
+    /// One group, if this broker coordinates it.
+    pub(crate) fn summary(&self, image: &MetadataImage, id: &str) -> Option<GroupSummary> {
+        let slot = self.shards[&self.shard_of(image, id).ok()?].slots.get(&crate::wire::text(id))?;
+        Some(self.summarise(image, id, &slot.group))
+    }
+
     fn summarise(
         &self,
         image: &MetadataImage,
