@@ -17,6 +17,9 @@ pub(crate) struct Args {
     /// Broker 1's port; each further broker takes the next. 0 means any free ones
     #[arg(long, default_value_t = 9092)]
     port: u16,
+    /// Stop when standard input ends, as it does when the process that started this one dies
+    #[arg(long)]
+    exit_on_stdin_close: bool,
     #[command(flatten)]
     cluster: ClusterArgs,
 }
@@ -36,6 +39,9 @@ pub(crate) struct ClusterArgs {
     /// The host that brokers tell clients to connect to
     #[arg(long, value_name = "HOST")]
     advertise: Option<String>,
+    /// The control endpoint's port; 0 means any free one. Beyond loopback it needs MOOTLOG_TOKEN
+    #[arg(long, value_name = "PORT", default_value_t = 0)]
+    control_port: u16,
     /// Create this topic, with up to three replicas unless told; repeatable
     #[arg(long = "topic", value_name = "NAME[:PARTITIONS[:REPLICAS]]")]
     topics: Vec<TopicSpec>,
@@ -61,6 +67,10 @@ fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl ClusterArgs {
+    pub(crate) async fn endpoint(&self) -> Result<Endpoint, crate::UsageError> {
+        Endpoint::bind(&self.host, self.advertise.as_deref(), self.control_port).await
+    }
+
     pub(crate) fn builder(&self) -> ClusterBuilder {
         let mut builder =
             Cluster::builder().brokers(self.brokers).controllers(self.controllers).host(&self.host);
@@ -77,8 +87,14 @@ impl ClusterArgs {
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let cluster = Arc::new(args.cluster.builder().port(args.port).start()?);
     crate::block_on(async {
-        let endpoint = Endpoint::bind().await?;
-        let interrupted = interruption()?;
+        let endpoint = args.cluster.endpoint().await?;
+        let signalled = interruption()?;
+        let interrupted = async {
+            tokio::select! {
+                () = signalled => {}
+                () = end_of_input(), if args.exit_on_stdin_close => {}
+            }
+        };
         crate::print(format_args!("ready bootstrap={} control={}\n", cluster.bootstrap(), endpoint.url()))?;
         tokio::select! {
             () = interrupted => Ok(cluster.end_recording().map(|()| ExitCode::SUCCESS)?),
@@ -86,6 +102,16 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
             never = endpoint.serve(cluster.clone()) => match never {},
         }
     })
+}
+
+/// A blocked read cannot be cancelled, so it has a thread that the process does not wait for.
+async fn end_of_input() {
+    let (reading, ended) = tokio::sync::oneshot::channel::<()>();
+    std::thread::spawn(move || {
+        _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+        drop(reading);
+    });
+    _ = ended.await;
 }
 
 /// Starts listening for the signals at once, so that one which follows the ready line is not missed.

@@ -1,128 +1,105 @@
-//! The control endpoint: commands in, JSON out.
+//! The control endpoint: commands in, JSON out. New routes go in [`routes`].
+
+mod guard;
+mod reply;
+mod routes;
 
 use std::convert::Infallible;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use http_body_util::{BodyExt, Full, Limited};
-use hyper::body::Incoming;
-use hyper::header::{CONTENT_TYPE, HOST, ORIGIN};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use mootlog::{Cluster, Command, ErrorKind};
-use serde::{Deserialize, Serialize};
-use tokio::net::TcpListener;
+use mootlog::Cluster;
+use tokio::net::{TcpListener, TcpStream, lookup_host};
+use tokio::sync::Semaphore;
 
-use crate::page::Page;
+use guard::Guard;
+pub(crate) use guard::token;
+pub(crate) use reply::ErrorBody;
+pub(crate) use routes::CommandBody;
 
-const MAX_BODY_BYTES: usize = 1 << 20;
+use crate::UsageError;
 
-/// The body of `POST /command`.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct CommandBody {
-    pub(crate) command: String,
-}
-
-/// The body of every reply that is not a success.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct ErrorBody {
-    pub(crate) error: String,
-}
-
-type Refusal = (StatusCode, String);
+/// Further connections wait in the kernel's backlog.
+const MAX_CONNECTIONS: usize = 256;
+const MAX_HEAD_BYTES: usize = 64 << 10;
+/// How long a client has for a request's head, and again for its body. It also ends an idle connection.
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
 pub(crate) struct Endpoint {
     socket: TcpListener,
-    authority: Arc<str>,
+    url: String,
+    guard: Arc<Guard>,
 }
 
 impl Endpoint {
-    pub(crate) async fn bind() -> std::io::Result<Self> {
-        let socket = TcpListener::bind("127.0.0.1:0").await?;
-        Ok(Self { authority: socket.local_addr()?.to_string().into(), socket })
+    /// Listens on `host`, or only on loopback if that would open it to others without a token.
+    pub(crate) async fn bind(host: &str, advertise: Option<&str>, port: u16) -> Result<Self, UsageError> {
+        let cannot =
+            |error| UsageError(format!("the control endpoint cannot listen on {host} port {port}: {error}"));
+        let token = token()?;
+        let mut addresses: Vec<_> = lookup_host((host, port)).await.map_err(cannot)?.collect();
+        let is_local = addresses.iter().all(|address| address.ip().is_loopback());
+        if !is_local && token.is_none() {
+            tracing::warn!(
+                "the control endpoint stays on 127.0.0.1; set MOOTLOG_TOKEN to serve it on {host}"
+            );
+            addresses = vec![(Ipv4Addr::LOCALHOST, port).into()];
+        }
+        let socket = TcpListener::bind(&addresses[..]).await.map_err(cannot)?;
+        let local = socket.local_addr().map_err(cannot)?;
+        let dialled = match local.ip() {
+            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => "127.0.0.1".into(),
+            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => "[::1]".into(),
+            ip => in_url(&ip.to_string()),
+        };
+        let shown = advertise.filter(|_| !local.ip().is_loopback()).map_or(dialled.clone(), in_url);
+        let names = [dialled, in_url(host)].into_iter().chain(advertise.map(in_url));
+        Ok(Self {
+            socket,
+            url: format!("http://{shown}:{}", local.port()),
+            guard: Arc::new(Guard::new(names, token)),
+        })
     }
 
     pub(crate) fn url(&self) -> String {
-        format!("http://{}", self.authority)
+        self.url.clone()
     }
 
     pub(crate) async fn serve(self, cluster: Arc<Cluster>) -> Infallible {
+        let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         loop {
+            let place = places.clone().acquire_owned().await.expect("the semaphore is never closed");
             let Ok((stream, _)) = self.socket.accept().await else {
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
-            let (cluster, authority) = (cluster.clone(), self.authority.clone());
+            let (cluster, guard) = (cluster.clone(), self.guard.clone());
             tokio::spawn(async move {
-                let service = service_fn(async |request| {
-                    Ok::<_, Infallible>(respond(&cluster, &authority, request).await)
-                });
-                _ = http1::Builder::new()
-                    .timer(TokioTimer::new())
-                    .serve_connection(TokioIo::new(stream), service)
-                    .await;
+                converse(stream, &cluster, &guard).await;
+                drop(place);
             });
         }
     }
 }
 
-async fn respond(cluster: &Cluster, authority: &str, request: Request<Incoming>) -> Response<Full<Bytes>> {
-    let is_page = request.uri().path() == "/";
-    let (status, body) = match route(cluster, authority, request).await {
-        Ok(body) => (StatusCode::OK, body),
-        Err((status, error)) => (status, json(&ErrorBody { error })),
-    };
-    let kind = if is_page && status.is_success() { "text/html; charset=utf-8" } else { "application/json" };
-    let response = Response::builder().status(status).header(CONTENT_TYPE, kind);
-    response.body(Full::new(body.into())).expect("the status and the header are valid")
+async fn converse(stream: TcpStream, cluster: &Cluster, guard: &Guard) {
+    let service = service_fn(async |request| {
+        let reply = match guard.admit(&request) {
+            Ok(()) => routes::route(cluster, request).await,
+            Err(refusal) => Err(refusal),
+        };
+        Ok::<_, Infallible>(reply::response(reply))
+    });
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(READ_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
+    _ = http.serve_connection(TokioIo::new(stream), service).await;
 }
 
-async fn route(cluster: &Cluster, authority: &str, request: Request<Incoming>) -> Result<Vec<u8>, Refusal> {
-    // A web page must not be able to drive the cluster, even through a name that resolves to this host.
-    let headers = request.headers();
-    if headers.contains_key(ORIGIN) || headers.get(HOST).is_none_or(|host| host != authority) {
-        return Err((StatusCode::FORBIDDEN, format!("only direct requests to {authority} are answered")));
-    }
-    let command = match (request.method(), request.uri().path()) {
-        (&Method::GET, "/") => return Ok(Page::of_cluster(cluster).map_err(refusal)?.live().render().into()),
-        (&Method::GET, "/state") => Command::State,
-        (&Method::POST, "/command") => read_command(request).await?,
-        _ => {
-            return Err((
-                StatusCode::NOT_FOUND,
-                "there are POST /command, GET /state and the page at /".into(),
-            ));
-        }
-    };
-    cluster.command_async(command).await.map(|reply| json(&reply)).map_err(refusal)
-}
-
-async fn read_command(request: Request<Incoming>) -> Result<Command, Refusal> {
-    let body = Limited::new(request.into_body(), MAX_BODY_BYTES).collect().await;
-    let body = body
-        .map_err(|_| (StatusCode::PAYLOAD_TOO_LARGE, format!("a body has at most {MAX_BODY_BYTES} bytes")))?;
-    let body: CommandBody = serde_json::from_slice(&body.to_bytes()).map_err(|error| {
-        (StatusCode::BAD_REQUEST, format!("send JSON like {{\"command\": \"kill 1\"}}: {error}"))
-    })?;
-    body.command.parse::<Command>().map_err(|error| refusal(error.into()))
-}
-
-fn refusal(error: mootlog::Error) -> Refusal {
-    let status = match error.kind() {
-        ErrorKind::Invalid => StatusCode::BAD_REQUEST,
-        ErrorKind::NotFound => StatusCode::NOT_FOUND,
-        ErrorKind::Refused => StatusCode::CONFLICT,
-        _ => StatusCode::INTERNAL_SERVER_ERROR,
-    };
-    (status, error.to_string())
-}
-
-fn json(value: &impl Serialize) -> Vec<u8> {
-    let mut text = serde_json::to_vec(value).expect("replies are plain data");
-    text.push(b'\n');
-    text
+fn in_url(host: &str) -> String {
+    if host.contains(':') { format!("[{host}]") } else { host.into() }
 }

@@ -13,7 +13,6 @@ use std::sync::Arc;
 
 use job::Job;
 
-use crate::control::Endpoint;
 use crate::page::{Page, PageFile};
 use crate::serve::ClusterArgs;
 
@@ -69,7 +68,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let html = args.html.as_deref().map(PageFile::create).transpose()?;
     let cluster = Arc::new(args.cluster.builder().port(args.port).start()?);
     crate::block_on(async {
-        let endpoint = Endpoint::bind().await?;
+        let endpoint = args.cluster.endpoint().await?;
         let mut job = match Job::start(args.program(cluster.bootstrap(), &endpoint.url())) {
             Ok(job) => job,
             Err(error) => return Ok(args.cannot_start(&error)),

@@ -1,0 +1,85 @@
+//! What each path does.
+
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::{Body, Incoming};
+use hyper::header::ACCEPT;
+use hyper::{Method, Request, StatusCode, Uri};
+use mootlog::{Cluster, Command};
+use mootlog_broker::quote;
+use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
+
+use super::READ_TIMEOUT;
+use super::reply::{Refusal, Reply};
+use crate::page::Page;
+
+const MAX_BODY_BYTES: usize = 1 << 20;
+const ROUTES: &str = "there are POST /command and GET /, /state, /partitions/TOPIC-P, /records/TOPIC, /groups, \
+    /groups/GROUP, /requests, /rules and /ready";
+
+/// The body of `POST /command`.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct CommandBody {
+    pub(crate) command: String,
+}
+
+pub(super) async fn route(cluster: &Cluster, request: Request<Incoming>) -> Result<Reply, Refusal> {
+    let wants_text = request.headers().get(ACCEPT).is_some_and(|accept| accept == "text/plain");
+    let (head, body) = request.into_parts();
+    let path: Vec<_> = head.uri.path().split('/').filter(|part| !part.is_empty()).map(decode).collect();
+    let line = match (head.method, &Vec::from_iter(path.iter().map(String::as_str))[..]) {
+        (Method::GET, []) => {
+            let body = Page::of_cluster(cluster)?.live().render().into();
+            return Ok(Reply { content_type: "text/html; charset=utf-8", body });
+        }
+        (Method::POST, ["command"]) => read_command(body).await?,
+        (Method::GET, [verb @ ("state" | "groups" | "requests" | "rules")]) => line(&[verb], &head.uri),
+        (Method::GET, ["partitions", partition]) => line(&["partition", partition], &head.uri),
+        (Method::GET, ["records", topic]) => line(&["records", topic], &head.uri),
+        (Method::GET, ["groups", group]) => line(&["group", group], &head.uri),
+        (Method::GET, ["ready"]) => line(&["wait", "ready"], &head.uri),
+        _ => return Err(Refusal(StatusCode::NOT_FOUND, ROUTES.into())),
+    };
+    let reply = cluster.command_async(line.parse::<Command>().map_err(mootlog::Error::from)?).await?;
+    Ok(if wants_text { Reply::text(&reply) } else { Reply::json(&reply) })
+}
+
+/// The command that a GET stands for: these words, and its query as options.
+fn line(words: &[&str], uri: &Uri) -> String {
+    let options =
+        parameters(uri).filter(|(key, _)| key != "token").map(|(key, value)| format!("{key}={value}"));
+    let words = words.iter().map(ToString::to_string).chain(options);
+    words.map(|word| quote(&word).into_owned()).collect::<Vec<_>>().join(" ")
+}
+
+pub(super) fn parameters(uri: &Uri) -> impl Iterator<Item = (String, String)> {
+    let pairs = uri.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty());
+    pairs
+        .map(|pair| pair.split_once('=').unwrap_or((pair, "")))
+        .map(|(key, value)| (decode(key), decode(value)))
+}
+
+fn decode(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into()
+}
+
+async fn read_command(body: Incoming) -> Result<String, Refusal> {
+    let too_large =
+        || Refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("a body has at most {MAX_BODY_BYTES} bytes"));
+    if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
+        return Err(too_large());
+    }
+    let body = match tokio::time::timeout(READ_TIMEOUT, Limited::new(body, MAX_BODY_BYTES).collect()).await {
+        Ok(Ok(body)) => body.to_bytes(),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(too_large()),
+        Ok(Err(error)) => {
+            return Err(Refusal(StatusCode::BAD_REQUEST, format!("cannot read the body: {error}")));
+        }
+        Err(_) => return Err(Refusal(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time".into())),
+    };
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
+    serde_json::from_slice(body).map(|body: CommandBody| body.command).map_err(|error| {
+        Refusal(StatusCode::BAD_REQUEST, format!("send JSON like {{\"command\": \"kill 1\"}}: {error}"))
+    })
+}
