@@ -20,6 +20,7 @@ mod cluster;
 mod data_dir;
 mod error;
 mod file_disk;
+mod memory;
 mod server;
 
 pub use cluster::{Cluster, ClusterBuilder};

@@ -29,6 +29,7 @@ pub struct ClusterBuilder {
     configs: Vec<(String, String)>,
     data_dir: Option<PathBuf>,
     record: Option<PathBuf>,
+    memory_limit: Option<u64>,
     seed: Option<u64>,
 }
 
@@ -43,6 +44,7 @@ impl Default for ClusterBuilder {
             configs: Vec::new(),
             data_dir: None,
             record: None,
+            memory_limit: None,
             seed: None,
         }
     }
@@ -109,6 +111,12 @@ impl ClusterBuilder {
         Self { record: Some(path.into()), ..self }
     }
 
+    /// The most bytes of records to keep in memory, each partition counted once. Past it, writes get
+    /// `KAFKA_STORAGE_ERROR` until retention or deletion frees room. The default is half the machine's memory.
+    pub fn memory_limit(self, bytes: u64) -> Self {
+        Self { memory_limit: Some(bytes), ..self }
+    }
+
     /// Fixes the ids and placements, which are otherwise drawn afresh.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed: Some(seed), ..self }
@@ -126,6 +134,13 @@ impl ClusterBuilder {
         let seed = self.seed.unwrap_or_else(|| RandomState::new().hash_one(0));
         let mut config = WorldConfig::new(self.settings()?, seed);
         config.controllers = self.controllers;
+        config.memory_limit = match (&self.data_dir, self.memory_limit) {
+            (None, limit) => Some(limit.unwrap_or_else(crate::memory::default_limit)),
+            (Some(_), None) => None,
+            (Some(_), Some(_)) => {
+                return Err(Error::invalid("a memory limit is for a cluster without a data directory"));
+            }
+        };
         config.check().map_err(Error::invalid)?;
         let listeners = self.addresses.bind(&mut config)?;
         let data_dir = self.data_dir.as_deref().map(|path| DataDir::open(path, &mut config)).transpose()?;

@@ -7,20 +7,23 @@ use kafka_protocol::messages::produce_response::{
     BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
 };
 use kafka_protocol::messages::{self, ProduceResponse};
-use mootlog_base::{ApiError, ErrorCode, PartitionId, PartitionIndex, RarePath, TopicName};
+use mootlog_base::{ApiError, ErrorCode, PartitionId, PartitionIndex, ProducerId, RarePath, TopicName};
 use mootlog_replica::Acks;
 use mootlog_storage::{
-    Appended, BatchError, CheckedBatch, Origin, RecordError, check_produced, peek_produced,
+    Appended, BatchError, CheckedBatch, Log, Origin, RecordError, check_produced, peek_produced,
 };
 
 use super::{Clearances, Slot};
 use crate::call::Call;
 use crate::coordinator::transaction::Producer;
-use crate::node::{Outgoing, Services, Waiter};
+use crate::node::{MAX_PARKED, Outgoing, Services, Waiter};
 use crate::wire::{BrokerAddress, ProduceRequest, Response, TopicKey, text, wire_uuid};
 
 /// The client id with which Kafka lets its own tools write to internal topics.
 const ADMIN_CLIENT: &str = "__admin_client";
+
+/// The most producer ids that one partition remembers before it refuses new ones.
+const MAX_PRODUCERS: usize = 1_000_000;
 
 /// What the partitions of one request share.
 struct Produce<'a> {
@@ -156,7 +159,26 @@ impl Services {
             return Err(ErrorCode::NOT_ENOUGH_REPLICAS.into());
         }
         let batch = CheckedBatch::from_client(records, log.config(), self.now.wall, &self.probes)?;
+        self.check_limits(log, batch.header().producer_id(), acks)?;
         Ok(self.replicas.append(id, batch, Origin::Client { guard }, acks, self.now)?)
+    }
+
+    fn check_limits(&self, log: &Log, producer: ProducerId, acks: Acks) -> Result<(), ApiError> {
+        if self.out_of_memory {
+            // The world has logged why, once.
+            return Err(ErrorCode::KAFKA_STORAGE_ERROR.into());
+        }
+        if acks == Acks::All && self.replicas.parked_count() >= MAX_PARKED {
+            return Err(
+                ErrorCode::NOT_ENOUGH_REPLICAS.because(format!("{MAX_PARKED} requests are parked already"))
+            );
+        }
+        if log.producer_count() >= MAX_PRODUCERS && producer.known().is_some_and(|id| !log.knows_producer(id))
+        {
+            return Err(ErrorCode::POLICY_VIOLATION
+                .because(format!("a partition has at most {MAX_PRODUCERS} producers")));
+        }
+        Ok(())
     }
 
     fn refuse(

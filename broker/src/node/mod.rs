@@ -17,7 +17,7 @@ use mootlog_storage::{Disk, DiskError};
 
 pub(crate) use message::Body;
 pub use message::{Message, Traffic};
-pub(crate) use services::{Asked, CONTROLLER_TIMEOUT, Outgoing, Services, Waiter};
+pub(crate) use services::{Asked, CONTROLLER_TIMEOUT, MAX_PARKED, Outgoing, Services, Waiter};
 
 use crate::call::CallId;
 use crate::coordinator::group::{GroupConfig, GroupCoordinator, GroupSummary};

@@ -28,6 +28,9 @@ use crate::{CommandId, Event, WorldConfig};
 /// How long the controller has to answer a request that the broker makes for itself.
 pub(crate) const CONTROLLER_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The most waits that one broker holds for clients. A produce takes one for each partition, and a fetch one.
+pub(crate) const MAX_PARKED: usize = 1_000_000;
+
 #[derive(Debug)]
 pub(crate) struct Services {
     pub(crate) id: NodeId,
@@ -50,6 +53,8 @@ pub(crate) struct Services {
     pub(crate) verifications: Verifications,
     pub(crate) marker_writes: MarkerWrites,
     pub(super) producer_ids: ProducerIds,
+    /// Whether the cluster has reached its memory limit. Coordinators still write, so that groups go on.
+    pub(crate) out_of_memory: bool,
 }
 
 /// What leaves a broker.
@@ -123,6 +128,7 @@ impl Services {
             gathering: Gathering::default(),
             auto_creation: AutoCreation::default(),
             producer_ids: ProducerIds::default(),
+            out_of_memory: false,
         })
     }
 

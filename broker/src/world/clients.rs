@@ -1,5 +1,7 @@
 //! Between the connections and the brokers.
 
+use std::collections::btree_map::Entry;
+
 use bytes::BytesMut;
 use mootlog_base::NodeId;
 
@@ -33,8 +35,8 @@ impl World {
             tracing::warn!(%broker, "refused a connection: max.connections is {limit}");
             return self.outputs.push_back(Output::Close(id));
         }
-        if !self.connections.contains_key(&id) {
-            self.connections.insert(id, Connection::new(broker, &listener.listener, host));
+        if let Entry::Vacant(new) = self.connections.entry(id) {
+            new.insert(Connection::new(broker, &listener.listener, host));
             self.machines[slot].connections += 1;
         }
     }
@@ -106,6 +108,7 @@ impl World {
         let closing = connection.closing;
         let header = connection.in_flight.expect("a request was just read");
         connection.number = self.requests.note(self.now.mono, broker, header, &call);
+        self.check_memory(slot, &request);
         self.dispatch(slot, header.api, call, request);
         if closing {
             self.client_left(id);

@@ -34,6 +34,9 @@ pub struct WorldConfig {
     pub latency: RangeInclusive<Duration>,
     /// Whether a power cut may leave part of an unsynced write, as opposed to none of it.
     pub torn_writes: bool,
+    /// The most bytes of records that the brokers store, counting each partition once.
+    #[serde(default)]
+    pub memory_limit: Option<u64>,
 }
 
 /// Where clients of one listener reach one broker.
@@ -76,6 +79,7 @@ impl WorldConfig {
             endpoints: Vec::new(),
             latency: Duration::ZERO..=Duration::ZERO,
             torn_writes: false,
+            memory_limit: None,
         };
         config.endpoints = config
             .broker_ids()

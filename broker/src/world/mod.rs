@@ -8,6 +8,7 @@ mod connection;
 mod groups;
 mod io;
 mod machine;
+mod memory;
 mod network;
 mod processes;
 mod records;
@@ -76,6 +77,7 @@ pub struct World {
     /// The sum of every `skip`.
     skipped: Duration,
     outputs: VecDeque<Output>,
+    memory: memory::MemoryUse,
     max_request_bytes: usize,
     chronicle: Option<Box<chronicle::Chronicle>>,
     trace_messages: bool,
@@ -114,6 +116,7 @@ impl World {
             requests: RequestLog::new(),
             skipped: Duration::ZERO,
             outputs: VecDeque::new(),
+            memory: memory::MemoryUse::default(),
             max_request_bytes: config.settings.get(keys::SOCKET_REQUEST_MAX_BYTES),
             chronicle: None,
             trace_messages: false,

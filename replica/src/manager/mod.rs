@@ -80,6 +80,11 @@ impl ReplicaManager {
         self.partitions.values()
     }
 
+    /// The replicas that have been written to.
+    pub fn written_partitions(&self) -> impl Iterator<Item = &Partition> {
+        self.written.iter().map(|id| &self.partitions[id])
+    }
+
     /// Where the logs are stored.
     pub fn log_dir(&self) -> &LogDir {
         &self.dir

@@ -3,6 +3,7 @@
 // This is where the deterministic core meets the host.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
+mod completions;
 mod control;
 mod ctl;
 mod page;
@@ -19,6 +20,10 @@ use clap::error::ErrorKind;
 use clap::{Parser, Subcommand};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
+
+/// A write keeps its buffer, so a cluster in memory is always taking fresh pages, which this does in bulk.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// The status for a flag, setting, port or folder that cannot be used.
 const USAGE: u8 = 2;
@@ -42,6 +47,7 @@ enum Action {
     Sim(sim::Args),
     Play(play::Args),
     Replay(replay::Args),
+    Completions(completions::Args),
 }
 
 fn main() -> ExitCode {
@@ -64,6 +70,7 @@ fn main() -> ExitCode {
         Action::Sim(args) => sim::run(args),
         Action::Play(args) => play::run(args),
         Action::Replay(args) => replay::run(args),
+        Action::Completions(args) => completions::run(&args),
     };
     outcome.unwrap_or_else(|error| {
         let invalid = error

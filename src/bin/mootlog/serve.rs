@@ -57,6 +57,9 @@ pub(crate) struct ClusterArgs {
     /// Keep every input in this file, for `mootlog play`; not with --data-dir
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
+    /// Refuse writes once this much is stored in memory, like 512MiB [default: half the machine's memory]
+    #[arg(long, value_name = "SIZE")]
+    memory_limit: Option<bytesize::ByteSize>,
     /// Fix the ids and placements, which are otherwise drawn afresh
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -80,6 +83,8 @@ impl ClusterArgs {
         builder = self.settings.iter().fold(builder, |builder, (key, value)| builder.config(key, value));
         builder = self.data_dir.iter().fold(builder, ClusterBuilder::data_dir);
         builder = self.record.iter().fold(builder, ClusterBuilder::record);
+        builder =
+            self.memory_limit.iter().map(|size| size.as_u64()).fold(builder, ClusterBuilder::memory_limit);
         self.seed.into_iter().fold(builder, ClusterBuilder::seed)
     }
 }

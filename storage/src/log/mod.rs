@@ -174,6 +174,11 @@ impl Log {
         self.files.as_ref().map_or(0, |files| files.producers.len())
     }
 
+    /// Whether the log remembers this producer.
+    pub fn knows_producer(&self, producer: ProducerId) -> bool {
+        self.files.as_ref().is_some_and(|files| files.producers.get(producer).is_some())
+    }
+
     /// Whether the producer has written to a transaction in this epoch that no marker has ended.
     pub fn has_open_transaction(&self, producer: ProducerId, epoch: ProducerEpoch) -> bool {
         self.admission(producer).producer.is_some_and(|producer| producer.has_open_transaction(epoch))

@@ -13,7 +13,7 @@ use mootlog_replica::{FetchSpec, Isolation, WaitId};
 use session::{Continuation, Key, Sessions};
 
 use crate::call::{Call, CallId};
-use crate::node::{Services, Waiter};
+use crate::node::{MAX_PARKED, Services, Waiter};
 use crate::rule::Scope;
 use crate::settings::{SettingsView, keys};
 use crate::wire::{FetchResponse, Response, TopicKey, millis, text, topic_id};
@@ -89,7 +89,8 @@ impl Services {
         let (min_bytes, max_wait) =
             (bytes(request.min_bytes).min(fetch.max_bytes), millis(request.max_wait_ms));
         let reading = self.read(&fetch);
-        if max_wait.is_zero() || reading.bytes >= min_bytes || reading.urgent || reading.watched.is_empty() {
+        let may_park = !max_wait.is_zero() && self.replicas.parked_count() < MAX_PARKED;
+        if !may_park || reading.bytes >= min_bytes || reading.urgent || reading.watched.is_empty() {
             return self.answer_fetch(&fetch, reading.response);
         }
         let wait = self.replicas.await_records(reading.watched, min_bytes, max_wait, self.now);
