@@ -1,4 +1,4 @@
-//! Generates the tables of `docs/settings.md`. `UPDATE_DOCS=1 cargo test -p mootlog-broker` rewrites them.
+//! Generates the manual's tables of settings and APIs. `UPDATE_DOCS=1 cargo test -p mootlog-broker` rewrites them.
 
 #![expect(clippy::disallowed_methods, reason = "this test reads and writes the manual")]
 
@@ -74,11 +74,27 @@ fn tables() -> Vec<(&'static str, String)> {
 }
 
 #[test]
-fn the_manual_matches_the_tables() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/settings.md");
+fn the_manual_matches_the_settings() {
+    check_page("settings.md", tables());
+}
+
+#[test]
+fn the_manual_matches_the_apis() {
+    let mut apis = crate::wire::SERVED.to_vec();
+    apis.sort_by_key(|api| api.key as i16);
+    let cells =
+        apis.iter().map(|api| format!("{} {}–{}", api.name, api.versions.start(), api.versions.end()));
+    let cells: Vec<String> = cells.collect();
+    let rows =
+        cells.chunks(3).map(|row| std::array::from_fn(|column| row.get(column).cloned().unwrap_or_default()));
+    check_page("compatibility.md", vec![("apis", table(["API and versions", "", ""], rows))]);
+}
+
+fn check_page(file: &str, tables: Vec<(&str, String)>) {
+    let path = &format!("{}/../docs/{file}", env!("CARGO_MANIFEST_DIR"));
     let page = String::from_utf8(std::fs::read(path).unwrap()).unwrap().replace("\r\n", "\n");
     let mut expected = page.clone();
-    for (name, table) in tables() {
+    for (name, table) in tables {
         let marker = format!("<!-- generated: {name} -->\n");
         let start = expected.find(&marker).expect(name) + marker.len();
         let old_rows = expected[start..].split_inclusive('\n').take_while(|line| line.starts_with('|'));
@@ -88,6 +104,6 @@ fn the_manual_matches_the_tables() {
     if std::env::var("UPDATE_DOCS").is_ok() {
         std::fs::write(path, expected).unwrap();
     } else {
-        assert!(page == expected, "docs/settings.md is out of date: run this test with UPDATE_DOCS=1");
+        assert!(page == expected, "docs/{file} is out of date: run this test with UPDATE_DOCS=1");
     }
 }
