@@ -29,7 +29,7 @@ pub use error::{Error, ErrorKind};
 pub use file_disk::FileDisk;
 pub use mootlog_base::{ErrorCode, LeaderEpoch, NodeId, Offset};
 pub use mootlog_broker::{
-    ClusterState, Command, CommandReply, NodeAction, NodeState, NodeStatus, PartitionInfo, ReplicaInfo,
+    ClusterState, Command, CommandReply, Held, NodeAction, NodeState, NodeStatus, PartitionInfo, ReplicaInfo,
     Target, TopicSpec,
 };
 pub use mootlog_broker::{

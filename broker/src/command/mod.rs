@@ -1,6 +1,7 @@
 //! The one vocabulary of commands, which the Rust API, the control endpoint, scenario files and the simulator share.
 
 mod data;
+mod held;
 mod parse;
 mod records;
 mod reply;
@@ -16,6 +17,7 @@ use mootlog_base::{NodeId, TopicName, TopicPartition};
 use serde::{Deserialize, Serialize};
 
 pub use data::Data;
+pub use held::Held;
 pub use parse::{USAGE, Usage};
 pub use records::{RecordQuery, SeedRecords};
 pub(crate) use rule::api_named;
@@ -44,6 +46,10 @@ pub enum Command {
     CutOneWay(Target, Target),
     /// Makes every message between two nodes take this long.
     Delay(Target, Target, Duration),
+    /// Holds back the next message of this kind from the first node to the second. Later ones overtake it.
+    HoldNext(Target, Target, Held),
+    /// Sends on what was held back on its way from the first node to the second.
+    Deliver(Target, Target),
     /// Ends every cut, isolation and delay.
     Heal,
     /// Makes one replica the leader.
@@ -219,6 +225,8 @@ impl fmt::Display for Command {
             Self::Cut(a, b) => write!(f, "cut {a} {b}"),
             Self::CutOneWay(a, b) => write!(f, "cut-one-way {a} {b}"),
             Self::Delay(a, b, span) => write!(f, "delay {a} {b} {}", compact(*span)),
+            Self::HoldNext(from, to, kind) => write!(f, "hold-next {from} {to} {kind}"),
+            Self::Deliver(from, to) => write!(f, "deliver {from} {to}"),
             Self::Heal => f.write_str("heal"),
             Self::Elect { partition, broker, unclean } => {
                 write!(f, "elect {partition} {broker}{}", if *unclean { " --unclean" } else { "" })

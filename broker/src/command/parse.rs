@@ -64,6 +64,15 @@ pub const USAGE: &[Usage] = &[
     other("delay", "NODE NODE TIME", "Make every message between the two take this long", |w| {
         Ok(Command::Delay(w.next()?, w.next()?, w.span()?))
     }),
+    other(
+        "hold-next",
+        "NODE NODE fetch|fetch-reply|alter-partition|metadata",
+        "Hold back the next such message from the first to the second",
+        |w| Ok(Command::HoldNext(w.next()?, w.next()?, w.next()?)),
+    ),
+    other("deliver", "NODE NODE", "Send on what was held back from the first to the second", |w| {
+        Ok(Command::Deliver(w.next()?, w.next()?))
+    }),
     other("heal", "", "End every cut, isolation and delay", |_| Ok(Command::Heal)),
     other("elect", "TOPIC-P NODE [--unclean]", "Make that replica the leader", elect),
     other(
@@ -275,6 +284,8 @@ mod tests {
             "kill leader:my-orders-0",
             "cut 1 controller",
             "delay 1 2 1s500ms",
+            "hold-next 1 controller alter-partition",
+            "deliver 2 1",
             "elect orders-0 3 --unclean",
             "create-topic orders::2 retention.ms=5",
             "create-topic orders replicas=1,2 replicas=2,3",

@@ -1,9 +1,10 @@
 //! What the coordinators hear from the rest of the broker.
 
-use mootlog_base::{NodeId, TopicName};
+use mootlog_base::{NodeId, PartitionId, TopicName};
 use mootlog_metadata::{LocalRole, MetadataDelta};
 
 use super::{Body, Broker, Message, Outgoing, Services};
+use crate::Event;
 use crate::coordinator::transaction::TxnMessage;
 
 impl Broker {
@@ -15,11 +16,13 @@ impl Broker {
             match (change.topic.as_str(), change.role) {
                 (_, LocalRole::Leader { elected: false }) => {}
                 (TopicName::CONSUMER_OFFSETS, LocalRole::Leader { .. }) => {
-                    groups.elected(services, change.id)
+                    groups.elected(services, change.id);
+                    services.report_load(change.id);
                 }
                 (TopicName::CONSUMER_OFFSETS, _) => groups.resigned(services, change.id),
                 (TopicName::TRANSACTION_STATE, LocalRole::Leader { .. }) => {
                     transactions.elected(services, change.id, change.state.leader_epoch);
+                    services.report_load(change.id);
                 }
                 (TopicName::TRANSACTION_STATE, _) => transactions.resigned(services, change.id),
                 _ => {}
@@ -46,6 +49,10 @@ impl Broker {
 }
 
 impl Services {
+    fn report_load(&mut self, partition: PartitionId) {
+        self.outbox.push_back(Outgoing::Event(Event::CoordinatorLoaded(self.id, partition)));
+    }
+
     pub(crate) fn send_txn(&mut self, to: NodeId, message: TxnMessage) {
         self.outbox.push_back(Outgoing::Send(to, Message(Body::Transaction(message))));
     }

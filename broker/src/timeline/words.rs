@@ -161,6 +161,12 @@ pub(crate) fn describe_command(command: &Command) -> Option<(NoteKind, Option<No
         Command::Delay(a, b, by) => {
             (Fault, format!("messages between {} and {} take {by:?}", name(a), name(b)))
         }
+        Command::HoldNext(a, b, kind) => {
+            (Fault, format!("the next {kind} message from {} to {} is held back", name(a), name(b)))
+        }
+        Command::Deliver(a, b) => {
+            (Repair, format!("what was held from {} to {} is sent on", name(a), name(b)))
+        }
         Command::Heal => (Repair, "every link is healed".into()),
         Command::Elect { partition, broker, unclean } => {
             let manner = if *unclean { "an unclean" } else { "an" };

@@ -56,6 +56,14 @@ impl World {
             }
             Command::CutOneWay(from, to) => self.network.cut(self.resolve(&from)?, self.resolve(&to)?),
             Command::Delay(a, b, delay) => self.network.delay(self.resolve(&a)?, self.resolve(&b)?, delay),
+            Command::HoldNext(from, to, kind) => {
+                self.network.hold_next(self.resolve(&from)?, self.resolve(&to)?, kind)
+            }
+            Command::Deliver(from, to) => {
+                if !self.network.send_held(self.resolve(&from)?, self.resolve(&to)?, self.now.mono) {
+                    return Err(CommandError::Refused(format!("no message from {from} to {to} is held")));
+                }
+            }
             Command::Heal => self.network.heal().into_iter().for_each(|(from, to)| self.reset(from, to)),
             Command::AddRule(rule) => {
                 return Ok(Pending::Nothing(self.add_rule(rule).map(CommandReply::Rule)));
@@ -310,6 +318,7 @@ impl World {
         let targets = match command {
             Command::Node(_, node) | Command::Elect { broker: node, .. } => vec![node],
             Command::Cut(a, b) | Command::CutOneWay(a, b) | Command::Delay(a, b, _) => vec![a, b],
+            Command::HoldNext(a, b, _) | Command::Deliver(a, b) => vec![a, b],
             Command::AddRule(rule) => rule.broker.iter_mut().collect(),
             _ => Vec::new(),
         };

@@ -92,6 +92,8 @@ pub enum Event {
         /// What happened.
         change: Change,
     },
+    /// A broker's group or transaction coordinator has read this partition's log, to take it over.
+    CoordinatorLoaded(NodeId, PartitionId),
     /// A message is about to be delivered. Only [`World::trace_messages`](super::World::trace_messages) reports these.
     Message {
         /// Its sender.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use mootlog_base::{MonoTime, NodeId, Rng};
 
-use crate::{Message, Traffic};
+use crate::{Held, Message, Traffic};
 
 type Link = (NodeId, NodeId);
 
@@ -18,6 +18,10 @@ pub(super) struct Network {
     in_flight: VecDeque<Envelope>,
     cuts: BTreeSet<Link>,
     delays: BTreeMap<Link, Duration>,
+    /// The messages to hold back, one of each.
+    awaited: BTreeSet<(Link, Held)>,
+    /// Those that have been, each with the run that it is meant for.
+    held: BTreeMap<Link, Vec<(u64, Message)>>,
     /// The brokers that do not fetch from their leaders.
     pub(super) replication_held: BTreeSet<NodeId>,
 }
@@ -34,11 +38,16 @@ pub(super) struct Envelope {
 
 impl Network {
     pub(super) fn new(latency: RangeInclusive<Duration>, rng: Rng) -> Self {
-        let (cuts, delays, replication_held) = Default::default();
-        Self { latency, rng, in_flight: VecDeque::new(), cuts, delays, replication_held }
+        let (cuts, delays, awaited, held, replication_held) = Default::default();
+        Self { latency, rng, in_flight: VecDeque::new(), cuts, delays, awaited, held, replication_held }
     }
 
     pub(super) fn send(&mut self, from: NodeId, to: NodeId, run: u64, message: Message, now: MonoTime) {
+        if !self.awaited.is_empty()
+            && Held::of(message.traffic()).is_some_and(|kind| self.awaited.remove(&((from, to), kind)))
+        {
+            return self.held.entry((from, to)).or_default().push((run, message));
+        }
         let mut arrives = now;
         if from != to {
             arrives += self.delays.get(&(from, to)).copied().unwrap_or_default();
@@ -97,6 +106,17 @@ impl Network {
 
     pub(super) fn delay(&mut self, a: NodeId, b: NodeId, delay: Duration) {
         self.delays.extend([((a, b), delay), ((b, a), delay)]);
+    }
+
+    pub(super) fn hold_next(&mut self, from: NodeId, to: NodeId, kind: Held) {
+        self.awaited.insert(((from, to), kind));
+    }
+
+    /// Sends what is held on one link, and says whether anything was.
+    pub(super) fn send_held(&mut self, from: NodeId, to: NodeId, now: MonoTime) -> bool {
+        let Some(held) = self.held.remove(&(from, to)) else { return false };
+        held.into_iter().for_each(|(run, message)| self.send(from, to, run, message, now));
+        true
     }
 
     /// Ends every cut and delay, and returns both directions of the links that were cut.

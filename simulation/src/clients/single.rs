@@ -51,9 +51,7 @@ impl Aim {
         send: impl FnOnce(&mut Context<'_>, &Route) -> Option<(RequestId, Question)>,
     ) -> Result<(), SimulationError> {
         let name = &self.partition;
-        let partition = simulation.ledger().partition_named(name);
-        let partition =
-            partition.ok_or_else(|| SimulationError::Unknown(format!("there is no partition {name}")))?;
+        let partition = simulation.known_partition(name)?;
         let broker = self.broker.or(partition.state().leader);
         let broker = broker.ok_or_else(|| SimulationError::Refused(format!("{name} has no leader")))?;
         let known_epoch =

@@ -97,8 +97,6 @@ impl Simulation {
     }
 
     fn tell_reply(&mut self, reply: &CommandReply) {
-        if let CommandReply::State(state) = reply {
-            state.to_string().lines().for_each(|line| self.around.journal.tell(format_args!("{line}")));
-        }
+        reply.to_string().lines().for_each(|line| self.around.journal.tell(format_args!("{line}")));
     }
 }

@@ -22,6 +22,7 @@ pub enum Detail {
 #[derive(Debug, Default)]
 pub(crate) struct Journal {
     pub(super) detail: Detail,
+    pub(super) watched: super::views::Watched,
     pub(super) now: MonoTime,
     pub(super) lines: Vec<String>,
     pub(super) digest: u64,

@@ -8,6 +8,7 @@ mod journal;
 mod links;
 mod observe;
 mod outcome;
+pub(crate) mod views;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -113,7 +114,7 @@ impl Simulation {
     /// Sets how much is put into words from now on.
     pub fn set_detail(&mut self, detail: Detail) {
         self.around.journal.detail = detail;
-        self.world.trace_messages(detail >= Detail::Messages);
+        self.world.trace_messages(detail >= Detail::Messages || self.around.journal.watched.wants_messages());
     }
 
     /// What has been put into words since the last call.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use mootlog_base::NodeId;
 
 use super::Words;
-use crate::engine::Direction;
+use crate::engine::{Direction, views};
 use crate::{Simulation, SimulationError, clients};
 
 /// What a command does, once its words have been read.
@@ -79,6 +79,21 @@ pub const VERBS: &[Verb] = &[
     verb("stall-replies", "BROKER TIME", "Hold back what a broker sends to clients", |w| {
         stall(w, Direction::Replies)
     }),
+    verb("replica", "BROKER TOPIC-P", "Show what one replica knows", views::replica),
+    verb("logs", "TOPIC-P", "Show the last records of every replica", views::logs),
+    verb(
+        "watch-updates",
+        "BROKER",
+        "From now on, show what metadata does to its replicas",
+        views::watch_updates,
+    ),
+    verb(
+        "watch-messages",
+        "NODE NODE",
+        "From now on, show the messages between the two, except heartbeats and the metadata log",
+        views::watch_messages,
+    ),
+    verb("unwatch", "", "End every watch", views::unwatch),
     verb(
         "finish",
         "",

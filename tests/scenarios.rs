@@ -1,0 +1,77 @@
+//! Plays the scenario files. After a change of behaviour, `mootlog play --rewrite FILE` records the new output.
+
+// The files are read from the host.
+#![allow(clippy::disallowed_methods)]
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use mootlog_simulation::{Played, Runner, Scenario};
+
+fn folder(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(name)
+}
+
+fn play(path: &Path, runner: &Runner) -> Played {
+    let bytes = fs::read(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+    let played = Scenario::parse(&bytes).and_then(|scenario| scenario.play(runner));
+    played.unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+}
+
+#[test]
+fn every_scenario_gives_its_recorded_output() {
+    let entries =
+        ["tests/scenarios", "examples"].into_iter().flat_map(|it| fs::read_dir(folder(it)).unwrap());
+    let paths = entries.map(|entry| entry.unwrap().path());
+    let paths = Vec::from_iter(paths.filter(|path| path.extension().is_some_and(|it| it == "scenario")));
+    assert!(!paths.is_empty());
+    let mut complaints = Vec::new();
+    for path in paths {
+        let Played { outcome, mismatch, .. } = play(&path, &Runner::new());
+        complaints.extend(outcome.failure.map(|failure| format!("{}: {failure}", path.display())));
+        complaints.extend(mismatch.map(|mismatch| format!("{}: {mismatch:#?}", path.display())));
+    }
+    assert!(complaints.is_empty(), "{}", complaints.join("\n"));
+}
+
+#[test]
+fn a_file_saved_on_windows_plays_like_a_clean_one() {
+    let clean = fs::read_to_string(folder("examples/lost-write.scenario")).unwrap();
+    let saved = format!("\u{feff}{}", clean.replace('\n', " \r\n"));
+    let played = Scenario::parse(saved.as_bytes()).unwrap().play(&Runner::new()).unwrap();
+    assert_eq!((played.text, played.mismatch), (clean, None));
+}
+
+#[test]
+fn an_error_names_the_line_and_the_word() {
+    for (command, word) in [
+        ("replica 7 orders-0", "7"),
+        ("logs order-0", "order-0"),
+        ("watch-messages 1 9", "9"),
+        ("hold-next 1 2 produce", "produce"),
+        ("watch-update 1", "watch-updates"),
+    ] {
+        let text = format!("mootlog-scenario 1\n> cluster\n> create-topic orders\n> {command}\n");
+        let error = Scenario::parse(text.as_bytes()).and_then(|it| it.play(&Runner::new())).unwrap_err();
+        assert!(error.line == 4 && error.reason.contains(word), "{command}: {error}");
+    }
+}
+
+#[cfg(feature = "planted-bugs")]
+#[test]
+fn each_replication_bug_of_kafka_breaks_its_own_scenario() {
+    use mootlog_base::Bug::*;
+    let historical = [
+        Kafka2334, Kafka6361, Kafka7128, Kafka7164, Kafka7415, Kafka9491, Kafka13091, Kafka13141, Kafka13790,
+        Kafka13916, Kafka14616, Kafka14617, Kafka14704, Kafka15021, Kafka18991,
+    ];
+    let named_for = historical.map(|bug| (bug, bug.name()));
+    let others = [
+        (AcceptStalePartitionEpoch, "leader-skips-stale-update"),
+        (Kafka13790, "isr-change-keeps-epoch-start"),
+    ];
+    for (bug, name) in named_for.into_iter().chain(others) {
+        let played = play(&folder(&format!("tests/scenarios/{name}.scenario")), &Runner::new().plant(bug));
+        assert!(played.mismatch.is_some(), "{name} does not notice {bug:?}");
+    }
+}
