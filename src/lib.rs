@@ -36,3 +36,4 @@ pub use mootlog_broker::{
     Condition, Data, GroupInfo, GroupSummary, MemberSummary, OffsetSummary, PartitionLag, RecordInfo,
     RecordQuery, Records, RequestInfo, Rule, RuleAction, RuleId, RuleInfo, SeedRecords, Wait,
 };
+pub use mootlog_broker::{Fault, Finding, FindingKind, Report};

@@ -44,4 +44,5 @@ pub use world::{
     Advertised, ClusterState, Event, FIRST_CONTROLLER, Input, NodeState, NodeStatus, Output, PartitionInfo,
     ReplicaInfo, Step, World, WorldConfig, WorldError,
 };
+pub use world::{ChaosConfig, Fault, Finding, FindingKind, Report};
 pub use world::{GroupInfo, PartitionLag, RecordInfo, Records, RequestInfo, RuleHit};

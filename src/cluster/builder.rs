@@ -31,6 +31,8 @@ pub struct ClusterBuilder {
     record: Option<PathBuf>,
     memory_limit: Option<u64>,
     seed: Option<u64>,
+    /// The seed of the faults, and whether they may lose data.
+    chaos: Option<(u64, bool)>,
 }
 
 impl Default for ClusterBuilder {
@@ -46,6 +48,7 @@ impl Default for ClusterBuilder {
             record: None,
             memory_limit: None,
             seed: None,
+            chaos: None,
         }
     }
 }
@@ -122,6 +125,19 @@ impl ClusterBuilder {
         Self { seed: Some(seed), ..self }
     }
 
+    /// Adds faults that heal and that Kafka promises to survive, paced by the clients' requests.
+    ///
+    /// Unless told otherwise, topics then have three replicas and `min.insync.replicas=2`, and this is the
+    /// cluster's [`seed`](Self::seed) too.
+    pub fn chaos(self, seed: u64) -> Self {
+        Self { chaos: Some((seed, false)), ..self }
+    }
+
+    /// [`chaos`](Self::chaos), with unclean elections and power cuts too, which lose even `acks=all` writes.
+    pub fn lossy_chaos(self, seed: u64) -> Self {
+        Self { chaos: Some((seed, true)), ..self }
+    }
+
     /// Starts the cluster. When this returns, every broker answers and every topic has its leaders.
     ///
     /// It waits for nothing but its own work, so it may be called from an async function too.
@@ -131,7 +147,8 @@ impl ClusterBuilder {
                 "a cluster with a data directory cannot be recorded: its replies depend on files that a recording does not hold",
             ));
         }
-        let seed = self.seed.unwrap_or_else(|| RandomState::new().hash_one(0));
+        let seed =
+            self.seed.or(self.chaos.map(|(seed, _)| seed)).unwrap_or_else(|| RandomState::new().hash_one(0));
         let mut config = WorldConfig::new(self.settings()?, seed);
         config.controllers = self.controllers;
         config.memory_limit = match (&self.data_dir, self.memory_limit) {
@@ -141,6 +158,7 @@ impl ClusterBuilder {
                 return Err(Error::invalid("a memory limit is for a cluster without a data directory"));
             }
         };
+        self.chaos.into_iter().for_each(|(seed, lossy)| config.set_chaos(seed, lossy));
         config.check().map_err(Error::invalid)?;
         let listeners = self.addresses.bind(&mut config)?;
         let data_dir = self.data_dir.as_deref().map(|path| DataDir::open(path, &mut config)).transpose()?;

@@ -31,6 +31,13 @@ macro_rules! waiting {
 }
 
 impl Cluster {
+    /// Ends every fault of a node or a link, starts what is down, and settles.
+    pub fn recover(&self) -> Result<(), Error> {
+        let repairs = self.hub.lock().world()?.repairs();
+        let outcomes: Vec<_> = repairs.into_iter().map(|repair| self.command(repair).map(drop)).collect();
+        outcomes.into_iter().chain([self.settle()]).collect()
+    }
+
     at_once! {
         /// Crashes a node: its connections are reset, and what it wrote but did not sync survives.
         kill(node: impl Into<Target>) => Command::Node(NodeAction::Kill, node.into());

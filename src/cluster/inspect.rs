@@ -1,7 +1,7 @@
 //! The commands that have something to say, as methods.
 
 use mootlog_broker::{
-    Command, CommandReply, GroupInfo, RecordQuery, Records, RequestInfo, Rule, RuleId, RuleInfo,
+    Command, CommandReply, GroupInfo, RecordQuery, Records, Report, RequestInfo, Rule, RuleId, RuleInfo,
 };
 
 use super::Cluster;
@@ -18,6 +18,13 @@ macro_rules! ask {
 }
 
 impl Cluster {
+    /// The verdict on the clients so far: what they lost, doubled or skipped, and why.
+    ///
+    /// A write is lost only once a leader without it has been elected, so [`settle`](Self::settle) first.
+    pub fn report(&self) -> Result<Report, Error> {
+        Ok(ask!(self, Command::Report => Report))
+    }
+
     /// Makes the brokers mistreat the requests that match. If several rules match, the oldest acts.
     pub fn add_rule(&self, rule: Rule) -> Result<RuleId, Error> {
         Ok(ask!(self, Command::AddRule(rule) => Rule).id)

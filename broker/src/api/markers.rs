@@ -14,7 +14,8 @@ use mootlog_storage::{BatchBuilder, Origin};
 use crate::Broker;
 use crate::call::CallId;
 use crate::coordinator::transaction::{Marker, Outcome, Producer, REQUEST_TIMEOUT, RequestId, TxnMessage};
-use crate::node::{Services, Waiter};
+use crate::node::{Outgoing, Services, Waiter};
+use crate::world::Sighting;
 
 /// The requests for markers that wait for followers.
 #[derive(Debug, Default)]
@@ -105,6 +106,9 @@ impl Broker {
             services.replicas.append(id, batch.build_checked(), Origin::Coordinator, Acks::All, services.now);
         // A group's memory follows its log, where a marker stays even if it could not be flushed.
         if services.replica(id)?.log().end_offset() > end_before {
+            let epoch = services.replica(id)?.leader_epoch();
+            let sighting = Sighting::Marker { partition: id, epoch, producer: producer.id, committed };
+            services.outbox.push_back(Outgoing::Saw(sighting));
             self.groups.complete_transaction(services, id, producer.id, committed);
         }
         let end = appended.map_err(|error| error.code)?.last_offset.next();

@@ -18,6 +18,7 @@ use crate::call::Call;
 use crate::coordinator::transaction::Producer;
 use crate::node::{MAX_PARKED, Outgoing, Services, Waiter};
 use crate::wire::{BrokerAddress, ProduceRequest, Response, TopicKey, text, wire_uuid};
+use crate::world::{Sighting, Span, Stamp, Write};
 
 /// The client id with which Kafka lets its own tools write to internal topics.
 const ADMIN_CLIENT: &str = "__admin_client";
@@ -158,9 +159,20 @@ impl Services {
         if acks == Acks::All && self.probes.rare(RarePath::RetriableProduceError) {
             return Err(ErrorCode::NOT_ENOUGH_REPLICAS.into());
         }
+        let stamp = Stamp::of(&records);
         let batch = CheckedBatch::from_client(records, log.config(), self.now.wall, &self.probes)?;
         self.check_limits(log, batch.header().producer_id(), acks)?;
-        Ok(self.replicas.append(id, batch, Origin::Client { guard }, acks, self.now)?)
+        let hazard = batch.hazard();
+        let appended = self.replicas.append(id, batch, Origin::Client { guard }, acks, self.now)?;
+        let epoch = self.replica(id)?.log().epoch_at(appended.base_offset);
+        if let Some((stamp, epoch)) = stamp.zip(epoch) {
+            let span = Span { epoch, offsets: appended.base_offset..appended.last_offset.next() };
+            let (client, acks, deduplicated) =
+                (produce.call.client_id.clone(), produce.acks, appended.duplicate);
+            let write = Write { client, partition: id, span, acks, stamp, deduplicated, hazard };
+            self.outbox.push_back(Outgoing::Saw(Sighting::Stored(produce.call.id.connection, write)));
+        }
+        Ok(appended)
     }
 
     fn check_limits(&self, log: &Log, producer: ProducerId, acks: Acks) -> Result<(), ApiError> {

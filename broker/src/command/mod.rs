@@ -97,6 +97,8 @@ pub enum Command {
     Settle,
     /// Describes the cluster.
     State,
+    /// Gives the verdict on the clients.
+    Report,
 }
 
 /// What can be done to one node.
@@ -156,6 +158,8 @@ pub enum CommandReply {
     Done {},
     /// The answer to [`Command::State`].
     State(Box<ClusterState>),
+    /// The answer to [`Command::Report`].
+    Report(crate::Report),
     /// The answer to [`Command::AddRule`].
     Rule(RuleInfo),
     /// The answer to [`Command::Rules`].
@@ -191,7 +195,10 @@ impl Command {
     /// Whether it only looks at the cluster, or waits for it.
     pub fn only_looks(&self) -> bool {
         use Command::*;
-        matches!(self, State | Rules | Wait(_) | Partition(_) | Records(_) | Groups | Group(_) | Requests(_))
+        matches!(
+            self,
+            State | Report | Rules | Wait(_) | Partition(_) | Records(_) | Groups | Group(_) | Requests(_)
+        )
     }
 }
 
@@ -257,6 +264,7 @@ impl fmt::Display for Command {
             Self::Requests(Some(limit)) => write!(f, "requests limit={limit}"),
             Self::Settle => f.write_str("settle"),
             Self::State => f.write_str("state"),
+            Self::Report => f.write_str("report"),
         }
     }
 }

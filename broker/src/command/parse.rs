@@ -101,6 +101,9 @@ pub const USAGE: &[Usage] = &[
     other("settle", "", "Advance until fencing, elections and ISR changes have finished", |_| {
         Ok(Command::Settle)
     }),
+    other("report", "", "Say what the clients have lost, doubled or skipped, and why", |_| {
+        Ok(Command::Report)
+    }),
     other("state", "", "Describe the nodes, partitions and replicas", |_| Ok(Command::State)),
     other("partition", "TOPIC-P", "Describe one partition and its replicas", |w| {
         Ok(Command::Partition(w.next()?))

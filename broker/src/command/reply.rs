@@ -10,6 +10,7 @@ impl fmt::Display for CommandReply {
         match self {
             Self::Done {} => Ok(()),
             Self::State(state) => state.fmt(f),
+            Self::Report(report) => report.fmt(f),
             Self::Rule(rule) => writeln!(f, "{}", rule.id),
             Self::Rules(rules) => rules.iter().try_for_each(|rule| writeln!(f, "{rule}")),
             Self::Partition(partition) => {

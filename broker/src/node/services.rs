@@ -23,6 +23,7 @@ use crate::call::{Call, CallId};
 use crate::coordinator::CommitId;
 use crate::settings::{SettingsView, keys};
 use crate::wire::{BrokerAddress, Response};
+use crate::world::Sighting;
 use crate::{CommandId, Event, WorldConfig};
 
 /// How long the controller has to answer a request that the broker makes for itself.
@@ -66,6 +67,8 @@ pub(crate) enum Outgoing {
     /// Close this request's connection, for this reason.
     Hangup(CallId, String),
     Event(Event),
+    /// Evidence for the verdict on the clients.
+    Saw(Sighting),
     /// The controller's answer to what a command asked.
     Answered(CommandId, Result<ControllerResponse, ApiError>),
     /// Clients' requests may now be read.

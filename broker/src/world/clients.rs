@@ -109,7 +109,10 @@ impl World {
         let header = connection.in_flight.expect("a request was just read");
         connection.number = self.requests.note(self.now.mono, broker, header, &call);
         self.check_memory(slot, &request);
+        self.witnessed(|witness, scene| witness.asked(scene, broker, &call, &request));
+        let beat = self.beat(broker, header.api, &request);
         self.dispatch(slot, header.api, call, request);
+        beat.into_iter().for_each(|beat| self.pace_chaos(beat));
         if closing {
             self.client_left(id);
         }
@@ -118,6 +121,8 @@ impl World {
     pub(super) fn reply(&mut self, call: CallId, mut response: Option<Response>) {
         let id = call.connection;
         self.amend(id, response.as_mut());
+        let heard = response.as_ref().filter(|_| self.connections.get(&id).is_some_and(|it| !it.closing));
+        self.witness_end(id, heard);
         let Some(connection) = self.connections.get_mut(&id) else { return };
         let header = connection.finish(call);
         match response.map(|response| encode_response(header, &response)) {
@@ -137,6 +142,10 @@ impl World {
         self.queue_if_ready(id);
     }
 
+    fn witness_end(&mut self, id: ConnectionId, response: Option<&Response>) {
+        self.witnessed(|witness, scene| witness.ended(scene, id, response));
+    }
+
     pub(super) fn hang_up(&mut self, id: ConnectionId, reason: &str) {
         if let Some(Connection { broker, host, .. }) = self.connections.get(&id) {
             tracing::warn!(%broker, "closing a connection from {host}: {reason}");
@@ -147,6 +156,7 @@ impl World {
 
     pub(super) fn forget(&mut self, id: ConnectionId) {
         let Some(connection) = self.connections.remove(&id) else { return };
+        self.witness_end(id, None);
         let slot = self.slot(connection.broker);
         let machine = &mut self.machines[slot];
         machine.connections -= 1;

@@ -7,6 +7,7 @@ use mootlog_metadata::quorum::{ConfigChange, ConfigOp, ControllerRequest, Contro
 use mootlog_metadata::{ConfigResource, PartitionState, TopicImage};
 use mootlog_storage::DiskHealth;
 
+use super::chaos::CHAOS_COMMAND;
 use super::machine::Machine;
 use super::waits::Waiting;
 use super::{Event, NodeStatus, Output, World};
@@ -256,7 +257,7 @@ impl World {
             self.pending.iter().enumerate().find_map(|(place, (_, it))| Some((place, self.outcome(it)?)));
         if let Some((place, outcome)) = ended {
             let (id, _) = self.pending.remove(place);
-            self.outputs.push_back(Output::Done(id, outcome));
+            self.outputs.extend((id != CHAOS_COMMAND).then_some(Output::Done(id, outcome)));
             return true;
         }
         let limit = self.pending.iter().find_map(|(_, pending)| match pending {
@@ -300,6 +301,7 @@ impl World {
     fn look(&self, command: &Command) -> Outcome {
         Ok(match command {
             Command::State => CommandReply::State(Box::new(self.state())),
+            Command::Report => CommandReply::Report(self.verdict()),
             Command::Rules => CommandReply::Rules(self.rules()),
             Command::Partition(name) => CommandReply::Partition(Box::new(self.partition(name)?)),
             Command::Records(query) => CommandReply::Records(self.records(query)?),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use mootlog_base::{NodeId, Rng, Uuid};
 use serde::{Deserialize, Serialize};
 
-use super::WorldError;
+use super::{ChaosConfig, WorldError};
 use crate::settings::Settings;
 
 /// The lowest id of a controller. Brokers count from 1.
@@ -37,6 +37,8 @@ pub struct WorldConfig {
     /// The most bytes of records that the brokers store, counting each partition once.
     #[serde(default)]
     pub memory_limit: Option<u64>,
+    /// The faults that the world inflicts on itself. See [`WorldConfig::set_chaos`].
+    pub chaos: Option<ChaosConfig>,
 }
 
 /// Where clients of one listener reach one broker.
@@ -80,6 +82,7 @@ impl WorldConfig {
             latency: Duration::ZERO..=Duration::ZERO,
             torn_writes: false,
             memory_limit: None,
+            chaos: None,
         };
         config.endpoints = config
             .broker_ids()

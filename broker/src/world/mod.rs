@@ -1,5 +1,6 @@
 //! The nodes, the links between them, their disks and the clocks.
 
+mod chaos;
 mod chronicle;
 mod clients;
 mod commands;
@@ -17,6 +18,7 @@ mod rules;
 mod settle;
 mod skip;
 mod state;
+mod verdict;
 mod waits;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -28,6 +30,7 @@ use mootlog_metadata::MetadataImage;
 use mootlog_metadata::quorum::ControllerNode;
 use mootlog_storage::Disk;
 
+pub use chaos::ChaosConfig;
 pub use config::{Advertised, FIRST_CONTROLLER, WorldConfig};
 pub use groups::{GroupInfo, PartitionLag};
 pub use io::{Event, Input, Output, Step};
@@ -35,13 +38,17 @@ pub use records::{RecordInfo, Records};
 pub use requests::RequestInfo;
 pub use rules::RuleHit;
 pub use state::{ClusterState, NodeState, NodeStatus, PartitionInfo, ReplicaInfo};
+pub use verdict::{Fault, Finding, FindingKind, Report};
+pub(crate) use verdict::{Sighting, Span, Stamp, Write};
 
+use chaos::Chaos;
 use commands::Pending;
 use connection::Connection;
 use machine::Machine;
 use network::Network;
 use requests::RequestLog;
 use rules::Rules;
+use verdict::Witness;
 
 use crate::settings::keys;
 use crate::{Broker, CommandId, ConnectionId};
@@ -76,6 +83,8 @@ pub struct World {
     requests: RequestLog,
     /// The sum of every `skip`.
     skipped: Duration,
+    chaos: Option<Chaos>,
+    witness: Witness,
     outputs: VecDeque<Output>,
     memory: memory::MemoryUse,
     max_request_bytes: usize,
@@ -115,6 +124,8 @@ impl World {
             rules: Rules::default(),
             requests: RequestLog::new(),
             skipped: Duration::ZERO,
+            chaos: config.chaos.map(Chaos::new),
+            witness: Witness::default(),
             outputs: VecDeque::new(),
             memory: memory::MemoryUse::default(),
             max_request_bytes: config.settings.get(keys::SOCKET_REQUEST_MAX_BYTES),
@@ -138,7 +149,10 @@ impl World {
             Input::Bytes(connection, bytes) => self.take_bytes(connection, bytes),
             Input::Close(connection) => self.client_left(connection),
             Input::Drained(connection) => self.drained(connection),
-            Input::Command(id, command) => self.command(id, command),
+            Input::Command(id, command) => {
+                self.yield_chaos(&command);
+                self.command(id, command)
+            }
         }
     }
 
@@ -146,8 +160,9 @@ impl World {
     pub fn step(&mut self) -> Option<Step> {
         let target = self.reading + self.ahead;
         let (arrival, timer) = (self.network.next_arrival(), self.next_timer());
-        let release = self.rules.next_release();
-        let due = [arrival, timer.map(|(at, _)| at), release]
+        let (release, chaos) =
+            (self.rules.next_release(), self.chaos.as_ref().and_then(Chaos::next_deadline));
+        let due = [arrival, timer.map(|(at, _)| at), release, chaos]
             .into_iter()
             .flatten()
             .min()
@@ -162,7 +177,8 @@ impl World {
         let mono = due.map_or(target.mono, |due| due.max(self.now.mono));
         self.now = Now { mono, wall: target.wall - (target.mono - mono) };
         match (due, timer) {
-            (None, _) => self.progress_commands().then_some(Step::Command),
+            (None, _) => (self.progress_chaos() || self.progress_commands()).then_some(Step::Command),
+            _ if due == chaos => Some(self.fire_chaos_timer()),
             _ if due == release => Some(self.release_delayed()),
             (_, Some((_, slot))) if due != arrival => Some(self.fire_timers(slot)),
             _ => self.network.take_next().map(|envelope| self.deliver(envelope)),
@@ -185,7 +201,8 @@ impl World {
 
     fn next_event(&self) -> Option<MonoTime> {
         let timer = self.next_timer().map(|(at, _)| at);
-        [self.network.next_arrival(), timer, self.rules.next_release()].into_iter().flatten().min()
+        let chaos = self.chaos.as_ref().and_then(Chaos::next_deadline);
+        [self.network.next_arrival(), timer, self.rules.next_release(), chaos].into_iter().flatten().min()
     }
 
     fn next_timer(&self) -> Option<(MonoTime, usize)> {
@@ -265,6 +282,7 @@ impl World {
 
     fn report(&mut self, event: Event) {
         self.chronicle(&event);
+        self.witnessed(|witness, scene| witness.observe(scene, &event));
         self.outputs.push_back(Output::Event(event));
     }
 }

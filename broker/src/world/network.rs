@@ -93,6 +93,11 @@ impl Network {
         !self.cuts.contains(&(a, b)) && !self.cuts.contains(&(b, a))
     }
 
+    /// Whether any link is cut or delayed.
+    pub(super) fn is_impaired(&self) -> bool {
+        !(self.cuts.is_empty() && self.delays.is_empty())
+    }
+
     pub(super) fn cut(&mut self, from: NodeId, to: NodeId) {
         if from != to {
             self.cuts.insert((from, to));

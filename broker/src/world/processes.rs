@@ -181,6 +181,7 @@ impl World {
             Outgoing::Send(to, message) => self.send(id, to, message),
             Outgoing::Reply(call, response) => self.reply(call, response),
             Outgoing::Hangup(call, reason) => self.hang_up(call.connection, &reason),
+            Outgoing::Saw(sighting) => self.witnessed(|witness, scene| witness.saw(scene, id, sighting)),
             Outgoing::Event(event) => self.report(event),
             Outgoing::Answered(command, answer) => self.controller_answered(command, answer),
             Outgoing::Serving => {

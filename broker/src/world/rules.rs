@@ -109,6 +109,10 @@ impl Entry {
 }
 
 impl Rules {
+    pub(super) fn last_id(&self) -> RuleId {
+        RuleId(self.last_id)
+    }
+
     /// When the first delayed request is to be carried out.
     pub(super) fn next_release(&self) -> Option<MonoTime> {
         self.delayed.first_key_value().map(|((at, _), _)| *at)

@@ -63,6 +63,12 @@ pub(crate) struct ClusterArgs {
     /// Fix the ids and placements, which are otherwise drawn afresh
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+    /// Add faults that heal and that Kafka promises to survive, paced by the clients' requests
+    #[arg(long, value_name = "SEED")]
+    chaos: Option<u64>,
+    /// With --chaos: add unclean elections and power cuts, which lose even acks=all writes
+    #[arg(long, requires = "chaos")]
+    chaos_lossy: bool,
 }
 
 fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
@@ -85,6 +91,8 @@ impl ClusterArgs {
         builder = self.record.iter().fold(builder, ClusterBuilder::record);
         builder =
             self.memory_limit.iter().map(|size| size.as_u64()).fold(builder, ClusterBuilder::memory_limit);
+        let chaos = if self.chaos_lossy { ClusterBuilder::lossy_chaos } else { ClusterBuilder::chaos };
+        builder = self.chaos.into_iter().fold(builder, chaos);
         self.seed.into_iter().fold(builder, ClusterBuilder::seed)
     }
 }

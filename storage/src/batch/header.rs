@@ -136,6 +136,12 @@ impl BatchHeader {
         self.attributes() & flag::LOG_APPEND_TIME != 0
     }
 
+    /// This header, as if each record's own timestamp counted. Its checksum is then wrong.
+    pub(super) fn with_create_time(mut self) -> Self {
+        self.set_flag(flag::LOG_APPEND_TIME, false);
+        self
+    }
+
     /// Whether the batch belongs to a transaction.
     pub fn is_transactional(&self) -> bool {
         self.attributes() & flag::TRANSACTIONAL != 0

@@ -81,6 +81,11 @@ impl Batch {
         walk(&self.header, &payload, |_, record| visit(record.share(&self.header, &payload)))
     }
 
+    /// Like [`Batch::for_each_record`], with the producer's timestamps even on a LogAppendTime topic.
+    pub fn for_each_created(&self, visit: impl FnMut(Record)) -> Result<(), BatchError> {
+        Self { header: self.header.with_create_time(), bytes: self.bytes.clone() }.for_each_record(visit)
+    }
+
     /// The marker and its coordinator's epoch, if the batch ends a transaction and compaction has not emptied it.
     pub fn marker(&self) -> Option<(Marker, LeaderEpoch)> {
         let payload = self.is_control().then(|| self.payload().ok())??;

@@ -112,6 +112,7 @@ impl Services {
     }
 
     fn answer_fetch(&mut self, fetch: &Fetch, mut response: FetchResponse) {
+        self.witness_fetch(fetch, &response);
         if let Some(id) = fetch.session {
             response.session_id = id;
             self.fetches.sessions.tell(id, &mut response.partitions, fetch.incremental);

@@ -1,11 +1,12 @@
 //! Filling a Fetch response from the replicas.
 
 use mootlog_base::{ErrorCode, NodeId, PartitionId, RarePath};
-use mootlog_replica::{FetchSpec, Partition};
+use mootlog_replica::{FetchSpec, Isolation, Partition};
 
 use super::{Fetch, Wanted};
-use crate::node::Services;
+use crate::node::{Outgoing, Services};
 use crate::wire::{FetchResponse, FetchedPartition, TopicKey};
+use crate::world::{Sighting, Span};
 
 /// One attempt at a response.
 #[derive(Default)]
@@ -42,6 +43,22 @@ impl Services {
             reading.response.partitions.push(reply);
         }
         reading
+    }
+
+    /// `response` has an entry for each partition that was wanted, in their order.
+    pub(super) fn witness_fetch(&mut self, fetch: &Fetch, response: &FetchResponse) {
+        for (wanted, reply) in fetch.wanted.iter().zip(&response.partitions) {
+            if !reply.fetched.records.is_empty()
+                && let Ok(partition) = self.resolve(wanted)
+            {
+                self.outbox.push_back(Outgoing::Saw(Sighting::Fetched {
+                    connection: fetch.call.id.connection,
+                    partition,
+                    committed_only: wanted.spec.isolation == Isolation::ReadCommitted,
+                    spans: Span::fetched(&reply.fetched.records, wanted.spec.offset),
+                }));
+            }
+        }
     }
 
     fn resolve(&self, wanted: &Wanted) -> Result<PartitionId, ErrorCode> {

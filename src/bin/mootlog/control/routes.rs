@@ -15,7 +15,7 @@ use crate::page::Page;
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 const ROUTES: &str = "there are POST /command and GET /, /state, /partitions/TOPIC-P, /records/TOPIC, /groups, \
-    /groups/GROUP, /requests, /rules and /ready";
+    /groups/GROUP, /requests, /rules, /report and /ready";
 
 /// The body of `POST /command`.
 #[derive(Debug, Serialize, Deserialize)]
@@ -34,7 +34,9 @@ pub(super) async fn route(cluster: &Cluster, request: Request<Incoming>) -> Resu
             return Ok(Reply { content_type: "text/html; charset=utf-8", body });
         }
         (Method::POST, ["command"]) => read_command(body).await?,
-        (Method::GET, [verb @ ("state" | "groups" | "requests" | "rules")]) => line(&[verb], &head.uri),
+        (Method::GET, [verb @ ("state" | "report" | "groups" | "requests" | "rules")]) => {
+            line(&[verb], &head.uri)
+        }
         (Method::GET, ["partitions", partition]) => line(&["partition", partition], &head.uri),
         (Method::GET, ["records", topic]) => line(&["records", topic], &head.uri),
         (Method::GET, ["groups", group]) => line(&["group", group], &head.uri),

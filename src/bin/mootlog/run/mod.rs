@@ -6,10 +6,12 @@ mod job;
 mod terminal;
 
 use std::ffi::OsString;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::sync::Arc;
+
+use mootlog::{Cluster, Report};
 
 use job::Job;
 
@@ -19,12 +21,15 @@ use crate::serve::ClusterArgs;
 /// A shell's statuses for a program that cannot be run, and for one that does not exist.
 const NOT_RUNNABLE: u8 = 126;
 const NOT_FOUND: u8 = 127;
+/// The status for a finding under `--strict`.
+const CONVICTED: u8 = 3;
 
 /// Start a cluster, run a program against it, and exit with the program's status
 ///
-/// The program finds the brokers in KAFKA_BOOTSTRAP_SERVERS and the control URL in MOOTLOG_CONTROL.
+/// The program finds the brokers in KAFKA_BOOTSTRAP_SERVERS and the control URL in MOOTLOG_CONTROL. At the end, a
+/// verdict on standard error says what its clients lost, doubled or skipped, and why.
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Example:\n  mootlog run --topic orders:6 -- pytest")]
+#[command(after_help = "Example:\n  mootlog run --chaos 1 --strict --topic orders:6 -- pytest")]
 pub(crate) struct Args {
     /// Broker 1's port; each further broker takes the next. 0 means any free ones
     #[arg(long, default_value_t = 0)]
@@ -37,6 +42,9 @@ pub(crate) struct Args {
     /// At the end, write the timeline page to this file
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Exit with status 3 if the program succeeds but the verdict has a finding
+    #[arg(long)]
+    strict: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -79,10 +87,24 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
             error = cluster.failure() => Err(error.into()),
         };
         job.end().await;
+        let report = judge(&cluster);
         cluster.end_recording()?;
         if let Some(file) = html {
             file.write(&Page::of_cluster(&cluster)?)?;
         }
-        Ok(ExitCode::from(ended?))
+        let (status, is_clean) = (ended?, report?.is_clean());
+        Ok(ExitCode::from(if status == 0 && args.strict && !is_clean { CONVICTED } else { status }))
     })
+}
+
+/// Prints the verdict, once the faults have had their consequences and been repaired.
+fn judge(cluster: &Cluster) -> Result<Report, mootlog::Error> {
+    // A cluster that the program has left without a controller cannot settle until it is repaired.
+    _ = cluster.settle();
+    if let Err(error) = cluster.recover() {
+        tracing::warn!("the verdict may be incomplete: {error}");
+    }
+    let report = cluster.report()?;
+    _ = write!(std::io::stderr().lock(), "mootlog: {report}");
+    Ok(report)
 }
