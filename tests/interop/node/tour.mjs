@@ -29,8 +29,14 @@ async function until(what, done) {
 // A member commits after each batch that it has handled. When its coordinator dies, KafkaJS uses up its retries,
 // restarts the member and repeats what it could not commit, so `handled` has the last offset seen in each partition.
 async function join(handled) {
-  const retry = { retries: 4, initialRetryTime: 100, maxRetryTime: 500 };
-  const consumer = kafka.consumer({ groupId: "tourists", maxWaitTimeInMs: 200, metadataMaxAge: 1000, retry });
+  const consumer = kafka.consumer({
+    groupId: "tourists",
+    sessionTimeout: 6000,
+    heartbeatInterval: 500,
+    maxWaitTimeInMs: 200,
+    metadataMaxAge: 1000,
+    retry: { retries: 4, initialRetryTime: 100, maxRetryTime: 500 },
+  });
   const member = { consumer, assigned: [] };
   consumer.on(consumer.events.GROUP_JOIN, ({ payload }) => {
     member.assigned = payload.memberAssignment[topic] ?? [];
@@ -114,3 +120,5 @@ await write(producer, 500, 600);
 const successor = await join([]);
 await read(600);
 await Promise.all([successor.consumer, transactor, producer, admin].map((client) => client.disconnect()));
+// After connections have been lost, a disconnected KafkaJS does not always let Node.js exit.
+process.exit(0);
