@@ -38,7 +38,7 @@ pub use ledger::{
 };
 pub use plan::{Instruction, Plan, Setup, VERBS, Verb};
 pub use runner::Runner;
-pub use scenario::{Mismatch, Played, Scenario, ScenarioError};
+pub use scenario::{Mismatch, Played, Scenario, ScenarioError, Script, ScriptStep};
 
 /// Finds a key in constant time, and keeps an order that does not depend on the hash.
 type Map<K, V> = indexmap::IndexMap<K, V, rustc_hash::FxBuildHasher>;

@@ -1,9 +1,13 @@
 //! Scenario files: a story, commands, and the output that they gave when the file was recorded.
 
+mod script;
+
 use std::fmt::Write;
 use std::time::Duration;
 
 use mootlog_broker::Command;
+
+pub use script::{Script, ScriptStep};
 
 use crate::plan::Action;
 use crate::{Detail, Instruction, Outcome, Plan, Runner, Setup, SimulationError};

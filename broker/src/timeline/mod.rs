@@ -12,8 +12,9 @@ mod words;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use mootlog_base::{NodeId, PartitionId, TopicName};
+use mootlog_base::{NodeId, Offset, PartitionId, TopicName};
 use mootlog_metadata::PartitionState;
+use mootlog_storage::Record;
 use serde::Serialize;
 
 pub(crate) use lane::Replica;
@@ -196,6 +197,18 @@ impl Timeline {
     ) {
         if let Some((track, clock)) = self.track(id, rank, describe) {
             track.sample(clock, broker, update);
+        }
+    }
+
+    /// Offers a look at a replica's log. It is taken if that holds what a new leader lacks, before that is dropped.
+    pub(crate) fn exhibit(
+        &mut self,
+        id: PartitionId,
+        broker: NodeId,
+        read: impl FnOnce(Offset) -> Option<Record>,
+    ) {
+        if let Some(track) = self.tracks.get_mut(&id) {
+            track.exhibit(broker, read);
         }
     }
 

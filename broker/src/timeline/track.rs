@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use mootlog_base::{LeaderEpoch, NodeId, TopicName};
+use mootlog_base::{LeaderEpoch, NodeId, Offset, TopicName};
 use mootlog_metadata::PartitionState;
+use mootlog_storage::Record;
 use serde::Serialize;
 
 use super::lane::{Lane, Replica, Sample};
@@ -47,6 +48,9 @@ pub(super) struct Track {
     /// What the last new leader lacked, which explains the truncations that follow.
     #[serde(skip)]
     gap: Option<Gap>,
+    /// The first record of the gap, in words.
+    #[serde(skip)]
+    exhibit: Option<String>,
 }
 
 /// What the controller had decided from `at` on.
@@ -74,6 +78,7 @@ impl Track {
             state: None,
             era: 0,
             gap: None,
+            exhibit: None,
         };
         if state.is_some() {
             track.enter(clock.at, state);
@@ -100,10 +105,16 @@ impl Track {
             return self.state = after.cloned();
         };
         if elected.is_some() {
-            self.gap = gap;
+            (self.gap, self.exhibit) = (gap, None);
         }
         self.tell(Note { gap, ..clock.note(kind, elected, label, text) });
         self.enter(clock.at, after);
+    }
+
+    pub(super) fn exhibit(&mut self, broker: NodeId, read: impl FnOnce(Offset) -> Option<Record>) {
+        if let Some(gap) = self.gap.filter(|gap| gap.holder == broker && self.exhibit.is_none()) {
+            self.exhibit = read(gap.from).as_ref().map(words::describe_record);
+        }
     }
 
     fn gap_of(&self, leader: NodeId) -> Option<Gap> {
@@ -123,7 +134,8 @@ impl Track {
         }
         match before.filter(|before| replica.end < before.end) {
             Some(before) => {
-                let (label, text) = words::describe_loss(broker, before, replica.end, self.gap);
+                let (label, text) =
+                    words::describe_loss(broker, before, replica.end, self.gap, self.exhibit.as_deref());
                 let dropped = Some((replica.end.0, before.end.0));
                 self.tell(Note { dropped, ..clock.note(NoteKind::Loss, Some(broker), label, text) });
                 replica.wrote_from = replica.wrote_from.filter(|from| *from < replica.end);

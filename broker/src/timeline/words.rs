@@ -1,12 +1,17 @@
 //! The sentences of the story.
 
+use bytes::Bytes;
 use mootlog_base::{NodeId, Offset};
 use mootlog_metadata::{MetadataImage, PartitionState};
+use mootlog_storage::Record;
 use serde::Serialize;
 
 use super::{NoteKind, Replica};
 use crate::command::commas;
 use crate::{Command, FIRST_CONTROLLER, NodeAction, NodeStatus, Target};
+
+/// How much of a key or a value is shown.
+const MAX_EXHIBIT_BYTES: usize = 100;
 
 /// Offsets that one replica had and a new leader did not.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -117,14 +122,26 @@ pub(crate) fn likely_cause(
     }
 }
 
+pub(super) fn describe_record(record: &Record) -> String {
+    let quoted = |bytes: &Bytes| {
+        let start = &bytes[..bytes.len().min(MAX_EXHIBIT_BYTES)];
+        format!("“{}{}”", String::from_utf8_lossy(start), if start.len() < bytes.len() { "…" } else { "" })
+    };
+    let key = record.key.as_ref().map(|key| format!("the key {} and ", quoted(key))).unwrap_or_default();
+    let value =
+        record.value.as_ref().map_or("no value".into(), |value| format!("the value {}", quoted(value)));
+    format!(" Offset {} had {key}{value}.", record.offset)
+}
+
 pub(super) fn describe_loss(
     broker: NodeId,
     before: Replica,
     end: Offset,
     gap: Option<Gap>,
+    exhibit: Option<&str>,
 ) -> (String, String) {
-    let lost = offsets(end, before.end);
-    let mut text = match gap.filter(|gap| gap.leader != broker && gap.from == end) {
+    let (lost, gap) = (offsets(end, before.end), gap.filter(|gap| gap.leader != broker && gap.from == end));
+    let mut text = match gap {
         Some(gap) => format!("Broker {broker} drops {lost} to match its new leader, broker {}.", gap.leader),
         None => format!("Broker {broker}'s log loses {lost}."),
     };
@@ -137,6 +154,7 @@ pub(super) fn describe_loss(
         text +=
             " It took those writes as leader, but they were never committed: acks=1 does not wait for that.";
     }
+    text.extend(exhibit.filter(|_| gap.is_some_and(|gap| gap.holder == broker)));
     (format!("{broker} drops {}", lost.split_once(' ').map_or("", |(_, range)| range)), text)
 }
 
@@ -176,7 +194,9 @@ pub(crate) fn describe_command(command: &Command) -> Option<(NoteKind, Option<No
         Command::RemoveRule(Some(id)) => (Repair, format!("request rule {id} is removed")),
         Command::RemoveRule(None) => (Repair, "every request rule is removed".into()),
         Command::Advance(by) => (Other, format!("the clock is moved on by {by:?}")),
-        Command::Reassign(..) | Command::Configure(..) => (Other, format!("a command is given: {command}")),
+        Command::Reassign(..) | Command::Configure(..) | Command::Skip(_) => {
+            (Other, format!("a command is given: {command}"))
+        }
         _ => return None,
     };
     Some((kind, None, sentence(&words)))

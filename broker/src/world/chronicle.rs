@@ -1,9 +1,10 @@
 //! Feeding a [`Timeline`] with a world's events, as they happen.
 
-use mootlog_base::{NodeId, PartitionId, TopicId, TopicName};
+use mootlog_base::{NodeId, Offset, PartitionId, TopicId, TopicName};
 use mootlog_metadata::record::MetadataRecord;
 use mootlog_metadata::{MetadataBatch, MetadataImage};
 use mootlog_replica::{Change, Role, Transition};
+use mootlog_storage::{Log, Record};
 
 use super::machine::Machine;
 use super::{Event, NodeStatus, World};
@@ -140,6 +141,7 @@ impl Chronicle {
             return;
         }
         let partition = world.broker(broker).and_then(|it| it.replicas().partition(id));
+        self.timeline.exhibit(id, broker, |offset| record_at(partition?.log(), offset));
         self.update(id, Rank::Idle, broker, |replica| {
             replica.leads = partition.filter(|it| it.role() == Role::Leader).map(|it| it.leader_epoch());
             if let Some(log) = partition.map(|it| it.log()) {
@@ -183,4 +185,14 @@ impl Chronicle {
         };
         self.timeline.replica(id, rank, describe, broker, update);
     }
+}
+
+fn record_at(log: &Log, offset: Offset) -> Option<Record> {
+    let chunks = log.read(offset, log.end_offset(), 1, true).ok()?;
+    let batch = chunks.batches().next()?.ok().filter(|batch| !batch.is_control())?;
+    let mut found = None;
+    batch
+        .for_each_record(|record| found = found.take().or((record.offset == offset).then_some(record)))
+        .ok()?;
+    found
 }

@@ -117,6 +117,11 @@ impl Simulation {
         self.world.trace_messages(detail >= Detail::Messages || self.around.journal.watched.wants_messages());
     }
 
+    /// Has the [world](Self::world) keep a timeline from now on.
+    pub fn keep_timeline(&mut self) {
+        self.world.keep_timeline();
+    }
+
     /// What has been put into words since the last call.
     pub fn take_lines(&mut self) -> Vec<String> {
         std::mem::take(&mut self.around.journal.lines)

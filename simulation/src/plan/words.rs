@@ -20,7 +20,7 @@ pub(crate) struct Words<'a> {
 }
 
 impl<'a> Words<'a> {
-    pub(super) fn new(mut line: &'a str) -> Result<Self, String> {
+    pub(crate) fn new(mut line: &'a str) -> Result<Self, String> {
         let mut words = Vec::new();
         while let Some(start) = line.find(|it: char| !it.is_whitespace()) {
             line = &line[start..];
@@ -71,12 +71,12 @@ impl<'a> Words<'a> {
     }
 
     /// The options whose keys have a dot, as Kafka's settings do.
-    pub(super) fn settings(&mut self) -> Vec<(&'a str, &'a str)> {
+    pub(crate) fn settings(&mut self) -> Vec<(&'a str, &'a str)> {
         let is_setting = |word: &mut &str| word.split_once('=').is_some_and(|(key, _)| key.contains('.'));
         self.words.extract_if(.., is_setting).filter_map(|word| word.split_once('=')).collect()
     }
 
-    pub(super) fn end(self) -> Result<(), String> {
+    pub(crate) fn end(self) -> Result<(), String> {
         let Some(word) = self.words.first() else { return Ok(()) };
         let key = word.split('=').next().unwrap_or(word);
         Err(match nearest(key, self.asked) {

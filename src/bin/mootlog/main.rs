@@ -8,6 +8,7 @@ mod control;
 mod ctl;
 mod page;
 mod play;
+mod playback;
 mod replay;
 mod run;
 mod serve;

@@ -1,30 +1,44 @@
-//! `mootlog play`: a scenario file in simulated time.
+//! `mootlog play`: a scenario file or a recording, in simulated time.
 
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use mootlog_simulation::{Mismatch, Runner, Scenario, ScenarioError};
 
-use crate::{UsageError, print};
+use crate::page::{Page, PageFile};
+use crate::{UsageError, playback, print};
 
-/// Run a scenario file in simulated time, and compare its output with the recorded one
+/// Run a scenario file or a recording in simulated time, and compare its output with the recorded one
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// The scenario
+    /// The scenario, or a file that --record wrote
     file: PathBuf,
     /// Write this run's output into the file, in place of the recorded one
     #[arg(long)]
     rewrite: bool,
+    /// Write the timeline page to this file
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let name = args.file.display();
-    let bytes = read(&args.file).map_err(|error| UsageError(format!("cannot read {name}: {error}")))?;
+    let unreadable = |error| UsageError(format!("cannot read {name}: {error}"));
+    let (is_recording, source) = playback::open(&args.file).map_err(unreadable)?;
+    let html = args.html.as_deref().map(|path| PageFile::beside(path, [&*args.file])).transpose()?;
+    if is_recording {
+        ensure!(!args.rewrite, UsageError(format!("{name} is a recording, and --rewrite is for scenarios")));
+        return playback::run(&name.to_string(), source, html);
+    }
+    let bytes = read(source).map_err(unreadable)?;
     let located = |error: ScenarioError| UsageError(format!("{name}:{}: {}", error.line, error.reason));
-    let played =
-        Scenario::parse(&bytes).and_then(|scenario| scenario.play(&Runner::new())).map_err(located)?;
+    let scenario = Scenario::parse(&bytes).map_err(located)?;
+    let played = scenario.play(&Runner::new()).map_err(located)?;
+    if let Some(file) = html {
+        file.write(&Page::of_plan(format!("the scenario {name}"), &Runner::new(), &scenario.plan())?)?;
+    }
     if args.rewrite {
         std::fs::write(&args.file, &played.text).with_context(|| format!("cannot write {name}"))?;
     } else {
@@ -38,9 +52,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 /// At most one byte more than a scenario may have, so that an endless file ends too.
-fn read(path: &Path) -> std::io::Result<Vec<u8>> {
+pub(crate) fn read(source: impl Read) -> std::io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take(Scenario::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    source.take(Scenario::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 

@@ -56,7 +56,7 @@ pub(crate) struct ClusterArgs {
     data_dir: Option<PathBuf>,
     /// Keep every input in this file, for `mootlog play`; not with --data-dir
     #[arg(long, value_name = "FILE")]
-    record: Option<PathBuf>,
+    pub(crate) record: Option<PathBuf>,
     /// Refuse writes once this much is stored in memory, like 512MiB [default: half the machine's memory]
     #[arg(long, value_name = "SIZE")]
     memory_limit: Option<bytesize::ByteSize>,

@@ -4,10 +4,13 @@ use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use anyhow::Context;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use mootlog::Cluster;
+use mootlog_broker::World;
 use mootlog_broker::timeline::Picture;
+use mootlog_simulation::{Detail, Failure, Plan, Runner};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
@@ -23,9 +26,28 @@ pub(crate) struct Page {
     source: String,
     wall_clock: bool,
     live: bool,
-    findings: Vec<()>,
+    findings: Vec<Finding>,
     #[serde(flatten)]
     picture: Picture,
+}
+
+#[derive(Debug, Serialize)]
+struct Finding {
+    partition: Option<String>,
+    ms: u64,
+    headline: String,
+    details: Vec<String>,
+}
+
+impl From<&Failure> for Finding {
+    fn from(failure: &Failure) -> Self {
+        Self {
+            partition: failure.partition.as_ref().map(ToString::to_string),
+            ms: failure.at.as_micros() / 1000,
+            headline: format!("The checker {} failed", failure.checker),
+            details: vec![failure.evidence.clone()],
+        }
+    }
 }
 
 impl Page {
@@ -36,6 +58,24 @@ impl Page {
 
     pub(crate) fn of_cluster(cluster: &Cluster) -> Result<Self, mootlog::Error> {
         Ok(Self::new(format!("the cluster with seed {}", cluster.seed()), cluster.timeline()?))
+    }
+
+    pub(crate) fn of_world(source: String, world: &World) -> anyhow::Result<Self> {
+        Ok(Self::new(
+            source,
+            world.timeline().context("the cluster failed while its timeline was being kept")?,
+        ))
+    }
+
+    /// Runs the plan once more, which gives the same run, so that other runs need keep no timeline.
+    pub(crate) fn of_plan(source: String, runner: &Runner, plan: &Plan) -> anyhow::Result<Self> {
+        let mut simulation = runner.clone().detail(Detail::Quiet).start(&plan.setup)?;
+        simulation.keep_timeline();
+        // A refused instruction is passed over, and after a failure all are.
+        plan.instructions.iter().for_each(|instruction| _ = simulation.execute(instruction));
+        let mut page = Self::of_world(source, simulation.world())?;
+        page.findings.splice(..0, simulation.failure().map(Finding::from));
+        Ok(page)
     }
 
     /// Its times count from 1970.
@@ -78,6 +118,21 @@ impl PageFile {
         // What is there stays until there is a page to take its place.
         let file = File::options().write(true).create(true).truncate(false).open(path);
         Ok(Self { file: file.map_err(|error| unwritable(path, &error))?, path: path.into() })
+    }
+
+    /// Like [`create`](Self::create), unless that would overwrite another file of the run.
+    pub(crate) fn beside<'a>(
+        path: &Path,
+        others: impl IntoIterator<Item = &'a Path>,
+    ) -> Result<Self, UsageError> {
+        let (file, real) = (Self::create(path)?, path.canonicalize().ok());
+        if others.into_iter().any(|other| real.is_some() && other.canonicalize().ok() == real) {
+            return Err(UsageError(format!(
+                "--html would overwrite {}, which this run uses",
+                path.display()
+            )));
+        }
+        Ok(file)
     }
 
     pub(crate) fn write(mut self, page: &Page) -> Result<(), UsageError> {

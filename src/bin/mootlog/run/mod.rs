@@ -2,6 +2,7 @@
 
 #[cfg_attr(not(unix), path = "plain_job.rs")]
 mod job;
+mod script;
 #[cfg(unix)]
 mod terminal;
 
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use mootlog::{Cluster, Report};
 
 use job::Job;
+use script::Stage;
 
 use crate::page::{Page, PageFile};
 use crate::serve::ClusterArgs;
@@ -39,6 +41,9 @@ pub(crate) struct Args {
     /// Put the brokers' addresses in this variable too; repeatable
     #[arg(long = "env", value_name = "NAME", value_parser = variable_name)]
     variables: Vec<String>,
+    /// Play this scenario file beside the program; a step that fails, or is left pending, fails the run
+    #[arg(long, value_name = "FILE")]
+    script: Option<PathBuf>,
     /// At the end, write the timeline page to this file
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
@@ -73,17 +78,20 @@ impl Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let html = args.html.as_deref().map(PageFile::create).transpose()?;
-    let cluster = Arc::new(args.cluster.builder().port(args.port).start()?);
+    let stage = args.script.as_deref().map(Stage::read).transpose()?.unwrap_or_default();
+    let others = args.script.iter().chain(&args.cluster.record).map(PathBuf::as_path);
+    let html = args.html.as_deref().map(|path| PageFile::beside(path, others)).transpose()?;
+    let cluster = Arc::new(stage.shape(args.cluster.builder()).port(args.port).start()?);
     crate::block_on(async {
         let endpoint = args.cluster.endpoint().await?;
+        let performance = stage.set(&cluster).await?;
         let mut job = match Job::start(args.program(cluster.bootstrap(), &endpoint.url())) {
             Ok(job) => job,
             Err(error) => return Ok(args.cannot_start(&error)),
         };
         tokio::spawn(endpoint.serve(cluster.clone()));
         let ended: anyhow::Result<u8> = tokio::select! {
-            status = job.wait() => status.map_err(Into::into),
+            status = performance.accompany(&cluster, job.wait()) => status,
             error = cluster.failure() => Err(error.into()),
         };
         job.end().await;

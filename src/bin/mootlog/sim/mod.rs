@@ -1,10 +1,12 @@
 //! `mootlog sim`: seeded runs under faults.
 
 use std::ops::Range;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use mootlog_simulation::{Detail, Plan, Runner};
 
+use crate::page::{Page, PageFile};
 use crate::print;
 
 /// Run the cluster under seeded faults, in simulated time, and check its promises
@@ -22,6 +24,9 @@ pub(crate) struct Args {
     /// Print every state change of one seed
     #[arg(long, requires = "seed", conflicts_with = "json")]
     trace: bool,
+    /// Write the timeline page of one seed to this file
+    #[arg(long, value_name = "FILE", requires = "seed")]
+    html: Option<PathBuf>,
 }
 
 fn seed_range(text: &str) -> Result<Range<u64>, String> {
@@ -31,6 +36,13 @@ fn seed_range(text: &str) -> Result<Range<u64>, String> {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let runner = Runner::new().detail(if args.trace { Detail::Trace } else { Detail::Quiet });
+    if let Some((path, seed)) = args.html.as_deref().zip(args.seed) {
+        PageFile::create(path)?.write(&Page::of_plan(
+            format!("simulated seed {seed}"),
+            &runner,
+            &Plan::from_seed(seed),
+        )?)?;
+    }
     let mut failed = false;
     for seed in args.seed.map_or(args.seeds, |seed| seed..seed.saturating_add(1)) {
         let outcome = runner.run(&Plan::from_seed(seed));
