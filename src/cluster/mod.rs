@@ -6,7 +6,7 @@ mod inspect;
 
 use mootlog_base::TopicPartition;
 use mootlog_broker::timeline::Picture;
-use mootlog_broker::{ClusterState, Command, CommandReply, PartitionInfo};
+use mootlog_broker::{ClusterState, Command, CommandReply, PartitionInfo, Report};
 
 pub use builder::ClusterBuilder;
 
@@ -81,8 +81,10 @@ impl Cluster {
 
     /// What the command line's timeline page draws.
     #[doc(hidden)]
-    pub fn timeline(&self) -> Result<Picture, Error> {
-        Ok(self.hub.lock().world()?.timeline().expect("every cluster keeps a timeline"))
+    pub fn timeline(&self) -> Result<(Picture, Report), Error> {
+        let hub = self.hub.lock();
+        let world = hub.world()?;
+        Ok((world.timeline().expect("every cluster keeps a timeline"), world.verdict()))
     }
 
     /// Resolves if the cluster fails because one of mootlog's own invariants broke, and otherwise never.

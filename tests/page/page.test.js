@@ -77,8 +77,8 @@ test("a lost acks=1 write is shown and explained, and its recording draws the sa
 test("a client id and a value made of HTML stay text", async () => {
   const { page, complaints, texts, shoot } = await open(lostWrite(MARKUP));
   await shoot("markup");
-  const findings = (await texts("#findings")).join();
-  assert(findings.includes(MARKUP) && findings.includes(`${MARKUP} 5`), findings);
+  assert((await texts("#findings h2")).join().includes(`“${MARKUP}”`));
+  assert((await texts("#events .loss")).join().includes(`“${MARKUP} 5”`));
   assert.equal(await page.$("img, #injected"), null);
   assert.deepEqual(complaints, []);
 });

@@ -51,7 +51,7 @@ pub(crate) fn run(name: &str, source: impl Read, html: Option<PageFile>) -> anyh
         1 => "the one reply is the same".into(),
         _ => format!("all {replies} replies are the same"),
     };
-    crate::print(format_args!("played {}: {checked}\n", world.now().mono))?;
+    crate::print(format_args!("played {}: {checked}\n{}", world.now().mono, world.verdict()))?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -1,5 +1,7 @@
 //! The timeline page: one file that needs no network.
 
+mod finding;
+
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -7,12 +9,14 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use mootlog::Cluster;
+use mootlog::{Cluster, Report};
 use mootlog_broker::World;
 use mootlog_broker::timeline::Picture;
-use mootlog_simulation::{Detail, Failure, Plan, Runner};
+use mootlog_simulation::{Detail, Plan, Runner};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
+
+use finding::Finding;
 
 use crate::UsageError;
 
@@ -27,44 +31,32 @@ pub(crate) struct Page {
     wall_clock: bool,
     live: bool,
     findings: Vec<Finding>,
+    omitted_findings: u64,
     #[serde(flatten)]
     picture: Picture,
-}
-
-#[derive(Debug, Serialize)]
-struct Finding {
-    partition: Option<String>,
-    ms: u64,
-    headline: String,
-    details: Vec<String>,
-}
-
-impl From<&Failure> for Finding {
-    fn from(failure: &Failure) -> Self {
-        Self {
-            partition: failure.partition.as_ref().map(ToString::to_string),
-            ms: failure.at.as_micros() / 1000,
-            headline: format!("The checker {} failed", failure.checker),
-            details: vec![failure.evidence.clone()],
-        }
-    }
 }
 
 impl Page {
     /// `source` says in a few words what it is a picture of.
     pub(crate) fn new(source: impl Into<String>, picture: Picture) -> Self {
-        Self { source: source.into(), wall_clock: false, live: false, findings: Vec::new(), picture }
+        Self {
+            source: source.into(),
+            wall_clock: false,
+            live: false,
+            findings: Vec::new(),
+            omitted_findings: 0,
+            picture,
+        }
     }
 
     pub(crate) fn of_cluster(cluster: &Cluster) -> Result<Self, mootlog::Error> {
-        Ok(Self::new(format!("the cluster with seed {}", cluster.seed()), cluster.timeline()?))
+        let (picture, report) = cluster.timeline()?;
+        Ok(Self::new(format!("the cluster with seed {}", cluster.seed()), picture).with(&report))
     }
 
     pub(crate) fn of_world(source: String, world: &World) -> anyhow::Result<Self> {
-        Ok(Self::new(
-            source,
-            world.timeline().context("the cluster failed while its timeline was being kept")?,
-        ))
+        let picture = world.timeline().context("the cluster failed while its timeline was being kept")?;
+        Ok(Self::new(source, picture).with(&world.verdict()))
     }
 
     /// Runs the plan once more, which gives the same run, so that other runs need keep no timeline.
@@ -76,6 +68,14 @@ impl Page {
         let mut page = Self::of_world(source, simulation.world())?;
         page.findings.splice(..0, simulation.failure().map(Finding::from));
         Ok(page)
+    }
+
+    fn with(self, report: &Report) -> Self {
+        Self {
+            findings: report.findings.iter().map(Finding::from).collect(),
+            omitted_findings: report.omitted,
+            ..self
+        }
     }
 
     /// Its times count from 1970.

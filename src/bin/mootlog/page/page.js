@@ -96,7 +96,9 @@ function showFindings(page, partition) {
   const shown = page.findings.filter((it) => it.partition === partition?.name || !followed.has(it.partition ?? ""));
   const articles = shown.map(({ headline, details }) => {
     const article = element("article", "");
-    article.append(element("h2", headline), ...details.map((line) => element("p", line)));
+    const list = element("dl", "");
+    list.append(...details.flatMap(([label, text]) => [element("dt", label), element("dd", text)]));
+    article.append(element("h2", headline), list);
     return article;
   });
   part("findings").replaceChildren(...articles);
@@ -113,6 +115,7 @@ function limits(page, partition) {
     page.wall_clock && "A metadata log knows leaders and ISRs, but not what the logs held. Causes are inferred; times are UTC.",
     page.partition_count > page.partitions.length &&
       `Of ${page.partition_count} partitions, the ${page.partitions.length} where most happened are kept.`,
+    page.omitted_findings > 0 && `${page.omitted_findings} further findings are left out.`,
     partition.joined_late && "This partition was not followed from its creation, so its story starts late.",
     forgotten > 0 && `The ${forgotten} oldest events were dropped.`,
     isClipped && "The oldest part of the chart was dropped.",

@@ -6,6 +6,7 @@ interface Page {
   wall_clock: boolean;
   live: boolean;
   findings: Finding[];
+  omitted_findings: number;
   end: number;
   ms: number;
   notes: Recent<Note>;
@@ -23,7 +24,7 @@ interface Finding {
   partition: string | null;
   ms: number;
   headline: string;
-  details: string[];
+  details: [label: string, text: string][];
 }
 
 interface Note {
