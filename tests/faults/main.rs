@@ -1,0 +1,13 @@
+//! Rules, disks, the clock and looking inside: through the Rust API, and through the binary.
+
+// Tests run on the host.
+#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
+
+mod binary;
+mod clock;
+#[path = "../common/mod.rs"]
+pub mod common;
+mod control;
+mod looking;
+mod manual;
+mod rules;

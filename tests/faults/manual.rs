@@ -1,0 +1,66 @@
+//! `docs/faults.md` says what is so.
+
+use std::path::Path;
+use std::process::Command;
+
+use mootlog_broker::{CONDITIONS, USAGE};
+
+use crate::binary::{PROGRAM, Served, output};
+use crate::common::Client;
+
+const MANUAL: &str = include_str!("../../docs/faults.md");
+
+#[test]
+fn the_table_lists_every_command() {
+    let row = |it: &mootlog_broker::Usage| {
+        format!("| `{}` | {} |", [it.verb, it.arguments].join(" ").trim().replace('|', "\\|"), it.summary)
+    };
+    let table = MANUAL.lines().skip_while(|line| !line.starts_with("| Command |")).skip(2);
+    let rows = Vec::from_iter(USAGE.iter().map(row));
+    assert!(table.take_while(|line| !line.is_empty()).eq(&rows), "the table should be:\n{}", rows.join("\n"));
+    for condition in CONDITIONS {
+        assert!(MANUAL.contains(&format!("`{}`", condition.replace('|', "\\|"))), "{condition}");
+    }
+}
+
+/// Runs a recipe in a shell, with `client` in the place of each comment, and compares what it prints.
+#[cfg(unix)]
+fn follow(heading: &str, mut client: impl FnMut(&mut Client)) {
+    let served = Served::start(&[], "");
+    let mut app = Client::new(&served.bootstrap, "app");
+    let block =
+        |heading: &str| MANUAL.split_once(heading).unwrap().1.split("```").nth(1).unwrap().lines().skip(1);
+    let path = format!("{}:/usr/bin:/bin", Path::new(PROGRAM).parent().unwrap().display());
+    let mut printed = String::new();
+    for line in block("## Recipes").chain(block(&format!("### {heading}"))) {
+        if let Some(command) = line.strip_prefix("$ ") {
+            let mut shell = Command::new("sh");
+            shell
+                .args(["-c", &format!("{command} 2>&1")])
+                .env("PATH", &path)
+                .env("MOOTLOG_CONTROL", &served.url);
+            printed = String::from_utf8(shell.output().unwrap().stdout).unwrap();
+            let may_fail = heading == "NOT_ENOUGH_REPLICAS" && command.contains(" seed ");
+            assert!(may_fail || !printed.starts_with("mootlog:"), "{command}: {printed}");
+        } else if line.starts_with('#') {
+            client(&mut app);
+        } else {
+            assert!(line.split("...").all(|part| printed.contains(part)), "{line:?} is not in {printed:?}");
+        }
+    }
+    output(Command::new(PROGRAM).args(["ctl", "--control", &served.url, "settle"])).unwrap();
+}
+
+#[cfg(unix)]
+#[test]
+fn each_recipe_works_as_it_is_written() {
+    follow("A lost acks=1 write", |_| {});
+    follow("NOT_ENOUGH_REPLICAS", |_| {});
+    follow("An unclean election with a truncated consumer", |app| _ = app.commit("billing", 1).unwrap());
+    follow("A broker with stale metadata", |app| assert_eq!(app.leader_known_to(3), Ok(1)));
+    follow("A coordinator move", |app| _ = app.commit("billing", 1).unwrap());
+    follow("A duplicate from a lost reply", |app| {
+        app.produce(1, -1, "tea").or_else(|_| app.produce(1, -1, "tea")).unwrap();
+    });
+    follow("An expired transaction", |app| _ = app.begin("payments", "tea").unwrap());
+}
