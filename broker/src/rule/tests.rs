@@ -100,7 +100,7 @@ fn honest_reply(api: ApiKey, version: i16) -> Response {
 fn every_api_is_refused_readably_at_every_version() {
     let mut checked = vec![ApiKey::Produce as i16, ApiKey::Fetch as i16];
     macro_rules! each {
-        ($($request:ident $fields:tt $(from $version:literal $newer:tt)?)*) => {$(
+        ($($request:ident $fields:tt $(, from $version:literal $newer:tt)?)*) => {$(
             checked.push($request::KEY);
             check::<$request>(|_it, _version| {
                 $(if _version >= $version {
@@ -122,9 +122,9 @@ fn every_api_is_refused_readably_at_every_version() {
         OffsetCommitRequest { group_id: (group()), topics: [name: (topic()), partitions: []] }
         TxnOffsetCommitRequest { group_id: (group()), topics: [name: (topic()), partitions: []] }
         OffsetDeleteRequest { group_id: (group()), topics: [name: (topic()), partitions: []] }
-        OffsetFetchRequest { group_id: (group()), topics: (Some(vec![fetched.clone()])) }
+        OffsetFetchRequest { group_id: (group()), topics: (Some(vec![fetched.clone()])) },
             from 8 { groups: [group_id: (group()), topics: (Some(vec![fetched_in_group.clone()]))] }
-        FindCoordinatorRequest { key: (group().0) } from 4 { coordinator_keys: (vec![group().0]) }
+        FindCoordinatorRequest { key: (group().0) }, from 4 { coordinator_keys: (vec![group().0]) }
         JoinGroupRequest { group_id: (group()) }
         HeartbeatRequest { group_id: (group()) }
         LeaveGroupRequest { group_id: (group()) }
@@ -137,13 +137,13 @@ fn every_api_is_refused_readably_at_every_version() {
         CreateTopicsRequest { topics: [name: (topic())] }
         CreatePartitionsRequest { topics: [name: (topic())] }
         DescribeTopicPartitionsRequest { topics: [name: (topic())] }
-        DeleteTopicsRequest { topic_names: (vec![topic()]) } from 6 { topics: [name: (Some(topic()))] }
+        DeleteTopicsRequest { topic_names: (vec![topic()]) }, from 6 { topics: [name: (Some(topic()))] }
         DeleteRecordsRequest { topics: [name: (topic()), partitions: []] }
         OffsetForLeaderEpochRequest { topics: [topic: (topic()), partitions: []] }
         DescribeProducersRequest { topics: [name: (topic()), partition_indexes: []] }
         AlterPartitionReassignmentsRequest { topics: [name: (topic()), partitions: []] }
         ElectLeadersRequest { topic_partitions: (Some(vec![elected.clone()])) }
-        AddPartitionsToTxnRequest { v3_and_below_topics: [name: (topic()), partitions: []] }
+        AddPartitionsToTxnRequest { v3_and_below_topics: [name: (topic()), partitions: []] },
             from 4 { transactions: [topics: [name: (topic()), partitions: []]] }
         WriteTxnMarkersRequest { markers: [topics: [partition_indexes: []]] }
         DescribeConfigsRequest { resources: [resource_type: 2, resource_name: (topic().0)] }
