@@ -16,8 +16,15 @@ fn the_table_lists_every_command() {
         format!("| `{}` | {} |", [it.verb, it.arguments].join(" ").trim().replace('|', "\\|"), it.summary)
     };
     let table = MANUAL.lines().skip_while(|line| !line.starts_with("| Command |")).skip(2);
-    let rows = Vec::from_iter(USAGE.iter().map(row));
-    assert!(table.take_while(|line| !line.is_empty()).eq(&rows), "the table should be:\n{}", rows.join("\n"));
+    let [written, wanted] = [
+        Vec::from_iter(table.take_while(|line| !line.is_empty())).join("\n"),
+        Vec::from_iter(USAGE.iter().map(row)).join("\n"),
+    ];
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/faults.md");
+        return std::fs::write(path, MANUAL.replace(&written, &wanted)).unwrap();
+    }
+    assert_eq!(written, wanted, "docs/faults.md is out of date: run this test with UPDATE_DOCS=1");
     for condition in CONDITIONS {
         assert!(MANUAL.contains(&format!("`{}`", condition.replace('|', "\\|"))), "{condition}");
     }
