@@ -1,0 +1,6 @@
+//! Each kind of finding, the near misses that are none, and the chaos that brings them about.
+
+mod chaos;
+mod reads;
+mod rig;
+mod writes;
