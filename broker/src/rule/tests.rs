@@ -2,7 +2,7 @@
 
 use bytes::{Bytes, BytesMut};
 use kafka_protocol::messages::*;
-use kafka_protocol::protocol::{Decodable, Encodable, Request as Asks, StrBytes};
+use kafka_protocol::protocol::{Decodable, Request as Asks, StrBytes};
 use mootlog_base::ErrorCode;
 
 use super::*;
@@ -19,7 +19,7 @@ macro_rules! sample {
         let _entry = $place.last_mut().unwrap();
         sample!(_entry { $($field: $value),* });
     };
-    (@set $place:expr, $value:expr) => { $place = $value };
+    (@set $place:expr, ($value:expr)) => { $place = $value };
 }
 
 fn named<T: From<StrBytes>>(name: &'static str) -> T {
@@ -35,9 +35,8 @@ fn group() -> GroupId {
 }
 
 /// Whether the reply, once encoded and decoded, holds the code; and whether the rule's topic and group select it.
-fn check<R: Asks>(fill: impl Fn(&mut R, i16))
+fn check<R: Asks + Default>(fill: impl Fn(&mut R, i16))
 where
-    R: Default,
     R::Response: std::fmt::Debug,
 {
     let api = SERVED.iter().find(|api| api.key as i16 == R::KEY).unwrap();
@@ -146,9 +145,9 @@ fn every_api_is_refused_readably_at_every_version() {
         AddPartitionsToTxnRequest { v3_and_below_topics: [name: (topic()), partitions: []] },
             from 4 { transactions: [topics: [name: (topic()), partitions: []]] }
         WriteTxnMarkersRequest { markers: [topics: [partition_indexes: []]] }
-        DescribeConfigsRequest { resources: [resource_type: 2, resource_name: (topic().0)] }
-        AlterConfigsRequest { resources: [resource_type: 2, resource_name: (topic().0)] }
-        IncrementalAlterConfigsRequest { resources: [resource_type: 2, resource_name: (topic().0)] }
+        DescribeConfigsRequest { resources: [resource_type: (2), resource_name: (topic().0)] }
+        AlterConfigsRequest { resources: [resource_type: (2), resource_name: (topic().0)] }
+        IncrementalAlterConfigsRequest { resources: [resource_type: (2), resource_name: (topic().0)] }
         CreateAclsRequest { creations: [] }
         DeleteAclsRequest { filters: [] }
         DescribeTransactionsRequest { transactional_ids: [] }
