@@ -35,7 +35,8 @@ mod world;
 pub use call::ConnectionId;
 pub use command::{CONDITIONS, Condition, Data, RecordQuery, SeedRecords, Wait};
 pub use command::{
-    Command, CommandError, CommandId, CommandReply, Held, NodeAction, Target, TopicSpec, USAGE, Usage,
+    Command, CommandError, CommandId, CommandReply, Held, HoldBack, NodeAction, Skew, Target, TopicSpec,
+    USAGE, Usage,
 };
 pub use command::{Rule, RuleAction, RuleId, RuleInfo, quote};
 pub use coordinator::group::{GroupSummary, MemberSummary, OffsetSummary};

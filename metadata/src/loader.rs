@@ -81,11 +81,19 @@ impl Loader {
         batches: impl IntoIterator<Item = &'a MetadataBatch>,
     ) -> Result<MetadataDelta, LoadError> {
         let mut delta = DeltaBuilder::default();
-        for (offset, record) in batches.into_iter().flat_map(MetadataBatch::iter) {
+        for (batch, (offset, record)) in
+            batches.into_iter().flat_map(|it| std::iter::repeat(it).zip(it.iter()))
+        {
             if offset > self.next_offset {
                 return Err(LoadError::Gap { expected: self.next_offset, found: offset });
             }
-            if offset == self.next_offset {
+            if self.probes.planted(Bug::ResumeBeforeBatchEnd)
+                && offset.next().next() == batch.end_offset()
+                && !self.in_transaction()
+            {
+                self.accept(offset, record, &mut delta)?;
+                self.next_offset = batch.end_offset();
+            } else if offset == self.next_offset {
                 self.accept(offset, record, &mut delta)?;
                 self.next_offset = offset.next();
             }

@@ -25,6 +25,7 @@ mod ledger;
 mod plan;
 mod runner;
 mod scenario;
+mod shrink;
 mod swarm;
 
 pub use actor::{
@@ -34,7 +35,7 @@ pub use checkers::{Checker, Verdict, Violation};
 pub use engine::{Detail, Failure, Outcome, Simulation, SimulationError};
 pub use ledger::{
     Acks, Fact, Fate, History, Leading, Ledger, MetadataChange, PartitionLedger, Poll, ReplicaChange,
-    ReplicaView, Write, WriteId, Written,
+    ReplicaView, Truncation, Write, WriteId, Written,
 };
 pub use plan::{Instruction, Plan, Setup, VERBS, Verb};
 pub use runner::Runner;

@@ -7,7 +7,7 @@ use mootlog_metadata::quorum::MessageKind;
 
 use crate::Traffic;
 
-/// A kind of message that [`Command::HoldNext`](super::Command::HoldNext) can hold back.
+/// A kind of message that a [`Command`](super::Command) can hold back.
 ///
 /// Each has a connection of its own in Kafka, which its sender gives up and replaces, so others can overtake it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,10 +21,27 @@ pub enum Held {
     AlterPartition,
     /// Part of the metadata log, on its way to a broker.
     Metadata,
+    /// The controller's answer to a proposal or another request.
+    ControllerReply,
+    /// A broker's heartbeat, or the answer to one.
+    Heartbeat,
+    /// A broker's registration, or the answer to one.
+    Registration,
+    /// What one controller says to another.
+    Raft,
 }
 
 impl Held {
-    const ALL: [Self; 4] = [Self::Fetch, Self::FetchReply, Self::AlterPartition, Self::Metadata];
+    const ALL: [Self; 8] = [
+        Self::Fetch,
+        Self::FetchReply,
+        Self::AlterPartition,
+        Self::Metadata,
+        Self::ControllerReply,
+        Self::Heartbeat,
+        Self::Registration,
+        Self::Raft,
+    ];
 
     fn name(self) -> &'static str {
         match self {
@@ -32,6 +49,10 @@ impl Held {
             Self::FetchReply => "fetch-reply",
             Self::AlterPartition => "alter-partition",
             Self::Metadata => "metadata",
+            Self::ControllerReply => "controller-reply",
+            Self::Heartbeat => "heartbeat",
+            Self::Registration => "registration",
+            Self::Raft => "raft",
         }
     }
 
@@ -41,6 +62,10 @@ impl Held {
             Traffic::ReplicaReply => Some(Self::FetchReply),
             Traffic::Controller(MessageKind::AlterPartition) => Some(Self::AlterPartition),
             Traffic::Controller(MessageKind::MetadataReply) => Some(Self::Metadata),
+            Traffic::Controller(MessageKind::Response) => Some(Self::ControllerReply),
+            Traffic::Controller(MessageKind::Heartbeat) => Some(Self::Heartbeat),
+            Traffic::Controller(MessageKind::Registration) => Some(Self::Registration),
+            Traffic::Controller(MessageKind::Raft) => Some(Self::Raft),
             _ => None,
         }
     }
@@ -51,7 +76,7 @@ impl FromStr for Held {
 
     fn from_str(word: &str) -> Result<Self, String> {
         let kind = Self::ALL.into_iter().find(|kind| kind.name() == word);
-        kind.ok_or_else(|| format!("{word:?} is not a kind of message that can be held"))
+        kind.ok_or_else(|| format!("{word:?} is not one of {}", Self::ALL.map(Self::name).join(", ")))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The one vocabulary of commands, which the Rust API, the control endpoint, scenario files and the simulator share.
 
 mod data;
+mod fault;
 mod held;
 mod parse;
 mod records;
@@ -17,6 +18,7 @@ use mootlog_base::{NodeId, TopicName, TopicPartition};
 use serde::{Deserialize, Serialize};
 
 pub use data::Data;
+pub use fault::{HoldBack, Skew};
 pub use held::Held;
 pub use parse::{USAGE, Usage};
 pub use records::{RecordQuery, SeedRecords};
@@ -50,7 +52,11 @@ pub enum Command {
     HoldNext(Target, Target, Held),
     /// Sends on what was held back on its way from the first node to the second.
     Deliver(Target, Target),
-    /// Ends every cut, isolation and delay.
+    /// Makes messages of one kind arrive late.
+    HoldBack(HoldBack),
+    /// Sets one node's clocks apart from the others'.
+    SkewClock(Target, Skew),
+    /// Ends every cut, isolation, delay and hold-back.
     Heal,
     /// Makes one replica the leader.
     Elect {
@@ -234,6 +240,8 @@ impl fmt::Display for Command {
             Self::Delay(a, b, span) => write!(f, "delay {a} {b} {}", compact(*span)),
             Self::HoldNext(from, to, kind) => write!(f, "hold-next {from} {to} {kind}"),
             Self::Deliver(from, to) => write!(f, "deliver {from} {to}"),
+            Self::HoldBack(hold) => write!(f, "hold-back {hold}"),
+            Self::SkewClock(node, skew) => write!(f, "skew-clock {node} {skew}"),
             Self::Heal => f.write_str("heal"),
             Self::Elect { partition, broker, unclean } => {
                 write!(f, "elect {partition} {broker}{}", if *unclean { " --unclean" } else { "" })

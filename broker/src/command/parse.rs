@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use mootlog_base::{NodeId, TopicName, nearest};
 
-use super::{Command, CommandError, NodeAction, Target, TopicSpec, records, rule, wait, words};
+use super::{Command, CommandError, NodeAction, Target, TopicSpec, fault, records, rule, wait, words};
 
 /// How one command is written, and what it does.
 #[derive(Clone, Copy, Debug)]
@@ -66,14 +66,26 @@ pub const USAGE: &[Usage] = &[
     }),
     other(
         "hold-next",
-        "NODE NODE fetch|fetch-reply|alter-partition|metadata",
-        "Hold back the next such message from the first to the second",
+        "NODE NODE KIND",
+        "Hold back the next message of a kind, such as fetch or metadata, from the first to the second",
         |w| Ok(Command::HoldNext(w.next()?, w.next()?, w.next()?)),
     ),
     other("deliver", "NODE NODE", "Send on what was held back from the first to the second", |w| {
         Ok(Command::Deliver(w.next()?, w.next()?))
     }),
-    other("heal", "", "End every cut, isolation and delay", |_| Ok(Command::Heal)),
+    other(
+        "hold-back",
+        "KIND TIME [from=NODE] [to=NODE] [times=N]",
+        "Deliver messages of one kind, such as fetch or alter-partition, only when this time is over",
+        fault::read_hold_back,
+    ),
+    other(
+        "skew-clock",
+        "NODE [wall=-5s] [speed=110%]",
+        "Set a node's wall clock off, or its timers' pace",
+        fault::read_skew,
+    ),
+    other("heal", "", "End every cut, isolation, delay and hold-back", |_| Ok(Command::Heal)),
     other("elect", "TOPIC-P NODE [--unclean]", "Make that replica the leader", elect),
     other(
         "create-topic",
@@ -295,6 +307,8 @@ mod tests {
             "reassign orders-0 cancel",
             "configure orders cleanup.policy=compact,delete",
             "advance 1m30s",
+            "hold-back fetch-reply 2s from=1 to=controller times=1",
+            "skew-clock 2 wall=-5s speed=110%",
             "rule error NOT_COORDINATOR api=JoinGroup broker=2 group=\"my group\" client=app times=3",
             "rule delay 2s topic=orders",
             "remove-rule all",

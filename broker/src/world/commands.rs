@@ -9,11 +9,12 @@ use mootlog_storage::DiskHealth;
 
 use super::chaos::CHAOS_COMMAND;
 use super::machine::Machine;
+use super::network::Hold;
 use super::waits::Waiting;
 use super::{Event, NodeStatus, Output, World};
 use crate::command::commas;
 use crate::node::{Asked, CONTROLLER_TIMEOUT};
-use crate::{Command, CommandError, CommandId, CommandReply, NodeAction, Target};
+use crate::{Command, CommandError, CommandId, CommandReply, HoldBack, NodeAction, Target};
 
 /// Each timer on the way is fired, so a longer step would keep the world busy for minutes.
 const MAX_ADVANCE: Duration = Duration::from_secs(24 * 60 * 60);
@@ -64,6 +65,18 @@ impl World {
                 if !self.network.send_held(self.resolve(&from)?, self.resolve(&to)?, self.now.mono) {
                     return Err(CommandError::Refused(format!("no message from {from} to {to} is held")));
                 }
+            }
+            Command::HoldBack(HoldBack { kind, span, from, to, times }) => {
+                let [from, to] = [from, to].map(|end| end.map(|end| self.resolve(&end)).transpose());
+                self.network.hold_back(
+                    Hold { kind, until: self.now.mono + span, from: from?, to: to?, times },
+                    self.now.mono,
+                );
+            }
+            Command::SkewClock(node, skew) => {
+                let slot = self.slot(self.resolve(&node)?);
+                self.machines[slot].clock.set(skew, self.now);
+                self.drain(slot);
             }
             Command::Heal => self.network.heal().into_iter().for_each(|(from, to)| self.reset(from, to)),
             Command::AddRule(rule) => {
@@ -321,6 +334,8 @@ impl World {
             Command::Node(_, node) | Command::Elect { broker: node, .. } => vec![node],
             Command::Cut(a, b) | Command::CutOneWay(a, b) | Command::Delay(a, b, _) => vec![a, b],
             Command::HoldNext(a, b, _) | Command::Deliver(a, b) => vec![a, b],
+            Command::SkewClock(node, _) => vec![node],
+            Command::HoldBack(hold) => hold.from.iter_mut().chain(&mut hold.to).collect(),
             Command::AddRule(rule) => rule.broker.iter_mut().collect(),
             _ => Vec::new(),
         };

@@ -7,6 +7,7 @@ use mootlog_base::{MonoTime, NodeId};
 use mootlog_metadata::quorum::ControllerNode;
 use mootlog_storage::{Disk, DiskHealth};
 
+use super::clock::Clock;
 use super::{FIRST_CONTROLLER, NodeStatus};
 use crate::{Broker, Message};
 
@@ -15,6 +16,7 @@ pub(super) struct Machine {
     pub(super) id: NodeId,
     pub(super) disk: Arc<dyn Disk>,
     pub(super) disk_health: DiskHealth,
+    pub(super) clock: Clock,
     pub(super) process: Option<Process>,
     /// Counts its starts, so that a message meant for one run reaches no other.
     pub(super) run: u64,
@@ -40,6 +42,7 @@ impl Machine {
             id,
             disk,
             disk_health: DiskHealth::Healthy,
+            clock: Clock::default(),
             process: None,
             run: 0,
             paused: None,

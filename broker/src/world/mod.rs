@@ -3,6 +3,7 @@
 mod chaos;
 mod chronicle;
 mod clients;
+mod clock;
 mod commands;
 mod config;
 mod connection;
@@ -212,6 +213,11 @@ impl World {
     /// The world's clocks.
     pub fn now(&self) -> Now {
         self.now
+    }
+
+    /// What one node's clocks show.
+    pub fn now_at(&self, id: NodeId) -> Now {
+        self.machine(id).map_or(self.now, |machine| machine.clock.read(self.now))
     }
 
     /// What it was made of.

@@ -1,4 +1,4 @@
-//! The links between nodes. Like TCP, each keeps its messages in order.
+//! The links between nodes. Like TCP, each keeps its messages in order, except those that are held back.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::RangeInclusive;
@@ -22,6 +22,8 @@ pub(super) struct Network {
     awaited: BTreeSet<(Link, Held)>,
     /// Those that have been, each with the run that it is meant for.
     held: BTreeMap<Link, Vec<(u64, Message)>>,
+    /// Those that are held for a time instead.
+    holds: Vec<Hold>,
     /// The brokers that do not fetch from their leaders.
     pub(super) replication_held: BTreeSet<NodeId>,
 }
@@ -34,12 +36,34 @@ pub(super) struct Envelope {
     /// The run of the receiver that it is meant for.
     pub(super) run: u64,
     pub(super) message: Message,
+    /// Whether later messages may overtake it.
+    held: bool,
+}
+
+/// Messages that do not arrive before `until`.
+#[derive(Debug)]
+pub(super) struct Hold {
+    pub(super) kind: Held,
+    pub(super) until: MonoTime,
+    pub(super) from: Option<NodeId>,
+    pub(super) to: Option<NodeId>,
+    pub(super) times: Option<u32>,
 }
 
 impl Network {
     pub(super) fn new(latency: RangeInclusive<Duration>, rng: Rng) -> Self {
-        let (cuts, delays, awaited, held, replication_held) = Default::default();
-        Self { latency, rng, in_flight: VecDeque::new(), cuts, delays, awaited, held, replication_held }
+        let (cuts, delays, awaited, held, holds, replication_held) = Default::default();
+        Self {
+            latency,
+            rng,
+            in_flight: VecDeque::new(),
+            cuts,
+            delays,
+            awaited,
+            held,
+            holds,
+            replication_held,
+        }
     }
 
     pub(super) fn send(&mut self, from: NodeId, to: NodeId, run: u64, message: Message, now: MonoTime) {
@@ -55,18 +79,38 @@ impl Network {
                 arrives += self.rng.duration(self.latency.clone());
             }
         }
+        let held_until = self.held_until((from, to), &message, arrives);
+        arrives = held_until.unwrap_or(arrives);
         // It passes the later arrivals of other links, but none of its own.
         let mut place = self.in_flight.len();
         while let Some(ahead) =
             place.checked_sub(1).map(|place| &self.in_flight[place]).filter(|it| it.arrives > arrives)
         {
-            if (ahead.from, ahead.to) == (from, to) {
+            if (ahead.from, ahead.to) == (from, to) && !ahead.held {
                 arrives = ahead.arrives;
                 break;
             }
             place -= 1;
         }
-        self.in_flight.insert(place, Envelope { arrives, from, to, run, message });
+        self.in_flight
+            .insert(place, Envelope { arrives, from, to, run, message, held: held_until.is_some() });
+    }
+
+    fn held_until(&mut self, (from, to): Link, message: &Message, arrives: MonoTime) -> Option<MonoTime> {
+        let hold = self.holds.iter_mut().find(|hold| {
+            let on_link = hold.from.is_none_or(|id| id == from) && hold.to.is_none_or(|id| id == to);
+            on_link
+                && arrives < hold.until
+                && hold.times != Some(0)
+                && Some(hold.kind) == Held::of(message.traffic())
+        })?;
+        hold.times = hold.times.map(|times| times - 1);
+        Some(hold.until)
+    }
+
+    pub(super) fn hold_back(&mut self, hold: Hold, now: MonoTime) {
+        self.holds.retain(|hold| hold.until > now);
+        self.holds.push(hold);
     }
 
     pub(super) fn next_arrival(&self) -> Option<MonoTime> {
@@ -124,9 +168,10 @@ impl Network {
         true
     }
 
-    /// Ends every cut and delay, and returns both directions of the links that were cut.
+    /// Ends every cut, delay and hold, and returns both directions of the links that were cut.
     pub(super) fn heal(&mut self) -> BTreeSet<Link> {
         self.delays.clear();
+        self.holds.clear();
         std::mem::take(&mut self.cuts).into_iter().flat_map(|(a, b)| [(a, b), (b, a)]).collect()
     }
 }

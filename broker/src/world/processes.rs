@@ -30,16 +30,17 @@ impl World {
         let machine = &mut self.machines[slot];
         let (id, disk, rng, probes) =
             (machine.id, machine.disk.clone(), self.rng.fork(), self.probes.clone());
+        let now = machine.clock.read(self.now);
         let cannot_start =
             |error: &dyn std::error::Error| format!("{} cannot start: {error}", machine.name());
         let process = if machine.is_controller() {
             let mut config =
                 self.config.settings.controller_config(id, &Vec::from_iter(self.config.controller_ids()));
             config.observe_commits = true;
-            let controller = ControllerNode::start(config, disk, rng, probes, self.now);
+            let controller = ControllerNode::start(config, disk, rng, probes, now);
             Process::Controller(Box::new(controller.map_err(|error| cannot_start(&error))?))
         } else {
-            let broker = Broker::start(id, self.config.clone(), disk, rng, probes, self.now);
+            let broker = Broker::start(id, self.config.clone(), disk, rng, probes, now);
             let mut broker = broker.map_err(|error| cannot_start(&error))?;
             broker.services.skipped = self.skipped;
             Process::Broker(Box::new(broker))
@@ -122,21 +123,23 @@ impl World {
         if self.trace_messages {
             self.report(Event::Message { from, to: self.machines[slot].id, message: message.clone() });
         }
+        let now = self.machines[slot].clock.read(self.now);
         match (&mut self.machines[slot].process, message.0) {
-            (Some(Process::Broker(broker)), body) => broker.at(self.now).receive(from, Message(body)),
+            (Some(Process::Broker(broker)), body) => broker.at(now).receive(from, Message(body)),
             (Some(Process::Controller(controller)), Body::Quorum(message)) => {
-                controller.receive(from, message, self.now)
+                controller.receive(from, message, now)
             }
-            (Some(Process::Controller(controller)), Body::Reset) => controller.peer_reset(from, self.now),
+            (Some(Process::Controller(controller)), Body::Reset) => controller.peer_reset(from, now),
             _ => {}
         }
         self.drain(slot);
     }
 
     pub(super) fn fire_timers(&mut self, slot: usize) -> Step {
+        let now = self.machines[slot].clock.read(self.now);
         match &mut self.machines[slot].process {
-            Some(Process::Broker(broker)) => broker.at(self.now).fire_timers(),
-            Some(Process::Controller(controller)) => controller.fire_timers(self.now),
+            Some(Process::Broker(broker)) => broker.at(now).fire_timers(),
+            Some(Process::Controller(controller)) => controller.fire_timers(now),
             None => {}
         }
         self.drain(slot);
@@ -144,8 +147,9 @@ impl World {
     }
 
     pub(super) fn with_broker(&mut self, slot: usize, act: impl FnOnce(&mut Broker)) {
+        let now = self.machines[slot].clock.read(self.now);
         if let Some(broker) = self.machines[slot].broker_mut() {
-            act(broker.at(self.now));
+            act(broker.at(now));
             self.drain(slot);
         }
     }
@@ -172,7 +176,7 @@ impl World {
             }
         };
         let machine = &mut self.machines[slot];
-        machine.deadline = deadline.filter(|_| machine.paused.is_none());
+        machine.deadline = deadline.filter(|_| machine.paused.is_none()).map(|at| machine.clock.when(at));
     }
 
     fn carry(&mut self, slot: usize, outgoing: Outgoing) {

@@ -19,10 +19,11 @@ impl World {
         }
         self.skipped += span;
         for slot in 0..self.machines.len() {
+            let now = self.machines[slot].clock.read(self.now);
             if let Some(broker) = self.machines[slot].broker_mut() {
-                let broker = broker.at(self.now);
+                let broker = broker.at(now);
                 broker.services.skipped = self.skipped;
-                broker.services.replicas.age_logs(span, self.now);
+                broker.services.replicas.age_logs(span, now);
             }
             if self.machines[slot].is_awake() {
                 self.with_broker(slot, |broker| broker.fire_timers());

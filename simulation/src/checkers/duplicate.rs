@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use mootlog_base::{Offset, PartitionId};
+use smallvec::SmallVec;
 
 use super::{Checker, Verdict, quoted, require};
 use crate::{Ledger, ReplicaChange, WriteId};
@@ -10,7 +11,7 @@ use crate::{Ledger, ReplicaChange, WriteId};
 #[derive(Debug, Default)]
 pub(super) struct Duplicate {
     /// Where each write has been committed.
-    copies: BTreeMap<(PartitionId, WriteId), Vec<Offset>>,
+    copies: BTreeMap<(WriteId, PartitionId), SmallVec<[Offset; 2]>>,
 }
 
 impl Checker for Duplicate {
@@ -23,22 +24,22 @@ impl Checker for Duplicate {
         let Some(partition) = ledger.partition(id).filter(|_| !change.committed.is_empty()) else {
             return Ok(());
         };
-        let write_at = |offset| ledger.history().write_of(partition.committed_at(offset)?.records.first()?);
         for written in &partition.committed()[change.committed.clone()] {
-            let offset = written.batch.base_offset();
-            let Some(write_id) = write_at(offset) else { continue };
+            let (offset, Some(write_id)) = (written.batch.base_offset(), written.write) else { continue };
             let (write, copies) =
-                (ledger.history().write(write_id), self.copies.entry((id, write_id)).or_default());
+                (ledger.history().write(write_id), self.copies.entry((write_id, id)).or_default());
             // An unclean election may have taken an earlier copy away.
-            copies.retain(|earlier| *earlier < offset && write_at(*earlier) == Some(write_id));
-            if let Some(&earlier) = copies.last() {
-                // A broker that has no state for a producer accepts any sequence.
-                let forgotten = partition.has_expired_producers() || earlier < written.log_start;
+            copies.retain(|at| {
+                *at < offset && partition.committed_at(*at).is_some_and(|it| it.write == written.write)
+            });
+            if let Some(earlier) = copies.last().and_then(|at| partition.committed_at(*at)) {
+                let unprotected = write.producer.is_none() || written.may_have_forgotten(earlier);
                 require!(
-                    copies.len() < write.attempts as usize && (write.producer.is_none() || forgotten),
+                    copies.len() < write.attempts as usize && unprotected,
                     id,
-                    "{} is committed at offsets {earlier} and {offset}",
-                    quoted(write.values.first())
+                    "{} is committed at offsets {} and {offset}",
+                    quoted(write.values.first()),
+                    earlier.batch.base_offset()
                 );
             }
             copies.push(offset);

@@ -1,6 +1,9 @@
 //! An update that keeps the leader epoch changes neither the epoch's start, nor the followers' progress, nor the
 //! fetcher (KAFKA-13790).
 
+use mootlog_broker::{Event, World};
+use mootlog_replica::FetcherAction;
+
 use super::{Checker, Verdict, require};
 use crate::{Ledger, ReplicaChange};
 
@@ -10,6 +13,18 @@ pub(super) struct LeaderEpochs;
 impl Checker for LeaderEpochs {
     fn name(&self) -> &'static str {
         "leader-epoch-reset"
+    }
+
+    fn event(&mut self, ledger: &Ledger, _: &World, event: &Event) -> Verdict {
+        let Event::Applied { broker, transitions, .. } = event else { return Ok(()) };
+        for update in transitions.iter().filter(|update| update.fetcher == FetcherAction::Started) {
+            // The ledger's view of the replica is still that from before this step.
+            let before = ledger.partition(update.partition).and_then(|partition| partition.replica(*broker));
+            let epoch = update.leader_epoch;
+            let kept = before.is_none_or(|before| before.leader_epoch != epoch);
+            require!(kept, update.partition, "broker {broker} restarted its fetcher within epoch {epoch}");
+        }
+        Ok(())
     }
 
     fn replica(&mut self, _: &Ledger, change: &ReplicaChange) -> Verdict {

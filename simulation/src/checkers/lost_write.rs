@@ -1,4 +1,4 @@
-//! No consumer passes an acknowledged record without being shown it.
+//! No consumer passes a record that was acknowledged under acks=all without being shown it.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use crate::{Acks, Fact, Fate, Ledger, Poll, WriteId};
 
 #[derive(Debug, Default)]
 pub(super) struct LostWrite {
-    /// The writes acknowledged under acks=all, by their last offset.
+    /// The acknowledged writes, by their last offset.
     acked: BTreeMap<(PartitionId, Offset), WriteId>,
 }
 
@@ -35,29 +35,23 @@ impl Checker for LostWrite {
 
 impl LostWrite {
     fn check(&self, ledger: &Ledger, client: &str, poll: &Poll) -> Verdict {
-        let id = poll.partition;
-        let Some(partition) = ledger.partition(id) else { return Ok(()) };
-        for ((_, last), write) in self.acked.range((id, poll.from)..(id, poll.next.max(poll.from))) {
+        let (id, from, next) = (poll.partition, poll.from, poll.next.max(poll.from));
+        let Some(partition) = ledger.partition(id).filter(|it| it.is_current(poll)) else { return Ok(()) };
+        let mut shown = poll.records.iter().peekable();
+        for ((_, last), write) in self.acked.range((id, from)..(id, next)) {
             let values = &ledger.history().write(*write).values;
             let offsets = (last.0 + 1 - values.len() as i64..).map(Offset);
-            for (offset, value) in offsets.zip(values).filter(|(offset, _)| *offset >= poll.from) {
-                let shown = poll.records.binary_search_by_key(&offset, |record| record.offset).ok();
-                let kept = match shown {
-                    Some(place) => poll.records[place].value.as_ref() == Some(value),
-                    None => partition.is_compacted(),
-                };
+            for (offset, value) in offsets.zip(values).filter(|(offset, _)| *offset >= from) {
+                while shown.next_if(|record| record.offset < offset).is_some() {}
+                // Which gaps compaction may leave is for `poll-skip` to say.
+                let record = shown.peek().filter(|record| record.offset == offset);
+                let kept =
+                    record.map_or(partition.is_compacted(), |record| record.value.as_ref() == Some(value));
                 require!(
-                    kept || partition.was_forfeited(offset, Some(value))
-                        || partition.unclean_epoch().is_some_and(|_| {
-                            shown.is_some_and(|place| {
-                                partition.was_forfeited(offset, poll.records[place].value.as_deref())
-                            })
-                        }),
+                    kept || partition.was_forfeited(offset, Some(value)),
                     id,
-                    "{} was acknowledged at offset {offset}, but {client} read {}..{} without it",
-                    quoted(Some(value)),
-                    poll.from,
-                    poll.next
+                    "{} was acknowledged at offset {offset}, but {client} read {from}..{next} without it",
+                    quoted(Some(value))
                 );
             }
         }

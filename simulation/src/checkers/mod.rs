@@ -1,9 +1,28 @@
 //! The promises that every run must keep, one to a file.
 
+mod aborted_read;
+mod committed_truncated;
 mod diverged_replicas;
 mod duplicate;
+mod early_deletion;
+mod epoch_order;
+mod inconsistent_offsets;
+mod isr_complete;
+mod latest_offset;
 mod leader_epoch;
+mod log_integrity;
 mod lost_write;
+mod metadata_image;
+mod nonmonotonic_poll;
+mod nonmonotonic_send;
+mod partition_state;
+mod poll_skip;
+mod premature_ack;
+mod refused_producer;
+mod stalled_watermark;
+mod unjustified_loss;
+mod unseen;
+mod watermarks;
 
 use bytes::Bytes;
 use mootlog_base::PartitionId;
@@ -79,10 +98,31 @@ use require;
 /// The built-in checkers. When several fail on one event, the first is reported.
 pub(crate) fn all() -> Vec<Box<dyn Checker>> {
     vec![
-        Box::new(leader_epoch::LeaderEpochs),
-        Box::new(diverged_replicas::DivergedReplicas),
+        // What clients can see.
         Box::new(lost_write::LostWrite::default()),
         Box::new(duplicate::Duplicate::default()),
+        Box::new(unseen::Unseen::default()),
+        Box::new(aborted_read::AbortedRead::default()),
+        Box::new(inconsistent_offsets::InconsistentOffsets),
+        Box::new(nonmonotonic_poll::NonmonotonicPoll),
+        Box::new(poll_skip::PollSkip),
+        Box::new(nonmonotonic_send::NonmonotonicSend::default()),
+        Box::new(premature_ack::PrematureAck),
+        Box::new(latest_offset::LatestOffset),
+        Box::new(refused_producer::RefusedProducer),
+        // What only an observer of all the nodes can.
+        Box::new(metadata_image::MetadataImages::default()),
+        Box::new(partition_state::PartitionStates),
+        Box::new(leader_epoch::LeaderEpochs),
+        Box::new(epoch_order::EpochOrder),
+        Box::new(log_integrity::LogIntegrity),
+        Box::new(watermarks::Watermarks),
+        Box::new(stalled_watermark::StalledWatermark::default()),
+        Box::new(committed_truncated::CommittedTruncated),
+        Box::new(isr_complete::IsrComplete),
+        Box::new(diverged_replicas::DivergedReplicas),
+        Box::new(early_deletion::EarlyDeletion),
+        Box::new(unjustified_loss::UnjustifiedLoss::default()),
     ]
 }
 

@@ -13,6 +13,8 @@ use crate::{Actor, Context, Fact, FetchOptions, Reply};
 pub(crate) struct Auditor {
     /// The partitions still to audit. The last is in hand.
     partitions: Vec<TopicPartition>,
+    /// Whether to read as well.
+    reads: bool,
     stage: Stage,
 }
 
@@ -23,8 +25,8 @@ enum Stage {
 }
 
 impl Auditor {
-    pub(crate) fn new(partitions: Vec<TopicPartition>) -> Self {
-        Self { partitions, stage: Stage::Writing(Box::default()) }
+    pub(crate) fn new(partitions: Vec<TopicPartition>, reads: bool) -> Self {
+        Self { partitions, reads, stage: Stage::Writing(Box::default()) }
     }
 
     fn client(&mut self) -> &mut dyn Actor {
@@ -34,9 +36,16 @@ impl Auditor {
         }
     }
 
+    fn next_partition(&mut self, cx: &mut Context<'_>) {
+        self.partitions.pop();
+        self.stage = Stage::Writing(Box::default());
+        self.proceed(cx);
+    }
+
     fn proceed(&mut self, cx: &mut Context<'_>) {
         let Some(partition) = self.partitions.last() else { return };
         match &mut self.stage {
+            Stage::Writing(producer) if producer.acked > 0 && !self.reads => self.next_partition(cx),
             Stage::Writing(producer) if producer.acked > 0 => {
                 let options = FetchOptions { max_wait: Duration::from_millis(10), ..FetchOptions::default() };
                 self.stage = Stage::Reading(Box::new(Consumer::new(partition.clone(), options)));
@@ -52,9 +61,7 @@ impl Auditor {
                     && position >= latest
                 {
                     cx.record(Fact::Audited(route.id, start, position));
-                    self.partitions.pop();
-                    self.stage = Stage::Writing(Box::default());
-                    self.proceed(cx);
+                    self.next_partition(cx);
                 }
             }
         }

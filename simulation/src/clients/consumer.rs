@@ -99,7 +99,9 @@ impl Consumer {
                     let Some(last) = fetched.batches.last() else { return Ok(()) };
                     self.options.last_fetched_epoch = Some(last.leader_epoch());
                     self.read = self.read.map(|(start, _)| (start, last.next_offset()));
-                    cx.record(Fact::Polled(Poll::new(id, from, last.next_offset(), fetched.records(from))));
+                    cx.record(Fact::Polled(
+                        Poll::new(id, from, last.next_offset(), fetched.records(from)).in_epoch(epoch),
+                    ));
                 }
             },
         }

@@ -5,6 +5,7 @@ pub(crate) mod consumer;
 mod payload;
 pub(crate) mod producer;
 pub(crate) mod single;
+pub(crate) mod trim;
 
 use std::time::Duration;
 

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use mootlog_base::{NodeId, TopicName, TopicPartition};
-use mootlog_broker::{Command, NodeAction, NodeStatus};
+use mootlog_broker::{Command, FIRST_CONTROLLER, NodeAction, NodeStatus, Skew};
 
 use super::{Detail, Simulation, SimulationError};
+use crate::Actor;
 use crate::clients::Auditor;
 
 /// Far beyond every timeout that recovery depends on.
@@ -15,45 +16,74 @@ const GLANCE: Duration = Duration::from_millis(50);
 
 impl Simulation {
     /// Ends every fault, and requires the cluster to recover, take a write and serve every partition in full.
-    pub(crate) fn finish(&mut self) -> Result<(), SimulationError> {
+    ///
+    /// It must first do what it can while `absent` stays silent, so that no lucky restart hides a stall.
+    pub(crate) fn finish(&mut self, absent: Option<NodeId>) -> Result<(), SimulationError> {
+        if let Some(node) = absent {
+            self.world
+                .status(node)
+                .ok_or_else(|| SimulationError::Unknown(format!("there is no node {node}")))?;
+            if node >= FIRST_CONTROLLER && self.world.config().controllers < 3 {
+                return Err(SimulationError::Refused(format!(
+                    "the controllers have no majority without {node}"
+                )));
+            }
+        }
         let detail = self.around.journal.detail;
         if detail == Detail::Story {
             self.set_detail(Detail::Quiet);
         }
-        let finished = self.recover_and_audit();
+        let audited = absent
+            .map_or(Ok(()), |_| self.recover_and_audit(absent))
+            .and_then(|()| self.recover_and_audit(None));
         self.set_detail(detail);
-        finished
+        audited
     }
 
-    fn recover_and_audit(&mut self) -> Result<(), SimulationError> {
-        self.end_faults();
-        self.expect("the cluster has not recovered", Self::unrecovered);
-        self.wind_down_actors();
-        self.expect("a client is stuck", Self::pending_work);
-        let partitions = self.client_partitions();
-        self.spawn(&format!("auditor-{}", self.seats.len()), move || Auditor::new(partitions.clone()))?;
-        self.expect("the cluster does not serve", Self::pending_work);
-        self.expect("the cluster has not come to rest", Self::unrecovered);
-        self.judge(|checker, ledger| checker.end(ledger));
+    fn recover_and_audit(&mut self, absent: Option<NodeId>) -> Result<(), SimulationError> {
+        self.end_faults(absent);
+        self.expect("the cluster has not recovered", |it| it.unrecovered(absent));
+        if absent.is_none() {
+            self.wind_down_actors();
+            self.expect("a client is stuck", Self::pending_work);
+        }
+        let (name, partitions) = (format!("auditor-{}", self.seats.len()), self.writable_partitions());
+        self.spawn(&name, move || Auditor::new(partitions.clone(), absent.is_none()))?;
+        self.expect("the cluster does not serve", |it| it.actor::<Auditor>(&name)?.pending());
+        if absent.is_none() {
+            self.expect("the cluster has not come to rest", |it| it.unrecovered(None));
+            self.judge(|checker, ledger| checker.end(ledger));
+        }
         Ok(())
     }
 
-    fn end_faults(&mut self) {
+    fn end_faults(&mut self, absent: Option<NodeId>) {
+        self.around.journal.trace(format_args!("the faults end"));
         self.probes.disable_rare_paths();
         self.around.links.end_stalls();
         self.command(Command::Heal);
-        let nodes: Vec<NodeId> = self.disks.keys().copied().collect();
-        for node in &nodes {
-            self.command(Command::Node(NodeAction::Resume, (*node).into()));
-            if self.world.broker(*node).is_some() {
-                self.command(Command::Node(NodeAction::Release, (*node).into()));
+        self.command(Command::RemoveRule(None));
+        let nodes = Vec::from_iter(self.disks.keys().copied().filter(|node| Some(*node) != absent));
+        for &node in &nodes {
+            self.command(Command::SkewClock(node.into(), Skew::default()));
+            self.command(Command::Node(NodeAction::Resume, node.into()));
+            if node < FIRST_CONTROLLER {
+                self.command(Command::Node(NodeAction::Release, node.into()));
+                self.command(Command::Node(NodeAction::MendDisk, node.into()));
             }
         }
+        absent.into_iter().for_each(|node| self.command(Command::Node(NodeAction::Pause, node.into())));
+        let has_status = |it: &Self, node: NodeId, status| it.world.status(node) == Some(status);
+        let start_those_down = |it: &mut Self| {
+            let down = Vec::from_iter(nodes.iter().filter(|node| has_status(it, **node, NodeStatus::Down)));
+            down.into_iter().for_each(|node| it.command(Command::Node(NodeAction::Start, (*node).into())));
+        };
+        start_those_down(self);
         self.expect("a shutdown has not ended", |it| {
-            let stopping = nodes.iter().find(|node| it.world.status(**node) == Some(NodeStatus::Stopping));
+            let stopping = nodes.iter().find(|node| has_status(it, **node, NodeStatus::Stopping));
             stopping.map(|node| format!("broker {node} is still stopping"))
         });
-        nodes.into_iter().for_each(|node| self.command(Command::Node(NodeAction::Start, node.into())));
+        start_those_down(self);
         self.revive_actors();
     }
 
@@ -69,27 +99,34 @@ impl Simulation {
         }
     }
 
-    fn unrecovered(&self) -> Option<String> {
-        self.world.halted().next().or_else(|| self.world.unsettled()).or_else(|| {
-            self.ledger().image().topics().find_map(|topic| {
-                topic.partitions().find_map(|(id, state)| {
-                    let why = match state.replicas.iter().find(|replica| !state.isr.contains(replica)) {
-                        _ if state.leader.is_none() => "has no leader".into(),
-                        Some(replica) => format!("lacks broker {replica} in its ISR"),
-                        None => return None,
-                    };
-                    Some(format!("{}-{} {why}", topic.name(), id.index))
-                })
+    fn unrecovered(&self, absent: Option<NodeId>) -> Option<String> {
+        let halted = self.world.halted().next().filter(|_| absent.is_none());
+        halted.or_else(|| self.world.unsettled()).or_else(|| {
+            self.ledger().partitions().find_map(|partition| {
+                let state = partition.state();
+                let present = |replica: &&NodeId| Some(**replica) != absent;
+                let electable = absent.is_none() || state.isr.iter().chain(&state.elr).any(|it| present(&it));
+                let why = match state.leader {
+                    None => electable.then(|| "has no leader".to_owned())?,
+                    Some(_) => {
+                        let missing =
+                            state.replicas.iter().filter(present).find(|it| !state.isr.contains(it))?;
+                        format!("lacks broker {missing} in its ISR")
+                    }
+                };
+                Some(format!("{} {why}", partition.name()))
             })
         })
     }
 
-    fn client_partitions(&self) -> Vec<TopicPartition> {
-        let topics = self.ledger().image().topics().filter(|topic| !TopicName::is_internal(topic.name()));
-        topics
-            .flat_map(|topic| {
-                topic.partitions().map(|(id, _)| TopicPartition::new(topic.name().clone(), id.index))
-            })
-            .collect()
+    /// The clients' partitions whose ISRs are large enough for a write under acks=all.
+    fn writable_partitions(&self) -> Vec<TopicPartition> {
+        let partitions = self.ledger().partitions().filter(|partition| {
+            let leader =
+                partition.state().leader.and_then(|leader| partition.replica(leader)?.leading.as_ref());
+            leader.is_some_and(|it| it.isr.len() >= it.min_isr)
+                && !TopicName::is_internal(&partition.name().topic)
+        });
+        partitions.map(|partition| partition.name().clone()).collect()
     }
 }

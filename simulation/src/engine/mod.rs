@@ -3,6 +3,7 @@
 mod actors;
 mod agenda;
 mod commands;
+mod damage;
 mod finish;
 mod journal;
 mod links;

@@ -6,8 +6,8 @@ use mootlog_metadata::{MetadataBatch, PartitionState};
 use mootlog_replica::Change;
 
 use super::{Detail, Failure, Simulation};
-use crate::ledger::Hints;
-use crate::{Checker, Ledger, MetadataChange, ReplicaChange, ReplicaView, Verdict};
+use crate::ledger::{Expiry, Hints};
+use crate::{Checker, Ledger, MetadataChange, ReplicaView, Verdict};
 
 pub(super) type Touch = (NodeId, PartitionId, Hints);
 
@@ -92,7 +92,7 @@ impl Simulation {
     /// Brings the ledger up to date with each replica that the last step touched, and has those judged.
     pub(super) fn judge_replicas(&mut self) {
         let mut touches = std::mem::take(&mut self.touches);
-        for (broker, id, hints) in touches.drain(..) {
+        for (broker, id, mut hints) in touches.drain(..) {
             let Some(replica) = self.world.broker(broker).and_then(|it| it.replicas().partition(id)) else {
                 self.around.ledger.replica_removed(broker, id);
                 continue;
@@ -103,15 +103,12 @@ impl Simulation {
                     .journal
                     .trace(format_args!("b{broker} {} {view}", self.around.ledger.name_of(id)));
             }
+            hints.expiry = Expiry::of(replica.log().config(), self.world.now_at(broker).wall);
             let read = |from: Offset| crate::ledger::read_log(replica.log(), from);
             let Some(change) = self.around.ledger.take_replica(view, hints, read) else { continue };
-            self.judge_replica(&change);
+            self.judge(|checker, ledger| checker.replica(ledger, &change));
         }
         self.touches = touches;
-    }
-
-    fn judge_replica(&mut self, change: &ReplicaChange) {
-        self.judge(|checker, ledger| checker.replica(ledger, change));
     }
 
     pub(super) fn judge_facts(&mut self) {

@@ -1,9 +1,10 @@
 //! What the clients did, and what they were told.
 
+use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use bytes::Bytes;
-use mootlog_base::{ErrorCode, LeaderEpoch, Offset, PartitionId, ProducerId};
+use mootlog_base::{ErrorCode, LeaderEpoch, Offset, PartitionId, ProducerId, TopicPartition};
 use mootlog_storage::Record;
 
 use super::Ledger;
@@ -83,12 +84,20 @@ pub struct Poll {
     pub next: Offset,
     /// Every record from `from` on but the control records, whether or not its transaction aborted.
     pub records: Vec<Record>,
+    /// The leader epoch that the fetch named. Without one, an unclean election excuses a gap.
+    pub leader_epoch: LeaderEpoch,
 }
 
 impl Poll {
     /// A fetch at `from` that moved the consumer to `next`.
     pub fn new(partition: PartitionId, from: Offset, next: Offset, records: Vec<Record>) -> Self {
-        Self { partition, from, next, records }
+        Self { partition, from, next, records, leader_epoch: LeaderEpoch::NONE }
+    }
+
+    /// Says which leader epoch the fetch named.
+    #[must_use]
+    pub fn in_epoch(self, leader_epoch: LeaderEpoch) -> Self {
+        Self { leader_epoch, ..self }
     }
 }
 
@@ -106,6 +115,8 @@ pub enum Fact {
     Polled(Poll),
     /// It was told the latest offset by the leader in this epoch.
     Latest(PartitionId, LeaderEpoch, Offset),
+    /// It asked for the records below the high watermark to be deleted.
+    Trimming(TopicPartition),
     /// After the faults ended, it read all of a partition between these offsets.
     Audited(PartitionId, Offset, Offset),
 }
@@ -122,6 +133,7 @@ impl Fact {
             Self::Ended(write, fate) => format!("write {} ended: {fate:?}", write.0),
             Self::Polled(poll) => format!("{} read {}..{}", name(&poll.partition), poll.from, poll.next),
             Self::Latest(id, epoch, offset) => format!("{} latest is {offset} in epoch {epoch}", name(id)),
+            Self::Trimming(partition) => format!("{partition} deleting records"),
             Self::Audited(id, from, to) => format!("{} final read of {from}..{to}", name(id)),
         }
     }
@@ -134,6 +146,8 @@ pub struct History {
     /// By its first value, the write that has it, unless several do.
     by_value: Map<Bytes, Option<WriteId>>,
     acked_records: u64,
+    /// DeleteRecords names its topic, so a late one may reach a later topic of that name.
+    trimmed: BTreeSet<TopicPartition>,
 }
 
 impl History {
@@ -152,6 +166,11 @@ impl History {
         *self.by_value.get(record.value.as_ref()?)?
     }
 
+    /// Whether a client has asked for records of this partition to be deleted.
+    pub fn was_trimmed(&self, partition: &TopicPartition) -> bool {
+        self.trimmed.contains(partition)
+    }
+
     /// How many records have been acknowledged.
     pub fn acked_records(&self) -> u64 {
         self.acked_records
@@ -168,6 +187,7 @@ impl History {
 
     pub(crate) fn take(&mut self, fact: &Fact) {
         match *fact {
+            Fact::Trimming(ref partition) => _ = self.trimmed.insert(partition.clone()),
             Fact::Sent(id) => self.writes[id.0].attempts += 1,
             Fact::Ended(id, fate) => {
                 let write = &mut self.writes[id.0];

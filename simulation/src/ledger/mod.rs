@@ -11,8 +11,8 @@ use mootlog_base::{NodeId, Offset, PartitionId, TopicPartition};
 use mootlog_metadata::{LoadError, Loader, MetadataBatch, MetadataDelta, MetadataImage};
 use mootlog_storage::{Batch, Log};
 pub use partition::{PartitionLedger, Written};
-pub(crate) use view::Hints;
-pub use view::{Leading, ReplicaChange, ReplicaView};
+pub(crate) use view::{Expiry, Hints};
+pub use view::{Leading, ReplicaChange, ReplicaView, Truncation};
 
 use crate::Map;
 
@@ -73,6 +73,12 @@ impl Ledger {
             .map_or_else(|| TopicPartition::new(id.topic.to_string(), id.index), |it| it.name().clone())
     }
 
+    /// Whether another topic has had this partition's name.
+    pub fn has_namesake(&self, id: PartitionId) -> bool {
+        let name = self.name_of(id);
+        self.partitions.values().any(|other| other.id() != id && *other.name() == name)
+    }
+
     /// Takes a committed batch. One that it has seen changes nothing.
     pub(crate) fn take_metadata(&mut self, batch: &MetadataBatch) -> Result<MetadataDelta, LoadError> {
         let delta = self.loader.load([batch])?;
@@ -98,7 +104,7 @@ impl Ledger {
         hints: Hints,
         read: impl FnOnce(Offset) -> Vec<Batch>,
     ) -> Option<ReplicaChange> {
-        Some(self.partitions.get_mut(&view.partition)?.take_replica(view, hints, read))
+        Some(self.partitions.get_mut(&view.partition)?.take_replica(view, hints, read, &self.history))
     }
 
     pub(crate) fn replica_removed(&mut self, broker: NodeId, id: PartitionId) {

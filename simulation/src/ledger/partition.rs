@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use mootlog_base::{LeaderEpoch, NodeId, Offset, PartitionId, TopicPartition};
+use mootlog_base::{LeaderEpoch, NodeId, Offset, PartitionId, TopicPartition, WallTime};
 use mootlog_metadata::PartitionState;
 use mootlog_storage::{Batch, Record};
 
-use super::{Hints, ReplicaChange, ReplicaView};
+use super::{Expiry, Hints, History, Poll, ReplicaChange, ReplicaView, Truncation, WriteId};
 
 /// A batch is known by its last offset and its epoch, both of which compaction keeps.
 type BatchKey = (Offset, LeaderEpoch);
@@ -21,8 +21,20 @@ pub struct Written {
     pub batch: Batch,
     /// Its records; none if they cannot be decoded.
     pub records: Vec<Record>,
+    /// The client's write that it came from, if that is known.
+    pub write: Option<WriteId>,
     /// Where the leader's log started then.
-    pub log_start: Offset,
+    log_start: Offset,
+    /// The last timestamp of the producers that may have expired by then.
+    producers_expired: WallTime,
+}
+
+impl Written {
+    /// Whether the leader that appended this may by then have lost all state of the producer of `earlier`.
+    pub fn may_have_forgotten(&self, earlier: &Self) -> bool {
+        earlier.batch.base_offset() < self.log_start
+            || earlier.batch.max_timestamp() <= self.producers_expired
+    }
 }
 
 /// What the ledger knows of one partition.
@@ -43,7 +55,8 @@ pub struct PartitionLedger {
     unclean_epoch: LeaderEpoch,
     lineage_epoch: LeaderEpoch,
     replicas: BTreeMap<NodeId, Copy>,
-    producers_expired: bool,
+    /// The most that any replica has been allowed to drop.
+    expiry: Expiry,
     compacted: bool,
 }
 
@@ -75,7 +88,7 @@ impl PartitionLedger {
             unclean_epoch: LeaderEpoch::NONE,
             lineage_epoch: LeaderEpoch::NONE,
             replicas: BTreeMap::new(),
-            producers_expired: false,
+            expiry: Expiry::default(),
             compacted: false,
         }
     }
@@ -136,6 +149,11 @@ impl PartitionLedger {
         self.written.values().map(Rc::as_ref)
     }
 
+    /// Those of them that end at or after `offset`, in order of their ends.
+    pub fn written_from(&self, offset: Offset) -> impl Iterator<Item = &Written> {
+        self.written.range((offset, LeaderEpoch::NONE)..).map(|(_, written)| written.as_ref())
+    }
+
     /// What a leader appended at the offsets and in the epoch that `batch` bears.
     pub fn original_of(&self, batch: &Batch) -> Option<&Written> {
         self.written.get(&key(batch)).map(Rc::as_ref)
@@ -156,9 +174,19 @@ impl PartitionLedger {
         self.unclean_epoch.known()
     }
 
-    /// Whether any replica has forgotten an idle producer.
-    pub fn has_expired_producers(&self) -> bool {
-        self.producers_expired
+    /// Whether there has been an unclean election whose leader has not started work, so that what it cost is open.
+    pub fn awaits_unclean_leader(&self) -> bool {
+        self.lineage_epoch < self.unclean_epoch
+    }
+
+    /// Whether a poll was served since the last unclean election, and so must match the committed log.
+    pub fn is_current(&self, poll: &Poll) -> bool {
+        poll.leader_epoch >= self.unclean_epoch
+    }
+
+    /// Whether retention may have deleted a record with this timestamp.
+    pub fn may_have_expired(&self, timestamp: WallTime) -> bool {
+        timestamp <= self.expiry.records
     }
 
     /// Whether any replica has been compacted.
@@ -208,24 +236,34 @@ impl PartitionLedger {
         view: ReplicaView,
         hints: Hints,
         read: impl FnOnce(Offset) -> Vec<Batch>,
+        history: &History,
     ) -> ReplicaChange {
-        let held_before = hints.truncated.and_then(|_| self.held_by(view.broker)).unwrap_or_default();
+        let truncated = hints.truncated.map(|(to, high_watermark)| {
+            let (held, last_epoch) =
+                (self.held_by(view.broker).unwrap_or_default(), self.last_epoch_of(view.broker));
+            Truncation { to, high_watermark, held, last_epoch }
+        });
         let (before, added) = self.update_copy(&view, hints, read);
-        self.producers_expired |= hints.forgot_producers;
+        self.expiry.records = self.expiry.records.max(hints.expiry.records);
+        self.expiry.producers = self.expiry.producers.max(hints.expiry.producers);
         self.compacted |= hints.compacted;
         for batch in
             added.iter().filter(|batch| hints.led_from.is_some_and(|from| batch.base_offset() >= from))
         {
-            let (records, log_start) = (batch.records().unwrap_or_default(), view.log_start);
-            self.written
-                .entry(key(batch))
-                .or_insert_with(|| Rc::new(Written { batch: batch.clone(), records, log_start }));
+            let (records, log_start, producers_expired) =
+                (batch.records().unwrap_or_default(), view.log_start, self.expiry.producers);
+            let write = records.first().and_then(|first| history.write_of(first));
+            let written = Written { batch: batch.clone(), records, write, log_start, producers_expired };
+            self.written.entry(key(batch)).or_insert(Rc::new(written));
         }
+        let leads_anew =
+            view.leading.is_some() && view.leader_epoch >= self.unclean_epoch && self.awaits_unclean_leader();
+        let forfeited = if leads_anew { self.begin_lineage(view.broker) } else { 0 };
         let committed = if view.leading.is_some() { self.take_leader(&view) } else { 0..0 };
         let copy = &self.replicas[&view.broker];
         let shared = copy.batches[copy.matched..].iter().take_while(|key| self.is_shared(copy, key)).count();
         self.replicas.entry(view.broker).and_modify(|copy| copy.matched += shared);
-        ReplicaChange { before, after: view, added, truncated: hints.truncated, held_before, committed }
+        ReplicaChange { before, after: view, added, truncated, forfeited, committed }
     }
 
     fn update_copy(
@@ -238,7 +276,10 @@ impl PartitionLedger {
         let new = || Copy { view: view.clone(), batches: Vec::new(), matched: 0 };
         let copy = self.replicas.entry(view.broker).or_insert_with(new);
         let before = known.then(|| std::mem::replace(&mut copy.view, view.clone()));
-        let kept_end = hints.truncated.map_or(view.log_end, |(to, _)| to.min(view.log_end));
+        let kept_end = [hints.truncated.map(|(to, _)| to), hints.wrote_from]
+            .into_iter()
+            .flatten()
+            .fold(view.log_end, Offset::min);
         while copy.batches.pop_if(|key| key.0 >= kept_end).is_some() {}
         copy.matched = copy.matched.min(copy.batches.len());
         let from = copy.batches.last().map_or(Offset::ZERO, |key| key.0.next()).max(view.log_start);
@@ -249,9 +290,6 @@ impl PartitionLedger {
 
     /// Commits what lies below a leader's high watermark, and says which batches that added.
     fn take_leader(&mut self, leader: &ReplicaView) -> std::ops::Range<usize> {
-        if leader.leader_epoch >= self.unclean_epoch && self.lineage_epoch < self.unclean_epoch {
-            self.begin_lineage(leader.broker);
-        }
         let highest = self.high_watermarks.entry(leader.leader_epoch).or_default();
         *highest = leader.high_watermark.max(*highest);
         let (copy, first) = (&self.replicas[&leader.broker], self.committed.len());
@@ -267,13 +305,15 @@ impl PartitionLedger {
         first..self.committed.len()
     }
 
-    /// After an unclean election, only what the new leader holds stays committed.
-    fn begin_lineage(&mut self, leader: NodeId) {
+    /// After an unclean election, only what the new leader holds stays committed. Returns how many batches go.
+    fn begin_lineage(&mut self, leader: NodeId) -> usize {
+        let batches = self.committed.len();
         let kept_end = self.held_by(leader).unwrap_or_default().min(self.committed_end);
         while let Some(lost) = self.committed.pop_if(|it| it.batch.last_offset() >= kept_end) {
             self.forfeited.insert(key(&lost.batch));
         }
         (self.committed_end, self.lineage_epoch) = (kept_end, self.unclean_epoch);
         self.replicas.values_mut().for_each(|copy| copy.matched = 0);
+        batches - self.committed.len()
     }
 }

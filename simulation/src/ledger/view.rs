@@ -3,10 +3,10 @@
 use std::fmt;
 use std::ops::Range;
 
-use mootlog_base::{LeaderEpoch, NodeId, Offset, PartitionEpoch, PartitionId};
+use mootlog_base::{LeaderEpoch, NodeId, Offset, PartitionEpoch, PartitionId, WallTime};
 use mootlog_metadata::Nodes;
 use mootlog_replica::{Change, Partition};
-use mootlog_storage::Batch;
+use mootlog_storage::{Batch, LogConfig};
 use smallvec::SmallVec;
 
 /// What one broker's replica of a partition looks like after a step.
@@ -61,12 +61,46 @@ pub struct ReplicaChange {
     pub after: ReplicaView,
     /// The batches that are new in its log, or all of them after a recovery.
     pub added: Vec<Batch>,
-    /// If it was truncated: where to, and its high watermark before.
-    pub truncated: Option<(Offset, Offset)>,
-    /// How far it held the committed log before.
-    pub held_before: Offset,
+    /// What a truncation cut off.
+    pub truncated: Option<Truncation>,
+    /// How many committed batches were given up, because this unclean leader lacks them.
+    pub forfeited: usize,
     /// Which of the partition's [committed batches](crate::PartitionLedger::committed) this step committed.
     pub committed: Range<usize>,
+}
+
+/// A follower's truncation, and what it had before.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Truncation {
+    /// The log's new end.
+    pub to: Offset,
+    /// The high watermark before.
+    pub high_watermark: Offset,
+    /// How far it held the committed log before.
+    pub held: Offset,
+    /// The epoch of its last batch before.
+    pub last_epoch: Option<LeaderEpoch>,
+}
+
+/// What a replica's settings and clock allow it to have dropped.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Expiry {
+    /// Records with timestamps up to this.
+    pub(crate) records: WallTime,
+    /// Producers whose last timestamps are up to this.
+    pub(crate) producers: WallTime,
+}
+
+impl Expiry {
+    pub(crate) fn of(config: &LogConfig, now: WallTime) -> Self {
+        let records = match (config.retention_bytes, config.retention) {
+            _ if !config.delete => WallTime::NONE,
+            (Some(_), _) => WallTime(i64::MAX),
+            (None, retention) => retention.map_or(WallTime::NONE, |retention| now - retention),
+        };
+        Self { records, producers: now - config.producer_id_expiration }
+    }
 }
 
 /// What a step's events say that a look at the replica afterwards cannot.
@@ -75,19 +109,23 @@ pub(crate) struct Hints {
     pub(crate) truncated: Option<(Offset, Offset)>,
     /// The first offset that it wrote as the leader.
     pub(crate) led_from: Option<Offset>,
-    pub(crate) forgot_producers: bool,
+    /// The first offset that it wrote at all.
+    pub(crate) wrote_from: Option<Offset>,
+    pub(crate) expiry: Expiry,
     pub(crate) compacted: bool,
 }
 
 impl Hints {
     pub(crate) fn take(&mut self, change: Change) {
         match change {
-            Change::Appended { from, as_leader: true, .. } => _ = self.led_from.get_or_insert(from),
+            Change::Appended { from, as_leader, .. } => {
+                self.wrote_from.get_or_insert(from);
+                self.led_from = self.led_from.or(as_leader.then_some(from));
+            }
             Change::Truncated { to, high_watermark, .. } => {
                 let (lowest, before) = self.truncated.get_or_insert((to, high_watermark));
                 (*lowest, *before) = (to.min(*lowest), high_watermark.max(*before));
             }
-            Change::ProducersExpired => self.forgot_producers = true,
             Change::Compacted => self.compacted = true,
             _ => {}
         }

@@ -14,8 +14,8 @@ use mootlog_broker::{Command, USAGE};
 pub use setup::Setup;
 pub(crate) use verbs::{Deed, deed};
 pub use verbs::{VERBS, Verb};
-pub(crate) use words::Words;
-use words::{MAX_TIME, Word};
+use words::MAX_TIME;
+pub(crate) use words::{Word, Words};
 
 use crate::SimulationError;
 

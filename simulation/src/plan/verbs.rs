@@ -71,6 +71,18 @@ pub const VERBS: &[Verb] = &[
         "Start a consumer that reads a partition from its start",
         clients::consumer::spawn,
     ),
+    verb(
+        "delete-records",
+        "TOPIC-P",
+        "Delete the records below the high watermark",
+        clients::trim::delete_records,
+    ),
+    verb(
+        "damage",
+        "BROKER tail|snapshots|indexes|epochs|checkpoints",
+        "Cut the power, and flip bits in those files or lose them",
+        damage,
+    ),
     verb("crash", "CLIENT [after=STEPS] [down=TIME]", "Crash a client, and start it again", crash),
     verb("reset-clients", "BROKER", "Reset the clients' connections to a broker", reset_clients),
     verb("stall-requests", "BROKER TIME", "Hold back what clients send to a broker", |w| {
@@ -96,11 +108,21 @@ pub const VERBS: &[Verb] = &[
     verb("unwatch", "", "End every watch", views::unwatch),
     verb(
         "finish",
-        "",
-        "End all faults; require recovery, a new write, and a full read of every partition",
-        |_| deed(Simulation::finish),
+        "[without=NODE]",
+        "End the faults; require recovery, a new write, and a full read of every partition",
+        finish,
     ),
 ];
+
+fn finish(words: &mut Words<'_>) -> Result<Deed, String> {
+    let without = words.option("without")?;
+    deed(move |simulation| simulation.finish(without))
+}
+
+fn damage(words: &mut Words<'_>) -> Result<Deed, String> {
+    let (broker, damage) = (words.next()?, words.next()?);
+    deed(move |simulation| simulation.damage(known_broker(simulation, broker)?, damage))
+}
 
 fn crash(words: &mut Words<'_>) -> Result<Deed, String> {
     let (name, steps): (String, _) = (words.next()?, words.option("after")?.unwrap_or(0));

@@ -17,7 +17,7 @@ struct Script(Vec<(u64, String)>);
 
 impl Script {
     fn at(&mut self, millis: u64, command: String) {
-        self.0.push((millis, command));
+        self.0.push((millis, Vec::from_iter(command.split_whitespace()).join(" ")));
     }
 }
 
@@ -29,13 +29,22 @@ impl Plan {
         workload::draw(&shape, &mut Rng::new(seed, "workload"), &mut script);
         faults::draw(&shape, &mut Rng::new(seed, "faults"), &mut script);
         script.0.retain(|(millis, _)| *millis < shape.end);
-        script.at(shape.end, "finish".into());
+        script.at(shape.end, finish(&shape, &mut Rng::new(seed, "finish")));
         script.0.sort_by_key(|(millis, _)| *millis);
 
         let read = |line: &str| line.parse::<Instruction>().expect("a drawn command can be read");
         let topics = shape.topics.iter().map(|topic| read(&topic.creation));
         let timed = script.0.iter().map(|(millis, line)| read(line).at(Duration::from_millis(*millis)));
         Self::new(shape.cluster.parse().expect("a drawn cluster can be read"), topics.chain(timed).collect())
+    }
+}
+
+/// Half the runs must first recover with one node gone for good.
+fn finish(shape: &Shape, rng: &mut Rng) -> String {
+    match rng.below(4) {
+        0 if shape.controllers > 1 => format!("finish without={}", shape.any_controller(rng)),
+        0 | 1 if shape.brokers > 1 => format!("finish without={}", shape.any_broker(rng)),
+        _ => "finish".into(),
     }
 }
 

@@ -1,0 +1,34 @@
+//! A log's start passes only records that retention or a client gave up.
+
+use super::{Checker, Verdict, require};
+use crate::{Ledger, ReplicaChange};
+
+#[derive(Debug)]
+pub(super) struct EarlyDeletion;
+
+impl Checker for EarlyDeletion {
+    fn name(&self) -> &'static str {
+        "early-deletion"
+    }
+
+    fn replica(&mut self, ledger: &Ledger, change: &ReplicaChange) -> Verdict {
+        let (id, broker, start) = (change.after.partition, change.after.broker, change.after.log_start);
+        let old_start = change.before.as_ref().map(|before| before.log_start).unwrap_or_default();
+        let Some(partition) = ledger.partition(id).filter(|_| start > old_start) else { return Ok(()) };
+        // After an unclean election, the offsets may once have held other records.
+        if partition.unclean_epoch().is_some() {
+            return Ok(());
+        }
+        let end = partition.committed_end();
+        require!(start <= end, id, "broker {broker}'s log starts at {start}, past the committed end {end}");
+        let last_gone = partition.committed_at(start - 1).map(|written| &written.batch);
+        let allowed = last_gone.is_none_or(|batch| partition.may_have_expired(batch.max_timestamp()))
+            || ledger.history().was_trimmed(partition.name());
+        require!(
+            allowed,
+            id,
+            "broker {broker}'s log starts at {start}, though retention keeps the record before"
+        );
+        Ok(())
+    }
+}

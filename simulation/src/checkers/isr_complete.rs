@@ -1,0 +1,43 @@
+//! Every replica that could be elected cleanly holds every committed record.
+
+use mootlog_base::PartitionId;
+
+use super::{Checker, Verdict, require};
+use crate::{Ledger, MetadataChange, ReplicaChange};
+
+#[derive(Debug)]
+pub(super) struct IsrComplete;
+
+impl Checker for IsrComplete {
+    fn name(&self) -> &'static str {
+        "isr-incomplete"
+    }
+
+    fn metadata(&mut self, ledger: &Ledger, change: &MetadataChange<'_>) -> Verdict {
+        change.delta.partitions().iter().try_for_each(|partition| check(ledger, partition.id))
+    }
+
+    fn replica(&mut self, ledger: &Ledger, change: &ReplicaChange) -> Verdict {
+        let matters = !change.committed.is_empty() || change.truncated.is_some() || change.before.is_none();
+        if matters { check(ledger, change.after.partition) } else { Ok(()) }
+    }
+}
+
+fn check(ledger: &Ledger, id: PartitionId) -> Verdict {
+    let Some(partition) = ledger.partition(id).filter(|it| !it.is_deleted() && !it.awaits_unclean_leader())
+    else {
+        return Ok(());
+    };
+    let (state, end) = (partition.state(), partition.committed_end());
+    for (list, &broker) in
+        state.isr.iter().map(|id| ("ISR", id)).chain(state.elr.iter().map(|id| ("ELR", id)))
+    {
+        let held = partition.held_by(broker).unwrap_or(end);
+        require!(
+            held >= end,
+            id,
+            "broker {broker} is in the {list}, but holds the committed log only up to {held} of {end}"
+        );
+    }
+    Ok(())
+}

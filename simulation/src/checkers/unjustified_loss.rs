@@ -1,0 +1,75 @@
+//! An unclean election costs committed records only if somebody allowed that, or if the elected disk was hurt.
+//!
+//! With no ISR and no ELR left, Kafka elects the last known leader unasked. That is harmless after a mere crash.
+
+use std::collections::BTreeSet;
+
+use mootlog_base::{NodeId, TopicName};
+use mootlog_broker::{Command, Event, NodeAction, Target, World};
+use mootlog_metadata::ConfigResource;
+
+use super::{Checker, Verdict, require};
+use crate::{Ledger, MetadataChange, ReplicaChange};
+
+const SETTING: &str = "unclean.leader.election.enable";
+
+#[derive(Debug, Default)]
+pub(super) struct UnjustifiedLoss {
+    pub(super) hurt: BTreeSet<NodeId>,
+    /// The topics for which an unclean election was ever enabled or commanded.
+    allowed: BTreeSet<TopicName>,
+    allowed_everywhere: bool,
+}
+
+impl Checker for UnjustifiedLoss {
+    fn name(&self) -> &'static str {
+        "unjustified-loss"
+    }
+
+    fn event(&mut self, _: &Ledger, world: &World, event: &Event) -> Verdict {
+        match event {
+            Event::Command(Command::Node(NodeAction::PowerCut | NodeAction::Wipe, Target::Node(id))) => {
+                self.hurt.insert(*id);
+            }
+            Event::Command(Command::Elect { partition, unclean: true, .. }) => {
+                self.allowed.insert(partition.topic.clone());
+            }
+            Event::Node(..) => {
+                self.allowed_everywhere |= world.config().settings.given().any(|it| it == (SETTING, "true"));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn metadata(&mut self, ledger: &Ledger, change: &MetadataChange<'_>) -> Verdict {
+        let enables = |resource: &&ConfigResource| {
+            ledger
+                .image()
+                .configs(resource)
+                .get(SETTING)
+                .is_some_and(|value| value.eq_ignore_ascii_case("true"))
+        };
+        for resource in change.delta.configs().filter(enables) {
+            match resource {
+                ConfigResource::Topic(name) => _ = self.allowed.insert(name.clone()),
+                _ => self.allowed_everywhere = true,
+            }
+        }
+        Ok(())
+    }
+
+    fn replica(&mut self, ledger: &Ledger, change: &ReplicaChange) -> Verdict {
+        let (id, broker) = (change.after.partition, change.after.broker);
+        if change.forfeited > 0 {
+            let allowed = self.allowed_everywhere || self.allowed.contains(&ledger.name_of(id).topic);
+            let lost = change.forfeited;
+            require!(
+                allowed || self.hurt.contains(&broker),
+                id,
+                "broker {broker} was elected without {lost} committed batches"
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,42 @@
+//! The final read of each partition reaches every write that was acknowledged under acks=all.
+
+use std::collections::BTreeMap;
+
+use mootlog_base::{Offset, PartitionId};
+
+use super::{Checker, Verdict, quoted, require};
+use crate::{Acks, Fact, Fate, Ledger};
+
+#[derive(Debug, Default)]
+pub(super) struct Unseen {
+    read_up_to: BTreeMap<PartitionId, Offset>,
+}
+
+impl Checker for Unseen {
+    fn name(&self) -> &'static str {
+        "unseen"
+    }
+
+    fn fact(&mut self, _: &Ledger, _: &str, fact: &Fact) -> Verdict {
+        if let Fact::Audited(partition, _, end) = *fact {
+            self.read_up_to.insert(partition, end);
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, ledger: &Ledger) -> Verdict {
+        for write in ledger.history().writes().filter(|write| write.acks == Acks::All) {
+            let Fate::Acked(id, offset) = write.fate else { continue };
+            let Some(partition) = ledger.partition(id).filter(|it| !it.is_deleted()) else { continue };
+            let (end, value) = (self.read_up_to.get(&id).copied().unwrap_or_default(), write.values.first());
+            require!(
+                offset + write.values.len() as i64 <= end
+                    || partition.was_forfeited(offset, value.map(|it| &it[..])),
+                id,
+                "{} was acknowledged at offset {offset}, and the final read ended at {end}",
+                quoted(value)
+            );
+        }
+        Ok(())
+    }
+}
