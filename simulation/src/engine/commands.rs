@@ -56,6 +56,10 @@ impl Simulation {
             Action::Cluster(command) => self.command(command.clone()),
             Action::Simulator(act) => act(self)?,
         }
+        match self.verbs.get_mut(instruction.verb()) {
+            Some(count) => *count += 1,
+            None => _ = self.verbs.insert(instruction.verb().into(), 1),
+        }
         self.advance(if patient { self.round_trips } else { Duration::ZERO });
         Ok(())
     }

@@ -47,6 +47,8 @@ pub struct Simulation {
     /// What the world's current step has reported of each replica.
     touches: Vec<observe::Touch>,
     commands: u64,
+    /// How often each verb has been carried out.
+    verbs: Map<String, u64>,
     /// The command that is being waited for, and its outcome once it has one.
     awaited: Option<(CommandId, Option<Result<CommandReply, CommandError>>)>,
     /// The longest that a healthy request takes.
@@ -97,6 +99,7 @@ impl Simulation {
             checkers: checkers::all(),
             touches: Vec::new(),
             commands: 0,
+            verbs: Map::default(),
             awaited: None,
             round_trips,
             events: 0,
@@ -157,6 +160,7 @@ impl Simulation {
             events: self.events,
             simulated: self.now() - MonoTime::ZERO,
             acked: self.ledger().history.acked_records(),
+            commands: self.verbs.clone().into_iter().collect(),
             marks: Mark::ALL.iter().copied().filter(|mark| self.probes.hits(*mark) > 0).collect(),
             lines: self.around.journal.lines.clone(),
         }

@@ -76,6 +76,8 @@ pub struct Outcome {
     pub simulated: Duration,
     /// Records whose writes were acknowledged.
     pub acked: u64,
+    /// How often each verb was carried out.
+    pub commands: Vec<(String, u64)>,
     /// The coverage marks that were reached.
     pub marks: Vec<Mark>,
     /// The run in words, if [`Detail`](super::Detail) asked for any.

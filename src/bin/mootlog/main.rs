@@ -83,7 +83,9 @@ fn main() -> ExitCode {
 
 impl Action {
     fn usual_log_level(&self) -> tracing::level_filters::LevelFilter {
-        tracing::level_filters::LevelFilter::WARN
+        use tracing::level_filters::LevelFilter;
+        // What brokers warn of is routine in a simulation.
+        if matches!(self, Self::Sim(_) | Self::Play(_)) { LevelFilter::OFF } else { LevelFilter::WARN }
     }
 }
 

@@ -1,0 +1,50 @@
+//! `--plant`, which only a build with the `planted-bugs` feature honours.
+
+use mootlog_simulation::Runner;
+
+use crate::UsageError;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Plant {
+    /// Switch a known bug on; "list" prints their names
+    #[arg(long, value_name = "NAME", hide = !cfg!(feature = "planted-bugs"))]
+    plant: Option<String>,
+}
+
+impl Plant {
+    /// The runner that was asked for, or none if that was only the list.
+    pub(crate) fn runner(&self) -> anyhow::Result<Option<Runner>> {
+        self.plant.as_deref().map_or(Ok(Some(Runner::new())), planted)
+    }
+
+    /// What a command needs to repeat this.
+    pub(super) fn flag(&self) -> String {
+        self.plant.iter().map(|name| format!(" --plant {name}")).collect()
+    }
+}
+
+#[cfg(feature = "planted-bugs")]
+fn planted(name: &str) -> anyhow::Result<Option<Runner>> {
+    use mootlog_base::{Bug, nearest};
+
+    let names = || Bug::ALL.iter().map(|bug| bug.name());
+    if name == "list" {
+        crate::print(String::from_iter(names().flat_map(|name| [name, "\n"])))?;
+        return Ok(None);
+    }
+    let bug = Bug::ALL.iter().find(|bug| bug.name() == name).ok_or_else(|| {
+        UsageError(format!(
+            "there is no planted bug {name:?}; the nearest is {}",
+            nearest(name, names()).unwrap_or_default()
+        ))
+    })?;
+    Ok(Some(Runner::new().plant(*bug)))
+}
+
+#[cfg(not(feature = "planted-bugs"))]
+fn planted(_: &str) -> anyhow::Result<Option<Runner>> {
+    Err(UsageError(
+        "--plant needs a build with --features planted-bugs; this one has no bugs to switch on".into(),
+    )
+    .into())
+}
