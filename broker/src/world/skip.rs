@@ -11,6 +11,11 @@ use crate::CommandError;
 const MAX_SKIPPED: Duration = Duration::from_secs(100 * 366 * 24 * 60 * 60);
 
 impl World {
+    /// How much older than their timestamps `skip` may have made records.
+    pub fn skipped(&self) -> Duration {
+        self.skipped
+    }
+
     pub(super) fn skip(&mut self, span: Duration) -> Result<(), CommandError> {
         // What was written in this very millisecond must be more than a week old after a week's skip.
         let span = span.saturating_add(Duration::from_millis(1));

@@ -20,6 +20,8 @@ mod poll_skip;
 mod premature_ack;
 mod refused_producer;
 mod stalled_watermark;
+#[cfg(test)]
+mod tests;
 mod unjustified_loss;
 mod unseen;
 mod watermarks;

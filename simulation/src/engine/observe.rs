@@ -103,7 +103,8 @@ impl Simulation {
                     .journal
                     .trace(format_args!("b{broker} {} {view}", self.around.ledger.name_of(id)));
             }
-            hints.expiry = Expiry::of(replica.log().config(), self.world.now_at(broker).wall);
+            hints.expiry =
+                Expiry::of(replica.log().config(), self.world.now_at(broker).wall + self.world.skipped());
             let read = |from: Offset| crate::ledger::read_log(replica.log(), from);
             let Some(change) = self.around.ledger.take_replica(view, hints, read) else { continue };
             self.judge(|checker, ledger| checker.replica(ledger, &change));
