@@ -37,16 +37,15 @@ impl LostWrite {
     fn check(&self, ledger: &Ledger, client: &str, poll: &Poll) -> Verdict {
         let (id, from, next) = (poll.partition, poll.from, poll.next.max(poll.from));
         let Some(partition) = ledger.partition(id).filter(|it| it.is_current(poll)) else { return Ok(()) };
-        let mut shown = poll.records.iter().peekable();
         for ((_, last), write) in self.acked.range((id, from)..(id, next)) {
             let values = &ledger.history().write(*write).values;
             let offsets = (last.0 + 1 - values.len() as i64..).map(Offset);
             for (offset, value) in offsets.zip(values).filter(|(offset, _)| *offset >= from) {
-                while shown.next_if(|record| record.offset < offset).is_some() {}
+                let shown = poll.records.binary_search_by_key(&offset, |record| record.offset);
                 // Which gaps compaction may leave is for `poll-skip` to say.
-                let record = shown.peek().filter(|record| record.offset == offset);
-                let kept =
-                    record.map_or(partition.is_compacted(), |record| record.value.as_ref() == Some(value));
+                let kept = shown.map_or(partition.is_compacted(), |place| {
+                    poll.records[place].value.as_ref() == Some(value)
+                });
                 require!(
                     kept || partition.was_forfeited(offset, Some(value)),
                     id,

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
-use mootlog_simulation::{Mismatch, Runner, Scenario, ScenarioError};
+use mootlog_simulation::{Mismatch, Scenario, ScenarioError};
 
 use crate::page::{Page, PageFile};
+use crate::sim::Plant;
 use crate::{UsageError, playback, print};
 
 /// Run a scenario file or a recording in simulated time, and compare its output with the recorded one
@@ -21,23 +22,30 @@ pub(crate) struct Args {
     /// Write the timeline page to this file
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    #[command(flatten)]
+    plant: Plant,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let Some(runner) = args.plant.runner()? else { return Ok(ExitCode::SUCCESS) };
     let name = args.file.display();
     let unreadable = |error| UsageError(format!("cannot read {name}: {error}"));
     let (is_recording, source) = playback::open(&args.file).map_err(unreadable)?;
     let html = args.html.as_deref().map(|path| PageFile::beside(path, [&*args.file])).transpose()?;
     if is_recording {
         ensure!(!args.rewrite, UsageError(format!("{name} is a recording, and --rewrite is for scenarios")));
+        ensure!(
+            args.plant.flag().is_empty(),
+            UsageError(format!("{name} is a recording, and --plant is for scenarios"))
+        );
         return playback::run(&name.to_string(), source, html);
     }
     let bytes = read(source).map_err(unreadable)?;
     let located = |error: ScenarioError| UsageError(format!("{name}:{}: {}", error.line, error.reason));
     let scenario = Scenario::parse(&bytes).map_err(located)?;
-    let played = scenario.play(&Runner::new()).map_err(located)?;
+    let played = scenario.play(&runner).map_err(located)?;
     if let Some(file) = html {
-        file.write(&Page::of_plan(format!("the scenario {name}"), &Runner::new(), &scenario.plan())?)?;
+        file.write(&Page::of_plan(format!("the scenario {name}"), &runner, &scenario.plan())?)?;
     }
     if args.rewrite {
         std::fs::write(&args.file, &played.text).with_context(|| format!("cannot write {name}"))?;

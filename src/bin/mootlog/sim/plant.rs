@@ -18,7 +18,7 @@ impl Plant {
     }
 
     /// What a command needs to repeat this.
-    pub(super) fn flag(&self) -> String {
+    pub(crate) fn flag(&self) -> String {
         self.plant.iter().map(|name| format!(" --plant {name}")).collect()
     }
 }
