@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
@@ -100,12 +100,22 @@ test("a real Kafka's metadata log opens on its unclean election", async () => {
   assert.deepEqual(complaints, []);
 });
 
-test("a simulated seed is drawn, a stretch at a time", async () => {
-  const { page, complaints, texts, shoot } = await open(pageOf("sim", "--seed", "3"));
+test("a simulated seed is drawn", async () => {
+  const { complaints, texts, shoot } = await open(pageOf("sim", "--seed", "3"));
   await shoot("sim");
-  const [first] = await texts("#chart .number");
-  await page.click(first === "1" ? "#later" : "#earlier");
-  assert.notEqual((await texts("#chart .number"))[0], first);
+  assert((await texts("#chart path.end")).length > 0);
+  assert.deepEqual(complaints, []);
+});
+
+test("a long story is drawn a stretch at a time, and says what it dropped", async () => {
+  const scenario = join(folder, "scenario");
+  const start = "mootlog-scenario 1\n> cluster\n> create-topic orders:300\n";
+  writeFileSync(scenario, start + "> pause 1\n> resume 1\n".repeat(250));
+  const { page, complaints, texts } = await open(pageOf("play", "--rewrite", scenario));
+  assert.equal((await texts("#chart .number")).at(-1), "401");
+  await page.click("#earlier");
+  assert.equal((await texts("#chart .number")).at(-1), "395");
+  assert.match((await texts("#limits")).join(), /Of 300 partitions, the 256 .*The 100 oldest events were dropped/);
   assert.deepEqual(complaints, []);
 });
 

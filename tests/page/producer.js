@@ -28,6 +28,6 @@ ctl("create-topic idle:2", "create-topic orders replicas=1,2,3");
 await write(5);
 ctl("hold-replication 2", "hold-replication 3");
 await write(3);
-ctl("kill 1", "settle", "release 2", "release 3");
+ctl("kill 1", "release 2", "release 3", "settle");
 await write(2);
 ctl("start 1", "settle");

@@ -64,7 +64,7 @@ struct Note {
     /// The offsets that a log lost: the first, and the one after the last.
     #[serde(skip_serializing_if = "Option::is_none")]
     dropped: Option<(i64, i64)>,
-    /// What a new leader lacked.
+    /// What a new leader lacked, for its election and for the truncations that this causes.
     #[serde(skip_serializing_if = "Option::is_none")]
     gap: Option<words::Gap>,
 }
@@ -77,6 +77,15 @@ pub(crate) enum NoteKind {
     Election,
     Loss,
     Other,
+}
+
+/// How a log came to be shorter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Shortening {
+    /// A follower cut off what its leader does not have.
+    Truncation,
+    /// A broker found less on its disk than it had written.
+    Reload,
 }
 
 /// What ails a node from `at` on; empty if nothing does.
@@ -197,6 +206,15 @@ impl Timeline {
     ) {
         if let Some((track, clock)) = self.track(id, rank, describe) {
             track.sample(clock, broker, update);
+        }
+    }
+
+    /// Tells where a followed replica's log ends, if that may be short of where it did.
+    pub(crate) fn shorten(&mut self, id: PartitionId, broker: NodeId, end: Offset, how: Shortening) {
+        if self.tracks.get(&id).is_some_and(|track| track.end_beyond(broker, end).is_some())
+            && let Some((track, clock)) = self.track(id, Rank::Harmed, || None)
+        {
+            track.shorten(clock, broker, end, how);
         }
     }
 

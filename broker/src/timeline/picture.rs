@@ -40,13 +40,20 @@ impl Timeline {
         partitions.sort_by_cached_key(|Followed { track, .. }| {
             let losses = track.notes.kept.iter().filter(|note| note.kind == NoteKind::Loss).count();
             let is_own = !mootlog_base::TopicName::is_internal(&track.topic);
-            std::cmp::Reverse((is_own, losses > 0, track.rank, losses, track.notes.kept.len(), track.samples))
+            std::cmp::Reverse((is_own, track.rank, losses, track.notes.kept.len(), track.samples))
         });
+        // A condition may have lasted for longer than the list remembers.
+        let mut conditions = self.conditions.clone();
+        for (node, text) in &self.current {
+            if conditions.kept.iter().all(|condition| condition.node != *node) {
+                conditions.kept.push_front(Condition { at: 0, node: *node, text: text.clone() });
+            }
+        }
         Picture {
             end: self.clock.at,
             ms: self.clock.ms,
             notes: self.notes.clone(),
-            conditions: self.conditions.clone(),
+            conditions,
             partitions,
             partition_count,
         }

@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use mootlog_base::{Now, Offset, Probes, TopicId, Uuid};
 use mootlog_storage::MemoryDisk;
+use serde_json::Value;
 
 use super::track::MAX_SAMPLES;
 use super::*;
@@ -14,6 +15,7 @@ fn partition(index: i32) -> PartitionId {
 
 fn set_end(timeline: &mut Timeline, index: i32, rank: Rank, end: i64) {
     let topic = TopicName::from("orders");
+    timeline.shorten(partition(index), NodeId(1), Offset(end), Shortening::Truncation);
     timeline.replica(partition(index), rank, || Some((&topic, None)), NodeId(1), |it| it.end = Offset(end));
 }
 
@@ -55,28 +57,34 @@ fn a_partition_where_worse_happens_takes_the_place_of_a_quieter_one() {
     assert_eq!((timeline.tracks.len(), timeline.ranks.len()), (MAX_TRACKS, MAX_TRACKS));
 }
 
-#[test]
-fn a_world_tells_a_failover_in_words() {
+/// The picture of three brokers after these commands, with `;` between them.
+fn picture_after(commands: &str) -> Value {
     let config = WorldConfig::new(Settings::for_brokers(3), 1);
     let mut world =
         World::new(config, |_| Arc::new(MemoryDisk::new()), Probes::default(), Now::default()).unwrap();
     world.keep_timeline();
-    for line in [
-        "settle",
-        "create-topic orders replicas=1,2",
-        "kill 1",
-        "settle",
-        "start 1",
-        "settle",
-        "delete-topic orders",
-    ] {
+    for line in ["settle", "create-topic orders replicas=1,2"].into_iter().chain(commands.split(';')) {
         world.input(Input::Command(CommandId(0), line.parse().unwrap()));
         while world.step().is_some() {}
     }
-    let picture = serde_json::to_value(world.timeline().unwrap()).unwrap();
-    let texts = |notes: &serde_json::Value| -> Vec<String> {
-        notes["kept"].as_array().unwrap().iter().map(|note| note["text"].as_str().unwrap().into()).collect()
-    };
+    serde_json::to_value(world.timeline().unwrap()).unwrap()
+}
+
+fn texts(notes: &Value) -> Vec<&str> {
+    notes["kept"].as_array().unwrap().iter().map(|note| note["text"].as_str().unwrap()).collect()
+}
+
+fn loss_after(commands: &str) -> String {
+    let picture = picture_after(commands);
+    let notes = picture["partitions"][0]["notes"]["kept"].as_array().unwrap();
+    notes.iter().filter(|note| note["kind"] == "loss").map(|note| note["text"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn a_failover_is_told_without_the_commands_that_did_nothing() {
+    let picture = picture_after(
+        "kill 1; kill 1; heal; resume 2; settle; start 1; start 2; settle; delete-topic orders",
+    );
     assert_eq!(texts(&picture["notes"]), ["Broker 1 is killed.", "Broker 1 is started."]);
     assert_eq!(texts(&picture["conditions"])[6..], ["down", "starting", ""]);
     assert_eq!(
@@ -88,4 +96,19 @@ fn a_world_tells_a_failover_in_words() {
             "The partition is deleted.",
         ]
     );
+}
+
+#[test]
+fn a_loss_says_whether_the_records_had_been_committed() {
+    let alone = "seed orders-0 a; hold-replication 2; seed orders-0 acks=1 key=k b c";
+    assert_eq!(
+        loss_after(&format!("{alone}; kill 1; settle; start 1; settle")),
+        "Broker 1 drops offsets 1–2 to match its new leader, broker 2. It took those writes as leader, but they \
+         were never committed: acks=1 does not wait for that. Offset 1 had the key “k” and the value “b”."
+    );
+    let unclean =
+        loss_after(&format!("{alone}; settle; kill 1; settle; elect orders-0 2 --unclean; start 1; settle"));
+    assert!(unclean.contains("Its high watermark had reached 3"), "{unclean}");
+    let power_cut = loss_after("seed orders-0 a; power-cut 2; settle; start 2; settle");
+    assert!(power_cut.starts_with("Broker 2 comes back without offset 0,"), "{power_cut}");
 }

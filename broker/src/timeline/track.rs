@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::lane::{Lane, Replica, Sample};
 use super::words::{self, Gap};
-use super::{Clock, Note, NoteKind, Recent};
+use super::{Clock, Note, NoteKind, Recent, Shortening};
 
 /// How many samples of one replica are kept.
 pub(super) const MAX_SAMPLES: usize = 600;
@@ -128,20 +128,33 @@ impl Track {
         let before = self.lanes.get(&broker).and_then(Lane::latest);
         let mut replica = before.unwrap_or_default();
         update(&mut replica);
-        replica.committed = replica.committed.max(replica.high_watermark).min(replica.end);
-        if before == Some(replica) {
-            return;
+        replica.committed = replica.committed.max(replica.high_watermark);
+        if before != Some(replica) {
+            clock.tick();
+            self.push(clock, broker, replica);
         }
-        match before.filter(|before| replica.end < before.end) {
-            Some(before) => {
-                let (label, text) =
-                    words::describe_loss(broker, before, replica.end, self.gap, self.exhibit.as_deref());
-                let dropped = Some((replica.end.0, before.end.0));
-                self.tell(Note { dropped, ..clock.note(NoteKind::Loss, Some(broker), label, text) });
-                replica.wrote_from = replica.wrote_from.filter(|from| *from < replica.end);
-            }
-            None => _ = clock.tick(),
-        }
+    }
+
+    /// Tells that a log now ends at `end`, short of where it did.
+    pub(super) fn shorten(&mut self, clock: &mut Clock, broker: NodeId, end: Offset, how: Shortening) {
+        let Some(before) = self.end_beyond(broker, end) else { return };
+        let gap =
+            self.gap.filter(|gap| how == Shortening::Truncation && gap.leader != broker && gap.from == end);
+        let (label, mut text) = words::describe_loss(broker, before, end, how, gap);
+        text.extend(self.exhibit.as_deref().filter(|_| gap.is_some_and(|gap| gap.holder == broker)));
+        let dropped = Some((end.0, before.end.0));
+        self.tell(Note { dropped, gap, ..clock.note(NoteKind::Loss, Some(broker), label, text) });
+        let (high_watermark, committed) = (before.high_watermark.min(end), before.committed.min(end));
+        let wrote_from = before.wrote_from.filter(|from| *from < end);
+        self.push(clock, broker, Replica { end, high_watermark, committed, wrote_from, ..before });
+    }
+
+    /// The replica, if its log is known to reach beyond `end`.
+    pub(super) fn end_beyond(&self, broker: NodeId, end: Offset) -> Option<Replica> {
+        self.lanes.get(&broker)?.latest().filter(|replica| replica.end > end)
+    }
+
+    fn push(&mut self, clock: &Clock, broker: NodeId, replica: Replica) {
         let sample = Sample { at: clock.at, era: self.era.max(clock.era), number: self.samples, replica };
         self.samples += 1;
         let lane = self.lanes.entry(broker).or_default();

@@ -6,7 +6,7 @@ use mootlog_metadata::{MetadataImage, PartitionState};
 use mootlog_storage::Record;
 use serde::Serialize;
 
-use super::{NoteKind, Replica};
+use super::{NoteKind, Replica, Shortening};
 use crate::command::commas;
 use crate::{Command, FIRST_CONTROLLER, NodeAction, NodeStatus, Target};
 
@@ -137,13 +137,18 @@ pub(super) fn describe_loss(
     broker: NodeId,
     before: Replica,
     end: Offset,
+    how: Shortening,
     gap: Option<Gap>,
-    exhibit: Option<&str>,
 ) -> (String, String) {
-    let (lost, gap) = (offsets(end, before.end), gap.filter(|gap| gap.leader != broker && gap.from == end));
-    let mut text = match gap {
-        Some(gap) => format!("Broker {broker} drops {lost} to match its new leader, broker {}.", gap.leader),
-        None => format!("Broker {broker}'s log loses {lost}."),
+    let lost = offsets(end, before.end);
+    let mut text = match (how, gap) {
+        (Shortening::Reload, _) => {
+            format!("Broker {broker} comes back without {lost}, which its disk did not keep.")
+        }
+        (_, Some(gap)) => {
+            format!("Broker {broker} drops {lost} to match its new leader, broker {}.", gap.leader)
+        }
+        (_, None) => format!("Broker {broker} drops {lost} to match its leader."),
     };
     if end < before.committed {
         text += &format!(
@@ -154,8 +159,7 @@ pub(super) fn describe_loss(
         text +=
             " It took those writes as leader, but they were never committed: acks=1 does not wait for that.";
     }
-    text.extend(exhibit.filter(|_| gap.is_some_and(|gap| gap.holder == broker)));
-    (format!("{broker} drops {}", lost.split_once(' ').map_or("", |(_, range)| range)), text)
+    (format!("{broker} loses {}", lost.split_once(' ').map_or("", |(_, range)| range)), text)
 }
 
 pub(crate) fn describe_status(id: NodeId, status: NodeStatus) -> String {
@@ -187,8 +191,11 @@ pub(crate) fn describe_command(command: &Command) -> Option<(NoteKind, Option<No
         }
         Command::Heal => (Repair, "every link is healed".into()),
         Command::Elect { partition, broker, unclean } => {
-            let manner = if *unclean { "an unclean" } else { "an" };
-            (Fault, format!("{manner} election of {} is asked for, for {partition}", name(broker)))
+            let manner = if *unclean { ", even if it lacks committed records" } else { "" };
+            (
+                Fault,
+                format!("the controller is asked to make {} the leader of {partition}{manner}", name(broker)),
+            )
         }
         Command::AddRule(rule) => (Fault, format!("brokers begin to mistreat requests by this rule: {rule}")),
         Command::RemoveRule(Some(id)) => (Repair, format!("request rule {id} is removed")),

@@ -8,7 +8,8 @@ use mootlog_storage::{Log, Record};
 
 use super::machine::Machine;
 use super::{Event, NodeStatus, World};
-use crate::timeline::{self, NoteKind, Picture, Rank, Replica, Timeline};
+use crate::timeline::{self, NoteKind, Picture, Rank, Replica, Shortening, Timeline};
+use crate::{Command, NodeAction, Target};
 
 #[derive(Debug, Default)]
 pub(super) struct Chronicle {
@@ -52,6 +53,24 @@ impl World {
         self.chronicle = Some(chronicle);
     }
 
+    /// Whether a command will change nothing, so that to tell it would be to tell of something that did not happen.
+    fn is_idle(&self, command: &Command) -> bool {
+        use NodeAction::*;
+        match command {
+            Command::Node(action, Target::Node(id)) => self.machine(*id).is_none_or(|machine| match action {
+                Start => machine.process.is_some(),
+                Resume => machine.paused.is_none(),
+                Release => !machine.metadata_held && !self.network.replication_held.contains(id),
+                Wipe | HoldReplication | HoldMetadata if machine.is_controller() => true,
+                Stop | Kill | Pause | HoldReplication | HoldMetadata => machine.process.is_none(),
+                _ => false,
+            }),
+            Command::Cut(a, b) | Command::CutOneWay(a, b) | Command::Delay(a, b, _) => a == b,
+            Command::Heal => !self.network.is_impaired(),
+            _ => false,
+        }
+    }
+
     fn condition(&self, machine: &Machine) -> String {
         if machine.status() != NodeStatus::Running {
             return machine.status().to_string();
@@ -71,7 +90,7 @@ impl World {
 impl Chronicle {
     fn observe(&mut self, event: &Event, world: &World) {
         match event {
-            Event::Command(command) => {
+            Event::Command(command) if !world.is_idle(command) => {
                 if let Some((kind, node, text)) = timeline::describe_command(command) {
                     self.timeline.note(kind, node, command.to_string(), text);
                 }
@@ -141,8 +160,14 @@ impl Chronicle {
             return;
         }
         let partition = world.broker(broker).and_then(|it| it.replicas().partition(id));
+        if let Some(partition) = partition {
+            self.timeline.shorten(id, broker, partition.log().end_offset(), Shortening::Reload);
+        }
         self.timeline.exhibit(id, broker, |offset| record_at(partition?.log(), offset));
         self.update(id, Rank::Idle, broker, |replica| {
+            if partition.is_none() {
+                *replica = Replica::default();
+            }
             replica.leads = partition.filter(|it| it.role() == Role::Leader).map(|it| it.leader_epoch());
             if let Some(log) = partition.map(|it| it.log()) {
                 (replica.end, replica.high_watermark) = (log.end_offset(), log.high_watermark());
@@ -165,8 +190,9 @@ impl Chronicle {
                     (it.end, it.high_watermark) = (from, high_watermark)
                 });
                 self.update(id, Rank::Harmed, broker, |it| {
-                    (it.end, it.high_watermark) = (to, high_watermark.min(to))
+                    (it.end, it.high_watermark) = (from, high_watermark)
                 });
+                self.timeline.shorten(id, broker, to, Shortening::Truncation);
             }
             Change::StartedOver(offset) => {
                 self.update(id, Rank::Written, broker, |it| (it.end, it.high_watermark) = (offset, offset))

@@ -152,11 +152,9 @@ function stairs(samples, x, y) {
 function doomed(scene, broker) {
   const notes = scene.partition.notes.kept;
   const fate = "the next leader never got them";
-  const losses = notes.flatMap(({ at, node, dropped }) => {
-    if (node !== broker || !dropped) return [];
-    const wasLacked = notes.some((it) => it.at < at && it.gap?.from === dropped[0] && it.node !== broker);
-    return [{ at, from: dropped[0], fate: wasLacked ? fate : "dropped later" }];
-  });
+  const losses = notes.flatMap(({ at, node, dropped, gap }) =>
+    node === broker && dropped ? [{ at, from: dropped[0], fate: gap ? fate : "lost later" }] : [],
+  );
   const last = notes.findLast(({ kind, node }) => kind === "election" && node !== null);
   if (last?.gap?.holder !== broker || losses.some(({ at }) => at > last.at)) return losses;
   return [...losses, { at: Infinity, from: last.gap.from, fate }];
@@ -177,10 +175,12 @@ function drawLog(lane, scene, broker, x, y) {
     if (held.length === 0 || at <= scene.from) continue;
     const d = `${stairs(held, x, (it) => y(it[1]))}H${x(at)}V${y(from)}H${x(held[0][0])}Z`;
     shape(lane, "path", { d, class: "doomed" });
-    const [since, to] = held[held.length - 1];
-    const words = `${to - from === 1 ? `offset ${from}` : `offsets ${from}–${to - 1}`}: ${fate}`;
+    const to = held[held.length - 1][1];
+    const [since] = held[held.findLastIndex((it) => it[1] !== to) + 1];
+    const range = to - from === 1 ? `offset ${from}` : `offsets ${from}–${to - 1}`;
+    const words = [`${range}: ${fate}`, range].find((it) => fitted(it, x(at) - x(since) - 8) === it);
     const place = { x: (x(since) + x(at)) / 2, y: (y(from) + y(to)) / 2 + 4, class: "middle fate" };
-    if (y(from) - y(to) >= 12) shape(lane, "text", place, fitted(words, x(at) - x(since) - 8));
+    if (words && y(from) - y(to) >= 12) shape(lane, "text", place, words);
   }
   shape(lane, "path", { d: watermark, class: "watermark" });
   shape(lane, "path", { d: end, class: "end" });
@@ -197,7 +197,7 @@ function drawOffsets(lane, scene, broker, x, y) {
     const [, end, watermark] = samples.findLast(([at]) => at < moment) ?? [0, 0, 0];
     const right = x(moment) - 4;
     if (end !== lastEnd) shape(lane, "text", { x: right, y: y(end) - 3, class: "right halo" }, `end ${end}`);
-    if (watermark !== end && (watermark !== lastWatermark || lastWatermark === lastEnd)) {
+    if (watermark > 0 && watermark !== end && (watermark !== lastWatermark || lastWatermark === lastEnd)) {
       const below = Math.min(y(watermark) + 12, y(0) - 2);
       shape(lane, "text", { x: right, y: below, class: "right watermark" }, `HW ${watermark}`);
     }
@@ -219,7 +219,7 @@ function drawLane(lane, scene, broker, x, plot) {
   for (const { at, node, kind, dropped } of scene.notes) {
     if (node !== broker || !dropped) continue;
     shape(lane, "line", { x1: x(at), x2: x(at), y1: y(dropped[0]), y2: y(dropped[1]), class: `pin ${kind}` });
-    const count = `${dropped[1] - dropped[0]} dropped`;
+    const count = `${dropped[1] - dropped[0]} lost`;
     shape(lane, "text", { x: x(at) + 5, y: y(dropped[1]) + 2, class: `label halo ${kind}` }, count);
   }
 }

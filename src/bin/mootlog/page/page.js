@@ -43,8 +43,9 @@ function story(page, partition) {
   const told = [...page.notes.kept.filter(matters), ...partition.notes.kept].filter(({ at }) => at >= partition.since);
   told.sort((a, b) => a.at - b.at);
   const found = findingsOf(page, partition).map(({ ms, headline }, index, all) => {
-    // A finding has only a time, so it goes just before the first note that is later.
-    const at = (told.find((note) => note.ms > ms)?.at ?? page.end + 1) - (all.length - index) / (all.length + 1);
+    // A finding has only a time. It follows the notes of that time, or else comes just before the next.
+    const next = told.find((note) => note.ms > ms)?.at ?? page.end + 1;
+    const at = (told.findLast((note) => note.ms === ms)?.at ?? next - 1) + (index + 1) / (all.length + 1);
     return /** @type {Note} */ ({ at, ms, kind: "finding", node: null, label: "finding", text: headline });
   });
   return [...told, ...found].sort((a, b) => a.at - b.at);
