@@ -37,3 +37,13 @@ pub use mootlog_broker::{
     RecordQuery, Records, RequestInfo, Rule, RuleAction, RuleId, RuleInfo, SeedRecords, Wait,
 };
 pub use mootlog_broker::{Fault, Finding, FindingKind, Report};
+
+/// Runs the Rust samples of the README and the manual.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+
+    #[doc = include_str!("../docs/testing.md")]
+    struct Testing;
+}
