@@ -6,6 +6,7 @@
 mod completions;
 mod control;
 mod ctl;
+mod logging;
 mod page;
 mod play;
 mod playback;
@@ -20,7 +21,6 @@ use std::process::ExitCode;
 use clap::error::ErrorKind;
 use clap::{Parser, Subcommand};
 use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 /// A write keeps its buffer, so a cluster in memory is always taking fresh pages, which this does in bulk.
 #[global_allocator]
@@ -62,8 +62,12 @@ fn main() -> ExitCode {
         Err(error) => return fail(&one_line(&error), USAGE),
     };
     let filter = cli.log.unwrap_or_else(|| Targets::new().with_default(cli.action.usual_log_level()));
-    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
-    tracing_subscriber::registry().with(filter).with(lines.log_internal_errors(false)).init();
+    let serves_clients = matches!(cli.action, Action::Serve(_) | Action::Run(_));
+    let log = logging::Log::start(filter, serves_clients);
+    #[cfg(unix)]
+    if serves_clients {
+        allow_many_connections();
+    }
     let outcome = match cli.action {
         Action::Serve(args) => serve::run(args),
         Action::Run(args) => run::run(args),
@@ -73,6 +77,7 @@ fn main() -> ExitCode {
         Action::Replay(args) => replay::run(args),
         Action::Completions(args) => completions::run(&args),
     };
+    log.finish();
     outcome.unwrap_or_else(|error| {
         let invalid = error
             .downcast_ref()
@@ -86,6 +91,15 @@ impl Action {
         use tracing::level_filters::LevelFilter;
         // What brokers warn of is routine in a simulation.
         if matches!(self, Self::Sim(_) | Self::Play(_)) { LevelFilter::OFF } else { LevelFilter::WARN }
+    }
+}
+
+/// A shell's usual limit of open files is near a thousand, and may be raised without privileges.
+#[cfg(unix)]
+fn allow_many_connections() {
+    use nix::sys::resource::{Resource, getrlimit, setrlimit};
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(1 << 17)), hard);
     }
 }
 
