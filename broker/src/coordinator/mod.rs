@@ -1,5 +1,6 @@
 //! The coordinators: state machines over the replicated logs of the internal topics.
 
+mod codec;
 pub(crate) mod group;
 mod host;
 mod pattern;

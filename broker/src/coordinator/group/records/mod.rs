@@ -3,14 +3,13 @@
 //! A key starts with its kind and the group's id, and a value with its version. No value makes a tombstone.
 
 mod classic;
-mod codec;
 mod consumer;
 mod offset;
 
 use mootlog_base::TopicPartition;
 
 pub(super) use self::classic::{ClassicMemberValue, ClassicValue, classic};
-pub(super) use self::codec::{Reader, Writer, fits};
+pub(super) use crate::coordinator::codec::{Reader, Writer, fits};
 pub(super) use self::consumer::ConsumerRecord;
 pub(super) use self::offset::{OffsetValue, offset};
 use super::GroupId;

@@ -15,7 +15,7 @@ pub(crate) fn fits(text: &str) -> bool {
 pub(crate) struct Reader<'a> {
     rest: &'a [u8],
     /// Whether lengths are varints and structures end in tagged fields (KIP-482).
-    pub(super) flexible: bool,
+    pub(crate) flexible: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -33,7 +33,7 @@ impl<'a> Reader<'a> {
         self.take(N)?.try_into().ok()
     }
 
-    pub(super) fn i8(&mut self) -> Option<i8> {
+    pub(crate) fn i8(&mut self) -> Option<i8> {
         self.fixed().map(i8::from_be_bytes)
     }
 
@@ -45,11 +45,11 @@ impl<'a> Reader<'a> {
         self.fixed().map(i32::from_be_bytes)
     }
 
-    pub(super) fn i64(&mut self) -> Option<i64> {
+    pub(crate) fn i64(&mut self) -> Option<i64> {
         self.fixed().map(i64::from_be_bytes)
     }
 
-    pub(super) fn topic_id(&mut self) -> Option<TopicId> {
+    pub(crate) fn topic_id(&mut self) -> Option<TopicId> {
         self.fixed().map(Uuid::from_bytes).map(TopicId)
     }
 
@@ -79,7 +79,7 @@ impl<'a> Reader<'a> {
         Some(self.nullable_str()?.map(text))
     }
 
-    pub(super) fn string(&mut self) -> Option<StrBytes> {
+    pub(crate) fn string(&mut self) -> Option<StrBytes> {
         self.nullable_string()?
     }
 
@@ -92,7 +92,7 @@ impl<'a> Reader<'a> {
         Some(Some(Bytes::copy_from_slice(self.take(length)?)))
     }
 
-    pub(super) fn bytes(&mut self) -> Option<Bytes> {
+    pub(crate) fn bytes(&mut self) -> Option<Bytes> {
         self.nullable_bytes()?
     }
 
@@ -105,17 +105,28 @@ impl<'a> Reader<'a> {
         (0..length).map(|_| element(self)).collect()
     }
 
-    /// Reads the end of a structure, and returns its tagged field 0 if it has one.
-    pub(super) fn tags(&mut self) -> Option<Option<Self>> {
-        let mut first = None;
+    /// Like [`Reader::array`], but null reads as empty.
+    pub(crate) fn nullable_array<T>(&mut self, mut element: impl FnMut(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+        let length = self.length(Self::i32)?.unwrap_or(0);
+        (0..length).map(|_| element(self)).collect()
+    }
+
+    /// Reads the end of a structure, and returns those of its tagged fields 0 to `N - 1` that it has.
+    pub(crate) fn tagged<const N: usize>(&mut self) -> Option<[Option<Self>; N]> {
+        let mut fields = [const { None }; N];
         for _ in 0..if self.flexible { self.varint()? } else { 0 } {
             let (tag, length) = (self.varint()?, self.varint()?);
             let rest = self.take(length)?;
-            if tag == 0 {
-                first = Some(Self { rest, flexible: true });
+            if let Some(field) = fields.get_mut(tag) {
+                *field = Some(Self { rest, flexible: true });
             }
         }
-        Some(first)
+        Some(fields)
+    }
+
+    /// Reads the end of a structure, and returns its tagged field 0 if it has one.
+    pub(crate) fn tags(&mut self) -> Option<Option<Self>> {
+        self.tagged().map(|[first]| first)
     }
 }
 
@@ -133,7 +144,7 @@ impl Writer {
         Self { bytes, flexible: false }
     }
 
-    pub(super) fn flexible(version: i16) -> Self {
+    pub(crate) fn flexible(version: i16) -> Self {
         Self { flexible: true, ..Self::new(version) }
     }
 
@@ -142,7 +153,11 @@ impl Writer {
         self
     }
 
-    pub(super) fn i8(&mut self, value: i8) -> &mut Self {
+    pub(crate) fn i8(&mut self, value: i8) -> &mut Self {
+        self.raw(&value.to_be_bytes())
+    }
+
+    pub(crate) fn i16(&mut self, value: i16) -> &mut Self {
         self.raw(&value.to_be_bytes())
     }
 
@@ -150,11 +165,11 @@ impl Writer {
         self.raw(&value.to_be_bytes())
     }
 
-    pub(super) fn i64(&mut self, value: i64) -> &mut Self {
+    pub(crate) fn i64(&mut self, value: i64) -> &mut Self {
         self.raw(&value.to_be_bytes())
     }
 
-    pub(super) fn topic_id(&mut self, id: TopicId) -> &mut Self {
+    pub(crate) fn topic_id(&mut self, id: TopicId) -> &mut Self {
         self.raw(&id.0.to_bytes())
     }
 
@@ -174,7 +189,7 @@ impl Writer {
         }
     }
 
-    pub(super) fn nullable_string(&mut self, text: Option<&str>) -> &mut Self {
+    pub(crate) fn nullable_string(&mut self, text: Option<&str>) -> &mut Self {
         let length =
             text.map_or(-1, |text| i16::try_from(text.len()).expect("stored text is checked to fit"));
         if self.flexible {
@@ -189,7 +204,7 @@ impl Writer {
         self.nullable_string(Some(text))
     }
 
-    pub(super) fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
+    pub(crate) fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
         self.length(bytes.len()).raw(bytes)
     }
 
@@ -204,15 +219,27 @@ impl Writer {
     }
 
     /// Ends a flexible structure that has no tagged fields.
-    pub(super) fn no_tags(&mut self) -> &mut Self {
+    pub(crate) fn no_tags(&mut self) -> &mut Self {
         self.varint(0)
     }
 
+    /// Ends a flexible structure. Each field's tag is its place in `fields`.
+    pub(crate) fn tagged(&mut self, fields: &[Option<&[u8]>]) -> &mut Self {
+        self.varint(fields.iter().flatten().count());
+        let present = fields.iter().enumerate().filter_map(|(tag, field)| Some((tag, (*field)?)));
+        present.fold(self, |writer, (tag, field)| writer.varint(tag).varint(field.len()).raw(field))
+    }
+
     /// Ends a flexible structure with its tagged field 0.
-    pub(super) fn first_tag(&mut self, field: impl FnOnce(&mut Self) -> &mut Self) -> &mut Self {
+    pub(crate) fn first_tag(&mut self, field: impl FnOnce(&mut Self) -> &mut Self) -> &mut Self {
         let mut inner = Self { bytes: Vec::new(), flexible: true };
         field(&mut inner);
-        self.varint(1).varint(0).varint(inner.bytes.len()).raw(&inner.bytes)
+        self.tagged(&[Some(&inner.bytes)])
+    }
+
+    /// A null array of a flexible structure.
+    pub(crate) fn null_array(&mut self) -> &mut Self {
+        self.varint(0)
     }
 
     pub(crate) fn finish(&mut self) -> Bytes {
