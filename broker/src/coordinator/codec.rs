@@ -106,7 +106,10 @@ impl<'a> Reader<'a> {
     }
 
     /// Like [`Reader::array`], but null reads as empty.
-    pub(crate) fn nullable_array<T>(&mut self, mut element: impl FnMut(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+    pub(crate) fn nullable_array<T>(
+        &mut self,
+        mut element: impl FnMut(&mut Self) -> Option<T>,
+    ) -> Option<Vec<T>> {
         let length = self.length(Self::i32)?.unwrap_or(0);
         (0..length).map(|_| element(self)).collect()
     }

@@ -31,7 +31,8 @@ impl Log {
     /// Starts logging. Only a command that serves clients prefers losing lines to waiting.
     pub(crate) fn start(filter: Targets, serves_clients: bool) -> Arc<Self> {
         let log = Arc::new(Self::default());
-        let writer = if serves_clients { BoxMakeWriter::new(log.clone()) } else { BoxMakeWriter::new(io::stderr) };
+        let writer =
+            if serves_clients { BoxMakeWriter::new(log.clone()) } else { BoxMakeWriter::new(io::stderr) };
         let lines = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false);
         tracing_subscriber::registry().with(filter).with(lines.log_internal_errors(false)).init();
         log

@@ -34,9 +34,13 @@ pub(super) fn decode_key(bytes: &[u8]) -> Result<TransactionalId, RecordError> {
 }
 
 pub(super) fn encode_value(transaction: &Transaction) -> Bytes {
-    let (status, _) = (0..).zip(Status::ALL).find(|(_, status)| *status == transaction.status).expect("listed");
+    let (status, _) =
+        (0..).zip(Status::ALL).find(|(_, status)| *status == transaction.status).expect("listed");
     let mut out = Writer::flexible(VALUE_VERSION);
-    out.i64(transaction.producer.id.0).i16(transaction.producer.epoch.0).i32(transaction.timeout_ms()).i8(status);
+    out.i64(transaction.producer.id.0)
+        .i16(transaction.producer.epoch.0)
+        .i32(transaction.timeout_ms())
+        .i8(status);
     if transaction.status == Status::Empty {
         out.null_array();
     } else {
@@ -44,7 +48,8 @@ pub(super) fn encode_value(transaction: &Transaction) -> Bytes {
             out.string(topic).array(indexes, Writer::i32).no_tags()
         });
     }
-    let [previous_id, next_id] = [transaction.previous_id, transaction.next_id].map(|id| id.map(|id| id.0.to_be_bytes()));
+    let [previous_id, next_id] =
+        [transaction.previous_id, transaction.next_id].map(|id| id.map(|id| id.0.to_be_bytes()));
     let protocol = (transaction.protocol == Protocol::V2).then_some(&[0, 2][..]);
     let tags = [previous_id.as_ref().map(|id| &id[..]), next_id.as_ref().map(|id| &id[..]), protocol];
     out.i64(transaction.updated.0).i64(transaction.started.0).tagged(&tags).finish()
@@ -69,12 +74,15 @@ fn read_transaction(reader: &mut Reader<'_>) -> Option<Transaction> {
     let status = *Status::ALL.get(usize::try_from(reader.i8()?).ok()?)?;
     let topics = reader.nullable_array(|reader| {
         let topic = reader.topic_name()?;
-        let partitions = reader.nullable_array(|reader| Some(TopicPartition::new(topic.clone(), reader.i32()?)));
+        let partitions =
+            reader.nullable_array(|reader| Some(TopicPartition::new(topic.clone(), reader.i32()?)));
         reader.tags().and(partitions)
     })?;
     let (updated, started) = (WallTime(reader.i64()?), WallTime(reader.i64()?));
     let [previous_id, next_id, protocol] = reader.tagged()?;
-    let id = |field: Option<Reader<'_>>| field.map_or(Some(None), |mut field| Some(ProducerId(field.i64()?).known()));
+    let id = |field: Option<Reader<'_>>| {
+        field.map_or(Some(None), |mut field| Some(ProducerId(field.i64()?).known()))
+    };
     let mut transaction = Transaction {
         producer,
         status,

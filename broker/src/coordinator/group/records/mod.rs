@@ -9,10 +9,10 @@ mod offset;
 use mootlog_base::TopicPartition;
 
 pub(super) use self::classic::{ClassicMemberValue, ClassicValue, classic};
-pub(super) use crate::coordinator::codec::{Reader, Writer, fits};
 pub(super) use self::consumer::ConsumerRecord;
 pub(super) use self::offset::{OffsetValue, offset};
 use super::GroupId;
+pub(super) use crate::coordinator::codec::{Reader, Writer, fits};
 use crate::coordinator::host::StateRecord;
 
 /// No batch larger than this is even put together. The offsets topic's own limit is normally far lower.
