@@ -34,8 +34,8 @@ pub use actor::{
 pub use checkers::{Checker, Verdict, Violation};
 pub use engine::{Detail, Failure, Outcome, Simulation, SimulationError};
 pub use ledger::{
-    Acks, Fact, Fate, History, Leading, Ledger, MetadataChange, PartitionLedger, Poll, ReplicaChange,
-    ReplicaView, Truncation, Write, WriteId, Written,
+    Acks, Exchange, Fact, Fate, GroupFact, History, Intent, Leading, Ledger, MetadataChange, PartitionLedger,
+    Poll, ReplicaChange, ReplicaView, Tag, TransactionFact, Truncation, Write, WriteId, Written,
 };
 pub use plan::{Instruction, Plan, Setup, VERBS, Verb};
 pub use runner::Runner;

@@ -2,6 +2,7 @@
 
 mod aborted_read;
 mod committed_truncated;
+mod coordinators;
 mod diverged_replicas;
 mod duplicate;
 mod early_deletion;
@@ -58,6 +59,11 @@ pub trait Checker {
         Ok(())
     }
 
+    /// What has yet to happen now that the faults have ended, in words. If it never does, the run fails.
+    fn awaited(&self, _ledger: &Ledger) -> Option<String> {
+        None
+    }
+
     /// The faults have ended, the cluster has recovered, and every partition has been read in full.
     fn end(&mut self, _ledger: &Ledger) -> Verdict {
         Ok(())
@@ -99,7 +105,7 @@ use require;
 
 /// The built-in checkers. When several fail on one event, the first is reported.
 pub(crate) fn all() -> Vec<Box<dyn Checker>> {
-    vec![
+    let partitions: Vec<Box<dyn Checker>> = vec![
         // What clients can see.
         Box::new(lost_write::LostWrite::default()),
         Box::new(duplicate::Duplicate::default()),
@@ -125,7 +131,8 @@ pub(crate) fn all() -> Vec<Box<dyn Checker>> {
         Box::new(diverged_replicas::DivergedReplicas),
         Box::new(early_deletion::EarlyDeletion),
         Box::new(unjustified_loss::UnjustifiedLoss::default()),
-    ]
+    ];
+    partitions.into_iter().chain(coordinators::all()).collect()
 }
 
 /// A value as evidence.

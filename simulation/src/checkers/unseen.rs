@@ -1,4 +1,4 @@
-//! The final read of each partition reaches every write that was acknowledged under acks=all.
+//! The final read of each partition reaches every write that was acknowledged under acks=all before it.
 
 use std::collections::BTreeMap;
 
@@ -10,6 +10,8 @@ use crate::{Acks, Fact, Fate, Ledger};
 #[derive(Debug, Default)]
 pub(super) struct Unseen {
     read_up_to: BTreeMap<PartitionId, Offset>,
+    /// The writes that were acknowledged after the read began, to a client that is still at work.
+    late: BTreeMap<PartitionId, Vec<Offset>>,
 }
 
 impl Checker for Unseen {
@@ -17,9 +19,16 @@ impl Checker for Unseen {
         "unseen"
     }
 
-    fn fact(&mut self, _: &Ledger, _: &str, fact: &Fact) -> Verdict {
-        if let Fact::Audited(partition, _, end) = *fact {
-            self.read_up_to.insert(partition, end);
+    fn fact(&mut self, ledger: &Ledger, _: &str, fact: &Fact) -> Verdict {
+        match fact {
+            Fact::Auditing(name) => {
+                self.late.extend(ledger.partition_named(name).map(|it| (it.id(), Vec::new())))
+            }
+            Fact::Ended(_, Fate::Acked(id, offset)) => {
+                _ = self.late.entry(*id).and_modify(|it| it.push(*offset))
+            }
+            Fact::Audited(partition, _, end) => _ = self.read_up_to.insert(*partition, *end),
+            _ => {}
         }
         Ok(())
     }
@@ -31,6 +40,7 @@ impl Checker for Unseen {
             let (end, value) = (self.read_up_to.get(&id).copied().unwrap_or_default(), write.values.first());
             require!(
                 offset + write.values.len() as i64 <= end
+                    || self.late.get(&id).is_some_and(|late| late.contains(&offset))
                     || partition.was_forfeited(offset, value.map(|it| &it[..])),
                 id,
                 "{} was acknowledged at offset {offset}, and the final read ended at {end}",

@@ -44,9 +44,14 @@ impl Auditor {
 
     fn proceed(&mut self, cx: &mut Context<'_>) {
         let Some(partition) = self.partitions.last() else { return };
+        // A deletion that was commanded before the end may be carried out after it.
+        if cx.around.ledger.partition_named(partition).is_none() {
+            return self.next_partition(cx);
+        }
         match &mut self.stage {
             Stage::Writing(producer) if producer.acked > 0 && !self.reads => self.next_partition(cx),
             Stage::Writing(producer) if producer.acked > 0 => {
+                cx.record(Fact::Auditing(partition.clone()));
                 let options = FetchOptions { max_wait: Duration::from_millis(10), ..FetchOptions::default() };
                 self.stage = Stage::Reading(Box::new(Consumer::new(partition.clone(), options)));
                 self.client().start(cx);

@@ -2,9 +2,11 @@
 
 mod auditor;
 pub(crate) mod consumer;
+pub(crate) mod group;
 mod payload;
 pub(crate) mod producer;
 pub(crate) mod single;
+pub(crate) mod transaction;
 pub(crate) mod trim;
 
 use std::time::Duration;

@@ -52,6 +52,7 @@ impl Simulation {
         self.expect("the cluster does not serve", |it| it.actor::<Auditor>(&name)?.pending());
         if absent.is_none() {
             self.expect("the cluster has not come to rest", |it| it.unrecovered(None));
+            self.await_checkers();
             self.judge(|checker, ledger| checker.end(ledger));
         }
         Ok(())
@@ -85,6 +86,19 @@ impl Simulation {
         });
         start_those_down(self);
         self.revive_actors();
+    }
+
+    /// Runs until no checker awaits anything. The first that still does at the deadline fails the run.
+    fn await_checkers(&mut self) {
+        let deadline = self.now() + DEADLINE;
+        let awaited =
+            |it: &Self| it.checkers.iter().find_map(|one| Some((one.name(), one.awaited(it.ledger())?)));
+        while let Some((checker, why)) = self.failure().is_none().then(|| awaited(self)).flatten() {
+            if self.now() >= deadline {
+                return self.fail(checker, why);
+            }
+            self.advance(GLANCE);
+        }
     }
 
     /// Runs until nothing is `unmet`. If the deadline comes first, the run fails and names what still is.

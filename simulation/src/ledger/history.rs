@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use mootlog_base::{ErrorCode, LeaderEpoch, Offset, PartitionId, ProducerId, TopicPartition};
 use mootlog_storage::Record;
 
-use super::Ledger;
+use super::transactions::Transactions;
+use super::{GroupFact, Ledger, TransactionFact};
 use crate::Map;
 
 /// What a producer waits for.
@@ -117,8 +119,14 @@ pub enum Fact {
     Latest(PartitionId, LeaderEpoch, Offset),
     /// It asked for the records below the high watermark to be deleted.
     Trimming(TopicPartition),
+    /// After the faults ended, it began to read all of a partition.
+    Auditing(TopicPartition),
     /// After the faults ended, it read all of a partition between these offsets.
     Audited(PartitionId, Offset, Offset),
+    /// It did or saw something as a member of this group.
+    Group(Arc<str>, GroupFact),
+    /// It did or saw something of a transaction.
+    Transaction(TransactionFact),
 }
 
 impl Fact {
@@ -134,6 +142,9 @@ impl Fact {
             Self::Polled(poll) => format!("{} read {}..{}", name(&poll.partition), poll.from, poll.next),
             Self::Latest(id, epoch, offset) => format!("{} latest is {offset} in epoch {epoch}", name(id)),
             Self::Trimming(partition) => format!("{partition} deleting records"),
+            Self::Group(_, fact) => fact.to_string(),
+            Self::Transaction(fact) => fact.to_string(),
+            Self::Auditing(partition) => format!("{partition} final read begins"),
             Self::Audited(id, from, to) => format!("{} final read of {from}..{to}", name(id)),
         }
     }
@@ -146,6 +157,7 @@ pub struct History {
     /// By its first value, the write that has it, unless several do.
     by_value: Map<Bytes, Option<WriteId>>,
     acked_records: u64,
+    pub(crate) transactions: Transactions,
     /// DeleteRecords names its topic, so a late one may reach a later topic of that name.
     trimmed: BTreeSet<TopicPartition>,
 }
@@ -186,6 +198,7 @@ impl History {
     }
 
     pub(crate) fn take(&mut self, fact: &Fact) {
+        self.transactions.take(fact);
         match *fact {
             Fact::Trimming(ref partition) => _ = self.trimmed.insert(partition.clone()),
             Fact::Sent(id) => self.writes[id.0].attempts += 1,

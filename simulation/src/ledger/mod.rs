@@ -1,16 +1,21 @@
 //! What really happened, kept outside the brokers so that none of their mistakes can hide itself.
 
+mod groups;
 mod history;
 mod partition;
+mod transactions;
 mod view;
 
 use std::collections::BTreeMap;
 
+pub use groups::{Exchange, GroupFact, Tag};
 pub use history::{Acks, Fact, Fate, History, Poll, Write, WriteId};
 use mootlog_base::{NodeId, Offset, PartitionId, TopicPartition};
 use mootlog_metadata::{LoadError, Loader, MetadataBatch, MetadataDelta, MetadataImage};
 use mootlog_storage::{Batch, Log};
 pub use partition::{PartitionLedger, Written};
+pub(crate) use transactions::Sighting;
+pub use transactions::{Intent, TransactionFact};
 pub(crate) use view::{Expiry, Hints};
 pub use view::{Leading, ReplicaChange, ReplicaView, Truncation};
 

@@ -159,6 +159,11 @@ impl PartitionLedger {
         self.written.get(&key(batch)).map(Rc::as_ref)
     }
 
+    /// The batches that were committed, and that an unclean election gave up.
+    pub fn forfeited(&self) -> impl Iterator<Item = &Written> {
+        self.forfeited.iter().filter_map(|key| self.written.get(key)).map(Rc::as_ref)
+    }
+
     /// Whether this value was committed at `offset` and then given up by an unclean election.
     pub fn was_forfeited(&self, offset: Offset, value: Option<&[u8]>) -> bool {
         let later =

@@ -83,6 +83,32 @@ pub const VERBS: &[Verb] = &[
         "Cut the power, and flip bits in those files or lose them",
         damage,
     ),
+    verb(
+        "member",
+        "NAME TOPIC [protocol=classic|consumer|oldest] [static] [revoke=TIME]",
+        "Start a member of the group TOPIC-members, which commits and fetches offsets",
+        clients::group::member::spawn,
+    ),
+    verb("leave", "MEMBER", "Have a member leave its group", clients::group::member::leave),
+    verb(
+        "copier",
+        "NAME FROM TO [protocol=classic|consumer] [static] [revoke=TIME] [id=NAME] [version=1|2] \
+         [timeout=TIME] [linger=TIME] [abort=ONE-IN-N]",
+        "Start a member of the group FROM-to-TO, which copies records in transactions",
+        clients::transaction::copier::spawn,
+    ),
+    verb(
+        "reader",
+        "NAME TOPIC [max-bytes=N]",
+        "Start a read_committed consumer of a whole topic",
+        clients::transaction::reader::spawn,
+    ),
+    verb(
+        "silence",
+        "MEMBER|COPIER TIME",
+        "Stop a client's heartbeats, while its work goes on",
+        clients::group::member::silence,
+    ),
     verb("crash", "CLIENT [after=STEPS] [down=TIME]", "Crash a client, and start it again", crash),
     verb("reset-clients", "BROKER", "Reset the clients' connections to a broker", reset_clients),
     verb("stall-requests", "BROKER TIME", "Hold back what clients send to a broker", |w| {

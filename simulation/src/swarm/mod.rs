@@ -1,5 +1,6 @@
 //! Drawing a plan from a seed. Each seed switches on a different few of the faults and workloads.
 
+mod coordinators;
 mod faults;
 mod shape;
 mod workload;
@@ -28,14 +29,17 @@ impl Plan {
         let mut script = Script::default();
         workload::draw(&shape, &mut Rng::new(seed, "workload"), &mut script);
         faults::draw(&shape, &mut Rng::new(seed, "faults"), &mut script);
+        let needs = coordinators::draw(&shape, &mut Rng::new(seed, "coordinators"), &mut script);
         script.0.retain(|(millis, _)| *millis < shape.end);
         script.at(shape.end, finish(&shape, &mut Rng::new(seed, "finish")));
         script.0.sort_by_key(|(millis, _)| *millis);
 
         let read = |line: &str| line.parse::<Instruction>().expect("a drawn command can be read");
-        let topics = shape.topics.iter().map(|topic| read(&topic.creation));
+        let topics =
+            shape.topics.iter().map(|topic| &topic.creation).chain(&needs.creations).map(|line| read(line));
         let timed = script.0.iter().map(|(millis, line)| read(line).at(Duration::from_millis(*millis)));
-        Self::new(shape.cluster.parse().expect("a drawn cluster can be read"), topics.chain(timed).collect())
+        let cluster = format!("{} {}", shape.cluster, needs.settings);
+        Self::new(cluster.parse().expect("a drawn cluster can be read"), topics.chain(timed).collect())
     }
 }
 

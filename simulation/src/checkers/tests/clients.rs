@@ -76,6 +76,22 @@ fn the_final_read_reaches_the_last_acknowledged_write() {
 }
 
 #[test]
+fn the_final_read_may_miss_only_what_is_acknowledged_after_it_began() {
+    tells_apart(Unseen::default, |rig, bad| {
+        let auditing = Fact::Auditing(mootlog_base::TopicPartition::new("orders", 0));
+        if !bad {
+            rig.fact(auditing.clone());
+        }
+        rig.ack("tea", Acks::All, 3);
+        if bad {
+            rig.fact(auditing);
+        }
+        rig.fact(Fact::Audited(ORDERS, Offset::ZERO, Offset(3)));
+        rig.end();
+    });
+}
+
+#[test]
 fn a_write_in_doubt_may_be_committed_and_a_failed_one_may_not() {
     let fate = |bad| if bad { Fate::Failed } else { Fate::Unknown };
     tells_apart(AbortedRead::default, |rig, bad| {

@@ -1,0 +1,54 @@
+//! What unclean elections have taken from a group or a transaction, which no coordinator can make up for.
+
+use mootlog_base::PartitionId;
+
+use crate::ledger::Intent;
+use crate::{Ledger, Tag, Written};
+
+pub(super) const OFFSETS_TOPIC: &str = "__consumer_offsets";
+const TRANSACTIONS_TOPIC: &str = "__transaction_state";
+
+fn lost_from<'a>(ledger: &'a Ledger, topic: &'a str) -> impl Iterator<Item = &'a Written> {
+    ledger.partitions().filter(move |it| &*it.name().topic == topic).flat_map(|it| it.forfeited())
+}
+
+/// Whether a record was lost whose key, after its kind, begins with this group or transactional id.
+fn lost_state_of(ledger: &Ledger, topic: &str, id: &str) -> bool {
+    let mut keys = lost_from(ledger, topic).flat_map(|it| &it.records).filter_map(|it| it.key.as_ref());
+    let name = [&(id.len() as u16).to_be_bytes(), id.as_bytes()].concat();
+    keys.any(|key| key.get(2..).is_some_and(|rest| rest.starts_with(&name)))
+}
+
+pub(super) fn of_group(ledger: &Ledger, group: &str) -> bool {
+    lost_state_of(ledger, OFFSETS_TOPIC, group)
+}
+
+/// Whether the offsets of this one commit were lost.
+pub(super) fn of_commit(ledger: &Ledger, tag: Tag) -> bool {
+    let tag = tag.to_string();
+    let mut values =
+        lost_from(ledger, OFFSETS_TOPIC).flat_map(|it| &it.records).filter_map(|it| it.value.as_ref());
+    values.any(|value| value.windows(tag.len()).any(|part| part == tag.as_bytes()))
+}
+
+/// Whether the producer has lost its state, records or markers. A lost marker joins two transactions into one, so
+/// all of that producer's are in doubt.
+pub(super) fn of_transaction(ledger: &Ledger, intent: &Intent) -> bool {
+    ledger.partitions().flat_map(|it| it.forfeited()).any(|it| it.batch.producer_id() == intent.producer)
+        || lost_state_of(ledger, TRANSACTIONS_TOPIC, &intent.id)
+}
+
+/// Whether any transaction that copied for this group has lost something.
+pub(super) fn of_copiers(ledger: &Ledger, group: &str) -> bool {
+    let mut intents = ledger.history().transactions.iter().map(|it| &it.intent);
+    intents.any(|intent| &*intent.group == group && of_transaction(ledger, intent))
+}
+
+pub(super) fn of_partition(ledger: &Ledger, id: PartitionId) -> bool {
+    is_deleted(ledger, id) || ledger.partition(id).is_some_and(|it| it.forfeited().next().is_some())
+}
+
+/// A topic takes its offsets and its assignments with it.
+pub(super) fn is_deleted(ledger: &Ledger, id: PartitionId) -> bool {
+    ledger.partition(id).is_some_and(|it| it.is_deleted())
+}

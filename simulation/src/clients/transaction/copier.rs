@@ -1,0 +1,201 @@
+//! A member of a group that copies one topic to another, and commits its offsets in the same transactions.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bytes::Bytes;
+use mootlog_base::{Offset, PartitionId, ProducerId};
+use mootlog_broker::settings::keys;
+
+use super::feed::Feed;
+use super::producer::{Options, Producer, Work};
+use crate::clients::group::line::Line;
+use crate::clients::group::{Manner, Session, Subscription, Topic};
+use crate::plan::{Deed, Words, deed};
+use crate::{Actor, Context, Fact, Intent, Reply, Router, TransactionFact};
+
+/// Small enough that a backlog makes several transactions.
+const MAX_BYTES: i32 = 600;
+
+#[derive(Debug)]
+pub(in crate::clients) struct Copier {
+    pub(in crate::clients) session: Session,
+    producer: Producer,
+    habits: Habits,
+    router: Router,
+    /// Asks for the offsets of this tenure.
+    line: Line<u64>,
+    /// The tenure in which the sources were placed, unless they have to be placed again.
+    resumed: Option<u64>,
+    sources: Vec<Source>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Habits {
+    /// The longest that a transaction stays open after its last write.
+    linger: Duration,
+    /// It aborts one transaction in so many.
+    abort: Option<u64>,
+}
+
+#[derive(Debug)]
+struct Source {
+    feed: Feed,
+    /// Where the input that is in no transaction yet begins, and the offsets of its records.
+    start: Offset,
+    records: Vec<Offset>,
+    /// The start as the checkers last heard of it.
+    told: Option<Offset>,
+}
+
+pub(crate) fn spawn(words: &mut Words<'_>) -> Result<Deed, String> {
+    let (name, from, to): (String, String, String) = (words.next()?, words.next()?, words.next()?);
+    if from == to {
+        return Err(format!("copying {from:?} to itself would never end"));
+    }
+    let (manner, id) = (Manner::read(words)?, words.option("id")?.unwrap_or_else(|| name.clone()));
+    if !manner.can_be_fenced() || id.is_empty() {
+        return Err("a copier needs an id, and a newer protocol than oldest".into());
+    }
+    let is_old = words.count("version", 1..=2)? == Some(1);
+    let timeout = words.option("timeout")?.unwrap_or(Duration::from_secs(10)).max(Duration::from_millis(1));
+    let habits = Habits {
+        linger: words.option("linger")?.unwrap_or_default(),
+        abort: words.count("abort", 1..=1000)?,
+    };
+    deed(move |simulation| {
+        let (input, output) = (Topic::named(simulation, &from)?, Topic::named(simulation, &to)?);
+        let subscription = Subscription::new(simulation, format!("{from}-to-{to}"), input, manner);
+        let longest = simulation.world().config().settings.get(keys::TRANSACTION_MAX_TIMEOUT);
+        if timeout > longest {
+            return Err(crate::SimulationError::Refused(format!("the timeout may be {longest:?} at most")));
+        }
+        let options = Options { id: id.as_str().into(), output, is_old, timeout };
+        simulation.spawn(&name, move || Copier {
+            session: Session::new(subscription.clone()),
+            producer: Producer::new(options.clone()),
+            habits,
+            router: Router::default(),
+            line: Line::default(),
+            resumed: None,
+            sources: Vec::new(),
+        })
+    })
+}
+
+impl Copier {
+    fn pump(&mut self, cx: &mut Context<'_>) {
+        if let Some(producer) = self.producer.ready() {
+            if std::mem::take(&mut self.producer.has_failed) || self.resumed != Some(self.session.tenure()) {
+                self.resume(cx);
+            } else {
+                self.copy(cx, producer);
+            }
+        }
+        self.producer.pump(cx, &mut self.session);
+        self.session.pump(cx);
+    }
+
+    /// Asks where the group stands.
+    fn resume(&mut self, cx: &mut Context<'_>) {
+        (self.resumed, self.sources) = (None, Vec::new());
+        if self.session.held().is_empty() || !self.line.is_free(cx) {
+            return;
+        }
+        let Some(broker) = self.session.coordinator(cx) else { return };
+        // A deposed coordinator still answers with its old offsets, as Kafka's does. A new member needs a write to
+        // commit, and so proves that its coordinator has all that came before.
+        if self.session.has_moved() {
+            return self.session.start_afresh(cx);
+        }
+        self.session.fetch_offsets(cx, broker, &mut self.line, self.session.tenure());
+    }
+
+    fn copy(&mut self, cx: &mut Context<'_>, producer: ProducerId) {
+        let group = &self.session.subscription.group;
+        for source in self.sources.iter_mut().filter(|source| source.told != Some(source.start)) {
+            source.told = Some(source.start);
+            cx.record(Fact::Transaction(TransactionFact::Reached(
+                group.clone(),
+                source.feed.partition,
+                source.start,
+            )));
+        }
+        if self.sources.iter().any(|source| source.start < source.feed.position) {
+            self.begin(cx, producer);
+        }
+        for source in &mut self.sources {
+            source.feed.ask(cx, &mut self.router, &self.session.subscription.topic, MAX_BYTES);
+        }
+    }
+
+    fn begin(&mut self, cx: &mut Context<'_>, producer: ProducerId) {
+        let tag = cx.around.ledger.history.transactions.next_tag();
+        let (outputs, mut inputs) = (&self.producer.options.output.partitions, Vec::new());
+        let mut copies = BTreeMap::<PartitionId, Vec<Bytes>>::new();
+        for Source { feed, start, records, .. } in
+            self.sources.iter_mut().filter(|it| it.start < it.feed.position)
+        {
+            for offset in records.drain(..) {
+                let value = format!("{tag}{}@{offset}", feed.partition.index);
+                copies.entry(outputs[offset.0 as usize % outputs.len()]).or_default().push(value.into());
+            }
+            inputs.push((feed.partition, std::mem::replace(start, feed.position)..feed.position));
+        }
+        let offsets = inputs.iter().map(|(partition, range)| (*partition, range.end)).collect();
+        let (id, group) = (self.producer.options.id.clone(), self.session.subscription.group.clone());
+        cx.record(Fact::Transaction(TransactionFact::Began(tag, Intent { id, producer, group, inputs })));
+        let linger = cx.rng().duration(Duration::ZERO..=self.habits.linger);
+        let commit = !self.habits.abort.is_some_and(|odds| cx.rng().one_in(odds));
+        self.producer.begin(cx, Work { tag, copies, offsets, tenure: self.session.tenure(), linger, commit });
+    }
+
+    fn take_offsets(&mut self, cx: &mut Context<'_>, tenure: u64, reply: &Reply) {
+        let source =
+            |(id, start)| Source { feed: Feed::new(id, start), start, records: Vec::new(), told: None };
+        match self.session.fetched_offsets(cx, reply) {
+            Ok(offsets) => {
+                (self.resumed, self.sources) = (Some(tenure), offsets.into_iter().map(source).collect())
+            }
+            Err(code) => {
+                self.session.heed(code);
+                self.line.back_off(cx);
+            }
+        }
+    }
+}
+
+impl Actor for Copier {
+    fn start(&mut self, cx: &mut Context<'_>) {
+        let Subscription { group, topic, .. } = &self.session.subscription;
+        for id in &topic.partitions {
+            cx.record(Fact::Transaction(TransactionFact::Reached(group.clone(), *id, Offset::ZERO)));
+        }
+        self.session.start_afresh(cx);
+        self.pump(cx);
+    }
+
+    fn reply(&mut self, cx: &mut Context<'_>, reply: Reply) {
+        self.session.take(cx, &reply);
+        self.producer.take(cx, &mut self.session, &reply);
+        self.router.take(&reply);
+        if let Some((tenure, _)) = self.line.take(cx, &reply) {
+            self.take_offsets(cx, tenure, &reply);
+        }
+        for Source { feed, records, .. } in &mut self.sources {
+            let read = feed.take(cx, &mut self.router, &self.session.subscription.topic, &reply);
+            records.extend(read.iter().map(|record| record.offset));
+        }
+        self.pump(cx);
+    }
+
+    fn timer(&mut self, cx: &mut Context<'_>, _: u64) {
+        self.pump(cx);
+    }
+
+    fn wind_down(&mut self, cx: &mut Context<'_>) {
+        self.habits = Habits { linger: Duration::ZERO, abort: None };
+        self.session.wind_down();
+        self.pump(cx);
+    }
+}

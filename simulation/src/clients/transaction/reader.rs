@@ -1,0 +1,55 @@
+//! A consumer that reads every partition of a topic from offset 0, at `read_committed`.
+
+use mootlog_base::Offset;
+
+use super::feed::Feed;
+use crate::clients::group::Topic;
+use crate::plan::{Deed, Words, deed};
+use crate::{Actor, Context, FetchOptions, Reply, Router};
+
+#[derive(Debug)]
+struct Reader {
+    topic: Topic,
+    max_bytes: i32,
+    router: Router,
+    feeds: Vec<Feed>,
+}
+
+pub(crate) fn spawn(words: &mut Words<'_>) -> Result<Deed, String> {
+    let (name, topic): (String, String) = (words.next()?, words.next()?);
+    let max_bytes =
+        words.count("max-bytes", 1..=1 << 30)?.map_or(FetchOptions::default().max_bytes, |it| it as i32);
+    deed(move |simulation| {
+        let topic = Topic::named(simulation, &topic)?;
+        simulation.spawn(&name, move || Reader {
+            feeds: topic.partitions.iter().map(|id| Feed::new(*id, Offset::ZERO)).collect(),
+            topic: topic.clone(),
+            max_bytes,
+            router: Router::default(),
+        })
+    })
+}
+
+impl Reader {
+    fn pump(&mut self, cx: &mut Context<'_>) {
+        self.feeds.iter_mut().for_each(|feed| feed.ask(cx, &mut self.router, &self.topic, self.max_bytes));
+    }
+}
+
+impl Actor for Reader {
+    fn start(&mut self, cx: &mut Context<'_>) {
+        self.pump(cx);
+    }
+
+    fn reply(&mut self, cx: &mut Context<'_>, reply: Reply) {
+        self.router.take(&reply);
+        for feed in &mut self.feeds {
+            feed.take(cx, &mut self.router, &self.topic, &reply);
+        }
+        self.pump(cx);
+    }
+
+    fn timer(&mut self, cx: &mut Context<'_>, _: u64) {
+        self.pump(cx);
+    }
+}

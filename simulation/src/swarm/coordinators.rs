@@ -1,0 +1,158 @@
+//! The groups and transactions of a seed, if it has any, and the faults that are aimed at them.
+
+use mootlog_base::Rng;
+
+use super::{Script, Shape, one_of};
+
+/// Timeouts short enough to run out within a storm.
+const SETTINGS: &str = "offsets.topic.num.partitions=1 transaction.state.log.num.partitions=1 \
+    group.min.session.timeout.ms=1200 group.consumer.min.session.timeout.ms=1200 \
+    group.consumer.session.timeout.ms=1500 group.consumer.min.heartbeat.interval.ms=300 \
+    group.consumer.heartbeat.interval.ms=300 offsets.commit.timeout.ms=600 \
+    offsets.retention.check.interval.ms=700 transaction.abort.timed.out.transaction.cleanup.interval.ms=300";
+const OFFSETS: &str = "__consumer_offsets-0";
+const TRANSACTIONS: &str = "__transaction_state-0";
+const GROUP_APIS: &[&str] =
+    &["JoinGroup", "SyncGroup", "Heartbeat", "ConsumerGroupHeartbeat", "OffsetCommit", "OffsetFetch"];
+const COPIER_APIS: &[&str] =
+    &["InitProducerId", "AddPartitionsToTxn", "Produce", "TxnOffsetCommit", "EndTxn", "EndTxn", "SyncGroup"];
+
+/// What must be there before the first timed command.
+#[derive(Debug, Default)]
+pub(super) struct Needs {
+    pub(super) settings: String,
+    pub(super) creations: Vec<String>,
+}
+
+struct Cast<'a> {
+    shape: &'a Shape,
+    rng: &'a mut Rng,
+    script: &'a mut Script,
+    /// Whether the clients are copiers.
+    copies: bool,
+    clients: u64,
+    inputs: u64,
+}
+
+pub(super) fn draw(shape: &Shape, rng: &mut Rng, script: &mut Script) -> Needs {
+    if !rng.one_in(4) {
+        return Needs::default();
+    }
+    let (copies, clients, inputs) = (rng.one_in(2), rng.range(1..=3), rng.range(1..=3));
+    let replicas = shape.brokers.min(3);
+    let create = |name, partitions| {
+        format!("create-topic {name}:{partitions}:{replicas} min.insync.replicas={}", replicas.min(2))
+    };
+    let mut creations = vec![create("in", inputs)];
+    creations.extend(copies.then(|| create("out", 2)));
+    let delay = one_of(rng, &["", "", " group.initial.rebalance.delay.ms=200"]);
+
+    let mut cast = Cast { shape, rng, script, copies, clients, inputs };
+    if copies {
+        cast.copiers()
+    } else {
+        cast.members()
+    }
+    for _ in 0..one_of(cast.rng, &[0, 1, 2, 3, 5]) {
+        cast.storm();
+    }
+    Needs { settings: format!("{SETTINGS}{delay}"), creations }
+}
+
+impl Cast<'_> {
+    /// Starts the clients, the first at once and most of the others later.
+    fn enter(&mut self, protocols: &[&[&str]], mut line: impl FnMut(&mut Rng, u64, String) -> String) {
+        let protocols = one_of(self.rng, protocols);
+        for number in 0..self.clients {
+            let protocol = one_of(self.rng, protocols);
+            let fixed = if protocol != "oldest" && self.rng.one_in(3) { "static" } else { "" };
+            let revoke = one_of(self.rng, &["", "", "revoke=100ms", "revoke=600ms", "revoke=2s"]);
+            let early = number == 0 || self.rng.one_in(3);
+            let at = if early { self.shape.start } else { self.shape.any_time(self.rng) };
+            self.script.at(at, line(self.rng, number, format!("protocol={protocol} {fixed} {revoke}")));
+        }
+    }
+
+    fn members(&mut self) {
+        self.clients += 1;
+        let protocols: [&[&str]; 4] =
+            [&["classic"], &["consumer"], &["classic", "oldest"], &["classic", "consumer"]];
+        self.enter(&protocols, |_, number, manner| format!("member m{number} in {manner}"));
+        let leavers = one_of(self.rng, &[0, 1, 1, self.clients]);
+        for number in self.clients - leavers..self.clients {
+            self.script.at(self.shape.any_time(self.rng), format!("leave m{number}"));
+        }
+        if self.rng.one_in(12) {
+            self.script.at(self.shape.any_time(self.rng), "delete-topic in".into());
+        }
+    }
+
+    fn copiers(&mut self) {
+        let protocols: [&[&str]; 3] = [&["classic"], &["consumer"], &["classic", "consumer"]];
+        self.enter(&protocols, |rng, number, manner| {
+            // Two that share a transactional id fence each other, as a zombie and its successor do.
+            let id = if rng.one_in(5) { "id=m0" } else { "" };
+            let (version, timeout) = (rng.range(1..=2), one_of(rng, &["800ms", "2s", "5s"]));
+            let linger = one_of(rng, &["", "linger=100ms", "linger=500ms", "linger=1500ms"]);
+            let abort = one_of(rng, &["", "abort=3", "abort=8"]);
+            format!(
+                "copier m{number} in out {manner} {id} version={version} timeout={timeout} {linger} {abort}"
+            )
+        });
+        let limit = one_of(self.rng, &["", "max-bytes=200"]);
+        self.script.at(self.shape.start, format!("reader r0 out {limit}"));
+        self.script.at(self.shape.start, "producer feeder idempotent".into());
+        for _ in 0..self.rng.range(8..=20) {
+            let at = self.shape.any_time(self.rng);
+            self.feed(at);
+        }
+    }
+
+    fn feed(&mut self, at: u64) {
+        let (partition, records) = (self.rng.below(self.inputs), self.rng.range(1..=8));
+        self.script.at(at.max(self.shape.start), format!("send feeder in-{partition} records={records}"));
+    }
+
+    fn storm(&mut self) {
+        let (mut at, pace) = (self.shape.any_time(self.rng), one_of(self.rng, &[20, 300, 1000]));
+        for _ in 0..self.rng.range(1..=3) {
+            at += self.rng.below(pace);
+            if self.copies {
+                // The fault then falls inside a transaction.
+                let lead = one_of(self.rng, &[5, 30, 200]);
+                let before = self.rng.below(lead);
+                self.feed(at.saturating_sub(before));
+            }
+            if self.rng.one_in(2) { self.upset_client(at) } else { self.upset_coordinator(at) }
+        }
+    }
+
+    fn upset_client(&mut self, at: u64) {
+        let (client, span) = (self.rng.below(self.clients), self.rng.range(50..=3500));
+        let api = one_of(self.rng, if self.copies { COPIER_APIS } else { GROUP_APIS });
+        let fault = match self.rng.below(4) {
+            0 => format!("silence m{client} {span}ms"),
+            1 => format!("crash m{client} after={} down={}ms", self.rng.below(8), span / 2),
+            2 => format!("rule lose-reply api={api} client=m{client} times=1"),
+            _ => format!("rule delay {span}ms api={api} client=m{client} times=1"),
+        };
+        self.script.at(at, fault);
+    }
+
+    fn upset_coordinator(&mut self, at: u64) {
+        let partitions: &[&str] =
+            if self.copies { &[OFFSETS, TRANSACTIONS, TRANSACTIONS, "out-0"] } else { &[OFFSETS] };
+        let (partition, end) = (one_of(self.rng, partitions), at + self.rng.range(200..=3500));
+        let (fault, repair) = match self.rng.below(6) {
+            0 => return self.script.at(at, format!("elect {partition} {}", self.shape.any_broker(self.rng))),
+            1 | 2 => {
+                self.script.at(at, format!("isolate leader:{partition}"));
+                return self.script.at(end, "heal".into());
+            }
+            _ => one_of(self.rng, &[("kill", "start"), ("stop", "start"), ("pause", "resume")]),
+        };
+        self.script.at(at, format!("{fault} leader:{partition}"));
+        // Which broker leads is not known yet, so all are repaired.
+        (1..=self.shape.brokers).for_each(|broker| self.script.at(end, format!("{repair} {broker}")));
+    }
+}
