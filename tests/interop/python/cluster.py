@@ -1,5 +1,6 @@
 """The cluster under test."""
 
+import json
 import os
 import subprocess
 import time
@@ -11,6 +12,11 @@ PATIENCE_SECONDS = 60
 
 def ctl(*words: object) -> None:
     subprocess.run([os.environ["MOOTLOG"], "ctl", *map(str, words)], check=True)
+
+
+def last_broker_asked(api: str) -> int:
+    listing = subprocess.check_output([os.environ["MOOTLOG"], "ctl", "--json", "requests"])
+    return [int(request["broker"]) for request in json.loads(listing) if request["api"] == api][-1]
 
 
 def until(what: str, done: Callable[[], bool], step: Callable[[], object]) -> None:

@@ -4,7 +4,7 @@ import logging
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 
-from cluster import BOOTSTRAP, PATIENCE_SECONDS, ctl, until
+from cluster import BOOTSTRAP, PATIENCE_SECONDS, ctl, last_broker_asked, until
 
 TOPIC = "tour"
 PARTITIONS = 4
@@ -70,7 +70,8 @@ def main() -> None:
     transactor.abort_transaction()
     transactor.begin_transaction()
     write(transactor, range(400, 450))
-    ctl("kill", 1)
+    # kafka-python 3.0.13 forgets a transactional request if its coordinator refuses the connection, and then hangs.
+    ctl("kill", last_broker_asked("EndTxn") % 3 + 1)
     write(transactor, range(450, 500))
     offsets = {TopicPartition(TOPIC, 0): OffsetAndMetadata(42, "", -1)}
     transactor.send_offsets_to_transaction(offsets, ledger.group_metadata())
