@@ -83,7 +83,7 @@ impl World {
         }
     }
 
-    fn connections_of(&self, broker: NodeId) -> Vec<ConnectionId> {
+    pub(super) fn connections_of(&self, broker: NodeId) -> Vec<ConnectionId> {
         self.connections.iter().filter(|(_, it)| it.broker == broker).map(|(id, _)| *id).collect()
     }
 
@@ -122,7 +122,7 @@ impl World {
         let id = call.connection;
         self.amend(id, response.as_mut());
         let heard = response.as_ref().filter(|_| self.connections.get(&id).is_some_and(|it| !it.closing));
-        self.witness_end(id, heard);
+        self.witnessed(|witness, scene| witness.ended(scene, id, heard));
         let Some(connection) = self.connections.get_mut(&id) else { return };
         let header = connection.finish(call);
         match response.map(|response| encode_response(header, &response)) {
@@ -142,8 +142,11 @@ impl World {
         self.queue_if_ready(id);
     }
 
-    fn witness_end(&mut self, id: ConnectionId, response: Option<&Response>) {
-        self.witnessed(|witness, scene| witness.ended(scene, id, response));
+    /// Tells the witness, while the broker still has its logs, that a connection is about to be reset.
+    pub(super) fn announce_reset(&mut self, id: ConnectionId) {
+        if let Some(&Connection { broker, pipelines, .. }) = self.connections.get(&id) {
+            self.witnessed(|witness, scene| witness.resetting(scene, broker, id, pipelines));
+        }
     }
 
     pub(super) fn hang_up(&mut self, id: ConnectionId, reason: &str) {
@@ -156,7 +159,7 @@ impl World {
 
     pub(super) fn forget(&mut self, id: ConnectionId) {
         let Some(connection) = self.connections.remove(&id) else { return };
-        self.witness_end(id, None);
+        self.witnessed(|witness, scene| witness.closed(scene, id));
         let slot = self.slot(connection.broker);
         let machine = &mut self.machines[slot];
         machine.connections -= 1;

@@ -39,6 +39,8 @@ pub(super) struct Connection {
     unconfirmed: usize,
     /// Whether the client has gone, leaving requests that it did not wait for, as with acks=0.
     pub(super) closing: bool,
+    /// Whether the client has been seen to send a request without waiting for the reply before.
+    pub(super) pipelines: bool,
     /// Whether it is in the world's queue of connections to look at.
     pub(super) queued: bool,
 }
@@ -60,6 +62,7 @@ impl Connection {
             amendment: None,
             unconfirmed: 0,
             closing: false,
+            pipelines: false,
             queued: false,
         }
     }
@@ -83,6 +86,7 @@ impl Connection {
             self.partial.advance(4);
             self.frames.push_back(self.partial.split_to(length));
             self.frame_bytes += length;
+            self.pipelines |= self.frames.len() > 1 || self.in_flight.is_some();
         }
         // An empty remainder would keep the last frame's memory alive.
         if self.partial.is_empty() {

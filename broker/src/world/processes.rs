@@ -53,6 +53,7 @@ impl World {
 
     /// Ends a process at once. A pause and the holds end with it.
     pub(super) fn terminate(&mut self, slot: usize) -> Option<Process> {
+        self.connections_of(self.machines[slot].id).into_iter().for_each(|id| self.announce_reset(id));
         let machine = &mut self.machines[slot];
         let (id, process) = (machine.id, machine.process.take()?);
         (machine.paused, machine.deadline, machine.metadata_held) = (None, None, false);

@@ -234,6 +234,7 @@ impl World {
 
     /// Closes a connection without a warning, since that was asked for.
     fn cut_off(&mut self, id: ConnectionId) {
+        self.announce_reset(id);
         self.forget(id);
         self.outputs.push_back(Output::Close(id));
     }

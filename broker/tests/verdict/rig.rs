@@ -174,6 +174,11 @@ impl Rig {
         Some(R::Response::decode(&mut reply, version).unwrap())
     }
 
+    /// Sends a request and does not wait for its reply.
+    pub(crate) fn send_ahead(&mut self, broker: i32) {
+        self.call(broker, &ApiVersionsRequest::default(), 0, Duration::ZERO);
+    }
+
     pub(crate) fn ask<R: Request>(&mut self, broker: i32, request: &R, version: i16) -> Option<R::Response> {
         self.call(broker, request, version, Duration::from_secs(5))
     }

@@ -176,6 +176,32 @@ fn a_lost_copy_is_no_loss_while_its_original_stays() {
 }
 
 #[test]
+fn records_that_come_again_after_a_reset_were_not_taken_for_stored() {
+    let mut rig = Rig::start();
+    rig.ctl(LAG);
+    rig.write(LEADER, 0..2);
+    rig.write(LEADER, 2..4);
+    rig.ctl("kill 1; release 2; release 3; settle");
+    rig.write(LEADER, 2..6);
+    assert_eq!(rig.findings(), [(Lost, vec![(0, 1)])]);
+}
+
+#[test]
+fn an_acknowledgement_before_a_reset_is_in_doubt_only_for_a_client_that_does_not_wait() {
+    for (pipelines, expected) in [(true, vec![(Doubled, vec![(2, 3)])]), (false, vec![])] {
+        let mut rig = Rig::start();
+        rig.write(ALL, 0..2);
+        if pipelines {
+            rig.ctl("pause 1");
+            (0..2).for_each(|_| rig.send_ahead(1));
+        }
+        rig.ctl("kill 1; settle");
+        rig.write(ALL, 0..2);
+        assert_eq!(rig.findings(), expected);
+    }
+}
+
+#[test]
 fn a_retry_behind_a_later_batch_reorders() {
     for (later_first, expected) in [(true, vec![(Reordered, vec![(2, 3)])]), (false, vec![])] {
         let mut rig = Rig::start();

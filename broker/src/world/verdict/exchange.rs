@@ -9,7 +9,7 @@ use mootlog_metadata::MetadataImage;
 use smallvec::SmallVec;
 
 use super::ledger::{Deed, Ledger};
-use super::retries::Failure;
+use super::retries::{Failure, Reply};
 use super::transactions::Owner;
 use super::{Fault, FindingKind, Scene, Sighting, Span, Stamp, Witness, Write, commits};
 use crate::call::Call;
@@ -68,6 +68,10 @@ impl Witness {
             let command = format!("rule {} api={}", hit.action, hit.api);
             exchange.rule = Some(Fault { at: scene.now, command });
         }
+    }
+
+    pub(super) fn rule_on(&self, connection: ConnectionId) -> Option<Fault> {
+        self.exchanges.get(&connection)?.rule.clone()
     }
 
     pub(in crate::world) fn saw(&mut self, scene: Scene<'_>, broker: NodeId, sighting: Sighting) {
@@ -131,24 +135,24 @@ impl Witness {
         match response.zip(image) {
             Some((Response::Produce(response), image)) => {
                 let errors = errors(response, image);
-                self.settle_writes(scene, id, &exchange, |id| errors.get(&id).map(|code| Some(*code)));
+                self.settle_writes(scene, id, &exchange, |id| errors.get(&id).copied().map(Reply::Error));
             }
             Some(_) => {
                 for (partition, deed, span) in exchange.fetched {
                     self.note(scene, partition, deed, &exchange.client, span);
                 }
             }
-            None => self.settle_writes(scene, id, &exchange, |_| Some(None)),
+            None => self.settle_writes(scene, id, &exchange, |_| Some(Reply::None)),
         }
     }
 
-    /// `failed` says whether a partition's write went unacknowledged, and with which code if there was a reply.
+    /// `failed` says what a partition's write got instead of an acknowledgement.
     fn settle_writes(
         &mut self,
         scene: Scene<'_>,
         connection: ConnectionId,
         exchange: &Exchange,
-        failed: impl Fn(PartitionId) -> Option<Option<ErrorCode>>,
+        failed: impl Fn(PartitionId) -> Option<Reply>,
     ) {
         let mut unacknowledged = BTreeMap::new();
         for write in &exchange.stored {
@@ -157,16 +161,19 @@ impl Witness {
             } else {
                 let deed = Deed::Acknowledged { by_all: write.acks == -1 };
                 self.note(scene, write.partition, deed, &write.client, write.span.clone());
+                if write.stamp.producer.is_none() {
+                    self.acknowledgements.sent(connection, write, scene.now);
+                }
             }
         }
         for &(id, stamp) in &exchange.sent {
-            let Some(code) = failed(id).filter(|_| self.ledger(scene, id).is_some()) else { continue };
+            let Some(reply) = failed(id).filter(|_| self.ledger(scene, id).is_some()) else { continue };
             let ledger = self.ledgers.get_mut(&id).expect("it was just opened");
             let faults = exchange
                 .rule
                 .clone()
                 .map_or_else(|| ledger.causes(&self.faults, exchange.began), |it| vec![it]);
-            let failure = Failure { client: exchange.client.clone(), code, faults, at: scene.now };
+            let failure = Failure { client: exchange.client.clone(), reply, faults, at: scene.now };
             self.evidence_bytes += match unacknowledged.remove(&id) {
                 Some(span) => ledger.retries.doubt(failure, span.clone()),
                 None => ledger.retries.refuse(failure, connection, stamp),

@@ -40,6 +40,8 @@ pub(super) struct Reign {
     last_written: MonoTime,
     tallies: BTreeMap<(Deed, StrBytes), Tally>,
     pub(super) aborted: Ranges,
+    /// Records whose acknowledgement was evidently never read.
+    pub(super) unheard: Ranges,
     /// Doubled records, each with its original.
     pub(super) copies: Vec<(Range<Offset>, Span)>,
 }
@@ -211,6 +213,7 @@ impl Reign {
             last_written: now,
             tallies: BTreeMap::new(),
             aborted: Ranges::default(),
+            unheard: Ranges::default(),
             copies: Vec::new(),
         }
     }
@@ -231,7 +234,8 @@ impl Case<'_> {
             self.ledger.reigns.get(&span.epoch).is_none_or(|reign| span.offsets.end <= reign.kept_until)
         };
         let spare = self.reign.copies.iter().filter(|(_, original)| is_kept(original));
-        let harmless = self.uncommitted().chain(spare.map(|(copy, _)| copy.clone()));
+        let harmless =
+            self.uncommitted().chain(self.reign.unheard.iter()).chain(spare.map(|(copy, _)| copy.clone()));
         let acks = if by_all { "all" } else { "1" };
         let prevention = match by_all {
             true => {

@@ -1,7 +1,7 @@
 //! The verdict on the clients, from what the brokers saw of them.
 //!
 //! A healthy request costs a look at its batches' headers and the growth of a range. Records are decoded only
-//! after a write has gone unacknowledged, and for a report.
+//! after a write has gone unacknowledged or a connection has been reset, and for a report.
 
 mod commits;
 mod exchange;
@@ -12,6 +12,7 @@ mod report;
 mod retries;
 mod sighting;
 mod transactions;
+mod unheard;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -26,6 +27,7 @@ use exchange::Exchange;
 use faults::Faults;
 use ledger::Ledger;
 use transactions::Endings;
+use unheard::Acknowledgements;
 
 use super::machine::Machine;
 use super::{Event, World};
@@ -43,6 +45,7 @@ pub(super) struct Witness {
     /// Only for the partitions that clients have used.
     ledgers: BTreeMap<PartitionId, Ledger>,
     exchanges: BTreeMap<ConnectionId, Exchange>,
+    acknowledgements: Acknowledgements,
     faults: Faults,
     endings: Endings,
     /// The brokers that have loaded their logs at least once.

@@ -1,7 +1,7 @@
 //! What producers without idempotence do after a write has failed.
 //!
-//! Equal records prove nothing by themselves. They are a retry only if the first attempt was never acknowledged
-//! and the timestamps are equal too.
+//! Equal records prove nothing by themselves. They are a retry only if the client was left in doubt of the first
+//! attempt, and the timestamps are equal too.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -34,10 +34,19 @@ pub(super) struct Retries {
 #[derive(Clone, Debug)]
 pub(super) struct Failure {
     pub(super) client: StrBytes,
-    /// None if the connection closed.
-    pub(super) code: Option<ErrorCode>,
+    pub(super) reply: Reply,
     pub(super) faults: Vec<Fault>,
     pub(super) at: MonoTime,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Reply {
+    None,
+    Error(ErrorCode),
+    /// An acknowledgement, and then a reset. A client that waits for each reply has all but surely read it.
+    Reset {
+        pipelines: bool,
+    },
 }
 
 /// A batch that was stored, although its producer cannot know that.
@@ -68,7 +77,16 @@ impl Retries {
     }
 
     pub(super) fn doubt(&mut self, failure: Failure, span: Span) -> usize {
-        push(&mut self.doubts, Doubt { failure, span, records: None, batches_since: 0 })
+        self.doubt_records(failure, span, None)
+    }
+
+    pub(super) fn doubt_records(
+        &mut self,
+        failure: Failure,
+        span: Span,
+        records: Option<BTreeMap<u64, u32>>,
+    ) -> usize {
+        push(&mut self.doubts, Doubt { failure, span, records, batches_since: 0 })
     }
 
     pub(super) fn refuse(&mut self, failure: Failure, connection: ConnectionId, stamp: Stamp) -> usize {
@@ -89,7 +107,11 @@ impl Failure {
     }
 
     fn outcome(&self) -> String {
-        self.code.map_or("got no reply".into(), |code| format!("got {code}"))
+        match self.reply {
+            Reply::None => "got no reply".into(),
+            Reply::Error(code) => format!("got {code}"),
+            Reply::Reset { .. } => "had its connection reset just after the reply".into(),
+        }
     }
 }
 
@@ -179,7 +201,14 @@ impl Ledger {
                 bytes += originals.len() * RANGE_BYTES;
                 originals
             });
-            if originals.is_empty() || !holds(log, &doubt.span) {
+            let (is_held, was_acknowledged) =
+                (holds(log, &doubt.span), matches!(doubt.failure.reply, Reply::Reset { .. }));
+            let is_telling = if is_held {
+                !matches!(doubt.failure.reply, Reply::Reset { pipelines: false })
+            } else {
+                was_acknowledged
+            };
+            if originals.is_empty() || !is_telling {
                 originals.clear();
                 continue;
             }
@@ -192,7 +221,14 @@ impl Ledger {
                 false
             });
             originals.retain(|_, left| *left > 0);
-            bytes += self.doubled(doubt, write, &copies, now);
+            if is_held {
+                bytes += self.doubled(doubt, write, &copies, now);
+            }
+            if let Some(reign) =
+                self.reigns.get_mut(&doubt.span.epoch).filter(|_| was_acknowledged && !copies.is_empty())
+            {
+                bytes += reign.unheard.insert(doubt.span.offsets.clone());
+            }
         }
         doubts.retain(|it| it.records.as_ref().is_none_or(|records| !records.is_empty()));
         self.retries.doubts = doubts;
@@ -241,7 +277,7 @@ fn holds(log: &Log, span: &Span) -> bool {
 }
 
 /// A hash of all that the producer gave each record of one batch. There are none if the log has lost the batch.
-fn fingerprints(log: &Log, span: &Span) -> Vec<(u64, Offset)> {
+pub(super) fn fingerprints(log: &Log, span: &Span) -> Vec<(u64, Offset)> {
     let chunks = log.read(span.offsets.start, log.end_offset(), 0, true).ok().filter(|_| holds(log, span));
     let batch = chunks.and_then(|chunks| chunks.batches().next()?.ok());
     let Some(batch) = batch.filter(|it| it.base_offset() == span.offsets.start) else { return Vec::new() };
