@@ -22,6 +22,8 @@ mod error;
 mod file_disk;
 mod memory;
 mod server;
+#[cfg(feature = "simulation")]
+pub mod simulation;
 
 pub use cluster::{Cluster, ClusterBuilder};
 pub use error::{Error, ErrorKind};

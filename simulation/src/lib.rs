@@ -18,6 +18,7 @@
 //! ```
 
 mod actor;
+mod builder;
 mod checkers;
 mod clients;
 mod engine;
@@ -31,8 +32,11 @@ mod swarm;
 pub use actor::{
     Actor, Address, Context, FetchOptions, Fetched, Reply, RequestId, Route, Router, Unanswered,
 };
+pub use builder::{Aftermath, Counterexample, Fault, SimulationBuilder};
 pub use checkers::{Checker, Verdict, Violation};
 pub use engine::{Detail, Failure, Outcome, Simulation, SimulationError};
+/// The request and response types that [`Context::request`] and [`Reply::decode`] take.
+pub use kafka_protocol;
 pub use ledger::{
     Acks, Exchange, Fact, Fate, GroupFact, History, Intent, Leading, Ledger, MetadataChange, PartitionLedger,
     Poll, ReplicaChange, ReplicaView, Tag, TransactionFact, Truncation, Write, WriteId, Written,

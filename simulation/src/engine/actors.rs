@@ -52,6 +52,11 @@ impl Simulation {
         (self.seats.get(name)?.actor.as_deref()? as &dyn Any).downcast_ref()
     }
 
+    /// What an actor last [stored](Context::store) under `key`.
+    pub fn stored(&self, actor: &str, key: &str) -> Option<&bytes::Bytes> {
+        self.seats.get(actor)?.home.stored.get(key)
+    }
+
     /// Calls into the actor of this name, which must be an `A` and be up.
     pub fn tell<A: Actor>(
         &mut self,

@@ -21,8 +21,15 @@ impl Simulation {
 
     /// Carries out one instruction. One with a time waits for that time and not for its own effects.
     pub fn execute(&mut self, instruction: &Instruction) -> Result<(), SimulationError> {
+        self.attempt(|simulation| simulation.obey(instruction))
+    }
+
+    pub(crate) fn attempt(
+        &mut self,
+        act: impl FnOnce(&mut Self) -> Result<(), SimulationError>,
+    ) -> Result<(), SimulationError> {
         let mut result = Ok(());
-        self.guard(|simulation| result = simulation.obey(instruction));
+        self.guard(|simulation| result = act(simulation));
         self.failure().map_or(result, |failure| Err(SimulationError::Failed(Box::new(failure.clone()))))
     }
 

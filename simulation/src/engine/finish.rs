@@ -30,7 +30,8 @@ impl Simulation {
             }
         }
         let detail = self.around.journal.detail;
-        if detail == Detail::Story {
+        // A user's actors may make their mistake while the cluster recovers.
+        if detail == Detail::Story && self.guests.is_empty() {
             self.set_detail(Detail::Quiet);
         }
         let audited = absent
@@ -46,6 +47,13 @@ impl Simulation {
         if absent.is_none() {
             self.wind_down_actors();
             self.expect("a client is stuck", Self::pending_work);
+        }
+        // The audit would put records of its own among the user's.
+        if !self.guests.is_empty() {
+            if absent.is_none() {
+                self.check_guests();
+            }
+            return Ok(());
         }
         let (name, partitions) = (format!("auditor-{}", self.seats.len()), self.writable_partitions());
         self.spawn(&name, move || Auditor::new(partitions.clone(), absent.is_none()))?;

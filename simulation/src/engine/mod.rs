@@ -44,6 +44,7 @@ pub struct Simulation {
     pub(crate) around: Surroundings,
     seats: Map<String, Seat>,
     checkers: Vec<Box<dyn Checker>>,
+    pub(crate) guests: crate::builder::Guests,
     /// What the world's current step has reported of each replica.
     touches: Vec<observe::Touch>,
     commands: u64,
@@ -97,6 +98,7 @@ impl Simulation {
             around: Surroundings { agenda, links: Links::new(setup), journal, ledger, facts, failure: None },
             seats: Map::default(),
             checkers: checkers::all(),
+            guests: Default::default(),
             touches: Vec::new(),
             commands: 0,
             verbs: Map::default(),
@@ -275,7 +277,7 @@ impl Simulation {
         }
     }
 
-    fn fail(&mut self, checker: &str, evidence: impl Into<String>) {
+    pub(crate) fn fail(&mut self, checker: &str, evidence: impl Into<String>) {
         let failure = Failure::new(checker, evidence, self.now());
         self.around.failure.get_or_insert(failure);
     }

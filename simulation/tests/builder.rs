@@ -1,0 +1,195 @@
+//! The library as someone else's test uses it.
+
+use std::time::Duration;
+
+use mootlog_base::{Offset, TopicPartition};
+use mootlog_simulation::kafka_protocol::messages::ApiVersionsResponse;
+use mootlog_simulation::{
+    Acks, Actor, Context, Fault, FetchOptions, Reply, Router, Simulation, SimulationBuilder,
+};
+use mootlog_storage::BatchBuilder;
+
+const PAUSE: Duration = Duration::from_millis(100);
+const COUNT: u8 = 30;
+
+fn numbers() -> TopicPartition {
+    TopicPartition::new("numbers", 0)
+}
+
+/// Writes each number below [`COUNT`] until it is acknowledged.
+struct Writer {
+    acks: Acks,
+    router: Router,
+    next: u8,
+}
+
+impl Actor for Writer {
+    fn start(&mut self, cx: &mut Context<'_>) {
+        self.next = cx.stored("next").map_or(0, |stored| stored[0]);
+        cx.set_timer(PAUSE, 0);
+    }
+
+    fn timer(&mut self, cx: &mut Context<'_>, _: u64) {
+        match self.router.route(cx, &numbers()) {
+            _ if self.next == COUNT => {}
+            Some(route) => {
+                let batch = BatchBuilder::new().record(cx.now().wall, None, Some(&[self.next])).build();
+                cx.produce(&route, batch, self.acks, PAUSE);
+            }
+            None => cx.set_timer(PAUSE, 0),
+        }
+    }
+
+    fn reply(&mut self, cx: &mut Context<'_>, reply: Reply) {
+        if self.router.take(&reply) {
+            return;
+        } else if reply.produced().is_ok() {
+            self.next += 1;
+            cx.store("next", vec![self.next]);
+        } else {
+            self.router.forget(&numbers());
+        }
+        cx.set_timer(PAUSE, 0);
+    }
+
+    fn pending(&self) -> Option<String> {
+        (self.next < COUNT).then(|| format!("has yet to write {}", self.next))
+    }
+}
+
+/// Reads from the start until it meets the last number.
+#[derive(Default)]
+struct Reader {
+    router: Router,
+    position: Offset,
+    seen: Vec<u8>,
+}
+
+impl Actor for Reader {
+    fn start(&mut self, cx: &mut Context<'_>) {
+        cx.set_timer(PAUSE, 0);
+    }
+
+    fn timer(&mut self, cx: &mut Context<'_>, _: u64) {
+        match self.router.route(cx, &numbers()) {
+            Some(route) => _ = cx.fetch(&route, self.position, FetchOptions::default()),
+            None => cx.set_timer(PAUSE, 0),
+        }
+    }
+
+    fn reply(&mut self, cx: &mut Context<'_>, reply: Reply) {
+        if self.router.take(&reply) {
+            return;
+        }
+        match reply.fetched() {
+            Ok(fetched) => {
+                self.seen.extend(fetched.records(self.position).into_iter().map(|it| it.value.unwrap()[0]));
+                self.position = fetched.next_offset().unwrap_or(self.position);
+            }
+            Err(_) => self.router.forget(&numbers()),
+        }
+        cx.set_timer(PAUSE, 0);
+    }
+
+    fn pending(&self) -> Option<String> {
+        (!self.seen.contains(&(COUNT - 1))).then(|| "has not read the last number".into())
+    }
+}
+
+fn first_missing(seen: &[u8]) -> Result<(), String> {
+    (0..COUNT)
+        .find(|number| !seen.contains(number))
+        .map_or(Ok(()), |number| Err(format!("{number} is missing")))
+}
+
+fn writing(acks: Acks) -> SimulationBuilder {
+    Simulation::builder()
+        .topic("numbers", 1, 3)
+        .duration(Duration::from_secs(4))
+        .actor("writer", move || Writer { acks, router: Router::default(), next: 0 })
+        .check("all-written", |end| {
+            assert_eq!(end.stored("writer", "next").unwrap()[0], COUNT);
+            first_missing(&Vec::from_iter(
+                end.records("numbers", 0).into_iter().map(|it| it.value.unwrap()[0]),
+            ))
+        })
+}
+
+#[test]
+fn acks_all_survives_every_fault() {
+    writing(Acks::All)
+        .actor("reader", Reader::default)
+        .check("all-read", |end| first_missing(&end.actor::<Reader>("reader").unwrap().seen))
+        .assert_passes(0..30);
+}
+
+#[test]
+fn acks_one_loses_a_write_to_an_isolated_leader() {
+    let test = writing(Acks::Leader).faults([Fault::Isolation]);
+    let found = test.search(0..200).unwrap().expect("some seed isolates the leader for long enough");
+    assert_eq!((found.failure.checker.as_str(), found.steps), ("all-written", 1), "{found}");
+    assert!(found.scenario.contains("isolate") && found.scenario.contains("truncated"), "{found}");
+    assert_eq!(test.play(&found.scenario).unwrap().outcome.failure, Some(found.failure));
+}
+
+#[test]
+fn a_seed_decides_a_run() {
+    let digest = |seed| {
+        let mut simulation = writing(Acks::All).start(seed).unwrap();
+        ["advance 1s", "kill leader:numbers-0", "finish"]
+            .iter()
+            .for_each(|line| simulation.run(line).unwrap());
+        simulation.outcome().digest
+    };
+    assert_eq!(digest(1), digest(1));
+    assert_ne!(digest(1), digest(2));
+}
+
+/// Sends ApiVersions v0 as bytes.
+struct Raw(Option<usize>);
+
+impl Actor for Raw {
+    fn start(&mut self, cx: &mut Context<'_>) {
+        let (broker, frame) = (cx.any_broker(), [0, 0, 0, 10, 0, 18, 0, 0, 0, 0, 0, 0, 0xff, 0xff]);
+        cx.send_frame(broker, frame[..].into(), Some(PAUSE));
+    }
+
+    fn reply(&mut self, _: &mut Context<'_>, reply: Reply) {
+        self.0 = Some(reply.decode::<ApiVersionsResponse>().unwrap().api_keys.len());
+    }
+}
+
+#[test]
+fn an_actor_can_speak_in_bytes() {
+    let mut simulation = Simulation::builder().actor("raw", || Raw(None)).start(0).unwrap();
+    simulation.run("advance 1s").unwrap();
+    assert!(simulation.actor::<Raw>("raw").unwrap().0 > Some(10));
+}
+
+#[test]
+fn a_panic_or_a_stall_of_an_actor_is_a_failure() {
+    let stuck = Simulation::builder().brokers(1).faults([]).actor("reader", Reader::default);
+    let stuck = stuck.search([0]).unwrap().unwrap().failure;
+    assert!(stuck.checker == "liveness" && stuck.evidence.contains("the last number"), "{stuck}");
+
+    let broken = Simulation::builder().actor("broken", || -> Raw { panic!("no config") });
+    let broken = broken.search([0]).unwrap().unwrap().failure;
+    assert!(broken.checker == "panic" && broken.evidence.contains("no config"), "{broken}");
+}
+
+#[test]
+fn a_mistake_in_the_builder_is_an_error_that_names_it() {
+    let builder = Simulation::builder;
+    for (test, word) in [
+        (builder().brokers(0), "brokers=0"),
+        (builder().config("min.insync.replica", 2), "min.insync.replica"),
+        (builder().config("brokers", 2), "\"brokers\""),
+        (builder().topic("numbers", 1, 4), "4"),
+        (builder().actor("my reader", Reader::default), "my reader"),
+        (builder().actor("twin", Reader::default).actor("twin", Reader::default), "twin"),
+        (builder().duration(Duration::MAX), "hour"),
+    ] {
+        let error = test.search([0]).unwrap_err().to_string();
+        assert!(error.contains(word), "{error}");
+    }
+}
