@@ -6,7 +6,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use mootlog_simulation::{Played, Runner, Scenario};
+use mootlog_simulation::{Played, Runner, Scenario, VERBS, Verb};
 
 fn folder(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(name)
@@ -35,11 +35,35 @@ fn every_scenario_gives_its_recorded_output() {
 }
 
 #[test]
-fn a_file_saved_on_windows_plays_like_a_clean_one() {
+fn a_file_as_editors_save_it_plays_like_a_clean_one() {
     let clean = fs::read_to_string(folder("examples/lost-write.scenario")).unwrap();
-    let saved = format!("\u{feff}{}", clean.replace('\n', " \r\n"));
-    let played = Scenario::parse(saved.as_bytes()).unwrap().play(&Runner::new()).unwrap();
-    assert_eq!((played.text, played.mismatch), (clean, None));
+    for saved in [
+        format!("\u{feff}{}", clean.replace('\n', " \r\n")),
+        clean.replace('\n', "\r"),
+        clean.replace("ok offset", "ok\u{a0}offset"),
+    ] {
+        let played = Scenario::parse(saved.as_bytes()).unwrap().play(&Runner::new()).unwrap();
+        assert_eq!((&played.text, played.mismatch), (&clean, None));
+    }
+}
+
+#[test]
+fn the_manual_lists_every_step_and_its_story_plays() {
+    let path = folder("docs/scenarios.md");
+    let manual = fs::read_to_string(&path).unwrap();
+    let table = manual.lines().skip_while(|line| !line.starts_with("| Step |")).skip(2);
+    let written = Vec::from_iter(table.take_while(|line| !line.is_empty())).join("\n");
+    let row = |it: &Verb| {
+        format!("| `{}` | {} |", [it.verb, it.arguments].join(" ").trim().replace('|', "\\|"), it.summary)
+    };
+    let wanted = Vec::from_iter(VERBS.iter().map(row)).join("\n");
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        return fs::write(path, manual.replace(&written, &wanted)).unwrap();
+    }
+    assert_eq!(written, wanted, "docs/scenarios.md is out of date: run this test with UPDATE_DOCS=1");
+
+    let story = manual.split("```").nth(1).unwrap().trim_start_matches("text");
+    assert_eq!(Scenario::parse(story.as_bytes()).unwrap().play(&Runner::new()).unwrap().mismatch, None);
 }
 
 #[test]

@@ -1,13 +1,15 @@
 //! A deterministic simulator for a Kafka cluster.
 //!
 //! A [`Simulation`] runs real brokers and controllers, and [`Actor`]s that speak Kafka's wire protocol to them, on
-//! one thread in simulated time. [`Checker`]s judge every step against a [`Ledger`] that is kept outside the
-//! brokers. A [`Plan`] is a list of commands; one is drawn from a seed or read from a [`Scenario`] file.
+//! one thread in simulated time. Checkers judge every step against a ledger that is kept outside the brokers. A
+//! [`Plan`] is a list of commands; one is drawn from a seed or read from a [`Scenario`] file.
+//!
+//! To test actors of your own, depend on `mootlog`, whose `simulation` module has all that they need.
 //!
 //! ```
 //! use mootlog_simulation::{Plan, Runner, Simulation};
 //!
-//! let mut simulation = Simulation::new(&"cluster brokers=3".parse()?)?;
+//! let mut simulation = Simulation::builder().brokers(3).start(1)?;
 //! for line in ["create-topic orders replicas=1,2,3", "produce orders-0 \"tea\"", "kill 1", "finish"] {
 //!     simulation.run(line)?;
 //! }
@@ -33,13 +35,17 @@ pub use actor::{
     Actor, Address, Context, FetchOptions, Fetched, Reply, RequestId, Route, Router, Unanswered,
 };
 pub use builder::{Aftermath, Counterexample, Fault, SimulationBuilder};
+// The checkers and their ledger look inside the brokers, and change with them.
+#[doc(hidden)]
 pub use checkers::{Checker, Verdict, Violation};
 pub use engine::{Detail, Failure, Outcome, Simulation, SimulationError};
 /// The request and response types that [`Context::request`] and [`Reply::decode`] take.
 pub use kafka_protocol;
+pub use ledger::Acks;
+#[doc(hidden)]
 pub use ledger::{
-    Acks, Exchange, Fact, Fate, GroupFact, History, Intent, Leading, Ledger, MetadataChange, PartitionLedger,
-    Poll, ReplicaChange, ReplicaView, Tag, TransactionFact, Truncation, Write, WriteId, Written,
+    Exchange, Fact, Fate, GroupFact, History, Intent, Leading, Ledger, MetadataChange, PartitionLedger, Poll,
+    ReplicaChange, ReplicaView, Tag, TransactionFact, Truncation, Write, WriteId, Written,
 };
 pub use plan::{Instruction, Plan, Setup, VERBS, Verb};
 pub use runner::Runner;

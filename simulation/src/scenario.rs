@@ -81,7 +81,7 @@ impl Scenario {
     pub fn parse(bytes: &[u8]) -> Result<Self, ScenarioError> {
         let (mut setup, mut blocks, mut story) = (None, Vec::<Block>::new(), String::new());
         let (mut versioned, mut elapsed) = (false, Duration::ZERO);
-        for (line, text) in (1..).zip(text_of(bytes)?.lines().map(str::trim)) {
+        for (line, text) in (1..).zip(lines_of(text_of(bytes)?).map(str::trim)) {
             let error = |reason: String| ScenarioError { line, reason };
             if text.is_empty() || text.starts_with('#') {
                 _ = writeln!(story, "{text}");
@@ -143,7 +143,7 @@ impl Scenario {
             }
             _ = writeln!(text, "{}> {}", block.story, block.command);
             actual.iter().for_each(|line| _ = writeln!(text, "{line}"));
-            if mismatch.is_none() && !actual.iter().map(|line| line.trim()).eq(&block.recorded) {
+            if mismatch.is_none() && !is_same_output(&actual, &block.recorded) {
                 let (command, recorded) = (block.command.clone(), block.recorded.clone());
                 mismatch = Some(Mismatch { line: block.line, command, recorded, actual });
             }
@@ -170,6 +170,17 @@ fn text_of(bytes: &[u8]) -> Result<&str, ScenarioError> {
         reason: "it is not UTF-8 text".into(),
     })?;
     Ok(text.trim_start_matches('\u{feff}'))
+}
+
+/// Lines that end in LF, CRLF or CR alone.
+fn lines_of(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().flat_map(|line| line.strip_suffix('\r').unwrap_or(line).split('\r'))
+}
+
+/// Editors and web pages put other kinds of space in place of ours.
+fn is_same_output(actual: &[String], recorded: &[String]) -> bool {
+    let plain = |line: &String| line.trim().replace(char::is_whitespace, " ");
+    actual.iter().map(plain).eq(recorded.iter().map(plain))
 }
 
 fn check_header(line: &str) -> Result<(), String> {

@@ -97,11 +97,13 @@ impl Context<'_> {
     }
 
     /// Tells the checkers of a batch that is about to be sent. [`Fact`]s then tell what became of it.
+    #[doc(hidden)]
     pub fn begin_write(&mut self, write: Write) -> WriteId {
         self.around.ledger.history.begin(write)
     }
 
     /// Tells the checkers what the actor did or saw.
+    #[doc(hidden)]
     pub fn record(&mut self, fact: Fact) {
         self.around.facts.push((self.id, fact));
     }

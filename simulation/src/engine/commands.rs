@@ -20,6 +20,7 @@ impl Simulation {
     }
 
     /// Carries out one instruction. One with a time waits for that time and not for its own effects.
+    #[doc(hidden)]
     pub fn execute(&mut self, instruction: &Instruction) -> Result<(), SimulationError> {
         self.attempt(|simulation| simulation.obey(instruction))
     }

@@ -36,7 +36,7 @@ const DAWN: WallTime = WallTime(1_735_689_600_000);
 /// More events than this without the clock moving are a loop that no timer paces.
 const MAX_EVENTS_AT_ONCE: u64 = 1_000_000;
 
-/// A cluster, its clients and the checkers, in simulated time. See the [crate's documentation](crate).
+/// A cluster, its clients and the checkers, in simulated time. [`Simulation::builder`] makes them.
 pub struct Simulation {
     world: World,
     probes: Probes,
@@ -72,6 +72,7 @@ pub(crate) struct Surroundings {
 
 impl Simulation {
     /// Starts a cluster, and runs it until every broker answers.
+    #[doc(hidden)]
     pub fn new(setup: &Setup) -> Result<Self, SimulationError> {
         Self::with_probes(setup, Probes::default())
     }
@@ -113,11 +114,13 @@ impl Simulation {
     }
 
     /// Adds a checker to the built-in ones.
+    #[doc(hidden)]
     pub fn check(&mut self, checker: impl Checker + 'static) {
         self.checkers.push(Box::new(checker));
     }
 
     /// Sets how much is put into words from now on.
+    #[doc(hidden)]
     pub fn set_detail(&mut self, detail: Detail) {
         self.around.journal.detail = detail;
         self.world.trace_messages(detail >= Detail::Messages || self.around.journal.watched.wants_messages());
@@ -129,16 +132,19 @@ impl Simulation {
     }
 
     /// What has been put into words since the last call.
+    #[doc(hidden)]
     pub fn take_lines(&mut self) -> Vec<String> {
         std::mem::take(&mut self.around.journal.lines)
     }
 
     /// The brokers and controllers.
+    #[doc(hidden)]
     pub fn world(&self) -> &World {
         &self.world
     }
 
     /// What the checkers know.
+    #[doc(hidden)]
     pub fn ledger(&self) -> &Ledger {
         &self.around.ledger
     }
