@@ -148,7 +148,10 @@ mod tests {
         let faulty = test_of(Resume::AfterAnyRecord);
         let found = faulty.search(0..1000).unwrap().expect("some seed loses a change");
         assert_eq!((found.failure.checker.as_str(), found.steps), ("lost-change", 1), "{found}");
-        assert!(found.scenario.contains("crash connector"), "{found}");
+        assert!(
+            found.scenario.contains("crash connector") && found.scenario.contains("brokers=1"),
+            "{found}"
+        );
 
         let again = faulty.play(&found.scenario).unwrap();
         assert_eq!((again.outcome.failure, again.mismatch), (Some(found.failure), None));

@@ -10,14 +10,21 @@ struct Shrinker {
     checker: String,
     best: Plan,
     runs: usize,
+    keeps_setup: bool,
 }
 
 impl Runner {
     /// A plan with as few commands and words as were found to fail the same checker. One that passes stays as it is.
     pub fn shrink(&self, plan: &Plan) -> Plan {
+        self.shrink_keeping(plan, false)
+    }
+
+    /// A user's cluster is part of the test, and a failure on another would be another failure.
+    pub(crate) fn shrink_keeping(&self, plan: &Plan, keeps_setup: bool) -> Plan {
         let runner = self.clone().detail(Detail::Quiet);
         let Some(failure) = runner.run(plan).failure else { return plan.clone() };
-        let mut shrinker = Shrinker { runner, checker: failure.checker, best: plan.clone(), runs: 0 };
+        let mut shrinker =
+            Shrinker { runner, checker: failure.checker, best: plan.clone(), runs: 0, keeps_setup };
         let failed_at = std::time::Duration::from_micros(failure.at.as_micros());
         shrinker.try_without(|_, instruction| instruction.at > Some(failed_at));
         loop {
@@ -72,7 +79,9 @@ impl Shrinker {
     /// Takes out each option that the failure does not need, such as a latency, a codec or a number of records.
     fn drop_words(&mut self) {
         for place in (1..self.best.setup.to_string().split(' ').count()).rev() {
-            if let Ok(setup) = without_word(&self.best.setup.to_string(), place).parse() {
+            if !self.keeps_setup
+                && let Ok(setup) = without_word(&self.best.setup.to_string(), place).parse()
+            {
                 self.attempt(Plan::new(setup, self.best.instructions.clone()));
             }
         }

@@ -196,7 +196,7 @@ impl Simulation {
 
 impl Counterexample {
     fn of(seed: u64, plan: &Plan, failure: Failure, runner: &Runner) -> Self {
-        let plan = runner.shrink(plan);
+        let plan = runner.shrink_keeping(plan, true);
         let steps = plan.instructions.iter().filter(|it| it.verb() != "finish").count();
         // An actor that fails as it starts leaves no story to tell.
         let bare = plan.to_string();
