@@ -34,6 +34,9 @@ func startServer(program string, flags ...string) *server {
 		program = must(os.Executable())
 	}
 	s.process = exec.Command(program, append([]string{"serve", "--brokers", "3", "--port", "0"}, flags...)...)
+	if *trial != "" {
+		s.process.Stderr = os.Stderr
+	}
 	output := must(s.process.StdoutPipe())
 	s.launched = time.Now()
 	check(s.process.Start())

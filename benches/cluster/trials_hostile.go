@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"reflect"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -28,22 +29,20 @@ func hostile(program string) []figure {
 	c := dial(s.addresses[0])
 	c.send(frame(&kmsg.ApiVersionsRequest{}))
 	c.receive(&versions)
-	random := rand.New(rand.NewPCG(1, 1))
+	const senders = 40
 	outcomes := map[string]float64{}
-	var socket *net.TCPConn
-	for range *requests {
-		if socket == nil {
-			socket = must(net.Dial("tcp", pick(random, s.addresses...))).(*net.TCPConn)
-			// Closing with a reset keeps a million connections from using up the ports.
-			check(socket.SetLinger(0))
-		}
-		outcome := exchange(socket, hostileFrame(random, pick(random, versions.ApiKeys...)))
-		outcomes[outcome]++
-		if outcome != "answered" {
-			_ = socket.Close()
-			socket = nil
-		}
+	var lock sync.Mutex
+	var running sync.WaitGroup
+	for sender := range uint64(senders) {
+		running.Go(func() {
+			send(s, versions.ApiKeys, rand.New(rand.NewPCG(sender, 1)), *requests/senders, func(outcome string) {
+				lock.Lock()
+				defer lock.Unlock()
+				outcomes[outcome]++
+			})
+		})
 	}
+	running.Wait()
 	stop()
 	written.verify(s)
 	return []figure{
@@ -55,8 +54,25 @@ func hostile(program string) []figure {
 	}
 }
 
+func send(s *server, apis []kmsg.ApiVersionsResponseApiKey, random *rand.Rand, count int, note func(string)) {
+	var socket *net.TCPConn
+	for range count {
+		if socket == nil {
+			socket = must(net.Dial("tcp", pick(random, s.addresses...))).(*net.TCPConn)
+			// Closing with a reset keeps a million connections from using up the ports.
+			check(socket.SetLinger(0))
+		}
+		outcome := exchange(socket, hostileFrame(random, pick(random, apis...)))
+		note(outcome)
+		if outcome != "answered" {
+			_ = socket.Close()
+			socket = nil
+		}
+	}
+}
+
 func exchange(socket net.Conn, request []byte) string {
-	_ = socket.SetDeadline(time.Now().Add(10 * time.Millisecond))
+	_ = socket.SetDeadline(time.Now().Add(100 * time.Millisecond))
 	_, _ = socket.Write(request)
 	var length [4]byte
 	_, err := io.ReadFull(socket, length[:])
