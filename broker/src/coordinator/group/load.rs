@@ -71,7 +71,8 @@ impl GroupCoordinator {
         self.resigned(host, partition);
         let mut replay = Replay::default();
         if let Err(error) = host.load(partition, &mut |stored| replay.entry(stored, host.probes())) {
-            return tracing::error!(%partition, %error, "could not load groups, so they have no coordinator");
+            tracing::error!(%partition, %error, "could not load groups, and will try again");
+            return self.reloads.set(partition, host.now().mono + crate::coordinator::RELOAD_BACKOFF);
         }
         if replay.skipped > 0 {
             tracing::warn!(%partition, records = replay.skipped, "skipped unreadable records of the offsets topic");

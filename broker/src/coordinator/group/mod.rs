@@ -51,6 +51,8 @@ pub(crate) struct GroupCoordinator {
     waits: Waits,
     /// The earliest timer of each group.
     wakeups: Timers<(PartitionId, GroupId)>,
+    /// When to try again the partitions that this broker leads, but could not read.
+    reloads: Timers<PartitionId>,
     /// When offsets are next checked for expiry: as soon as either clock gets there.
     next_sweep: Option<Now>,
     /// Counts changes to the topics, so that a group can tell cheaply whether its view of them is current.
@@ -90,6 +92,7 @@ impl GroupCoordinator {
             group_count: 0,
             waits: Waits::default(),
             wakeups: Timers::default(),
+            reloads: Timers::default(),
             next_sweep: None,
             topics_version: 1,
         }
@@ -107,6 +110,7 @@ impl GroupCoordinator {
 
     /// Forgets a partition that this broker no longer leads, and sends whoever waits on it elsewhere.
     pub(crate) fn resigned(&mut self, host: &mut dyn Host, partition: PartitionId) {
+        self.reloads.cancel(&partition);
         let Some(shard) = self.shards.remove(&partition) else { return };
         self.group_count -= shard.slots.len();
         for (id, slot) in shard.slots {
@@ -156,12 +160,16 @@ impl GroupCoordinator {
 
     /// When [`Self::fire_timers`] next has something to do.
     pub(crate) fn next_deadline(&self) -> Option<MonoTime> {
-        MonoTime::earliest(self.wakeups.next_deadline(), self.next_sweep.map(|at| at.mono))
+        let timers = MonoTime::earliest(self.wakeups.next_deadline(), self.reloads.next_deadline());
+        MonoTime::earliest(timers, self.next_sweep.map(|at| at.mono))
     }
 
     /// Does whatever is due. It is also the way to tell the coordinator that the wall clock has jumped.
     pub(crate) fn fire_timers(&mut self, host: &mut dyn Host) {
         let now = host.now();
+        while let Some(partition) = self.reloads.pop_due(now.mono) {
+            self.elected(host, partition);
+        }
         while let Some((partition, id)) = self.wakeups.pop_due(now.mono) {
             self.visit(host, partition, &id, |group, cx| {
                 if let Some(timer) = cx.pop_due_timer() {

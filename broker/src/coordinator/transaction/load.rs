@@ -44,7 +44,9 @@ impl TransactionCoordinator {
     pub(super) fn load(&mut self, host: &mut dyn Host, partition: PartitionId) {
         if self.shards[&partition].phase == Phase::Unread {
             let Some((transactions, log_is_empty)) = read(host, partition) else {
-                return self.timers.set(Timer::Load(partition), host.now().mono + REQUEST_TIMEOUT);
+                return self
+                    .timers
+                    .set(Timer::Load(partition), host.now().mono + crate::coordinator::RELOAD_BACKOFF);
             };
             if log_is_empty {
                 return self.set_phase(partition, Phase::Ready);
