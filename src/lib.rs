@@ -12,6 +12,15 @@
 //! assert_ne!(cluster.partition("orders", 0)?.leader, leader);
 //! # Ok::<(), mootlog::Error>(())
 //! ```
+//!
+//! Start at [`ClusterBuilder`] for the settings and at [`Cluster`] for the faults. A [`Rule`] mistreats chosen
+//! requests, a [`Wait`] replaces a sleep, and a [`Report`] says what the clients lost or doubled.
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `cli` | Yes | The `mootlog` program, and `simulation` |
+//! | `simulation` | Yes | The `simulation` module, for deterministic tests of your own actors |
+//! | `planted-bugs` | No | The bugs that `mootlog sim --plant` switches on |
 
 // This crate is where the deterministic core meets the host.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types)]
@@ -29,16 +38,21 @@ pub use cluster::{Cluster, ClusterBuilder};
 pub use error::{Error, ErrorKind};
 #[doc(hidden)]
 pub use file_disk::FileDisk;
-pub use mootlog_base::{ErrorCode, LeaderEpoch, NodeId, Offset};
-pub use mootlog_broker::{
-    ClusterState, Command, CommandReply, Held, NodeAction, NodeState, NodeStatus, PartitionInfo, ReplicaInfo,
-    Target, TopicSpec,
+pub use mootlog_base::{
+    ApiError, BrokerEpoch, ErrorCode, InvalidUuid, LeaderEpoch, MonoTime, NodeId, Offset, PartitionEpoch,
+    PartitionIndex, TopicId, TopicName, TopicPartition, Uuid, WallTime,
 };
+// What a cluster is told.
 pub use mootlog_broker::{
-    Condition, Data, GroupInfo, GroupSummary, MemberSummary, OffsetSummary, PartitionLag, RecordInfo,
-    RecordQuery, Records, RequestInfo, Rule, RuleAction, RuleId, RuleInfo, SeedRecords, Wait,
+    Command, CommandError, Condition, Data, Held, HoldBack, NodeAction, RecordQuery, Rule, RuleAction,
+    RuleId, SeedRecords, Skew, Target, TopicSpec, Wait,
 };
-pub use mootlog_broker::{Fault, Finding, FindingKind, Report};
+// What it answers.
+pub use mootlog_broker::{
+    ClusterState, CommandReply, ConnectionId, Fault, Finding, FindingKind, GroupInfo, GroupSummary,
+    MemberSummary, NodeState, NodeStatus, OffsetSummary, PartitionInfo, PartitionLag, RecordInfo, Records,
+    ReplicaInfo, Report, RequestInfo, RuleInfo,
+};
 
 /// Runs the Rust samples of the README and the manual.
 #[cfg(doctest)]

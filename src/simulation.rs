@@ -75,4 +75,7 @@ pub use mootlog_simulation::{
     Mismatch, Outcome, Played, Reply, RequestId, Route, Router, ScenarioError, Simulation, SimulationBuilder,
     SimulationError, Unanswered, kafka_protocol,
 };
-pub use mootlog_storage::{Batch, BatchBuilder, Codec, Record, RecordHeader};
+pub use mootlog_storage::{
+    Batch, BatchBuilder, BatchError, BatchHeader, Codec, CompressionLevels, InflateError, Marker, Record,
+    RecordError, RecordHeader,
+};

@@ -60,6 +60,7 @@ impl FromStr for ErrorCode {
 
 /// An error code with the sentence that some replies carry beside it.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ApiError {
     /// What clients act on.
     pub code: ErrorCode,

@@ -2,6 +2,7 @@
 //!
 //! The world owns the brokers and controllers, the links between them, their disks and the clocks. It opens no
 //! socket and reads no clock: a server feeds it real connections, and a simulator feeds it model clients.
+//! To test an application, use the `mootlog` crate, which wraps this one.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -25,20 +26,23 @@ mod call;
 mod command;
 mod coordinator;
 mod node;
+#[doc(hidden)]
 pub mod recording;
 mod rule;
 pub mod settings;
+#[doc(hidden)]
 pub mod timeline;
+#[doc(hidden)]
 pub mod wire;
 mod world;
 
 pub use call::ConnectionId;
-pub use command::{CONDITIONS, Condition, Data, RecordQuery, SeedRecords, Wait};
+#[doc(hidden)]
+pub use command::{CONDITIONS, USAGE, Usage, quote};
 pub use command::{
-    Command, CommandError, CommandId, CommandReply, Held, HoldBack, NodeAction, Skew, Target, TopicSpec,
-    USAGE, Usage,
+    Command, CommandError, CommandId, CommandReply, Condition, Data, Held, HoldBack, NodeAction, RecordQuery,
+    Rule, RuleAction, RuleId, RuleInfo, SeedRecords, Skew, Target, TopicSpec, Wait,
 };
-pub use command::{Rule, RuleAction, RuleId, RuleInfo, quote};
 pub use coordinator::group::{GroupSummary, MemberSummary, OffsetSummary};
 pub use node::{Broker, Message, Traffic};
 pub use world::{

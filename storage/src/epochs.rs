@@ -8,6 +8,7 @@ use crate::text;
 
 /// Where a leader epoch begins in a log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct EpochEntry {
     /// The epoch.
     pub epoch: LeaderEpoch,

@@ -40,8 +40,10 @@ mod text;
 
 pub use batch::{
     Batch, BatchBuilder, BatchError, BatchHeader, Batches, CheckedBatch, Hazard, Marker, Record, RecordError,
-    RecordHeader, check_produced, peek_produced,
+    RecordHeader,
 };
+#[doc(hidden)]
+pub use batch::{check_produced, peek_produced};
 pub use chunks::Chunks;
 pub use codec::{Codec, CompressionLevels, InflateError, MAX_INFLATED_BYTES};
 pub use config::{LogConfig, TimestampType};

@@ -23,6 +23,7 @@ pub(super) struct Chronicle {
 
 impl World {
     /// Keeps a [`Timeline`] from now on. That changes nothing that the world does.
+    #[doc(hidden)]
     pub fn keep_timeline(&mut self) {
         let image = self.image().cloned().unwrap_or_default();
         self.chronicle.get_or_insert_with(|| Box::new(Chronicle { image, ..Chronicle::default() }));
@@ -30,6 +31,7 @@ impl World {
     }
 
     /// What there is to draw, if a timeline is kept.
+    #[doc(hidden)]
     pub fn timeline(&self) -> Option<Picture> {
         self.chronicle.as_ref().map(|it| it.timeline.picture(it.image.partition_count()))
     }

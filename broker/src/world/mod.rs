@@ -226,6 +226,7 @@ impl World {
     }
 
     /// Whether to report each delivery as an [`Event::Message`].
+    #[doc(hidden)]
     pub fn trace_messages(&mut self, on: bool) {
         self.trace_messages = on;
     }

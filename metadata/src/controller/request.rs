@@ -205,6 +205,7 @@ impl ConfigChange {
 
 /// What to do with one setting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ConfigOp {
     /// Give it the value.
     Set,
@@ -218,6 +219,7 @@ pub enum ConfigOp {
 
 /// The elections that a client can ask for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ElectionType {
     /// Hand leadership back to the first replica, if it is in sync.
     Preferred,

@@ -12,6 +12,7 @@ pub const MAX_INFLATED_BYTES: usize = 128 << 20;
 
 /// How a batch's records are compressed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Codec {
     /// Not at all.
     #[default]

@@ -142,6 +142,7 @@ impl From<DiskError> for ApiError {
 
 /// What a power cut leaves of one file. Every [`Disk`] draws it the same way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Remains {
     /// This many bytes are as they were written.
     pub intact: u64,
