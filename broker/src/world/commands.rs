@@ -178,7 +178,7 @@ impl World {
     fn resume(&mut self, slot: usize) {
         let Some(inbox) = self.machines[slot].paused.take() else { return };
         self.report_status(slot);
-        inbox.into_iter().for_each(|(from, message)| self.receive(slot, from, message));
+        self.network.hand_over(inbox, self.machines[slot].id, self.machines[slot].run);
         self.hold_metadata(slot, self.machines[slot].metadata_held);
         self.drain(slot);
         self.wake_connections(self.machines[slot].id);

@@ -36,8 +36,16 @@ pub(super) struct Envelope {
     /// The run of the receiver that it is meant for.
     pub(super) run: u64,
     pub(super) message: Message,
-    /// Whether later messages may overtake it.
-    held: bool,
+    course: Course,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Course {
+    InOrder,
+    /// Later messages may overtake it.
+    Held,
+    /// It has crossed the network, and waited for a paused node.
+    Arrived,
 }
 
 /// Messages that do not arrive before `until`.
@@ -81,19 +89,19 @@ impl Network {
         }
         let held_until = self.held_until((from, to), &message, arrives);
         arrives = held_until.unwrap_or(arrives);
+        let course = held_until.map_or(Course::InOrder, |_| Course::Held);
         // It passes the later arrivals of other links, but none of its own.
         let mut place = self.in_flight.len();
         while let Some(ahead) =
             place.checked_sub(1).map(|place| &self.in_flight[place]).filter(|it| it.arrives > arrives)
         {
-            if (ahead.from, ahead.to) == (from, to) && !ahead.held {
+            if (ahead.from, ahead.to) == (from, to) && ahead.course != Course::Held {
                 arrives = ahead.arrives;
                 break;
             }
             place -= 1;
         }
-        self.in_flight
-            .insert(place, Envelope { arrives, from, to, run, message, held: held_until.is_some() });
+        self.in_flight.insert(place, Envelope { arrives, from, to, run, message, course });
     }
 
     fn held_until(&mut self, (from, to): Link, message: &Message, arrives: MonoTime) -> Option<MonoTime> {
@@ -113,6 +121,20 @@ impl Network {
         self.holds.push(hold);
     }
 
+    /// Has what waited for a paused node delivered before anything else. One step each lets observers see every state.
+    pub(super) fn hand_over(&mut self, inbox: VecDeque<(NodeId, Message)>, to: NodeId, run: u64) {
+        for (from, message) in inbox.into_iter().rev() {
+            self.in_flight.push_front(Envelope {
+                arrives: MonoTime::ZERO,
+                from,
+                to,
+                run,
+                message,
+                course: Course::Arrived,
+            });
+        }
+    }
+
     pub(super) fn next_arrival(&self) -> Option<MonoTime> {
         self.in_flight.front().map(|envelope| envelope.arrives)
     }
@@ -123,6 +145,9 @@ impl Network {
 
     /// Whether a message that arrives now gets through.
     pub(super) fn admits(&self, envelope: &Envelope) -> bool {
+        if envelope.course == Course::Arrived {
+            return true;
+        }
         let follower = match envelope.message.traffic() {
             Traffic::ReplicaFetch => Some(envelope.from),
             Traffic::ReplicaReply => Some(envelope.to),

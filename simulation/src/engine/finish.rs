@@ -55,7 +55,7 @@ impl Simulation {
             }
             return Ok(());
         }
-        let (name, partitions) = (format!("auditor-{}", self.seats.len()), self.writable_partitions());
+        let (name, partitions) = (format!("auditor-{}", self.seats.len()), self.partitions_to_audit(absent));
         self.spawn(&name, move || Auditor::new(partitions.clone(), absent.is_none()))?;
         self.expect("the cluster does not serve", |it| it.actor::<Auditor>(&name)?.pending());
         if absent.is_none() {
@@ -141,12 +141,12 @@ impl Simulation {
         })
     }
 
-    /// The clients' partitions whose ISRs are large enough for a write under acks=all.
-    fn writable_partitions(&self) -> Vec<TopicPartition> {
+    /// The clients' partitions. While a node is absent, only those whose ISRs suffice for a write under acks=all.
+    fn partitions_to_audit(&self, absent: Option<NodeId>) -> Vec<TopicPartition> {
         let partitions = self.ledger().partitions().filter(|partition| {
             let leader =
                 partition.state().leader.and_then(|leader| partition.replica(leader)?.leading.as_ref());
-            leader.is_some_and(|it| it.isr.len() >= it.min_isr)
+            (absent.is_none() || leader.is_some_and(|it| it.isr.len() >= it.min_isr))
                 && !TopicName::is_internal(&partition.name().topic)
         });
         partitions.map(|partition| partition.name().clone()).collect()
