@@ -19,6 +19,7 @@ mod nonmonotonic_send;
 mod partition_state;
 mod poll_skip;
 mod premature_ack;
+mod producer_state;
 mod refused_producer;
 mod stalled_watermark;
 #[cfg(test)]
@@ -124,6 +125,7 @@ pub(crate) fn all() -> Vec<Box<dyn Checker>> {
         Box::new(leader_epoch::LeaderEpochs),
         Box::new(epoch_order::EpochOrder),
         Box::new(log_integrity::LogIntegrity),
+        Box::new(producer_state::ProducerStates),
         Box::new(watermarks::Watermarks),
         Box::new(stalled_watermark::StalledWatermark::default()),
         Box::new(committed_truncated::CommittedTruncated),

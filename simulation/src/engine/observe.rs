@@ -106,7 +106,10 @@ impl Simulation {
             hints.expiry =
                 Expiry::of(replica.log().config(), self.world.now_at(broker).wall + self.world.skipped());
             let read = |from: Offset| crate::ledger::read_log(replica.log(), from);
-            let Some(change) = self.around.ledger.take_replica(view, hints, read) else { continue };
+            let Some(mut change) = self.around.ledger.take_replica(view, hints, read) else { continue };
+            if change.before.is_none() {
+                change.producers = replica.log().producers().iter().map(|producer| producer.id).collect();
+            }
             self.judge(|checker, ledger| checker.replica(ledger, &change));
         }
         self.touches = touches;

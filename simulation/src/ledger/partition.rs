@@ -189,6 +189,11 @@ impl PartitionLedger {
         poll.leader_epoch >= self.unclean_epoch
     }
 
+    /// Whether a producer whose last batch has this timestamp may have expired.
+    pub fn may_have_forgotten(&self, timestamp: WallTime) -> bool {
+        timestamp <= self.expiry.producers
+    }
+
     /// Whether retention may have deleted a record with this timestamp.
     pub fn may_have_expired(&self, timestamp: WallTime) -> bool {
         timestamp <= self.expiry.records
@@ -268,7 +273,7 @@ impl PartitionLedger {
         let copy = &self.replicas[&view.broker];
         let shared = copy.batches[copy.matched..].iter().take_while(|key| self.is_shared(copy, key)).count();
         self.replicas.entry(view.broker).and_modify(|copy| copy.matched += shared);
-        ReplicaChange { before, after: view, added, truncated, forfeited, committed }
+        ReplicaChange { before, after: view, added, producers: Vec::new(), truncated, forfeited, committed }
     }
 
     fn update_copy(

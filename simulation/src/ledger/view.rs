@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use mootlog_base::{LeaderEpoch, NodeId, Offset, PartitionEpoch, PartitionId, WallTime};
+use mootlog_base::{LeaderEpoch, NodeId, Offset, PartitionEpoch, PartitionId, ProducerId, WallTime};
 use mootlog_metadata::Nodes;
 use mootlog_replica::{Change, Partition};
 use mootlog_storage::{Batch, LogConfig};
@@ -61,6 +61,8 @@ pub struct ReplicaChange {
     pub after: ReplicaView,
     /// The batches that are new in its log, or all of them after a recovery.
     pub added: Vec<Batch>,
+    /// The producers that its log remembers, if it has just been recovered.
+    pub producers: Vec<ProducerId>,
     /// What a truncation cut off.
     pub truncated: Option<Truncation>,
     /// How many committed batches were given up, because this unclean leader lacks them.

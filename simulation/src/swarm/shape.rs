@@ -14,6 +14,8 @@ pub(super) struct Shape {
     pub(super) topics: Vec<Topic>,
     /// Whether the run may do what costs Kafka committed records: unclean elections, and hurting several disks.
     pub(super) lossy: bool,
+    /// `replica.lag.time.max.ms`.
+    pub(super) lag: u64,
     /// When the workload and the faults start and end, in milliseconds.
     pub(super) start: u64,
     pub(super) end: u64,
@@ -29,7 +31,6 @@ pub(super) struct Topic {
 
 /// Broker settings, each with its odds of being drawn and its values.
 const BROKER_SETTINGS: &[(&str, u64, &[&str])] = &[
-    ("replica.lag.time.max.ms", 1, &["500", "500", "1000", "3000"]),
     ("replica.fetch.max.bytes", 4, &["1", "1000"]),
     ("replica.fetch.response.max.bytes", 8, &["1", "2000"]),
     ("replica.fetch.wait.max.ms", 4, &["100"]),
@@ -47,13 +48,24 @@ impl Shape {
         let rng = &mut Rng::new(seed, "shape");
         let (brokers, controllers) =
             (one_of(rng, &[1, 2, 3, 3, 3, 3, 3, 3, 4, 4, 5, 7]), one_of(rng, &[1, 1, 3]));
-        let lossy = rng.one_in(3);
+        let (lossy, lag) = (rng.one_in(3), one_of(rng, &[500, 500, 1000, 3000]));
         let names = &["orders", "events"][..1 + usize::from(rng.one_in(3))];
         let topics = names.iter().map(|name| Topic::draw(name, brokers, lossy, rng)).collect();
-        let cluster =
-            format!("cluster seed={seed} brokers={brokers} controllers={controllers} {}", conditions(rng));
+        let cluster = format!(
+            "cluster seed={seed} brokers={brokers} controllers={controllers} replica.lag.time.max.ms={lag} {}",
+            conditions(rng)
+        );
         let start = if controllers == 1 { 200 } else { 1000 };
-        Self { cluster, brokers, controllers, topics, lossy, start, end: start + rng.range(6_000..=20_000) }
+        Self {
+            cluster,
+            brokers,
+            controllers,
+            topics,
+            lossy,
+            lag,
+            start,
+            end: start + rng.range(6_000..=20_000),
+        }
     }
 
     pub(super) fn any_time(&self, rng: &mut Rng) -> u64 {

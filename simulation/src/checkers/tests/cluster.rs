@@ -12,6 +12,7 @@ use crate::checkers::leader_epoch::LeaderEpochs;
 use crate::checkers::log_integrity::LogIntegrity;
 use crate::checkers::metadata_image::{MetadataImages, true_image};
 use crate::checkers::partition_state::PartitionStates;
+use crate::checkers::producer_state::ProducerStates;
 use crate::checkers::stalled_watermark::StalledWatermark;
 use crate::checkers::unjustified_loss::UnjustifiedLoss;
 use crate::checkers::watermarks::Watermarks;
@@ -207,6 +208,19 @@ fn a_follower_holds_only_what_its_leader_wrote() {
         },
     );
     tells_apart(|| LogIntegrity, |rig, bad| rig.append(if bad { 2 } else { 1 }, "tea"));
+}
+
+#[test]
+fn a_restart_forgets_only_the_producers_that_have_expired() {
+    tells_apart(
+        || ProducerStates,
+        |rig, bad| {
+            rig.replicate("tea");
+            rig.ledger.broker_ended(NodeId(2));
+            rig.hints.expiry.producers = WallTime(WRITTEN_AT.0 - i64::from(bad));
+            rig.touch(2, |_| {});
+        },
+    );
 }
 
 #[test]

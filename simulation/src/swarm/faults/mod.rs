@@ -1,5 +1,7 @@
 //! The faults of a seed. They come in storms, with calm in between: constant chaos starves the deep states.
 
+mod compound;
+
 use mootlog_base::Rng;
 
 use super::{Script, Shape, one_of};
@@ -32,6 +34,9 @@ const KINDS: &[Kind] = &[
     |storm| storm.lose_replies(),
     |storm| storm.elect(),
     |storm| storm.elect_repeatedly(),
+    |storm| storm.trade_leadership(),
+    |storm| storm.fall_behind(),
+    |storm| storm.fall_behind(),
     |storm| storm.reassign(),
     |storm| storm.recreate_topic(),
 ];
@@ -122,9 +127,14 @@ impl Storm<'_> {
         self.hurt("damage", what);
     }
 
-    /// After a controlled stop there is no session to wait out, so the empty broker is back at once.
     fn replace_disk(&mut self) {
-        let (broker, stopped) = (self.hurtable(), self.at + self.rng.range(20..=200));
+        let broker = self.hurtable();
+        self.replace_disk_of(broker);
+    }
+
+    /// After a controlled stop there is no session to wait out, so the empty broker is back at once.
+    fn replace_disk_of(&mut self, broker: u64) {
+        let stopped = self.at + self.rng.range(20..=200);
         self.strike(format!("stop {broker}"));
         self.script.at(stopped, format!("wipe {broker}"));
         self.script.at(stopped, format!("start {broker}"));
