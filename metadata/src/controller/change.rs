@@ -97,6 +97,10 @@ impl Change<'_> {
     /// A reassignment ends in whichever change first finds every replica that stays in sync.
     fn complete_reassignment(&mut self) {
         let target = &mut self.target;
+        // Completing would take the partition away from the broker that is being made its leader.
+        if matches!(self.election, Election::Forced(broker) if target.removing.contains(&broker)) {
+            return;
+        }
         let stays = |broker: &NodeId| !target.removing.contains(broker);
         if target.is_reassigning() && target.replicas.iter().all(|id| !stays(id) || target.isr.contains(id)) {
             self.probes.mark(Mark::ReassignmentCompleted);
