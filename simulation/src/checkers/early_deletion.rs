@@ -1,5 +1,6 @@
 //! A log's start passes only records that retention or a client gave up.
 
+use super::poll_skip::may_be_left_out;
 use super::{Checker, Verdict, require};
 use crate::{Ledger, ReplicaChange};
 
@@ -21,8 +22,11 @@ impl Checker for EarlyDeletion {
         }
         let end = partition.committed_end();
         require!(start <= end, id, "broker {broker}'s log starts at {start}, past the committed end {end}");
-        let last_gone = partition.committed_at(start - 1).map(|written| &written.batch);
-        let allowed = last_gone.is_none_or(|batch| partition.may_have_expired(batch.max_timestamp()))
+        // A segment is as old as what compaction has left of it.
+        let last_gone = partition.committed_at(start - 1);
+        let last_gone =
+            last_gone.filter(|it| !it.records.iter().all(|record| may_be_left_out(partition, record)));
+        let allowed = last_gone.is_none_or(|it| partition.may_have_expired(it.batch.max_timestamp()))
             || ledger.history().was_trimmed(partition.name());
         require!(
             allowed,

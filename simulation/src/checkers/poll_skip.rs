@@ -35,7 +35,7 @@ impl Checker for PollSkip {
     }
 }
 
-fn may_be_left_out(partition: &PartitionLedger, record: &Record) -> bool {
+pub(super) fn may_be_left_out(partition: &PartitionLedger, record: &Record) -> bool {
     let batch = partition.committed_at(record.offset).map(|written| &written.batch);
     if batch.is_some_and(|batch| batch.is_control()) {
         return true;

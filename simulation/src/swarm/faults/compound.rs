@@ -19,7 +19,8 @@ impl Storm<'_> {
         match self.rng.below(3) {
             0 => self.outage_except(follower),
             1 => {
-                let span = self.rng.range(300..=1200);
+                // The longest outlasts the time for which a leader waits for the answer.
+                let span = one_of(self.rng, &[300, 450, 800, 1200, 11_000]);
                 self.strike(format!("hold-back alter-partition {span}ms"));
                 self.strike(format!("release {follower}"));
                 self.at += self.rng.range(10..=100);
