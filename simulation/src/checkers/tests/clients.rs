@@ -152,7 +152,9 @@ fn compaction_excuses_skipping_only_a_record_that_was_replaced() {
 #[test]
 fn an_idempotent_producer_may_lose_a_write_and_may_not_reorder_two() {
     tells_apart(NonmonotonicSend::default, |rig, bad| {
-        ["tea", "milk", "sugar"].map(|value| rig.send(value, Acks::All, Some(PRODUCER)));
+        for value in ["tea", "milk", "sugar"] {
+            rig.send(value, Acks::All, Some(PRODUCER));
+        }
         rig.replicate("milk");
         rig.replicate(if bad { "tea" } else { "sugar" });
     });
