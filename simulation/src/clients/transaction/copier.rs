@@ -22,6 +22,7 @@ pub(in crate::clients) struct Copier {
     pub(in crate::clients) session: Session,
     producer: Producer,
     habits: Habits,
+    begun: u64,
     router: Router,
     /// Asks for the offsets of this tenure.
     line: Line<u64>,
@@ -34,7 +35,7 @@ pub(in crate::clients) struct Copier {
 struct Habits {
     /// The longest that a transaction stays open after its last write.
     linger: Duration,
-    /// It aborts one transaction in so many.
+    /// It aborts its first transaction, and then one in so many. Counting, unlike chance, survives shrinking.
     abort: Option<u64>,
 }
 
@@ -61,7 +62,7 @@ pub(crate) fn spawn(words: &mut Words<'_>) -> Result<Deed, String> {
     let timeout = words.option("timeout")?.unwrap_or(Duration::from_secs(10)).max(Duration::from_millis(1));
     let habits = Habits {
         linger: words.option("linger")?.unwrap_or_default(),
-        abort: words.count("abort", 1..=1000)?,
+        abort: words.count("abort", 2..=1000)?,
     };
     deed(move |simulation| {
         let (input, output) = (Topic::named(simulation, &from)?, Topic::named(simulation, &to)?);
@@ -75,6 +76,7 @@ pub(crate) fn spawn(words: &mut Words<'_>) -> Result<Deed, String> {
             session: Session::new(subscription.clone()),
             producer: Producer::new(options.clone()),
             habits,
+            begun: 0,
             router: Router::default(),
             line: Line::default(),
             resumed: None,
@@ -146,7 +148,8 @@ impl Copier {
         let (id, group) = (self.producer.options.id.clone(), self.session.subscription.group.clone());
         cx.record(Fact::Transaction(TransactionFact::Began(tag, Intent { id, producer, group, inputs })));
         let linger = cx.rng().duration(Duration::ZERO..=self.habits.linger);
-        let commit = !self.habits.abort.is_some_and(|odds| cx.rng().one_in(odds));
+        let commit = !self.habits.abort.is_some_and(|period| self.begun.is_multiple_of(period));
+        self.begun += 1;
         self.producer.begin(cx, Work { tag, copies, offsets, tenure: self.session.tenure(), linger, commit });
     }
 
