@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::Duration;
 
-use mootlog_base::{Offset, ProducerId, WallTime};
+use mootlog_base::{LeaderEpoch, Offset, ProducerId, WallTime};
 
 use crate::batch::{RawRecord, SoundBatch, walk};
 use crate::producer::Producers;
@@ -27,6 +27,8 @@ pub(crate) struct Cleaner<'a> {
     end: Offset,
     /// The producers of which this pass has met a transactional batch since their last marker.
     in_transaction: BTreeSet<ProducerId>,
+    /// The leader epoch of the last batch that this pass has met.
+    epoch: Option<LeaderEpoch>,
 }
 
 /// What becomes of a batch's records, whatever their keys.
@@ -50,6 +52,7 @@ impl<'a> Cleaner<'a> {
             latest: BTreeMap::new(),
             end: Offset::ZERO,
             in_transaction: BTreeSet::new(),
+            epoch: None,
         }
     }
 
@@ -105,8 +108,13 @@ impl<'a> Cleaner<'a> {
         let mut scan = Scan::new(disk, source, 0, BULK);
         while let Some(header) = scan.next_header()? {
             let verdict = self.judge(&header);
+            // Unlike Kafka we also keep an epoch's first batch. A replica that copies this log would otherwise
+            // place the epoch's start too late and, as the leader, let followers keep records that diverge.
+            let begins_epoch =
+                self.epoch.replace(header.leader_epoch()).is_some_and(|last| last != header.leader_epoch());
             // An emptied batch stays if producer state is rebuilt from it, or if consumers need it to get past the gap.
             let is_needed = header.next_offset() == self.end
+                || begins_epoch
                 || producers.get(header.producer_id()).is_some_and(|producer| producer.rests_on(&header));
             let filtered = self
                 .filter(scan.batch()?, verdict, source.skipped().0)
