@@ -29,6 +29,7 @@ impl Runner {
         shrinker.try_without(|_, instruction| instruction.at > Some(failed_at));
         loop {
             let before = shrinker.best.to_string().len();
+            shrinker.fix_latencies();
             shrinker.drop_verbs();
             shrinker.drop_chunks();
             shrinker.drop_words();
@@ -54,6 +55,23 @@ impl Shrinker {
         let kept = self.best.instructions.iter().enumerate().filter(|(place, it)| !unwanted(*place, it));
         let kept: Vec<Instruction> = kept.map(|(_, it)| it.clone()).collect();
         kept.len() < self.best.instructions.len() && self.attempt(Plan::new(self.best.setup.clone(), kept))
+    }
+
+    /// While latencies are drawn, taking out any command shifts the timing of all that follow.
+    fn fix_latencies(&mut self) {
+        let line = self.best.setup.to_string();
+        for word in line.split(' ').filter(|word| word.contains("latency=")) {
+            let Some(((key, least), most)) =
+                word.split_once("..").and_then(|(head, most)| Some((head.split_once('=')?, most)))
+            else {
+                continue;
+            };
+            [least, most, "1ms", "3ms", "7ms"].into_iter().any(|fixed| {
+                let line =
+                    self.best.setup.to_string().replacen(&format!(" {word}"), &format!(" {key}={fixed}"), 1);
+                line.parse().is_ok_and(|setup| self.attempt(Plan::new(setup, self.best.instructions.clone())))
+            });
+        }
     }
 
     fn drop_verbs(&mut self) {
