@@ -95,7 +95,21 @@ fn inspect(path: &Path, config: &WorldConfig) -> Result<Marker, Box<dyn std::err
             return Err(format!("it holds a cluster of {held} {what}, not {wanted}").into());
         }
     }
+    // To a cluster without metadata every log is a stray.
+    let has = |file: String| path.join(file).exists();
+    if let Some(id) = config.controller_ids().find(|id| !has(format!("controller-{id}/__cluster_metadata-0")))
+        && config.broker_ids().any(|id| holds_a_folder(&path.join(format!("broker-{id}"))))
+    {
+        return Err(format!(
+            "the log of controller-{id} is missing, and starting would delete the brokers' records"
+        )
+        .into());
+    }
     Ok(marker)
+}
+
+fn holds_a_folder(path: &Path) -> bool {
+    fs::read_dir(path).into_iter().flatten().flatten().any(|entry| entry.path().is_dir())
 }
 
 impl Marker {

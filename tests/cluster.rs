@@ -102,7 +102,11 @@ fn a_folder_that_cannot_be_used_is_left_untouched() {
 
     let running = builder().start().unwrap();
     refused(builder(), "another mootlog");
+    running.create_topic(mootlog::TopicSpec::new("orders")).unwrap();
+    running.seed_records(mootlog::SeedRecords::to("orders", 0).values(["tea"])).unwrap();
     drop(running);
+    fs::remove_dir_all(folder.path().join("controller-100")).unwrap();
+    refused(builder(), "controller-100 is missing");
     refused(builder().brokers(2), "3 brokers, not 2");
     fs::write(folder.path().join("mootlog.properties"), "version=2\n").unwrap();
     refused(builder(), "version 2");

@@ -13,12 +13,14 @@ pub(crate) struct Context {
     pub(crate) config: ReplicaConfig,
     /// The registrations in the last image that was applied, by id.
     brokers: Vec<Registration>,
+    /// This broker's own epoch. It outlasts the registration, which an administrator can remove.
+    pub(crate) own_epoch: BrokerEpoch,
     pub(crate) effects: VecDeque<Effect>,
     /// Gathered so that many partitions share one request to the controller.
     pub(crate) proposals: Vec<IsrProposal>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 struct Registration {
     id: NodeId,
     epoch: BrokerEpoch,
@@ -28,21 +30,30 @@ struct Registration {
 
 impl Context {
     pub(crate) fn new(config: ReplicaConfig) -> Self {
-        Self { config, brokers: Vec::new(), effects: VecDeque::new(), proposals: Vec::new() }
+        Self {
+            config,
+            brokers: Vec::new(),
+            own_epoch: BrokerEpoch::NONE,
+            effects: VecDeque::new(),
+            proposals: Vec::new(),
+        }
     }
 
     pub(crate) fn me(&self) -> NodeId {
         self.config.broker
     }
 
-    pub(crate) fn learn_brokers(&mut self, image: &MetadataImage) {
+    /// Returns the brokers that have become active.
+    pub(crate) fn learn_brokers(&mut self, image: &MetadataImage) -> Vec<NodeId> {
         let brokers = image.brokers().map(|broker| Registration {
             id: broker.id,
             epoch: broker.epoch,
             fenced: broker.fenced,
             active: broker.is_active(),
         });
-        self.brokers = brokers.collect();
+        let before = std::mem::replace(&mut self.brokers, brokers.collect());
+        self.own_epoch = image.broker(self.me()).map_or(self.own_epoch, |me| me.epoch);
+        self.brokers.iter().filter(|it| it.active && !before.contains(it)).map(|it| it.id).collect()
     }
 
     fn registration(&self, id: NodeId) -> Option<&Registration> {

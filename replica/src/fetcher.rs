@@ -106,7 +106,7 @@ impl Fetcher {
             return self.reconnect();
         }
         *sequence += 1;
-        let id = FetchId { broker_epoch: cx.broker_epoch(cx.me()), sequence: *sequence };
+        let id = FetchId { broker_epoch: cx.own_epoch, sequence: *sequence };
         let max_wait = cx.config.fetch_wait;
         let mut fetch =
             Fetch { id, previous: self.last_sent, positions: Vec::new(), forgotten: Vec::new(), max_wait };

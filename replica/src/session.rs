@@ -10,7 +10,8 @@ use crate::message::{Fetch, FetchId, Position};
 /// One follower's fetch session.
 ///
 /// Every fetch asks for all of the session's partitions, but only those in `unsettled` are looked at. A
-/// partition is settled while the follower is in its ISR and has all that the leader has, so idle ones are free.
+/// partition is settled while the follower has all that the leader has and is not about to join the ISR, so idle
+/// ones are free.
 #[derive(Debug)]
 pub(crate) struct Session {
     pub(crate) last_fetch: FetchId,
@@ -70,6 +71,15 @@ impl Session {
         }
         self.woken = true;
         Some(entry)
+    }
+
+    pub(crate) fn unsettle_all(&mut self) {
+        for (partition, entry) in &mut self.entries {
+            if !std::mem::replace(&mut entry.queued, true) {
+                self.unsettled.push_back(*partition);
+            }
+        }
+        self.woken = true;
     }
 
     pub(crate) fn unsettled_count(&self) -> usize {

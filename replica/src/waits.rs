@@ -34,6 +34,9 @@ pub(crate) struct Waits {
     parked: BTreeMap<WaitId, (Condition, MonoTime)>,
     by_partition: BTreeSet<(PartitionId, WaitId)>,
     by_deadline: BTreeSet<(MonoTime, WaitId)>,
+    /// What has been parked, and what has changed, since the last look.
+    unseen: Vec<WaitId>,
+    woken: Vec<PartitionId>,
 }
 
 impl Condition {
@@ -46,17 +49,17 @@ impl Condition {
 }
 
 impl Waits {
-    pub(crate) fn next_id(&mut self) -> WaitId {
+    /// Parks a request, which may turn out to be over at its first look.
+    pub(crate) fn park(&mut self, condition: Condition, deadline: MonoTime) -> WaitId {
         self.last_id += 1;
-        WaitId(self.last_id)
-    }
-
-    pub(crate) fn park(&mut self, id: WaitId, condition: Condition, deadline: MonoTime) {
+        let id = WaitId(self.last_id);
         condition.for_each_partition(|partition| {
             self.by_partition.insert((partition, id));
         });
         self.by_deadline.insert((deadline, id));
         self.parked.insert(id, (condition, deadline));
+        self.unseen.push(id);
+        id
     }
 
     pub(crate) fn remove(&mut self, id: WaitId) -> Option<Condition> {
@@ -72,10 +75,26 @@ impl Waits {
         &self.parked[&id].0
     }
 
-    /// The requests that watch `partition`, oldest first.
-    pub(crate) fn watching(&self, partition: PartitionId) -> SmallVec<[WaitId; 8]> {
-        let range = (partition, WaitId(0))..=(partition, WaitId(u64::MAX));
-        self.by_partition.range(range).map(|(_, id)| *id).collect()
+    /// Asks for a look at the requests that watch `partition`.
+    pub(crate) fn wake(&mut self, partition: PartitionId) {
+        if !self.parked.is_empty() {
+            self.woken.push(partition);
+        }
+    }
+
+    /// The requests that need a look, oldest first. Each comes once, however many of its partitions were woken:
+    /// a look at a fetch costs as much as all its partitions.
+    pub(crate) fn take_woken(&mut self) -> SmallVec<[WaitId; 8]> {
+        let mut due: SmallVec<_> = self.unseen.drain(..).filter(|id| self.parked.contains_key(id)).collect();
+        self.woken.sort_unstable();
+        self.woken.dedup();
+        for partition in self.woken.drain(..) {
+            let watching = self.by_partition.range((partition, WaitId(0))..=(partition, WaitId(u64::MAX)));
+            due.extend(watching.map(|(_, id)| *id));
+        }
+        due.sort_unstable();
+        due.dedup();
+        due
     }
 
     /// The partitions on which a deletion is awaited.

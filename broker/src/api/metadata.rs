@@ -28,7 +28,9 @@ impl Services {
             // Version 0 cannot say null, and asks for everything with an empty list.
             Some(wanted) if call.version > 0 || !wanted.is_empty() => {
                 let mut seen = BTreeSet::new();
-                let distinct = wanted.iter().filter(|topic| seen.insert((topic.topic_id, &topic.name)));
+                let distinct = wanted.iter().filter(|topic| {
+                    seen.insert((topic.topic_id, topic.name.as_ref().filter(|_| topic.topic_id.is_nil())))
+                });
                 distinct.map(|topic| self.look_up(topic, &describer, &mut missing)).collect()
             }
             _ => image.topics().map(|topic| describer.topic(topic)).collect(),

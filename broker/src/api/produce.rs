@@ -1,5 +1,6 @@
 //! Produce, with Kafka's checks in Kafka's order.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use bytes::BytesMut;
@@ -35,6 +36,9 @@ struct Produce<'a> {
     /// The error of a request that fails as a whole.
     refused: Option<ApiError>,
     waiting: usize,
+    /// How many more refusals are logged, and how many more bad records listed.
+    warnings_left: Cell<usize>,
+    record_errors_left: Cell<usize>,
     leaders: Vec<BrokerAddress>,
 }
 
@@ -54,6 +58,8 @@ impl Services {
             clearances,
             refused,
             waiting: 0,
+            warnings_left: Cell::new(10),
+            record_errors_left: Cell::new(100_000),
             leaders: Vec::new(),
         };
         let mut response = ProduceResponse::default();
@@ -94,8 +100,8 @@ impl Services {
         let reply = PartitionProduceResponse::default().with_index(index.0).with_base_offset(-1);
         let id = match (&produce.refused, self.admit(produce.call, produce.acks, topic, index, &records)) {
             (None, Ok(id)) => id,
-            (Some(error), _) => return self.refuse(produce.call, reply, error.clone().into()),
-            (None, Err(refusal)) => return self.refuse(produce.call, reply, refusal),
+            (Some(error), _) => return self.refuse(produce, reply, error.clone().into()),
+            (None, Err(refusal)) => return self.refuse(produce, reply, refusal),
         };
         let appended = self.append_produced(produce, id, records);
         let log_start = self.replicas.partition(id).map_or(-1, |replica| replica.log().start_offset().0);
@@ -115,12 +121,12 @@ impl Services {
                 reply.with_log_append_time_ms(appended.log_append_time.0)
             }
             Err(refusal) if refusal.error.code == ErrorCode::NOT_LEADER_OR_FOLLOWER => {
-                let mut reply = self.refuse(produce.call, reply, refusal);
+                let mut reply = self.refuse(produce, reply, refusal);
                 self.name_leader(produce.call, id, &mut reply, &mut produce.leaders);
                 reply
             }
             // The log start lets a producer tell a gap in its sequence from records that retention took.
-            Err(refusal) => self.refuse(produce.call, reply, refusal).with_log_start_offset(log_start),
+            Err(refusal) => self.refuse(produce, reply, refusal).with_log_start_offset(log_start),
         }
     }
 
@@ -162,6 +168,9 @@ impl Services {
         let stamp = Stamp::of(&records);
         let batch = CheckedBatch::from_client(records, log.config(), self.now.wall, &self.probes)?;
         self.check_limits(log, batch.header().producer_id(), acks)?;
+        // By its stored size, as the topic may have decompressed it. The world logs why.
+        let room = self.memory_room.checked_sub(batch.header().size() as u64);
+        self.memory_room = room.ok_or(ErrorCode::KAFKA_STORAGE_ERROR)?;
         let hazard = batch.hazard();
         let appended = self.replicas.append(id, batch, Origin::Client { guard }, acks, self.now)?;
         let epoch = self.replica(id)?.log().epoch_at(appended.base_offset);
@@ -176,10 +185,6 @@ impl Services {
     }
 
     fn check_limits(&self, log: &Log, producer: ProducerId, acks: Acks) -> Result<(), ApiError> {
-        if self.out_of_memory {
-            // The world has logged why, once.
-            return Err(ErrorCode::KAFKA_STORAGE_ERROR.into());
-        }
         if acks == Acks::All && self.replicas.parked_count() >= MAX_PARKED {
             return Err(
                 ErrorCode::NOT_ENOUGH_REPLICAS.because(format!("{MAX_PARKED} requests are parked already"))
@@ -195,12 +200,15 @@ impl Services {
 
     fn refuse(
         &self,
-        call: &Call,
+        produce: &Produce<'_>,
         reply: PartitionProduceResponse,
         refusal: Refusal,
     ) -> PartitionProduceResponse {
-        let Refusal { error, records } = refusal;
-        if error.message.is_some() {
+        let (call, Refusal { error, mut records }) = (produce.call, refusal);
+        records.truncate(produce.record_errors_left.get());
+        produce.record_errors_left.update(|left| left - records.len());
+        if error.message.is_some() && produce.warnings_left.get() > 0 {
+            produce.warnings_left.update(|left| left - 1);
             tracing::warn!(broker = %self.id, client = ?call.client_id.as_str(), "refused a batch: {error}");
         }
         let records = records.into_iter().map(|record| {

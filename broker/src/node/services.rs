@@ -54,8 +54,8 @@ pub(crate) struct Services {
     pub(crate) verifications: Verifications,
     pub(crate) marker_writes: MarkerWrites,
     pub(super) producer_ids: ProducerIds,
-    /// Whether the cluster has reached its memory limit. Coordinators still write, so that groups go on.
-    pub(crate) out_of_memory: bool,
+    /// What clients may still add before the memory limit. Coordinators are exempt, so that groups go on.
+    pub(crate) memory_room: u64,
 }
 
 /// What leaves a broker.
@@ -131,7 +131,7 @@ impl Services {
             gathering: Gathering::default(),
             auto_creation: AutoCreation::default(),
             producer_ids: ProducerIds::default(),
-            out_of_memory: false,
+            memory_room: u64::MAX,
         })
     }
 

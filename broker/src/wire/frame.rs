@@ -11,6 +11,11 @@ use super::{ProduceRequest, Request, Response, SERVED, ServedApi, WireError};
 /// The most bytes in a request other than Produce. Decoded, one takes some tens of times its size.
 pub const MAX_CONTROL_REQUEST_BYTES: usize = 8 << 20;
 
+/// No topic has so long a name, and one is compared and kept once for each of its partitions.
+const MAX_NAME_BYTES: usize = 1024;
+/// The most keys in one FindCoordinator request. An empty one takes a byte, and its answer far more.
+const MAX_KEYS: usize = 200_000;
+
 /// What a reply must know of its request.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Header {
@@ -45,11 +50,30 @@ pub(crate) fn decode_request(frame: BytesMut) -> Result<(Header, StrBytes, Reque
         _ if reader.bytes.len() > MAX_CONTROL_REQUEST_BYTES => {
             Err(WireError(format!("it is over the limit of {MAX_CONTROL_REQUEST_BYTES} bytes")))
         }
-        key => Request::decode(key, version, &mut reader.bytes.freeze()),
+        key => Request::decode(key, version, &mut reader.bytes.freeze()).and_then(within_limits),
     };
     let request =
         request.map_err(|error| WireError(format!("{} v{version} is malformed: {error}", api.name)))?;
     Ok((header, client_id, request))
+}
+
+fn within_limits(request: Request) -> Result<Request, WireError> {
+    let longest_name = match &request {
+        Request::Fetch(it) => {
+            let forgotten = it.forgotten_topics_data.iter().map(|topic| topic.topic.len());
+            it.topics.iter().map(|topic| topic.topic.len()).chain(forgotten).max()
+        }
+        Request::ListOffsets(it) => it.topics.iter().map(|topic| topic.name.len()).max(),
+        Request::DescribeProducers(it) => it.topics.iter().map(|topic| topic.name.len()).max(),
+        Request::FindCoordinator(it) if it.coordinator_keys.len() > MAX_KEYS => {
+            return Err(WireError(format!("it has over {MAX_KEYS} keys")));
+        }
+        _ => None,
+    };
+    if longest_name > Some(MAX_NAME_BYTES) {
+        return Err(WireError(format!("a topic's name is over {MAX_NAME_BYTES} bytes")));
+    }
+    Ok(request)
 }
 
 /// Encodes a whole frame, its length included.

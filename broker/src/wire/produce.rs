@@ -29,6 +29,7 @@ pub(crate) struct ProduceTopic {
 
 impl ProduceRequest {
     pub(super) fn decode(reader: &mut Reader, version: i16) -> Result<Self, WireError> {
+        let frame_bytes = reader.bytes.len();
         let transactional_id = reader.nullable_string()?;
         let (acks, timeout) = (reader.bytes.try_get_i16()?, millis(reader.bytes.try_get_i32()?));
         let (mut topic_room, mut partition_room) = (MAX_ENTRIES, MAX_ENTRIES);
@@ -40,10 +41,11 @@ impl ProduceRequest {
                 ),
             };
             let partitions = array(reader, &mut partition_room, |reader| {
-                Ok((
-                    PartitionIndex(reader.bytes.try_get_i32()?),
-                    reader.nullable_bytes()?.unwrap_or_default(),
-                ))
+                let (index, records) =
+                    (reader.bytes.try_get_i32()?, reader.nullable_bytes()?.unwrap_or_default());
+                // A stored batch keeps its buffer alive, so one that is a small part of the frame moves out.
+                let small = records.len() * 4 < frame_bytes;
+                Ok((PartitionIndex(index), if small { BytesMut::from(&records[..]) } else { records }))
             })?;
             Ok(ProduceTopic { topic, partitions })
         })?;

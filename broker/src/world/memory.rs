@@ -10,37 +10,33 @@ use crate::wire::Request;
 /// Counting what is stored visits every written log, so it is done only when the limit may have been reached.
 #[derive(Debug, Default)]
 pub(super) struct MemoryUse {
-    /// What was stored at the last count, and every byte that has been produced since.
-    at_most: u64,
+    /// The broker that holds the room that is left: that of the last count, less all that was stored since.
+    lent_to: Option<usize>,
     full: bool,
 }
 
 impl World {
-    /// Tells the broker that is about to take `request` whether it may store more records.
+    /// Tells the broker that is about to take `request` how many more bytes it may store.
     pub(super) fn check_memory(&mut self, slot: usize, request: &Request) {
         let (Some(limit), Request::Produce(request)) = (self.config.memory_limit, request) else { return };
         let partitions = request.topics.iter().flat_map(|topic| &topic.partitions);
         let incoming: u64 = partitions.map(|(_, records)| records.len() as u64).sum();
-        // A topic that decompresses its batches stores more than was sent, which the disk shows.
-        self.memory.at_most = self.memory.at_most.max(self.machines[slot].disk.used_bytes());
-        if self.memory.at_most + incoming > limit {
-            self.memory.at_most = self.stored_bytes();
-        }
-        let full = self.memory.at_most + incoming > limit;
+        let holder = self.memory.lent_to.replace(slot).and_then(|holder| self.machines[holder].broker());
+        // A broker that has restarted since knows of no limit, which calls for a count as well.
+        let left =
+            holder.map(|broker| broker.services.memory_room).filter(|room| (incoming..=limit).contains(room));
+        let room = left.unwrap_or_else(|| limit.saturating_sub(self.stored_bytes()));
+        let full = room < incoming;
         if std::mem::replace(&mut self.memory.full, full) != full {
             let news = if full {
                 "refusing writes until retention or deletion frees room"
             } else {
                 "taking writes again"
             };
-            tracing::warn!(
-                "{} bytes are stored and the memory limit is {limit}: {news}",
-                self.memory.at_most
-            );
+            tracing::warn!("{room} bytes are left of the memory limit of {limit}: {news}");
         }
-        self.memory.at_most += if full { 0 } else { incoming };
         if let Some(broker) = self.machines[slot].broker_mut() {
-            broker.services.out_of_memory = full;
+            broker.services.memory_room = room;
         }
     }
 

@@ -88,6 +88,8 @@ impl World {
             }
             None if registration.is_some_and(|it| !it.fenced) => "is out of reach and not yet fenced",
             None => return None,
+            // An administrator has unregistered it, and it stays so until it restarts.
+            Some(broker) if registration.is_none() && broker.is_serving() => return None,
             Some(broker) if registration.map(|it| it.epoch) != broker.epoch() || broker.epoch().is_none() => {
                 "has not registered"
             }

@@ -11,6 +11,7 @@ use mootlog_storage::{DiskError, Log, LogConfig};
 
 use super::ReplicaManager;
 use crate::fetcher::Fetcher;
+use crate::session::Session;
 use crate::{FetcherAction, Outcome, Partition, Role, TopicConfig, Transition};
 
 /// The settings of the topic last asked about. A delta lists each topic's partitions together.
@@ -43,10 +44,7 @@ impl ReplicaManager {
 
     /// Applies what `delta`, which led to `image`, asks of this broker, and says what that did to each replica.
     pub fn apply(&mut self, delta: &MetadataDelta, image: &MetadataImage, now: Now) -> Vec<Transition> {
-        let brokers_changed = delta.brokers().next().is_some();
-        if brokers_changed {
-            self.cx.learn_brokers(image);
-        }
+        let activated = delta.brokers().next().map(|_| self.cx.learn_brokers(image));
         let (mut transitions, mut last_config) = (Vec::with_capacity(delta.partitions().len()), None);
         for change in delta.local_changes(self.cx.me()) {
             let transition = match change.role {
@@ -58,8 +56,8 @@ impl ReplicaManager {
                 transitions.push(transition);
             }
         }
-        if brokers_changed {
-            self.reconsider_brokers(now.mono);
+        if let Some(activated) = activated {
+            self.reconsider_brokers(&activated, now.mono);
         }
         self.reconfigure(delta, image, now.mono);
         // Whatever a leader refused, it may have refused for want of this metadata.
@@ -150,12 +148,14 @@ impl ReplicaManager {
     }
 
     /// A broker that has been unfenced may now join ISRs, and one that has been fenced is no longer waited for.
-    fn reconsider_brokers(&mut self, now: MonoTime) {
-        self.sessions.values_mut().for_each(|session| session.woken = true);
+    fn reconsider_brokers(&mut self, activated: &[NodeId], now: MonoTime) {
+        for broker in activated {
+            self.sessions.get_mut(broker).into_iter().for_each(Session::unsettle_all);
+        }
         let waiting: Vec<PartitionId> = self.lagging.iter().copied().chain(self.waits.deleting()).collect();
         for id in waiting {
             self.reconsider_high_watermark(id, now);
-            self.complete_waits(id);
+            self.waits.wake(id);
         }
     }
 

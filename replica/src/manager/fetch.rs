@@ -22,7 +22,7 @@ impl ReplicaManager {
         now: Now,
     ) {
         // A reply to an earlier run of this broker would have died with that run's connection.
-        let ours = fetch.broker_epoch == self.cx.broker_epoch(self.cx.me());
+        let ours = fetch.broker_epoch == self.cx.own_epoch;
         let Some(fetcher) = self.fetchers.get_mut(&leader).filter(|_| ours) else { return };
         fetcher.answered(fetch);
         for reply in replies {
@@ -47,6 +47,6 @@ impl ReplicaManager {
             self.note_written(id, now.mono);
         }
         // Consumers may read from a follower (KIP-392).
-        self.complete_waits(id);
+        self.waits.wake(id);
     }
 }

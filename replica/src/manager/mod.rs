@@ -116,6 +116,7 @@ impl ReplicaManager {
     pub fn poll_effect(&mut self, now: Now) -> Option<Effect> {
         if self.cx.effects.is_empty() {
             self.serve_woken_followers(now.mono);
+            self.complete_waits();
             self.send_fetches(now.mono);
             if !self.cx.proposals.is_empty() {
                 self.cx.effects.push_back(Effect::AlterPartition(std::mem::take(&mut self.cx.proposals)));
@@ -152,6 +153,6 @@ impl ReplicaManager {
         for session in self.sessions.values_mut() {
             session.unsettle(id);
         }
-        self.complete_waits(id);
+        self.waits.wake(id);
     }
 }

@@ -48,7 +48,7 @@ impl ReplicaManager {
             self.cx.report(id, Change::Appended { from, to, leader_epoch, as_leader: true });
             self.offer_to_followers(id, from);
             self.partitions[&id].advance_high_watermark(&mut self.cx, now.mono);
-            self.complete_waits(id);
+            self.waits.wake(id);
             self.watch_lag(id, now.mono);
             self.note_written(id, now.mono);
         }
@@ -98,12 +98,12 @@ impl ReplicaManager {
         now: Now,
     ) -> WaitId {
         let end_offset = if self.cx.planted(Bug::AckBeforeReplication) { Offset::ZERO } else { end_offset };
-        self.park(Condition::Committed(id, end_offset), now.mono + timeout)
+        self.waits.park(Condition::Committed(id, end_offset), now.mono + timeout)
     }
 
     /// Waits until every live replica has deleted the records below `offset`.
     pub fn await_deletion(&mut self, id: PartitionId, offset: Offset, timeout: Duration, now: Now) -> WaitId {
-        self.park(Condition::Deleted(id, offset), now.mono + timeout)
+        self.waits.park(Condition::Deleted(id, offset), now.mono + timeout)
     }
 
     /// Waits until `reads` would return `min_bytes` or one of them would fail, but no longer than `max_wait`.
@@ -114,7 +114,7 @@ impl ReplicaManager {
         max_wait: Duration,
         now: Now,
     ) -> WaitId {
-        self.park(Condition::Readable(reads, min_bytes), now.mono + max_wait)
+        self.waits.park(Condition::Readable(reads, min_bytes), now.mono + max_wait)
     }
 
     /// Forgets a parked request, whose client has gone.
@@ -127,17 +127,8 @@ impl ReplicaManager {
         self.waits.len()
     }
 
-    fn park(&mut self, condition: Condition, deadline: MonoTime) -> WaitId {
-        let wait = self.waits.next_id();
-        match self.outcome(&condition) {
-            Some(result) => self.cx.effects.push_back(Effect::Completed { wait, result }),
-            None => self.waits.park(wait, condition, deadline),
-        }
-        wait
-    }
-
-    pub(super) fn complete_waits(&mut self, id: PartitionId) {
-        for wait in self.waits.watching(id) {
+    pub(super) fn complete_waits(&mut self) {
+        for wait in self.waits.take_woken() {
             if let Some(result) = self.outcome(self.waits.condition(wait)) {
                 self.waits.remove(wait);
                 self.cx.effects.push_back(Effect::Completed { wait, result });

@@ -171,6 +171,7 @@ impl Pass {
         }
         let in_sync =
             partition.leadership().is_some_and(|leadership| leadership.isr().contains(&self.follower));
-        if in_sync && !behind { Verdict::Settled } else { Verdict::Open }
+        let may_join = !in_sync && cx.is_eligible(self.follower, self.fetch.broker_epoch);
+        if behind || may_join { Verdict::Open } else { Verdict::Settled }
     }
 }

@@ -5,6 +5,7 @@ mod session;
 
 use std::collections::BTreeMap;
 
+use indexmap::IndexMap;
 use kafka_protocol::messages::FetchRequest;
 use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{ErrorCode, LeaderEpoch, NodeId, Offset, PartitionIndex, TopicName};
@@ -189,7 +190,11 @@ impl Services {
                 }
             }));
         }
-        wanted
+        if wanted.len() < 2 {
+            return wanted;
+        }
+        // As in Kafka, of a partition that is named twice the last entry counts.
+        wanted.into_iter().map(|it| (it.key(), it)).collect::<IndexMap<_, _>>().into_values().collect()
     }
 }
 
