@@ -20,7 +20,9 @@ use crate::print;
 
 /// Run the cluster under seeded faults, in simulated time, and check its promises
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Status: 0 if all held, 1 if a checker failed, 2 for bad usage.")]
+#[command(
+    after_help = "Status: 0 if all held, 1 if a checker failed, 2 for bad usage.\n\nExample:\n  mootlog sim --seeds 0..1000"
+)]
 pub(crate) struct Args {
     /// Run this seed
     #[arg(long, value_name = "N", conflicts_with_all = ["seeds", "duration"])]
