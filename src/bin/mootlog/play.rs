@@ -13,6 +13,7 @@ use crate::{UsageError, playback, print};
 
 /// Run a scenario file or a recording in simulated time, and compare its output with the recorded one
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  mootlog play examples/lost-write.scenario")]
 pub(crate) struct Args {
     /// The scenario, or a file that --record wrote
     file: PathBuf,
