@@ -6,7 +6,6 @@
 mod completions;
 mod control;
 mod ctl;
-mod host;
 mod logging;
 mod page;
 mod play;
@@ -22,6 +21,10 @@ use std::process::ExitCode;
 use clap::error::ErrorKind;
 use clap::{Parser, Subcommand};
 use tracing_subscriber::filter::Targets;
+
+/// A write keeps its buffer, so the heap of a cluster in memory is always growing. This grows it in large steps.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// The status for a flag, setting, port or folder that cannot be used.
 const USAGE: u8 = 2;
@@ -49,7 +52,6 @@ enum Action {
 }
 
 fn main() -> ExitCode {
-    let small_pages = host::SmallPages::begin();
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error)
@@ -62,12 +64,12 @@ fn main() -> ExitCode {
     let filter = cli.log.unwrap_or_else(|| Targets::new().with_default(cli.action.usual_log_level()));
     let serves_clients = matches!(cli.action, Action::Serve(_) | Action::Run(_));
     let log = logging::Log::start(filter, serves_clients);
+    #[cfg(unix)]
     if serves_clients {
-        host::allow_many_connections();
+        allow_many_connections();
     }
-    let small_pages = matches!(cli.action, Action::Serve(_)).then_some(small_pages);
     let outcome = match cli.action {
-        Action::Serve(args) => serve::run(args, small_pages),
+        Action::Serve(args) => serve::run(args),
         Action::Run(args) => run::run(args),
         Action::Ctl(args) => ctl::run(args),
         Action::Sim(args) => sim::run(args),
@@ -89,6 +91,15 @@ impl Action {
         use tracing::level_filters::LevelFilter;
         // What brokers warn of is routine in a simulation.
         if matches!(self, Self::Sim(_) | Self::Play(_)) { LevelFilter::OFF } else { LevelFilter::WARN }
+    }
+}
+
+/// A shell's usual limit of open files is near a thousand, and may be raised without privileges.
+#[cfg(unix)]
+fn allow_many_connections() {
+    use nix::sys::resource::{Resource, getrlimit, setrlimit};
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(1 << 17)), hard);
     }
 }
 

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use mootlog::{Cluster, ClusterBuilder, TopicSpec};
 
 use crate::control::Endpoint;
-use crate::host::SmallPages;
 
 /// Run a cluster until SIGINT or SIGTERM
 ///
@@ -98,7 +97,7 @@ impl ClusterArgs {
     }
 }
 
-pub(crate) fn run(args: Args, small_pages: Option<SmallPages>) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let cluster = Arc::new(args.cluster.builder().port(args.port).start()?);
     crate::block_on(async {
         let endpoint = args.cluster.endpoint().await?;
@@ -110,7 +109,6 @@ pub(crate) fn run(args: Args, small_pages: Option<SmallPages>) -> anyhow::Result
             }
         };
         crate::print(format_args!("ready bootstrap={} control={}\n", cluster.bootstrap(), endpoint.url()))?;
-        drop(small_pages);
         tokio::select! {
             () = interrupted => Ok(cluster.end_recording().map(|()| ExitCode::SUCCESS)?),
             error = cluster.failure() => Err(error.into()),
