@@ -13,7 +13,7 @@ seen: list[list[int]] = [[] for _ in range(PARTITIONS)]
 
 
 def consumer(group: str, *topics: str) -> KafkaConsumer:
-    return KafkaConsumer(
+    member = KafkaConsumer(
         *topics,
         bootstrap_servers=BOOTSTRAP.split(","),
         group_id=group,
@@ -21,6 +21,10 @@ def consumer(group: str, *topics: str) -> KafkaConsumer:
         enable_auto_commit=False,
         isolation_level="read_committed",
     )
+    # kafka-python 3.0.13 has been seen to stay without an assignment after joining before it knew its topic.
+    for topic in topics:
+        member.partitions_for_topic(topic)
+    return member
 
 
 def write(producer: KafkaProducer, numbers: range) -> None:
