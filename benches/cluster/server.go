@@ -37,6 +37,8 @@ func startServer(program string, flags ...string) *server {
 	if *trial != "" {
 		s.process.Stderr = os.Stderr
 	}
+	// A trial that panics must leave no server behind.
+	s.process.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	output := must(s.process.StdoutPipe())
 	s.launched = time.Now()
 	check(s.process.Start())

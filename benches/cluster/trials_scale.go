@@ -96,7 +96,8 @@ func joinGroups(s *server, count int) {
 			ProtocolType: "bench", Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "bench"}}}
 		join.MemberID = must(join.RequestWith(ctx, client)).MemberID
 		joined := must(join.RequestWith(ctx, client))
-		sync := kmsg.SyncGroupRequest{Group: group, Generation: joined.Generation, MemberID: joined.MemberID}
+		sync := kmsg.SyncGroupRequest{Group: group, Generation: joined.Generation, MemberID: joined.MemberID,
+			ProtocolType: joined.ProtocolType, Protocol: joined.Protocol}
 		check(kerr.ErrorForCode(must(sync.RequestWith(ctx, client)).ErrorCode))
 		commit := kmsg.OffsetCommitRequest{Group: group, Generation: joined.Generation, MemberID: joined.MemberID,
 			Topics: []kmsg.OffsetCommitRequestTopic{{Topic: topic, Partitions: make([]kmsg.OffsetCommitRequestTopicPartition, 1)}}}
