@@ -1,8 +1,11 @@
 """The tour, with kafka-python."""
 
 import logging
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka.errors import KafkaConnectionError
 
 from cluster import BOOTSTRAP, PATIENCE_SECONDS, ctl, last_broker_asked, until
 
@@ -34,16 +37,28 @@ def write(producer: KafkaProducer, numbers: range) -> None:
 
 
 def poll(members: list[KafkaConsumer]) -> None:
-    for member in members:
-        for partition, records in member.poll(timeout_ms=50).items():
-            seen[partition.partition].extend(int(record.value) for record in records)
+    """kafka-python 3.0.13 drops a join that ends between two polls, so those that may join poll long, and together."""
+    joining = any(len(member.assignment()) * len(members) != PARTITIONS for member in members)
+    with ThreadPoolExecutor() as threads:
+        for fetched in threads.map(lambda member: member.poll(timeout_ms=5000 if joining else 200), members):
+            for partition, records in fetched.items():
+                seen[partition.partition].extend(int(record.value) for record in records)
 
 
 def read(members: list[KafkaConsumer], total: int) -> None:
     until(f"{total} records", lambda: sum(map(len, seen)) >= total, lambda: poll(members))
     assert seen == [list(range(first, total, PARTITIONS)) for first in range(PARTITIONS)], seen
     for member in members:
+        until("a commit", partial(commit, member), lambda: None)
+
+
+def commit(member: KafkaConsumer) -> bool:
+    """kafka-python raises if the broker that it asks for the coordinator is down, and leaves the retry to us."""
+    try:
         member.commit()
+    except KafkaConnectionError:
+        return False
+    return True
 
 
 def main() -> None:
