@@ -18,6 +18,12 @@ impl Checker for CommittedTruncated {
             return Ok(());
         }
         let (to, held, high_watermark) = (cut.to, cut.held, cut.high_watermark);
+        // Retention can empty a log that an unclean election then leaves behind. With no epoch to compare, it
+        // follows on from its old end, as in Kafka, and its high watermark stands over records that it does not hold.
+        let start = change.before.as_ref().map(|before| before.log_start);
+        if partition.unclean_epoch().is_some() && start >= Some(held.max(high_watermark)) {
+            return Ok(());
+        }
         require!(
             to >= held,
             id,
