@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::{Buf, BufMut, Bytes, BytesMut};
+use bytes::{Buf, Bytes};
 use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::txn_offset_commit_request::{
@@ -13,10 +13,9 @@ use kafka_protocol::messages::txn_offset_commit_request::{
 use kafka_protocol::messages::write_txn_markers_request::{WritableTxnMarker, WritableTxnMarkerTopic};
 use kafka_protocol::messages::{
     AddOffsetsToTxnRequest, AddPartitionsToTxnRequest, EndTxnRequest, InitProducerIdRequest, ProduceRequest,
-    RequestHeader, ResponseHeader, TopicName, TransactionalId, TxnOffsetCommitRequest,
-    WriteTxnMarkersRequest,
+    ResponseHeader, TopicName, TransactionalId, TxnOffsetCommitRequest, WriteTxnMarkersRequest,
 };
-use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
+use kafka_protocol::protocol::{Decodable, HeaderVersion, Request, StrBytes};
 use mootlog_base::{ErrorCode, Mark, NodeId, Now, Offset, PartitionId, Probes, ProducerEpoch, ProducerId};
 use mootlog_broker::settings::Settings;
 use mootlog_broker::{CommandId, ConnectionId, Input, Output, World, WorldConfig};
@@ -93,14 +92,7 @@ impl Rig {
         self.connections += 1;
         let connection = ConnectionId(self.connections);
         self.run(Input::Connect { connection, broker: NodeId(broker), listener: 0, host: "::1".into() });
-        let mut body = BytesMut::new();
-        let header = RequestHeader::default().with_request_api_key(R::KEY).with_request_api_version(version);
-        header.encode(&mut body, R::header_version(version)).unwrap();
-        request.encode(&mut body, version).unwrap();
-        let mut frame = BytesMut::new();
-        frame.put_u32(body.len().try_into().unwrap());
-        frame.put(body);
-        self.run(Input::Bytes(connection, frame));
+        self.run(Input::Bytes(connection, crate::frame(request, version)));
         Asked(connection, version, std::marker::PhantomData)
     }
 
