@@ -23,6 +23,8 @@ mod rng;
 mod suggest;
 mod time;
 mod timers;
+#[doc(hidden)]
+pub mod varint;
 
 pub use error::{ApiError, ErrorCode};
 pub use id::{InvalidUuid, PartitionId, TopicId, TopicName, TopicPartition, Uuid};

@@ -2,7 +2,7 @@
 
 use bytes::{BufMut, Bytes};
 use kafka_protocol::protocol::StrBytes;
-use mootlog_base::{TopicId, TopicName, Uuid};
+use mootlog_base::{TopicId, TopicName, Uuid, varint};
 
 use crate::wire::text;
 
@@ -54,15 +54,7 @@ impl<'a> Reader<'a> {
     }
 
     fn varint(&mut self) -> Option<usize> {
-        let mut value = 0u64;
-        for shift in [0, 7, 14, 21, 28] {
-            let [byte] = self.fixed()?;
-            value |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return value.try_into().ok();
-            }
-        }
-        None
+        varint::read::<5>(&mut self.rest)?.try_into().ok()
     }
 
     /// A length, which is itself `None` for null.
@@ -176,12 +168,9 @@ impl Writer {
         self.raw(&id.0.to_bytes())
     }
 
-    fn varint(&mut self, mut value: usize) -> &mut Self {
-        while value >= 0x80 {
-            self.bytes.put_u8(value as u8 | 0x80);
-            value >>= 7;
-        }
-        self.raw(&[value as u8])
+    fn varint(&mut self, value: usize) -> &mut Self {
+        varint::write(value as u64, |byte| self.bytes.put_u8(byte));
+        self
     }
 
     fn length(&mut self, length: usize) -> &mut Self {

@@ -151,12 +151,8 @@ impl Writer {
         self.version >= 12
     }
 
-    fn varint(&mut self, mut value: usize) {
-        while value >= 0x80 {
-            self.out.put_u8(value as u8 | 0x80);
-            value >>= 7;
-        }
-        self.out.put_u8(value as u8);
+    fn varint(&mut self, value: usize) {
+        mootlog_base::varint::write(value as u64, |byte| self.out.put_u8(byte));
     }
 
     fn length(&mut self, length: Option<usize>) {

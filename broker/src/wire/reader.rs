@@ -19,15 +19,12 @@ impl From<TryGetError> for WireError {
 
 impl Reader {
     fn varint(&mut self) -> Result<u32, WireError> {
-        let mut value = 0;
-        for place in 0..5 {
-            let byte = self.bytes.try_get_u8()?;
-            value |= u32::from(byte & 0x7f) << (7 * place);
-            if byte & 0x80 == 0 {
-                return Ok(value);
-            }
-        }
-        Err(WireError("a varint is longer than five bytes".into()))
+        let mut rest = &self.bytes[..];
+        let value = mootlog_base::varint::read::<5>(&mut rest);
+        self.bytes.advance(self.bytes.len() - rest.len());
+        // Java drops the bits above the 32nd too.
+        let value = value.map(|value| value as u32);
+        value.ok_or_else(|| WireError("a varint is cut short, or longer than five bytes".into()))
     }
 
     /// A length, or none for null. It is never more than what remains.

@@ -22,15 +22,10 @@ impl<'a> Fields<'a> {
     }
 
     pub(super) fn varint(&mut self) -> Field<u32> {
-        let mut value = 0;
-        for shift in (0..35).step_by(7) {
-            let [byte] = self.fixed()?;
-            value |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return u32::try_from(value).map_err(|_| "a varint exceeds 32 bits");
-            }
-        }
-        Err("a varint exceeds five bytes")
+        let too_long = self.0.len() >= 5;
+        let value = mootlog_base::varint::read::<5>(&mut self.0);
+        let value = value.ok_or(if too_long { "a varint exceeds five bytes" } else { CUT_SHORT })?;
+        u32::try_from(value).map_err(|_| "a varint exceeds 32 bits")
     }
 
     pub(super) fn bool(&mut self) -> Field<bool> {

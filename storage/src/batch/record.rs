@@ -1,7 +1,7 @@
 //! Records, and their encoding inside a batch.
 
 use bytes::Bytes;
-use mootlog_base::{Offset, WallTime};
+use mootlog_base::{Offset, WallTime, varint};
 
 use super::{BatchError, BatchHeader};
 
@@ -116,26 +116,13 @@ fn sized<'a>(input: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
 }
 
 #[inline(always)]
-fn unsigned<const MAX_BYTES: usize>(input: &mut &[u8]) -> Option<u64> {
-    let mut value = 0;
-    for index in 0..MAX_BYTES {
-        let byte = *input.split_off_first()?;
-        value |= u64::from(byte & 0x7f) << (7 * index);
-        if byte < 0x80 {
-            return Some(value);
-        }
-    }
-    None
-}
-
-#[inline(always)]
 fn varint(input: &mut &[u8]) -> Option<i32> {
-    unsigned::<5>(input).map(|zigzag| (zigzag as u32 >> 1) as i32 ^ -((zigzag & 1) as i32))
+    varint::read::<5>(input).map(|zigzag| (zigzag as u32 >> 1) as i32 ^ -((zigzag & 1) as i32))
 }
 
 #[inline(always)]
 fn varlong(input: &mut &[u8]) -> Option<i64> {
-    unsigned::<10>(input).map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+    varint::read::<10>(input).map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
 }
 
 fn zigzag(value: i64) -> u64 {
@@ -147,12 +134,7 @@ pub(super) fn varint_size(value: i64) -> usize {
 }
 
 pub(super) fn put_varint(out: &mut Vec<u8>, value: i64) {
-    let mut rest = zigzag(value);
-    while rest >= 0x80 {
-        out.push(rest as u8 | 0x80);
-        rest >>= 7;
-    }
-    out.push(rest as u8);
+    varint::write(zigzag(value), |byte| out.push(byte));
 }
 
 pub(super) fn sized_size(bytes: Option<&[u8]>) -> usize {
