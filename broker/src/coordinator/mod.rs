@@ -1,6 +1,8 @@
 //! The coordinators: state machines over the replicated logs of the internal topics.
 
 mod codec;
+#[cfg(test)]
+mod fake_host;
 pub(crate) mod group;
 mod host;
 mod pattern;

@@ -10,93 +10,21 @@ mod requests;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use bytes::BytesMut;
-use mootlog_base::{NodeId, Offset, PartitionIndex, Probes, ProducerEpoch, Rng, TopicId, Uuid};
+use mootlog_base::{NodeId, PartitionIndex, Probes, Rng, TopicId, Uuid};
+use mootlog_metadata::MetadataBatch;
 use mootlog_metadata::record::{MetadataRecord, PartitionRecord, RemoveTopicRecord, TopicRecord};
-use mootlog_metadata::{Loader, MetadataBatch};
 
 use self::requests::*;
 use super::*;
-use crate::call::{Call, CallId, ConnectionId};
-use crate::coordinator::host::{CommitId, StateRecord, Stored};
+use crate::call::CallId;
+use crate::coordinator::fake_host::FakeHost;
+use crate::coordinator::host::{StateRecord, Stored};
 use crate::settings::Settings;
-use crate::wire::Response;
 
 const SHARD: PartitionId = PartitionId { topic: TopicId(Uuid::from_u128(1)), index: PartitionIndex(0) };
 const SECOND: Duration = Duration::from_secs(1);
 const DAY: Duration = Duration::from_secs(86_400);
 const NONE: ErrorCode = ErrorCode::NONE;
-
-struct FakeHost {
-    now: Now,
-    loader: Loader,
-    rng: Rng,
-    probes: Probes,
-    log: Vec<Stored>,
-    refuse_appends: Option<ErrorCode>,
-    waits: Vec<CommitId>,
-    counter: u64,
-    /// The version of each call that has yet to be answered.
-    open: BTreeMap<CallId, i16>,
-    replies: BTreeMap<CallId, Response>,
-}
-
-impl Host for FakeHost {
-    fn now(&self) -> Now {
-        self.now
-    }
-
-    fn image(&self) -> &MetadataImage {
-        self.loader.image()
-    }
-
-    fn rng(&mut self) -> &mut Rng {
-        &mut self.rng
-    }
-
-    fn probes(&self) -> &Probes {
-        &self.probes
-    }
-
-    fn next_producer_id(&mut self) -> Option<ProducerId> {
-        None
-    }
-
-    fn append(
-        &mut self,
-        _: PartitionId,
-        records: Vec<StateRecord>,
-        transaction: Option<(ProducerId, ProducerEpoch)>,
-    ) -> Result<Offset, ErrorCode> {
-        assert!(!records.is_empty(), "a batch has records");
-        self.refuse_appends.map_or(Ok(()), Err)?;
-        let (first, transaction) = (Offset(self.counter as i64), transaction.map(|(producer, _)| producer));
-        self.counter += records.len() as u64;
-        let stored =
-            (0..).zip(records).map(|(n, record)| Stored::Record { offset: first + n, record, transaction });
-        self.log.extend(stored);
-        Ok(first)
-    }
-
-    fn await_commit(&mut self, _: PartitionId, _: Duration) -> CommitId {
-        self.counter += 1;
-        self.waits.push(CommitId(self.counter));
-        CommitId(self.counter)
-    }
-
-    fn load(&self, _: PartitionId, visit: &mut dyn FnMut(Stored)) -> Result<(), ErrorCode> {
-        self.log.iter().cloned().for_each(visit);
-        Ok(())
-    }
-
-    fn reply(&mut self, call: CallId, response: Response) {
-        let version = self.open.remove(&call).expect("a call is answered once");
-        if let Err(error) = response.encode(version, &mut BytesMut::new()) {
-            panic!("version {version} cannot hold {response:?}: {error}");
-        }
-        self.replies.insert(call, response);
-    }
-}
 
 /// A coordinator and its host. The requests are about one group, `g`, and there is a topic `x` of four partitions.
 struct Rig {
@@ -112,18 +40,7 @@ impl Rig {
     fn with(given: &[(&str, &str)]) -> Self {
         let mut settings = Settings::for_brokers(1);
         given.iter().for_each(|(name, value)| _ = settings.set(name, value).unwrap());
-        let host = FakeHost {
-            now: Now { mono: MonoTime::ZERO, wall: WallTime(1_000_000) },
-            loader: Loader::new(),
-            rng: Rng::new(0, "host"),
-            probes: Probes::default(),
-            log: Vec::new(),
-            refuse_appends: None,
-            waits: Vec::new(),
-            counter: 0,
-            open: BTreeMap::new(),
-            replies: BTreeMap::new(),
-        };
+        let host = FakeHost::new(WallTime(1_000_000));
         let mut rig = Self { coordinator: GroupCoordinator::new(GroupConfig::new(&settings)), host };
         let offsets_topic = TopicRecord::new(TopicName::CONSUMER_OFFSETS, SHARD.topic);
         rig.change_metadata(vec![offsets_topic.into(), PartitionRecord::new(SHARD, [NodeId(1)]).into()]);
@@ -152,13 +69,9 @@ impl Rig {
 
     /// Sends a request, and lets nothing commit.
     fn send<A: Api>(&mut self, version: i16, request: A) -> CallId {
-        self.host.counter += 1;
-        let id = CallId { connection: ConnectionId(self.host.counter), sequence: 0 };
-        let call =
-            Call { id, version, client_id: "c".into(), client_host: "/h".into(), listener: "L".into() };
-        self.host.open.insert(id, version);
+        let call = self.host.call(version);
         request.serve(&mut self.coordinator, &mut self.host, &call);
-        id
+        call.id
     }
 
     fn reply<A: Api>(&mut self, call: CallId) -> Option<A::Reply> {

@@ -67,8 +67,11 @@ fn a_new_coordinator_finishes_a_decision_once_its_log_has_committed() {
 #[test]
 fn an_undecodable_record_is_skipped() {
     let (mut rig, _) = Rig::with_transaction();
-    rig.host.log.push(StateRecord { key: "\0".into(), value: None });
-    rig.host.log.push(StateRecord { key: record::encode_key("id"), value: Some("nonsense".into()) });
+    let unreadable = vec![
+        StateRecord { key: "\0".into(), value: None },
+        StateRecord { key: record::encode_key("id"), value: Some("nonsense".into()) },
+    ];
+    rig.host.append(STATE, unreadable, None).unwrap();
     rig.elect(1);
     assert_eq!(rig.state(), "Ongoing 100/0 [0, 1]");
 }

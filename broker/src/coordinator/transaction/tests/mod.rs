@@ -11,15 +11,14 @@ use kafka_protocol::messages::{
     AddPartitionsToTxnRequest, DescribeTransactionsRequest, EndTxnRequest, InitProducerIdRequest,
 };
 use mootlog_base::{
-    ErrorCode, LeaderEpoch, NodeId, Now, Offset, PartitionId, Probes, ProducerEpoch, ProducerId, Rng,
-    TopicId, TopicName, Uuid, WallTime,
+    ErrorCode, LeaderEpoch, NodeId, PartitionId, ProducerId, TopicId, TopicName, Uuid, WallTime,
 };
+use mootlog_metadata::MetadataBatch;
 use mootlog_metadata::record::{MetadataRecord, PartitionRecord, TopicRecord};
-use mootlog_metadata::{Loader, MetadataBatch, MetadataImage};
 
 use super::*;
-use crate::call::{Call, ConnectionId};
-use crate::coordinator::host::{StateRecord, Stored};
+use crate::coordinator::fake_host::FakeHost;
+use crate::coordinator::host::StateRecord;
 use crate::wire::{Response, text, topic_name};
 
 const STATE: PartitionId = partition(1, 0);
@@ -37,95 +36,16 @@ const fn partition(topic: u128, index: i32) -> PartitionId {
     PartitionId { topic: TopicId(Uuid::from_u128(topic)), index: mootlog_base::PartitionIndex(index) }
 }
 
-struct FakeHost {
-    now: Now,
-    loader: Loader,
-    rng: Rng,
-    probes: Probes,
-    log: Vec<StateRecord>,
-    refuse_appends: Option<ErrorCode>,
-    waits: Vec<CommitId>,
-    counter: u64,
-    next_producer_id: Option<ProducerId>,
-    replies: Vec<(CallId, Response)>,
-}
-
-impl Host for FakeHost {
-    fn now(&self) -> Now {
-        self.now
-    }
-
-    fn image(&self) -> &MetadataImage {
-        self.loader.image()
-    }
-
-    fn rng(&mut self) -> &mut Rng {
-        &mut self.rng
-    }
-
-    fn probes(&self) -> &Probes {
-        &self.probes
-    }
-
-    fn next_producer_id(&mut self) -> Option<ProducerId> {
-        let next = self.next_producer_id?.next();
-        self.next_producer_id.replace(next)
-    }
-
-    fn append(
-        &mut self,
-        _: PartitionId,
-        records: Vec<StateRecord>,
-        _: Option<(ProducerId, ProducerEpoch)>,
-    ) -> Result<Offset, ErrorCode> {
-        self.refuse_appends.map_or(Ok(()), Err)?;
-        let offset = Offset(self.log.len() as i64);
-        self.log.extend(records);
-        Ok(offset)
-    }
-
-    fn await_commit(&mut self, _: PartitionId, _: Duration) -> CommitId {
-        self.counter += 1;
-        self.waits.push(CommitId(self.counter));
-        CommitId(self.counter)
-    }
-
-    fn load(&self, _: PartitionId, visit: &mut dyn FnMut(Stored)) -> Result<(), ErrorCode> {
-        for (offset, record) in (0..).map(Offset).zip(self.log.iter().cloned()) {
-            visit(Stored::Record { offset, record, transaction: None });
-        }
-        Ok(())
-    }
-
-    fn reply(&mut self, call: CallId, response: Response) {
-        self.replies.push((call, response));
-    }
-}
-
 /// A coordinator and its host. The requests are those of one transactional id, `id`.
 struct Rig {
     coordinator: TransactionCoordinator,
     host: FakeHost,
-    /// The version of the last call, in which its reply has to encode.
-    version: i16,
 }
 
 impl Rig {
     fn new() -> Self {
-        let mut host = FakeHost {
-            now: Now { wall: WallTime(1_000_000_000), ..Now::default() },
-            loader: Loader::new(),
-            rng: Rng::new(0, "test"),
-            probes: Probes::default(),
-            log: Vec::new(),
-            refuse_appends: None,
-            waits: Vec::new(),
-            counter: 0,
-            next_producer_id: Some(ProducerId(100)),
-            replies: Vec::new(),
-        };
-        let mut rig =
-            Self { coordinator: TransactionCoordinator::new(SETTINGS, &mut host.rng), host, version: 0 };
+        let mut host = FakeHost::new(WallTime(1_000_000_000));
+        let mut rig = Self { coordinator: TransactionCoordinator::new(SETTINGS, &mut host.rng), host };
         rig.publish(vec![
             TopicRecord::new(TopicName::TRANSACTION_STATE, STATE.topic).into(),
             PartitionRecord::new(STATE, [NodeId(1)]).into(),
@@ -202,26 +122,12 @@ impl Rig {
         sent.into_iter().map(|(_, _, marker)| marker).collect()
     }
 
-    fn call(&mut self, version: i16) -> Call {
-        self.version = version;
-        self.host.counter += 1;
-        Call {
-            id: CallId { connection: ConnectionId(1), sequence: self.host.counter },
-            version,
-            client_id: text("test"),
-            client_host: "/127.0.0.1".into(),
-            listener: "PLAINTEXT".into(),
-        }
-    }
-
     /// The last call's reply. The log commits first only if there is none yet.
     fn reply(&mut self) -> Response {
         if self.host.replies.is_empty() {
             self.resolve(Ok(()));
         }
-        let (_, response) = self.host.replies.pop().expect("a reply");
-        response.encode(self.version, &mut BytesMut::new()).unwrap();
-        response
+        self.host.replies.pop_last().expect("a reply").1
     }
 
     fn identity(&mut self) -> Result<Producer, ErrorCode> {
@@ -235,7 +141,7 @@ impl Rig {
     }
 
     fn init_with(&mut self, version: i16, request: &InitProducerIdRequest) -> Result<Producer, ErrorCode> {
-        let call = self.call(version);
+        let call = self.host.call(version);
         self.coordinator.init_producer_id(&mut self.host, &call, request);
         self.identity()
     }
@@ -250,7 +156,7 @@ impl Rig {
             .with_v3_and_below_producer_id(producer.id.0.into())
             .with_v3_and_below_producer_epoch(producer.epoch.0)
             .with_v3_and_below_topics(topics(partitions));
-        let call = self.call(version);
+        let call = self.host.call(version);
         self.coordinator.add_partitions_to_txn(&mut self.host, &call, request);
         let Response::AddPartitionsToTxn(response) = self.reply() else { panic!("wrong reply") };
         let results =
@@ -264,7 +170,7 @@ impl Rig {
             .with_producer_id(producer.id.0.into())
             .with_producer_epoch(producer.epoch.0)
             .with_committed(outcome == Outcome::Commit);
-        let call = self.call(version);
+        let call = self.host.call(version);
         self.coordinator.end_txn(&mut self.host, &call, &request);
     }
 

@@ -60,7 +60,7 @@ fn add_offsets(rig: &mut Rig, version: i16, producer: Producer) -> ErrorCode {
         .with_producer_id(producer.id.0.into())
         .with_producer_epoch(producer.epoch.0)
         .with_group_id(text("group").into());
-    let call = rig.call(version);
+    let call = rig.host.call(version);
     rig.coordinator.add_offsets_to_txn(&mut rig.host, &call, &request);
     let Response::AddOffsetsToTxn(response) = rig.reply() else { panic!("wrong reply") };
     ErrorCode(response.error_code)
@@ -95,7 +95,7 @@ fn a_batched_add_answers_for_each_transaction() {
                 .with_topics(topics(&[("t", 0)]))
         };
         let batch = vec![transaction("id", false), transaction("id", true), transaction("other", false)];
-        let call = rig.call(version);
+        let call = rig.host.call(version);
         let request = AddPartitionsToTxnRequest::default().with_transactions(batch);
         rig.coordinator.add_partitions_to_txn(&mut rig.host, &call, request);
         let Response::AddPartitionsToTxn(response) = rig.reply() else { panic!("wrong reply") };
@@ -161,9 +161,8 @@ fn at_the_last_epoch() -> Rig {
     let mut rig = Rig::new();
     let worn =
         Transaction { producer: at(LAST_EPOCH.0), ..Transaction::new(at(0).id, TIMEOUT, rig.host.now.wall) };
-    rig.host
-        .log
-        .push(StateRecord { key: record::encode_key("id"), value: Some(record::encode_value(&worn)) });
+    let stored = StateRecord { key: record::encode_key("id"), value: Some(record::encode_value(&worn)) };
+    rig.host.append(STATE, vec![stored], None).unwrap();
     rig.host.next_producer_id = Some(ProducerId(200));
     rig.elect(1);
     rig.commit();
