@@ -45,7 +45,7 @@ pub use batch::{
 #[doc(hidden)]
 pub use batch::{check_produced, peek_produced};
 pub use chunks::Chunks;
-pub use codec::{Codec, CompressionLevels, InflateError, MAX_INFLATED_BYTES};
+pub use codec::{Codec, CompressionLevels, InflateError, MAX_INFLATED_BYTES, MAX_INFLATED_REQUEST_BYTES};
 pub use config::{LogConfig, TimestampType};
 pub use dir::{Loaded, LogDir};
 pub use disk::{Disk, DiskError, DiskHealth, FileId, FileTable, MemoryDisk, Remains};

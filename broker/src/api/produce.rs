@@ -39,6 +39,8 @@ struct Produce<'a> {
     /// How many more refusals are logged, and how many more bad records listed.
     warnings_left: Cell<usize>,
     record_errors_left: Cell<usize>,
+    /// How many more bytes its batches may inflate to.
+    inflation_budget: usize,
     leaders: Vec<BrokerAddress>,
 }
 
@@ -60,6 +62,7 @@ impl Services {
             waiting: 0,
             warnings_left: Cell::new(10),
             record_errors_left: Cell::new(100_000),
+            inflation_budget: mootlog_storage::MAX_INFLATED_REQUEST_BYTES,
             leaders: Vec::new(),
         };
         let mut response = ProduceResponse::default();
@@ -155,7 +158,7 @@ impl Services {
 
     fn append_produced(
         &mut self,
-        produce: &Produce<'_>,
+        produce: &mut Produce<'_>,
         id: PartitionId,
         records: BytesMut,
     ) -> Result<Appended, Refusal> {
@@ -166,7 +169,8 @@ impl Services {
             return Err(ErrorCode::NOT_ENOUGH_REPLICAS.into());
         }
         let stamp = Stamp::of(&records);
-        let batch = CheckedBatch::from_client(records, log.config(), self.now.wall, &self.probes)?;
+        let (now, budget) = (self.now.wall, &mut produce.inflation_budget);
+        let batch = CheckedBatch::from_client_within(records, log.config(), now, &self.probes, budget)?;
         self.check_limits(log, batch.header().producer_id(), acks)?;
         // By its stored size, as the topic may have decompressed it. The world logs why.
         let room = self.memory_room.checked_sub(batch.header().size() as u64);

@@ -48,14 +48,29 @@ impl CheckedBatch {
     ///
     /// The batch keeps `bytes`, unless the topic asks for another codec. Every check comes before that choice.
     pub fn from_client(
-        mut bytes: BytesMut,
+        bytes: BytesMut,
         config: &LogConfig,
         now: WallTime,
         probes: &Probes,
     ) -> Result<Self, BatchError> {
+        Self::from_client_within(bytes, config, now, probes, &mut { MAX_INFLATED_BYTES })
+    }
+
+    /// Like [`CheckedBatch::from_client`], for one of a request's batches. What it inflates comes out of `budget`,
+    /// which starts at [`MAX_INFLATED_REQUEST_BYTES`](crate::MAX_INFLATED_REQUEST_BYTES).
+    pub fn from_client_within(
+        mut bytes: BytesMut,
+        config: &LogConfig,
+        now: WallTime,
+        probes: &Probes,
+        budget: &mut usize,
+    ) -> Result<Self, BatchError> {
         let size = request::first_batch(&bytes)?.len();
         request::check_nothing_follows(&bytes[size..])?;
-        bytes.truncate(size);
+        if size < bytes.len() {
+            // Cutting it off would leave the log holding the rest's memory.
+            bytes = bytes[..size].into();
+        }
         if bytes[..at::LENGTH] != [0; 8] {
             return Err(BatchError::invalid("a client's batch must have base offset 0"));
         }
@@ -70,7 +85,7 @@ impl CheckedBatch {
 
         let payload = &bytes[BatchHeader::SIZE..];
         let inflated =
-            (codec != Codec::None).then(|| codec.decompress(payload, MAX_INFLATED_BYTES)).transpose()?;
+            (codec != Codec::None).then(|| codec.decompress_within(payload, budget)).transpose()?;
         let records = inflated.as_deref().unwrap_or(payload);
         let survey = Survey::of(&header, records, config, now)?;
 

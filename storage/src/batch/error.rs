@@ -45,7 +45,7 @@ impl BatchError {
 impl From<InflateError> for BatchError {
     fn from(error: InflateError) -> Self {
         let code = match error {
-            InflateError::TooLarge(_) => ErrorCode::MESSAGE_TOO_LARGE,
+            InflateError::TooLarge(_) | InflateError::OverBudget => ErrorCode::MESSAGE_TOO_LARGE,
             // Kafka's codecs throw an exception that has no code of its own.
             InflateError::Malformed(_) => ErrorCode::UNKNOWN_SERVER_ERROR,
         };

@@ -1,7 +1,9 @@
 //! The compression codecs, framed as Kafka frames them.
 
+mod gzip;
 mod lz4;
 mod snappy;
+mod zstd;
 
 use std::fmt;
 use std::io::{Read, Write};
@@ -9,6 +11,8 @@ use std::str::FromStr;
 
 /// The most that one batch's records may inflate to. Decoding stops there.
 pub const MAX_INFLATED_BYTES: usize = 128 << 20;
+/// The most that all the batches of one request may inflate to, since no other client is served meanwhile.
+pub const MAX_INFLATED_REQUEST_BYTES: usize = 512 << 20;
 
 /// How a batch's records are compressed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,6 +54,9 @@ pub enum InflateError {
     /// It holds more than the limit, in bytes.
     #[error("the records inflate to more than the limit of {0} bytes")]
     TooLarge(usize),
+    /// It and the batches before it in its request hold more than [`MAX_INFLATED_REQUEST_BYTES`].
+    #[error("the request's records inflate to more than the limit of {MAX_INFLATED_REQUEST_BYTES} bytes")]
+    OverBudget,
     /// Kafka's reader would refuse it.
     #[error("{0}")]
     Malformed(String),
@@ -72,14 +79,10 @@ impl Codec {
     pub fn compress(self, plain: &[u8], levels: CompressionLevels, out: &mut Vec<u8>) {
         let written = match self {
             Self::None => out.write_all(plain),
-            Self::Gzip => {
-                let level = u32::try_from(levels.gzip).map_or(6, |level| level.min(9));
-                let mut encoder = flate2::write::GzEncoder::new(out, flate2::Compression::new(level));
-                encoder.write_all(plain).and_then(|()| encoder.try_finish())
-            }
+            Self::Gzip => gzip::compress(plain, levels.gzip, out),
             Self::Snappy => snappy::compress(plain, out),
             Self::Lz4 => return lz4::compress(plain, out),
-            Self::Zstd => zstd::bulk::compress(plain, levels.zstd).map(|frame| out.extend(frame)),
+            Self::Zstd => zstd::compress(plain, levels.zstd, out),
         };
         written.expect("compressing into memory cannot fail");
     }
@@ -87,16 +90,32 @@ impl Codec {
     /// Reads `payload` as Kafka reads it, giving up once it has yielded more than `limit` bytes.
     pub fn decompress(self, payload: &[u8], limit: usize) -> Result<Vec<u8>, InflateError> {
         let mut plain = Vec::new();
+        self.inflate(payload, limit, &mut plain).map(|()| plain)
+    }
+
+    /// Like [`Codec::decompress`], and takes from `budget` all that it yields, even if it then fails.
+    pub(crate) fn decompress_within(
+        self,
+        payload: &[u8],
+        budget: &mut usize,
+    ) -> Result<Vec<u8>, InflateError> {
+        let (mut plain, limit) = (Vec::new(), MAX_INFLATED_BYTES.min(*budget));
+        let inflated = self.inflate(payload, limit, &mut plain);
+        *budget = budget.saturating_sub(plain.len());
+        match inflated {
+            Err(InflateError::TooLarge(_)) if limit < MAX_INFLATED_BYTES => Err(InflateError::OverBudget),
+            inflated => inflated.map(|()| plain),
+        }
+    }
+
+    fn inflate(self, payload: &[u8], limit: usize, plain: &mut Vec<u8>) -> Result<(), InflateError> {
         match self {
-            Self::None => read_bounded(payload, limit, &mut plain),
-            Self::Gzip => gunzip(payload, limit, &mut plain),
-            Self::Snappy => snappy::decompress(payload, limit, &mut plain),
-            Self::Lz4 => lz4::decompress(payload, limit, &mut plain),
-            Self::Zstd => {
-                read_bounded(zstd::Decoder::with_buffer(payload).map_err(malformed)?, limit, &mut plain)
-            }
-        }?;
-        Ok(plain)
+            Self::None => read_bounded(payload, limit, plain),
+            Self::Gzip => gzip::decompress(payload, limit, plain),
+            Self::Snappy => snappy::decompress(payload, limit, plain),
+            Self::Lz4 => lz4::decompress(payload, limit, plain),
+            Self::Zstd => zstd::decompress(payload, limit, plain),
+        }
     }
 
     /// Whether `payload` is an LZ4 frame with block checksums.
@@ -109,18 +128,6 @@ fn read_bounded(reader: impl Read, limit: usize, plain: &mut Vec<u8>) -> Result<
     let room = (limit - plain.len()) as u64;
     reader.take(room.saturating_add(1)).read_to_end(plain).map_err(malformed)?;
     if plain.len() > limit { Err(InflateError::TooLarge(limit)) } else { Ok(()) }
-}
-
-/// Like Java's reader, this takes further members and ignores anything else after the first.
-fn gunzip(payload: &[u8], limit: usize, plain: &mut Vec<u8>) -> Result<(), InflateError> {
-    const MEMBER_START: [u8; 3] = [0x1f, 0x8b, 0x08];
-    let mut rest = payload;
-    loop {
-        read_bounded(flate2::bufread::GzDecoder::new(&mut rest), limit, plain)?;
-        if !rest.starts_with(&MEMBER_START) {
-            return Ok(());
-        }
-    }
 }
 
 impl fmt::Display for Codec {

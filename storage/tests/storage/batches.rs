@@ -297,3 +297,17 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn the_batches_of_a_request_share_one_budget_for_inflating() {
+    let plain = BatchBuilder::new().record(NOW, None, Some(&[0; 1000])).build();
+    let (config, probes) = (LogConfig::default(), Probes::default());
+    for codec in [Codec::Gzip, Codec::Snappy, Codec::Lz4, Codec::Zstd] {
+        let mut budget = 2500;
+        let codes = [codec, codec, codec, Codec::None].map(|codec| {
+            let wire = BytesMut::from(&packed(&plain, codec)[..]);
+            CheckedBatch::from_client_within(wire, &config, NOW, &probes, &mut budget).err().map(|it| it.code)
+        });
+        assert_eq!(codes, [None, None, Some(ErrorCode::MESSAGE_TOO_LARGE), None], "{codec}");
+    }
+}
