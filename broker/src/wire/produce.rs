@@ -1,5 +1,6 @@
 //! The Produce request, whose records stay in the frame that brought them.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
@@ -33,7 +34,7 @@ impl ProduceRequest {
         let transactional_id = reader.nullable_string()?;
         let (acks, timeout) = (reader.bytes.try_get_i16()?, millis(reader.bytes.try_get_i32()?));
         let (mut topic_room, mut partition_room) = (MAX_ENTRIES, MAX_ENTRIES);
-        let topics = array(reader, &mut topic_room, |reader| {
+        let mut topics = array(reader, &mut topic_room, |reader| {
             let topic = match version {
                 13.. => TopicKey::Id(TopicId(Uuid::from_u128(reader.bytes.try_get_u128()?))),
                 _ => TopicKey::Name(
@@ -50,8 +51,25 @@ impl ProduceRequest {
             Ok(ProduceTopic { topic, partitions })
         })?;
         reader.skip_tags()?;
+        if MAX_ENTRIES - partition_room > 1 {
+            keep_last_mentions(&mut topics);
+        }
         Ok(Self { transactional_id, acks, timeout, topics })
     }
+}
+
+/// Kafka reads a request into a map, so a partition that is named twice is written and answered once.
+fn keep_last_mentions(topics: &mut Vec<ProduceTopic>) {
+    let mut seen = BTreeMap::<TopicKey, BTreeSet<PartitionIndex>>::new();
+    topics.reverse();
+    topics.retain_mut(|ProduceTopic { topic, partitions }| {
+        let (seen, was_empty) = (seen.entry(topic.clone()).or_default(), partitions.is_empty());
+        partitions.reverse();
+        partitions.retain(|(index, _)| seen.insert(*index));
+        partitions.reverse();
+        was_empty || !partitions.is_empty()
+    });
+    topics.reverse();
 }
 
 fn array<T>(
