@@ -1,7 +1,7 @@
 //! One partition's true history: what its leaders wrote, what was committed, and who holds how much of that.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
 use mootlog_base::{LeaderEpoch, NodeId, Offset, PartitionId, TopicPartition, WallTime};
@@ -9,6 +9,7 @@ use mootlog_metadata::PartitionState;
 use mootlog_storage::{Batch, Record};
 
 use super::{Expiry, Hints, History, Poll, ReplicaChange, ReplicaView, Truncation, WriteId};
+use crate::Map;
 
 /// A batch is known by its last offset and its epoch, both of which compaction keeps.
 type BatchKey = (Offset, LeaderEpoch);
@@ -23,6 +24,8 @@ pub struct Written {
     pub records: Vec<Record>,
     /// The client's write that it came from, if that is known.
     pub write: Option<WriteId>,
+    /// The batch that it followed in its leader's log.
+    previous: Weak<Written>,
     /// Where the leader's log started then.
     log_start: Offset,
     /// The last timestamp of the producers that may have expired by then.
@@ -35,6 +38,11 @@ impl Written {
         earlier.batch.base_offset() < self.log_start
             || earlier.batch.max_timestamp() <= self.producers_expired
     }
+}
+
+/// A batch and all that came before it, newest first. Unlike a log, this has no gaps of retention or compaction.
+fn ancestry(tip: Option<Rc<Written>>) -> impl Iterator<Item = Rc<Written>> {
+    std::iter::successors(tip, |written| written.previous.upgrade())
 }
 
 /// What the ledger knows of one partition.
@@ -54,7 +62,7 @@ pub struct PartitionLedger {
     /// The epoch of the last unclean election, and of the last whose leader has been seen at work.
     unclean_epoch: LeaderEpoch,
     lineage_epoch: LeaderEpoch,
-    replicas: BTreeMap<NodeId, Copy>,
+    replicas: Map<NodeId, Copy>,
     /// The most that any replica has been allowed to drop.
     expiry: Expiry,
     compacted: bool,
@@ -87,7 +95,7 @@ impl PartitionLedger {
             forfeited: BTreeSet::new(),
             unclean_epoch: LeaderEpoch::NONE,
             lineage_epoch: LeaderEpoch::NONE,
-            replicas: BTreeMap::new(),
+            replicas: Map::default(),
             expiry: Expiry::default(),
             compacted: false,
         }
@@ -225,7 +233,22 @@ impl PartitionLedger {
     }
 
     fn is_shared(&self, copy: &Copy, key: &BatchKey) -> bool {
-        key.0 < copy.view.log_start || self.committed_at(key.0).is_some_and(|it| self::key(&it.batch) == *key)
+        key.0 < copy.view.log_start || self.is_committed(key)
+    }
+
+    fn is_committed(&self, key: &BatchKey) -> bool {
+        key.0 < self.committed_end && self.committed_at(key.0).is_some_and(|it| self::key(&it.batch) == *key)
+    }
+
+    /// The batch that ends just before `end` in a replica's history.
+    ///
+    /// Where the replica no longer has it, its log cannot tell, and the committed history is the likeliest.
+    fn ending_at(&self, copy: &Copy, end: Offset) -> Option<Rc<Written>> {
+        let last = end - 1;
+        let own = copy.batches.binary_search_by_key(&last, |key| key.0).ok().map(|place| copy.batches[place]);
+        let candidates = || self.written.range((last, LeaderEpoch::NONE)..(end, LeaderEpoch::NONE));
+        let likeliest = || candidates().max_by_key(|(key, _)| self.is_committed(key)).map(|(_, it)| it);
+        own.and_then(|key| self.written.get(&key)).or_else(likeliest).cloned()
     }
 
     pub(super) fn take_state(&mut self, state: Option<&Arc<PartitionState>>) {
@@ -238,7 +261,7 @@ impl PartitionLedger {
     }
 
     pub(super) fn forget_replica(&mut self, broker: NodeId) {
-        self.replicas.remove(&broker);
+        self.replicas.swap_remove(&broker);
     }
 
     pub(super) fn take_replica(
@@ -263,7 +286,10 @@ impl PartitionLedger {
             let (records, log_start, producers_expired) =
                 (batch.records().unwrap_or_default(), view.log_start, self.expiry.producers);
             let write = records.first().and_then(|first| history.write_of(first));
-            let written = Written { batch: batch.clone(), records, write, log_start, producers_expired };
+            let previous = self.ending_at(&self.replicas[&view.broker], batch.base_offset());
+            let previous = previous.as_ref().map_or_else(Weak::new, Rc::downgrade);
+            let written =
+                Written { batch: batch.clone(), records, write, previous, log_start, producers_expired };
             self.written.entry(key(batch)).or_insert(Rc::new(written));
         }
         let leads_anew =
@@ -303,22 +329,30 @@ impl PartitionLedger {
         let highest = self.high_watermarks.entry(leader.leader_epoch).or_default();
         *highest = leader.high_watermark.max(*highest);
         let (copy, first) = (&self.replicas[&leader.broker], self.committed.len());
-        let below = copy.batches[copy.matched..].iter().take_while(|key| key.0 < leader.high_watermark);
+        let (unmatched, end) = (&copy.batches[copy.matched..], leader.high_watermark);
         if leader.leader_epoch < self.lineage_epoch {
             // A deposed leader that has not heard of the election can still commit, in vain.
-            self.forfeited.extend(below);
-        } else if leader.high_watermark > self.committed_end {
-            let new = below.filter(|key| key.0 >= self.committed_end);
-            self.committed.extend(new.filter_map(|key| self.written.get(key).cloned()));
-            self.committed_end = leader.high_watermark;
+            self.forfeited.extend(unmatched.iter().take_while(|key| key.0 < end));
+        } else if end > self.committed_end {
+            let reaching = unmatched.iter().find(|key| key.0.next() >= end);
+            let tip = self.ending_at(copy, reaching.map_or(end, |key| key.0.next()));
+            let below = ancestry(tip).skip_while(|it| it.batch.last_offset() >= end);
+            self.committed.extend(below.take_while(|it| it.batch.last_offset() >= self.committed_end));
+            self.committed[first..].reverse();
+            self.committed_end = end;
         }
         first..self.committed.len()
     }
 
-    /// After an unclean election, only what the new leader holds stays committed. Returns how many batches go.
+    /// After an unclean election, only the new leader's history stays committed. Returns how many batches go.
     fn begin_lineage(&mut self, leader: NodeId) -> usize {
         let batches = self.committed.len();
-        let kept_end = self.held_by(leader).unwrap_or_default().min(self.committed_end);
+        let held = self.held_by(leader).unwrap_or_default().min(self.committed_end);
+        // A gap in its log may lie where the leader of an earlier unclean election committed other records.
+        let copy = &self.replicas[&leader];
+        let history = ancestry(self.ending_at(copy, copy.view.log_end));
+        let first_own = history.take_while(|it| !self.is_committed(&key(&it.batch))).last();
+        let kept_end = first_own.map_or(held, |it| held.min(it.batch.base_offset()));
         while let Some(lost) = self.committed.pop_if(|it| it.batch.last_offset() >= kept_end) {
             self.forfeited.insert(key(&lost.batch));
         }
