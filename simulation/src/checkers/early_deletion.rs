@@ -4,7 +4,7 @@ use super::poll_skip::may_be_left_out;
 use super::{Checker, Verdict, require};
 use crate::{Ledger, ReplicaChange};
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct EarlyDeletion;
 
 impl Checker for EarlyDeletion {

@@ -3,7 +3,7 @@
 use super::{Checker, Verdict, quoted, require};
 use crate::{Fact, Ledger};
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct InconsistentOffsets;
 
 impl Checker for InconsistentOffsets {

@@ -5,7 +5,7 @@ use mootlog_base::PartitionId;
 use super::{Checker, Verdict, require};
 use crate::{Ledger, MetadataChange, ReplicaChange};
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct IsrComplete;
 
 impl Checker for IsrComplete {

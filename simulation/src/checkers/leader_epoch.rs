@@ -7,7 +7,7 @@ use mootlog_replica::FetcherAction;
 use super::{Checker, Verdict, require};
 use crate::{Ledger, ReplicaChange};
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct LeaderEpochs;
 
 impl Checker for LeaderEpochs {

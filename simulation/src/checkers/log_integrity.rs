@@ -3,7 +3,7 @@
 use super::{Checker, Verdict, require};
 use crate::{Ledger, ReplicaChange};
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct LogIntegrity;
 
 impl Checker for LogIntegrity {

@@ -104,37 +104,85 @@ macro_rules! require {
 }
 use require;
 
-/// The built-in checkers. When several fail on one event, the first is reported.
-pub(crate) fn all() -> Vec<Box<dyn Checker>> {
-    let partitions: Vec<Box<dyn Checker>> = vec![
+/// What one checker found, under its name.
+pub(crate) type Complaint = (&'static str, Violation);
+
+/// Declares a struct of checkers, each from the module that its field is named after.
+///
+/// Most checkers ignore most of what happens. As fields and not boxes, they then cost nothing.
+macro_rules! panel {
+    ($(#[$doc:meta])* $panel:ident { $($module:ident: $checker:ident,)* }) => {
+        $(#[$doc])*
+        #[derive(Default)]
+        pub(in crate::checkers) struct $panel {
+            $($module: $module::$checker,)*
+        }
+
+        impl $panel {
+            #[inline(always)]
+            pub(in crate::checkers) fn ask(
+                &mut self,
+                ask: &mut impl FnMut(&mut dyn $crate::Checker) -> $crate::Verdict,
+            ) -> Result<(), $crate::checkers::Complaint> {
+                $(ask(&mut self.$module).map_err(|found| ($crate::Checker::name(&self.$module), found))?;)*
+                Ok(())
+            }
+        }
+    };
+}
+use panel;
+
+panel! {
+    /// The promises of a partition.
+    Partitions {
         // What clients can see.
-        Box::new(lost_write::LostWrite::default()),
-        Box::new(duplicate::Duplicate::default()),
-        Box::new(unseen::Unseen::default()),
-        Box::new(aborted_read::AbortedRead::default()),
-        Box::new(inconsistent_offsets::InconsistentOffsets),
-        Box::new(nonmonotonic_poll::NonmonotonicPoll),
-        Box::new(poll_skip::PollSkip),
-        Box::new(nonmonotonic_send::NonmonotonicSend::default()),
-        Box::new(premature_ack::PrematureAck),
-        Box::new(latest_offset::LatestOffset),
-        Box::new(refused_producer::RefusedProducer),
+        lost_write: LostWrite,
+        duplicate: Duplicate,
+        unseen: Unseen,
+        aborted_read: AbortedRead,
+        inconsistent_offsets: InconsistentOffsets,
+        nonmonotonic_poll: NonmonotonicPoll,
+        poll_skip: PollSkip,
+        nonmonotonic_send: NonmonotonicSend,
+        premature_ack: PrematureAck,
+        latest_offset: LatestOffset,
+        refused_producer: RefusedProducer,
         // What only an observer of all the nodes can.
-        Box::new(metadata_image::MetadataImages::default()),
-        Box::new(partition_state::PartitionStates),
-        Box::new(leader_epoch::LeaderEpochs),
-        Box::new(epoch_order::EpochOrder),
-        Box::new(log_integrity::LogIntegrity),
-        Box::new(producer_state::ProducerStates),
-        Box::new(watermarks::Watermarks),
-        Box::new(stalled_watermark::StalledWatermark::default()),
-        Box::new(committed_truncated::CommittedTruncated),
-        Box::new(isr_complete::IsrComplete),
-        Box::new(diverged_replicas::DivergedReplicas),
-        Box::new(early_deletion::EarlyDeletion),
-        Box::new(unjustified_loss::UnjustifiedLoss::default()),
-    ];
-    partitions.into_iter().chain(coordinators::all()).collect()
+        metadata_image: MetadataImages,
+        partition_state: PartitionStates,
+        leader_epoch: LeaderEpochs,
+        epoch_order: EpochOrder,
+        log_integrity: LogIntegrity,
+        producer_state: ProducerStates,
+        watermarks: Watermarks,
+        stalled_watermark: StalledWatermark,
+        committed_truncated: CommittedTruncated,
+        isr_complete: IsrComplete,
+        diverged_replicas: DivergedReplicas,
+        early_deletion: EarlyDeletion,
+        unjustified_loss: UnjustifiedLoss,
+    }
+}
+
+/// The built-in checkers, and any that were added.
+#[derive(Default)]
+pub(crate) struct Checkers {
+    partitions: Partitions,
+    coordinators: coordinators::Coordinators,
+    added: Vec<Box<dyn Checker>>,
+}
+
+impl Checkers {
+    pub(crate) fn add(&mut self, checker: Box<dyn Checker>) {
+        self.added.push(checker);
+    }
+
+    /// Asks each in turn, up to the first that has a complaint.
+    pub(crate) fn ask(&mut self, mut ask: impl FnMut(&mut dyn Checker) -> Verdict) -> Result<(), Complaint> {
+        self.partitions.ask(&mut ask)?;
+        self.coordinators.ask(&mut ask)?;
+        self.added.iter_mut().try_for_each(|it| ask(it.as_mut()).map_err(|found| (it.name(), found)))
+    }
 }
 
 /// A value as evidence.

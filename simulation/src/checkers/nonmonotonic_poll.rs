@@ -3,7 +3,7 @@
 use super::{Checker, Verdict, require};
 use crate::{Fact, Ledger};
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct NonmonotonicPoll;
 
 impl Checker for NonmonotonicPoll {

@@ -3,7 +3,7 @@
 use super::{Checker, Verdict, require};
 use crate::{Ledger, MetadataChange};
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct PartitionStates;
 
 impl Checker for PartitionStates {

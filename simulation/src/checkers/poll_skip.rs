@@ -5,7 +5,7 @@ use mootlog_storage::Record;
 use super::{Checker, Verdict, quoted, require};
 use crate::{Fact, Ledger, PartitionLedger};
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct PollSkip;
 
 impl Checker for PollSkip {

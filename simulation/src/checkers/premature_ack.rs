@@ -3,7 +3,7 @@
 use super::{Checker, Verdict, quoted, require};
 use crate::{Acks, Fact, Fate, Ledger};
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct PrematureAck;
 
 impl Checker for PrematureAck {

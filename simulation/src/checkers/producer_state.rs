@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Checker, Verdict, require};
 use crate::{Ledger, ReplicaChange};
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct ProducerStates;
 
 impl Checker for ProducerStates {

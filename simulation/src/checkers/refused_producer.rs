@@ -5,7 +5,7 @@ use mootlog_base::ErrorCode;
 use super::{Checker, Verdict, require};
 use crate::{Fact, Ledger};
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct RefusedProducer;
 
 impl Checker for RefusedProducer {

@@ -3,7 +3,7 @@
 use super::{Checker, Verdict, require};
 use crate::{Ledger, ReplicaChange, ReplicaView};
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Watermarks;
 
 impl Checker for Watermarks {

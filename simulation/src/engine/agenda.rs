@@ -23,6 +23,8 @@ pub(crate) enum Task {
     Timeout(ConnectionId),
     Timer(ActorId, u64),
     Restart(ActorId),
+    /// A slow disk has finished a write.
+    DiskDone(NodeId),
 }
 
 #[derive(Debug, Default)]

@@ -6,8 +6,8 @@ use mootlog_base::{NodeId, TopicName, TopicPartition};
 use mootlog_broker::{Command, FIRST_CONTROLLER, NodeAction, NodeStatus, Skew};
 
 use super::{Detail, Simulation, SimulationError};
-use crate::Actor;
 use crate::clients::Auditor;
+use crate::{Actor, Violation};
 
 /// Far beyond every timeout that recovery depends on.
 const DEADLINE: Duration = Duration::from_secs(180);
@@ -70,6 +70,7 @@ impl Simulation {
         self.around.journal.trace(format_args!("the faults end"));
         self.probes.disable_rare_paths();
         self.around.links.end_stalls();
+        self.end_slow_disks();
         self.command(Command::Heal);
         self.command(Command::RemoveRule(None));
         let nodes = Vec::from_iter(self.disks.keys().copied().filter(|node| Some(*node) != absent));
@@ -99,11 +100,13 @@ impl Simulation {
     /// Runs until no checker awaits anything. The first that still does at the deadline fails the run.
     fn await_checkers(&mut self) {
         let deadline = self.now() + DEADLINE;
-        let awaited =
-            |it: &Self| it.checkers.iter().find_map(|one| Some((one.name(), one.awaited(it.ledger())?)));
+        let awaited = |it: &mut Self| {
+            let ledger = &it.around.ledger;
+            it.checkers.ask(|one| one.awaited(ledger).map(Violation::new).map_or(Ok(()), Err)).err()
+        };
         while let Some((checker, why)) = self.failure().is_none().then(|| awaited(self)).flatten() {
             if self.now() >= deadline {
-                return self.fail(checker, why);
+                return self.fail(checker, why.evidence);
             }
             self.advance(GLANCE);
         }

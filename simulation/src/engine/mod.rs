@@ -9,9 +9,10 @@ mod journal;
 mod links;
 mod observe;
 mod outcome;
+mod slow_disk;
 pub(crate) mod views;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,7 +30,8 @@ use mootlog_broker::{CommandError, CommandId, CommandReply, ConnectionId, Input,
 use mootlog_storage::MemoryDisk;
 pub use outcome::{Failure, Outcome, SimulationError};
 
-use crate::{Checker, Fact, Ledger, Map, Setup, Unanswered, checkers};
+use crate::checkers::Checkers;
+use crate::{Checker, Fact, Ledger, Map, Setup, Unanswered};
 
 /// The wall clock at the start of every run: 2025-01-01.
 const DAWN: WallTime = WallTime(1_735_689_600_000);
@@ -41,9 +43,12 @@ pub struct Simulation {
     world: World,
     probes: Probes,
     disks: BTreeMap<NodeId, Arc<MemoryDisk>>,
+    slow_disks: BTreeMap<NodeId, slow_disk::SlowDisk>,
+    /// The nodes that are paused until a slow disk has finished a write.
+    waiting_for_disk: BTreeSet<NodeId>,
     pub(crate) around: Surroundings,
     seats: Map<String, Seat>,
-    checkers: Vec<Box<dyn Checker>>,
+    checkers: Box<Checkers>,
     pub(crate) guests: crate::builder::Guests,
     /// What the world's current step has reported of each replica.
     touches: Vec<observe::Touch>,
@@ -96,9 +101,11 @@ impl Simulation {
             world: world.map_err(|error| SimulationError::Refused(error.to_string()))?,
             probes,
             disks,
+            slow_disks: BTreeMap::new(),
+            waiting_for_disk: BTreeSet::new(),
             around: Surroundings { agenda, links: Links::new(setup), journal, ledger, facts, failure: None },
             seats: Map::default(),
-            checkers: checkers::all(),
+            checkers: Box::default(),
             guests: Default::default(),
             touches: Vec::new(),
             commands: 0,
@@ -116,7 +123,7 @@ impl Simulation {
     /// Adds a checker to the built-in ones.
     #[doc(hidden)]
     pub fn check(&mut self, checker: impl Checker + 'static) {
-        self.checkers.push(Box::new(checker));
+        self.checkers.add(Box::new(checker));
     }
 
     /// Sets how much is put into words from now on.
@@ -200,6 +207,7 @@ impl Simulation {
             if let Some(step) = self.world.step() {
                 self.note_step(step);
                 self.take_outputs();
+                self.wait_for_slow_disks();
             } else if let Some(task) = self.around.agenda.pop_due() {
                 self.carry_out(task);
             } else {
@@ -274,6 +282,7 @@ impl Simulation {
             }
             Task::Timer(id, token) => self.call(id, |actor, cx| actor.timer(cx, token)),
             Task::Restart(id) => self.restart(id),
+            Task::DiskDone(node) => self.disk_done(node),
         }
     }
 

@@ -6,6 +6,7 @@ use mootlog_metadata::{MetadataBatch, PartitionState};
 use mootlog_replica::Change;
 
 use super::{Detail, Failure, Simulation};
+use crate::checkers::Complaint;
 use crate::ledger::{Expiry, Hints};
 use crate::{Checker, Ledger, MetadataChange, ReplicaView, Verdict};
 
@@ -38,9 +39,9 @@ impl Simulation {
             _ => {}
         }
         let (world, ledger) = (&self.world, &self.around.ledger);
-        let failure =
-            first_failure(&mut self.checkers, ledger, |checker| checker.event(ledger, world, event));
-        self.stop_at(failure);
+        if let Err(complaint) = self.checkers.ask(|checker| checker.event(ledger, world, event)) {
+            self.stop_at(complaint);
+        }
     }
 
     fn touch(&mut self, broker: NodeId, partition: PartitionId) -> &mut Hints {
@@ -123,36 +124,25 @@ impl Simulation {
             if self.around.journal.is_tracing() {
                 self.around.journal.trace(format_args!("{name} {}", fact.describe(ledger)));
             }
-            let failure =
-                first_failure(&mut self.checkers, ledger, |checker| checker.fact(ledger, name, &fact));
-            self.stop_at(failure);
+            if let Err(complaint) = self.checkers.ask(|checker| checker.fact(ledger, name, &fact)) {
+                self.stop_at(complaint);
+            }
         }
         self.around.facts = facts;
     }
 
     pub(super) fn judge(&mut self, mut ask: impl FnMut(&mut dyn Checker, &Ledger) -> Verdict) {
         let ledger = &self.around.ledger;
-        let failure = first_failure(&mut self.checkers, ledger, |checker| ask(checker, ledger));
-        self.stop_at(failure);
-    }
-
-    fn stop_at(&mut self, failure: Option<Failure>) {
-        if let Some(failure) = failure.filter(|_| self.failure().is_none()) {
-            self.around.failure = Some(Failure { at: self.now(), ..failure });
+        if let Err(complaint) = self.checkers.ask(|checker| ask(checker, ledger)) {
+            self.stop_at(complaint);
         }
     }
-}
 
-fn first_failure(
-    checkers: &mut [Box<dyn Checker>],
-    ledger: &Ledger,
-    mut ask: impl FnMut(&mut dyn Checker) -> Verdict,
-) -> Option<Failure> {
-    checkers.iter_mut().find_map(|checker| {
-        let violation = ask(checker.as_mut()).err()?;
-        let partition = violation.partition.map(|id| ledger.name_of(id));
-        Some(Failure { partition, ..Failure::new(checker.name(), violation.evidence, Default::default()) })
-    })
+    fn stop_at(&mut self, (checker, violation): Complaint) {
+        let partition = violation.partition.map(|id| self.ledger().name_of(id));
+        let failure = Failure { partition, ..Failure::new(checker, violation.evidence, self.now()) };
+        self.around.failure.get_or_insert(failure);
+    }
 }
 
 fn describe(state: &PartitionState) -> String {

@@ -73,7 +73,7 @@ impl Simulation {
         partition.ok_or_else(|| SimulationError::Unknown(format!("there is no partition {name}")))
     }
 
-    fn known_node(&self, node: NodeId) -> Result<(), SimulationError> {
+    pub(super) fn known_node(&self, node: NodeId) -> Result<(), SimulationError> {
         let status = self.world.status(node);
         status.map(drop).ok_or_else(|| SimulationError::Unknown(format!("there is no node {node}")))
     }

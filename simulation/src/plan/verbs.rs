@@ -84,6 +84,12 @@ pub const VERBS: &[Verb] = &[
         damage,
     ),
     verb(
+        "slow-disk",
+        "NODE TIME",
+        "Make a node stand still this long after each write; 0s ends it",
+        slow_disk,
+    ),
+    verb(
         "member",
         "NAME TOPIC [protocol=classic|consumer|oldest] [static] [revoke=TIME]",
         "Start a member of the group TOPIC-members, which commits and fetches offsets",
@@ -148,6 +154,11 @@ fn finish(words: &mut Words<'_>) -> Result<Deed, String> {
 fn damage(words: &mut Words<'_>) -> Result<Deed, String> {
     let (broker, damage) = (words.next()?, words.next()?);
     deed(move |simulation| simulation.damage(known_broker(simulation, broker)?, damage))
+}
+
+fn slow_disk(words: &mut Words<'_>) -> Result<Deed, String> {
+    let (node, latency) = (words.next()?, words.next()?);
+    deed(move |simulation| simulation.slow_disk(node, latency))
 }
 
 fn crash(words: &mut Words<'_>) -> Result<Deed, String> {

@@ -5,7 +5,7 @@ use crate::checkers::require;
 use crate::ledger::Sighting;
 use crate::{Checker, Fact, Ledger, Verdict};
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct AbortedRead;
 
 impl Checker for AbortedRead {

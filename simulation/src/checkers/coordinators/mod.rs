@@ -13,17 +13,16 @@ mod lost_offset;
 mod torn_transaction;
 mod unsettled_group;
 
-use super::Checker;
-
-pub(super) fn all() -> [Box<dyn Checker>; 8] {
-    [
-        Box::new(double_assignment::DoubleAssignment::default()),
-        Box::new(double_ownership::DoubleOwnership::default()),
-        Box::new(aborted_read::AbortedRead),
-        Box::new(torn_transaction::TornTransaction),
-        Box::new(lost_offset::LostOffset::default()),
-        Box::new(hanging_transaction::HangingTransaction::default()),
-        Box::new(unsettled_group::UnsettledGroup::default()),
-        Box::new(copied_once::CopiedOnce::default()),
-    ]
+super::panel! {
+    /// The promises of the coordinators.
+    Coordinators {
+        double_assignment: DoubleAssignment,
+        double_ownership: DoubleOwnership,
+        aborted_read: AbortedRead,
+        torn_transaction: TornTransaction,
+        lost_offset: LostOffset,
+        hanging_transaction: HangingTransaction,
+        unsettled_group: UnsettledGroup,
+        copied_once: CopiedOnce,
+    }
 }

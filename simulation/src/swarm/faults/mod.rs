@@ -21,6 +21,7 @@ const KINDS: &[Kind] = &[
     |storm| storm.on_broker("hold-replication", "release"),
     |storm| storm.on_broker("hold-metadata", "release"),
     |storm| storm.fail_disk(),
+    |storm| storm.slow_disk(),
     |storm| storm.upset_controller(),
     |storm| storm.upset_controller(),
     |storm| storm.isolate(),
@@ -148,6 +149,11 @@ impl Storm<'_> {
         let (how, broker) = (one_of(self.rng, &["fill-disk", "fail-disk"]), self.broker());
         let end = self.spell(format!("{how} {broker}"), format!("mend-disk {broker}"));
         self.script.at(end, format!("start {broker}"));
+    }
+
+    fn slow_disk(&mut self) {
+        let (node, latency) = (self.node(), one_of(self.rng, &[2, 30, 300]));
+        self.spell(format!("slow-disk {node} {latency}ms"), format!("slow-disk {node} 0s"));
     }
 
     fn upset_controller(&mut self) {
