@@ -1,4 +1,6 @@
-//! No request panics a broker, and none keeps it from answering the next client.
+//! No run of requests panics a broker, and none keeps it from answering the next client.
+//!
+//! In the input, each request is its API, its version and the length of its body, a byte each, and then that body.
 
 #![no_main]
 
@@ -9,6 +11,15 @@ use mootlog_broker::settings::Settings;
 use mootlog_broker::wire::SERVED;
 use mootlog_broker::{CommandId, ConnectionId, Input, Output, World, WorldConfig};
 use mootlog_storage::MemoryDisk;
+
+const FIND_COORDINATOR: i16 = 10;
+const API_VERSIONS: i16 = 18;
+const MAX_REQUESTS: usize = 8;
+
+fn command(world: &mut World, line: &str) {
+    world.input(Input::Command(CommandId(0), line.parse().unwrap()));
+    while world.step().is_some() {}
+}
 
 /// Sends one request on a new connection, and returns whether it was answered.
 fn ask(world: &mut World, connection: ConnectionId, key: i16, version: i16, body: &[u8]) -> bool {
@@ -22,16 +33,26 @@ fn ask(world: &mut World, connection: ConnectionId, key: i16, version: i16, body
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let [api, version, body @ ..] = input else { return };
-    let api = &SERVED[usize::from(*api) % SERVED.len()];
-    let version = api.versions.start() + i16::from(*version) % api.versions.len() as i16;
     let config = WorldConfig::new(Settings::for_brokers(1), 0);
-    let mut world = World::new(config, |_| Arc::new(MemoryDisk::new()), Probes::default(), Now::default()).unwrap();
-    for line in ["settle", "create-topic t"] {
-        world.input(Input::Command(CommandId(0), line.parse().unwrap()));
-        while world.step().is_some() {}
+    let mut world =
+        World::new(config, |_| Arc::new(MemoryDisk::new()), Probes::default(), Now::default()).unwrap();
+    let mut connections = (1..).map(ConnectionId);
+    let mut connection = || connections.next().unwrap();
+    command(&mut world, "settle");
+    command(&mut world, "create-topic t");
+    // These create the coordinators' topics.
+    for key_type in [0, 1] {
+        ask(&mut world, connection(), FIND_COORDINATOR, 1, &[0, 1, b'g', key_type]);
     }
-    ask(&mut world, ConnectionId(1), api.key as i16, version, body);
-    const API_VERSIONS: i16 = 18;
-    assert!(ask(&mut world, ConnectionId(2), API_VERSIONS, 0, &[]));
+    let mut rest = input;
+    for _ in 0..MAX_REQUESTS {
+        let [api, version, length, following @ ..] = rest else { break };
+        let api = &SERVED[usize::from(*api) % SERVED.len()];
+        let version = api.versions.start() + i16::from(*version) % api.versions.len() as i16;
+        let body;
+        (body, rest) = following.split_at(following.len().min(usize::from(*length)));
+        ask(&mut world, connection(), api.key as i16, version, body);
+    }
+    command(&mut world, "advance 1s");
+    assert!(ask(&mut world, connection(), API_VERSIONS, 0, &[]));
 });
