@@ -32,6 +32,17 @@ impl MonoTime {
             _ => a.or(b),
         }
     }
+
+    /// The earliest of some optional deadlines.
+    #[inline]
+    pub fn earliest_of(deadlines: impl IntoIterator<Item = Option<Self>>) -> Option<Self> {
+        // Every step of a cluster asks this several times, and so it is free of branches.
+        let (mut least, mut any) = (u64::MAX, false);
+        for deadline in deadlines {
+            (least, any) = (least.min(deadline.map_or(u64::MAX, |at| at.0)), any | deadline.is_some());
+        }
+        any.then_some(Self(least))
+    }
 }
 
 impl Add<Duration> for MonoTime {

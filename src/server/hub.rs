@@ -161,13 +161,24 @@ impl Hub {
         while let (Some(input), Ok(world)) = (inputs.pop(), &mut self.world) {
             self.recording.input(&input);
             world.input(input);
-            while world.step().is_some() {}
-            while let Some(output) = self.world.as_mut().ok().and_then(World::poll_output) {
+            // A reply leaves at once, and the followers hear of the new high watermark while it travels.
+            while let Some(output) = self.next_output() {
                 self.recording.output(&output);
                 inputs.extend(self.carry_out(output));
             }
         }
         self.recording.flush();
+    }
+
+    /// Steps the world until it has done something, or stands still.
+    fn next_output(&mut self) -> Option<Output> {
+        let world = self.world.as_mut().ok()?;
+        loop {
+            let output = world.poll_output();
+            if output.is_some() || world.step().is_none() {
+                return output;
+            }
+        }
     }
 
     fn carry_out(&mut self, output: Output) -> Option<Input> {

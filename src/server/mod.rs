@@ -7,6 +7,7 @@ mod link;
 mod listeners;
 mod port;
 mod recording;
+mod vigil;
 
 use std::future::poll_fn;
 use std::io;
@@ -28,6 +29,7 @@ pub(crate) use recording::Recording;
 use inbox::Inbox;
 use link::Link;
 use port::Port;
+use vigil::Vigil;
 
 pub(crate) type SharedHub = Arc<Mutex<Hub>>;
 
@@ -98,16 +100,18 @@ async fn converse(hub: SharedHub, stream: TcpStream, broker: NodeId, listener: u
     let Ok(max_request_bytes) = hub.lock().world().map(|world| world.max_request_bytes()) else { return };
     let mut inbox = Inbox::new(reader, max_request_bytes);
     let id = hub.lock().connect(Link::new(writer.clone(), changed.clone()), broker, listener, host);
+    let mut vigil = Vigil::default();
     loop {
         let Some((wants_bytes, blocked)) = hub.lock().interest(id) else { return };
         tokio::select! {
             biased;
             _ = writer.writable(), if blocked => hub.lock().writable(id),
             read = inbox.read(), if wants_bytes => match read {
-                Ok(bytes) => hub.lock().feed(Input::Bytes(id, bytes)),
+                Ok(bytes) => vigil.serve(|| hub.lock().feed(Input::Bytes(id, bytes))),
                 Err(_) => return hub.lock().disconnect(id),
             },
             () = changed.notified() => {}
+            () = Vigil::turn(), if vigil.is_kept() => {}
         }
     }
 }

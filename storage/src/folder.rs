@@ -35,7 +35,9 @@ impl Folder {
 
     /// The path of a file that is named after an offset.
     pub(crate) fn numbered(&self, offset: Offset, extension: &str) -> String {
-        format!("{}/{:020}.{extension}", self.name, offset.0)
+        // `{:020}` pads one character at a time, and rolling or compacting a segment names dozens of files.
+        let digits = offset.0.to_string();
+        [&self.name, "/", &"00000000000000000000"[digits.len()..], &digits, ".", extension].concat()
     }
 }
 

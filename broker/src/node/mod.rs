@@ -119,17 +119,14 @@ impl Broker {
 
     pub(crate) fn next_deadline(&self) -> Option<MonoTime> {
         let Services { controller, replicas, verifications, .. } = &self.services;
-        [
+        MonoTime::earliest_of([
             controller.next_deadline(),
             replicas.next_deadline(),
             verifications.next_deadline(),
             self.groups.next_deadline(),
             self.transactions.next_deadline(),
             self.stop_by,
-        ]
-        .into_iter()
-        .flatten()
-        .min()
+        ])
     }
 
     pub(crate) fn fire_timers(&mut self) {

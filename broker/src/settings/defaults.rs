@@ -16,7 +16,7 @@ pub(super) fn ours(settings: &Settings) -> Configs {
     [
         (keys::BROKER_HEARTBEAT_INTERVAL.name(), 250),
         (keys::BROKER_SESSION_TIMEOUT.name(), limit(heartbeat.saturating_mul(4).max(1000))),
-        (keys::METADATA_BYTES_BETWEEN_SNAPSHOTS.name(), 2 << 20),
+        (keys::METADATA_BYTES_BETWEEN_SNAPSHOTS.name(), 256 << 10),
         (keys::MAX_CONNECTIONS.name(), 100_000),
         (keys::REPLICA_FETCH_BACKOFF.name(), 100),
         (keys::REPLICA_SOCKET_TIMEOUT.name(), limit(fetch_wait.saturating_add(1500))),

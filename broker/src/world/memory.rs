@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use mootlog_base::PartitionId;
 
-use super::World;
+use super::{Event, World};
 use crate::wire::Request;
 
 /// Counting what is stored visits every written log, so it is done only when the limit may have been reached.
@@ -13,6 +13,14 @@ pub(super) struct MemoryUse {
     /// The broker that holds the room that is left: that of the last count, less all that was stored since.
     lent_to: Option<usize>,
     full: bool,
+    /// Whether no log has changed since the last count, so that another would find the same.
+    counted: bool,
+}
+
+impl MemoryUse {
+    pub(super) fn observe(&mut self, event: &Event) {
+        self.counted &= !matches!(event, Event::Replica { .. } | Event::Applied { .. } | Event::Node(..));
+    }
 }
 
 impl World {
@@ -23,8 +31,10 @@ impl World {
         let incoming: u64 = partitions.map(|(_, records)| records.len() as u64).sum();
         let holder = self.memory.lent_to.replace(slot).and_then(|holder| self.machines[holder].broker());
         // A broker that has restarted since knows of no limit, which calls for a count as well.
-        let left =
-            holder.map(|broker| broker.services.memory_room).filter(|room| (incoming..=limit).contains(room));
+        let stays_full = self.memory.full && self.memory.counted;
+        let left = holder.map(|broker| broker.services.memory_room);
+        let left = left.filter(|room| *room <= limit && (*room >= incoming || stays_full));
+        self.memory.counted |= left.is_none();
         let room = left.unwrap_or_else(|| limit.saturating_sub(self.stored_bytes()));
         let full = room < incoming;
         if std::mem::replace(&mut self.memory.full, full) != full {

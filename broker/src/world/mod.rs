@@ -163,11 +163,7 @@ impl World {
         let (arrival, timer) = (self.network.next_arrival(), self.next_timer());
         let (release, chaos) =
             (self.rules.next_release(), self.chaos.as_ref().and_then(Chaos::next_deadline));
-        let due = [arrival, timer.map(|(at, _)| at), release, chaos]
-            .into_iter()
-            .flatten()
-            .min()
-            .filter(|due| *due <= target.mono);
+        let due = MonoTime::earliest_of([arrival, timer, release, chaos]).filter(|due| *due <= target.mono);
         // Requests wait until what is already under way has run its course, so that a client sees its effects.
         if due.is_none_or(|due| due > self.now.mono)
             && let Some(connection) = self.ready.pop_front()
@@ -177,11 +173,13 @@ impl World {
         }
         let mono = due.map_or(target.mono, |due| due.max(self.now.mono));
         self.now = Now { mono, wall: target.wall - (target.mono - mono) };
-        match (due, timer) {
-            (None, _) => (self.progress_chaos() || self.progress_commands()).then_some(Step::Command),
+        match due {
+            None => (self.progress_chaos() || self.progress_commands()).then_some(Step::Command),
             _ if due == chaos => Some(self.fire_chaos_timer()),
             _ if due == release => Some(self.release_delayed()),
-            (_, Some((_, slot))) if due != arrival => Some(self.fire_timers(slot)),
+            _ if due != arrival => {
+                self.machines.iter().position(|it| it.deadline == due).map(|slot| self.fire_timers(slot))
+            }
             _ => self.network.take_next().map(|envelope| self.deliver(envelope)),
         }
     }
@@ -201,13 +199,17 @@ impl World {
     }
 
     fn next_event(&self) -> Option<MonoTime> {
-        let timer = self.next_timer().map(|(at, _)| at);
         let chaos = self.chaos.as_ref().and_then(Chaos::next_deadline);
-        [self.network.next_arrival(), timer, self.rules.next_release(), chaos].into_iter().flatten().min()
+        MonoTime::earliest_of([
+            self.network.next_arrival(),
+            self.next_timer(),
+            self.rules.next_release(),
+            chaos,
+        ])
     }
 
-    fn next_timer(&self) -> Option<(MonoTime, usize)> {
-        self.machines.iter().enumerate().filter_map(|(slot, machine)| Some((machine.deadline?, slot))).min()
+    fn next_timer(&self) -> Option<MonoTime> {
+        MonoTime::earliest_of(self.machines.iter().map(|machine| machine.deadline))
     }
 
     /// The world's clocks.
@@ -289,6 +291,7 @@ impl World {
 
     fn report(&mut self, event: Event) {
         self.chronicle(&event);
+        self.memory.observe(&event);
         self.witnessed(|witness, scene| witness.observe(scene, &event));
         self.outputs.push_back(Output::Event(event));
     }

@@ -35,9 +35,9 @@ pub struct ReplicaManager {
     /// Logs found on the disk, until the first delta claims them.
     recovered: BTreeMap<TopicPartition, Option<Log>>,
     /// As a leader: one for each follower.
-    sessions: BTreeMap<NodeId, Session>,
+    sessions: Map<NodeId, Session>,
     /// As a follower: one for each leader.
-    fetchers: BTreeMap<NodeId, Fetcher>,
+    fetchers: Map<NodeId, Fetcher>,
     fetches_sent: u64,
     waits: Waits,
     tasks: Timers<Task>,
@@ -58,8 +58,8 @@ impl ReplicaManager {
             cx: Context::new(config),
             partitions: Map::default(),
             recovered: BTreeMap::new(),
-            sessions: BTreeMap::new(),
-            fetchers: BTreeMap::new(),
+            sessions: Map::default(),
+            fetchers: Map::default(),
             fetches_sent: 0,
             waits: Waits::default(),
             tasks: Timers::default(),
@@ -127,13 +127,12 @@ impl ReplicaManager {
 
     /// When [`fire_timers`](Self::fire_timers) is next due.
     pub fn next_deadline(&self) -> Option<MonoTime> {
-        let sessions = self.sessions.values().map(|session| session.parked_until);
-        let fetchers = self.fetchers.values().map(Fetcher::next_deadline);
-        sessions
-            .chain(fetchers)
-            .chain([self.waits.next_deadline(), self.tasks.next_deadline()])
-            .flatten()
-            .min()
+        MonoTime::earliest_of([
+            MonoTime::earliest_of(self.sessions.values().map(|session| session.parked_until)),
+            MonoTime::earliest_of(self.fetchers.values().map(Fetcher::next_deadline)),
+            self.waits.next_deadline(),
+            self.tasks.next_deadline(),
+        ])
     }
 
     /// Does whatever is due.

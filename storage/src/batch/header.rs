@@ -70,7 +70,7 @@ impl BatchHeader {
     }
 
     fn field<const N: usize>(&self, start: usize) -> [u8; N] {
-        std::array::from_fn(|index| self.0[start + index])
+        *self.0[start..].first_chunk().expect("a field lies inside the header")
     }
 
     pub(super) fn set<const N: usize>(&mut self, start: usize, value: [u8; N]) {

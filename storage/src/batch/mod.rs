@@ -70,7 +70,8 @@ impl Batch {
 
     /// Decodes the records, inflating at most [`MAX_INFLATED_BYTES`]. The checksum is not looked at.
     pub fn records(&self) -> Result<Vec<Record>, BatchError> {
-        let mut records = Vec::new();
+        // The count is not yet known to be true.
+        let mut records = Vec::with_capacity(self.record_count().clamp(0, 1024) as usize);
         self.for_each_record(|record| records.push(record))?;
         Ok(records)
     }

@@ -23,8 +23,13 @@ impl<T> Default for FileTable<T> {
 impl<T> FileTable<T> {
     /// Refuses a path that could lead out of the folder on any system.
     pub fn check_path(path: &str) -> Result<(), DiskError> {
-        let odd = |part: &str| matches!(part, "" | "." | "..") || part.contains(['\\', ':', '\0']);
-        if path.split('/').any(odd) { Err(DiskError::BadPath(path.into())) } else { Ok(()) }
+        let path_bytes = path.as_bytes();
+        let leads_out = path_bytes.split(|byte| *byte == b'/').any(|part| matches!(part, b"" | b"." | b".."));
+        if leads_out || path_bytes.iter().any(|byte| matches!(byte, b'\\' | b':' | 0)) {
+            Err(DiskError::BadPath(path.into()))
+        } else {
+            Ok(())
+        }
     }
 
     /// The file at `path`.
