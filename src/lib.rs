@@ -34,6 +34,7 @@ mod server;
 #[cfg(feature = "simulation")]
 pub mod simulation;
 
+pub use bytes::Bytes;
 pub use cluster::{Cluster, ClusterBuilder};
 pub use error::{Error, ErrorKind};
 #[doc(hidden)]
@@ -62,4 +63,11 @@ mod manual {
 
     #[doc = include_str!("../docs/testing.md")]
     struct Testing;
+
+    #[doc = include_str!("../docs/faults.md")]
+    struct Faults;
+
+    #[cfg(feature = "simulation")]
+    #[doc = include_str!("../docs/scenarios.md")]
+    struct Scenarios;
 }

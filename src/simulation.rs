@@ -76,6 +76,6 @@ pub use mootlog_simulation::{
     SimulationError, Unanswered, kafka_protocol,
 };
 pub use mootlog_storage::{
-    Batch, BatchBuilder, BatchError, BatchHeader, Codec, CompressionLevels, InflateError, Marker, Record,
-    RecordError, RecordHeader,
+    Batch, BatchBuilder, BatchError, BatchHeader, CheckedBatch, Codec, CompressionLevels, InflateError,
+    Marker, Record, RecordError, RecordHeader,
 };

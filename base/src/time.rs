@@ -26,6 +26,7 @@ impl MonoTime {
     }
 
     /// The earlier of two optional deadlines.
+    #[doc(hidden)]
     pub fn earliest(a: Option<Self>, b: Option<Self>) -> Option<Self> {
         match (a, b) {
             (Some(a), Some(b)) => Some(a.min(b)),
@@ -34,6 +35,7 @@ impl MonoTime {
     }
 
     /// The earliest of some optional deadlines.
+    #[doc(hidden)]
     #[inline]
     pub fn earliest_of(deadlines: impl IntoIterator<Item = Option<Self>>) -> Option<Self> {
         // Every step of a cluster asks this several times, and so it is free of branches.

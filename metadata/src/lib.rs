@@ -6,7 +6,7 @@
 //! the `quorum` module adds the controller itself, its Raft log and a broker's client of it.
 //!
 //! ```
-//! use mootlog_base::{NodeId, Offset, PartitionId, TopicId, Uuid};
+//! use mootlog_metadata::base::{NodeId, Offset, PartitionId, TopicId, Uuid};
 //! use mootlog_metadata::record::{PartitionChangeRecord, PartitionRecord, TopicRecord};
 //! use mootlog_metadata::{Loader, LocalRole, MetadataBatch};
 //!
@@ -37,6 +37,9 @@ mod loader;
 #[cfg(feature = "quorum")]
 pub mod quorum;
 pub mod record;
+
+// Their types are in this crate's signatures.
+pub use {mootlog_base as base, mootlog_storage as storage};
 
 pub use batch::{MetadataBatch, MetadataSnapshot};
 pub use delta::{LocalChange, LocalRole, MetadataDelta, PartitionDelta};

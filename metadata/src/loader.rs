@@ -26,6 +26,7 @@ pub struct Loader {
 pub enum LoadError {
     /// Offsets are missing.
     #[error("the log jumps from offset {expected} to {found}")]
+    #[non_exhaustive]
     Gap {
         /// The offset that was due.
         expected: Offset,

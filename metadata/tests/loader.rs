@@ -170,7 +170,7 @@ fn a_snapshot_removes_a_replica_that_moved_away_and_leaves_the_others_alone() {
 fn a_log_that_makes_no_sense_is_an_error_with_its_offset() {
     let error = |base, records| Loader::new().load([&MetadataBatch::new(Offset(base), records)]).unwrap_err();
     let begin = || MetadataRecord::from(BeginTransactionRecord::default());
-    assert_eq!(error(4, vec![begin()]), LoadError::Gap { expected: Offset(0), found: Offset(4) });
+    assert!(matches!(error(4, vec![begin()]), LoadError::Gap { expected: Offset(0), found: Offset(4), .. }));
     assert_eq!(error(0, vec![begin(), begin()]), LoadError::NestedTransaction(Offset(1)));
     assert_eq!(error(0, vec![EndTransactionRecord::default().into()]), LoadError::NoTransaction(Offset(0)));
     let orphan = PartitionChangeRecord::new(partition(7, 0));

@@ -40,6 +40,7 @@ pub enum Effect {
 #[non_exhaustive]
 pub enum Change {
     /// The log grew.
+    #[non_exhaustive]
     Appended {
         /// Its end before.
         from: Offset,
@@ -51,6 +52,7 @@ pub enum Change {
         as_leader: bool,
     },
     /// A follower cut off what its leader does not have.
+    #[non_exhaustive]
     Truncated {
         /// Its log's end before.
         from: Offset,

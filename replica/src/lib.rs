@@ -10,11 +10,11 @@
 //!
 //! ```
 //! use std::sync::Arc;
-//! use mootlog_base::{BrokerEpoch, NodeId, Now, Offset, PartitionId, TopicId, Uuid};
-//! use mootlog_metadata::record::{PartitionChangeRecord, PartitionRecord, RegisterBrokerRecord, TopicRecord};
-//! use mootlog_metadata::{Loader, MetadataBatch};
+//! use mootlog_replica::base::{BrokerEpoch, NodeId, Now, Offset, PartitionId, TopicId, Uuid};
+//! use mootlog_replica::metadata::record::{PartitionChangeRecord, PartitionRecord, RegisterBrokerRecord, TopicRecord};
+//! use mootlog_replica::metadata::{Loader, MetadataBatch};
 //! use mootlog_replica::{Acks, Effect, FetcherAction, ReplicaConfig, ReplicaManager};
-//! use mootlog_storage::{BatchBuilder, MemoryDisk, Origin};
+//! use mootlog_replica::storage::{BatchBuilder, MemoryDisk, Origin};
 //!
 //! let (now, brokers) = (Now::default(), [NodeId(0), NodeId(1)]);
 //! let orders = PartitionId::new(TopicId(Uuid::from_u128(7)), 0);
@@ -59,6 +59,9 @@ mod partition;
 mod session;
 mod transition;
 mod waits;
+
+// Their types are in this crate's signatures.
+pub use {mootlog_base as base, mootlog_metadata as metadata, mootlog_storage as storage};
 
 pub use config::{ReplicaConfig, TopicConfig};
 pub use effect::{Change, Effect};

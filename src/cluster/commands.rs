@@ -31,11 +31,19 @@ macro_rules! waiting {
 }
 
 impl Cluster {
-    /// Ends every fault of a node or a link, starts what is down, and settles.
+    /// Ends every fault of a node or a link, starts what is down, and settles. Rules and skewed clocks stay.
     pub fn recover(&self) -> Result<(), Error> {
+        super::wait(self.recover_async())
+    }
+
+    /// [`recover`](Self::recover), without blocking the thread.
+    pub async fn recover_async(&self) -> Result<(), Error> {
         let repairs = self.hub.lock().world()?.repairs();
-        let outcomes: Vec<_> = repairs.into_iter().map(|repair| self.command(repair).map(drop)).collect();
-        outcomes.into_iter().chain([self.settle()]).collect()
+        let mut outcome = Ok(());
+        for command in repairs.into_iter().chain([Command::Settle]) {
+            outcome = outcome.and(self.command_async(command).await.map(drop));
+        }
+        outcome
     }
 
     at_once! {
@@ -57,7 +65,7 @@ impl Cluster {
         cut(a: impl Into<Target>, b: impl Into<Target>) => Command::Cut(a.into(), b.into());
         /// Makes every message between two nodes take this long.
         delay(a: impl Into<Target>, b: impl Into<Target>, by: Duration) => Command::Delay(a.into(), b.into(), by);
-        /// Ends every cut, isolation and delay.
+        /// Ends every cut, isolation, delay and hold-back.
         heal() => Command::Heal;
         /// Stops a broker fetching from its leaders, so that its replicas lag.
         hold_replication(broker: impl Into<Target>) => Command::Node(NodeAction::HoldReplication, broker.into());

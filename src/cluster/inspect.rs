@@ -35,7 +35,8 @@ impl Cluster {
         Ok(ask!(self, Command::Rules => Rules))
     }
 
-    /// A topic's records, or those that a [`RecordQuery`] selects.
+    /// A topic's records, or those that a [`RecordQuery`] selects. At most 100,000 or 16 MiB come at once, and
+    /// [`Records::more`] says if others were left out.
     ///
     /// ```
     /// use mootlog::{Cluster, SeedRecords};
@@ -46,7 +47,10 @@ impl Cluster {
     /// # Ok::<(), mootlog::Error>(())
     /// ```
     pub fn records(&self, query: impl Into<RecordQuery>) -> Result<Records, Error> {
-        Ok(ask!(self, Command::Records(query.into()) => Records))
+        let mut query = query.into();
+        // The usual limit suits a terminal, and would cut a test's records short.
+        query.limit.get_or_insert(Records::MAX);
+        Ok(ask!(self, Command::Records(query) => Records))
     }
 
     /// Every group, with its members and lag.

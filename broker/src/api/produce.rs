@@ -1,6 +1,5 @@
 //! Produce, with Kafka's checks in Kafka's order.
 
-use std::cell::Cell;
 use std::time::Duration;
 
 use bytes::BytesMut;
@@ -37,8 +36,8 @@ struct Produce<'a> {
     refused: Option<ApiError>,
     waiting: usize,
     /// How many more refusals are logged, and how many more bad records listed.
-    warnings_left: Cell<usize>,
-    record_errors_left: Cell<usize>,
+    warnings_left: usize,
+    record_errors_left: usize,
     /// How many more bytes its batches may inflate to.
     inflation_budget: usize,
     leaders: Vec<BrokerAddress>,
@@ -60,8 +59,8 @@ impl Services {
             clearances,
             refused,
             waiting: 0,
-            warnings_left: Cell::new(10),
-            record_errors_left: Cell::new(100_000),
+            warnings_left: 10,
+            record_errors_left: 100_000,
             inflation_budget: mootlog_storage::MAX_INFLATED_REQUEST_BYTES,
             leaders: Vec::new(),
         };
@@ -101,10 +100,10 @@ impl Services {
         slot: Slot,
     ) -> PartitionProduceResponse {
         let reply = PartitionProduceResponse::default().with_index(index.0).with_base_offset(-1);
-        let id = match (&produce.refused, self.admit(produce.call, produce.acks, topic, index, &records)) {
-            (None, Ok(id)) => id,
-            (Some(error), _) => return self.refuse(produce, reply, error.clone().into()),
-            (None, Err(refusal)) => return self.refuse(produce, reply, refusal),
+        let admit = || self.admit(produce.call, produce.acks, topic, index, &records);
+        let id = match produce.refused.clone().map_or_else(admit, |error| Err(error.into())) {
+            Ok(id) => id,
+            Err(refusal) => return self.refuse(produce, reply, refusal),
         };
         let appended = self.append_produced(produce, id, records);
         let log_start = self.replicas.partition(id).map_or(-1, |replica| replica.log().start_offset().0);
@@ -173,8 +172,12 @@ impl Services {
         let batch = CheckedBatch::from_client_within(records, log.config(), now, &self.probes, budget)?;
         self.check_limits(log, batch.header().producer_id(), acks)?;
         // By its stored size, as the topic may have decompressed it. The world logs why.
-        let room = self.memory_room.checked_sub(batch.header().size() as u64);
-        self.memory_room = room.ok_or(ErrorCode::KAFKA_STORAGE_ERROR)?;
+        let size = batch.header().size() as u64;
+        if size > self.memory_room {
+            self.memory_wanted = size;
+            return Err(ErrorCode::KAFKA_STORAGE_ERROR.into());
+        }
+        self.memory_room -= size;
         let hazard = batch.hazard();
         let appended = self.replicas.append(id, batch, Origin::Client { guard }, acks, self.now)?;
         let epoch = self.replica(id)?.log().epoch_at(appended.base_offset);
@@ -204,15 +207,15 @@ impl Services {
 
     fn refuse(
         &self,
-        produce: &Produce<'_>,
+        produce: &mut Produce<'_>,
         reply: PartitionProduceResponse,
         refusal: Refusal,
     ) -> PartitionProduceResponse {
         let (call, Refusal { error, mut records }) = (produce.call, refusal);
-        records.truncate(produce.record_errors_left.get());
-        produce.record_errors_left.update(|left| left - records.len());
-        if error.message.is_some() && produce.warnings_left.get() > 0 {
-            produce.warnings_left.update(|left| left - 1);
+        records.truncate(produce.record_errors_left);
+        produce.record_errors_left -= records.len();
+        if error.message.is_some() && produce.warnings_left > 0 {
+            produce.warnings_left -= 1;
             tracing::warn!(broker = %self.id, client = ?call.client_id.as_str(), "refused a batch: {error}");
         }
         let records = records.into_iter().map(|record| {

@@ -76,7 +76,8 @@ impl Verifications {
 }
 
 impl Broker {
-    /// Produce with a transactional id.
+    /// Produce with a transactional id. The checks here only pick what to verify: they are made again for the
+    /// append, since metadata may change while the coordinator is asked.
     pub(super) fn produce_in_transaction(&mut self, call: Call, request: ProduceRequest) {
         let services = &mut self.services;
         let protocol = if call.version >= 12 { Protocol::V2 } else { Protocol::V1 };

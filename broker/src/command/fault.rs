@@ -25,6 +25,20 @@ pub struct HoldBack {
     pub times: Option<u32>,
 }
 
+impl HoldBack {
+    /// Holds back every message of this kind for `span`. Set the other fields to narrow that.
+    pub fn new(kind: Held, span: Duration) -> Self {
+        Self { kind, span, from: None, to: None, times: None }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), String> {
+        if self.span > MAX_HOLD {
+            return Err(format!("messages are held for at most {}", compact(MAX_HOLD)));
+        }
+        Ok(())
+    }
+}
+
 /// How one node's clocks differ from the world's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -42,10 +56,8 @@ impl Default for Skew {
 }
 
 pub(super) fn read_hold_back(words: &mut Words<'_>) -> Result<Command, String> {
-    let mut hold = HoldBack { kind: words.next()?, span: words.span()?, from: None, to: None, times: None };
-    if hold.span > MAX_HOLD {
-        return Err(format!("messages are held for at most {}", compact(MAX_HOLD)));
-    }
+    let mut hold = HoldBack::new(words.next()?, words.span()?);
+    hold.check()?;
     for (key, value) in words.options(&["from", "to", "times"])? {
         match key.as_str() {
             "from" => hold.from = Some(value.parse()?),

@@ -199,7 +199,7 @@ pub enum CommandError {
 
 impl Command {
     /// Whether it only looks at the cluster, or waits for it.
-    pub fn only_looks(&self) -> bool {
+    pub(crate) fn only_looks(&self) -> bool {
         use Command::*;
         matches!(
             self,

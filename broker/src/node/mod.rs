@@ -193,7 +193,7 @@ impl Broker {
             ClientEvent::Published(delta) => self.publish(&delta),
             ClientEvent::Response(id, answer) => self.take_answer(id, answer),
             ClientEvent::MayStop => self.services.outbox.push_back(Outgoing::Stopped),
-            _ => {}
+            other => unreachable!("a broker acts on every event of its client, but not on {other:?}"),
         }
     }
 
@@ -256,7 +256,7 @@ impl Broker {
                     change,
                 }));
             }
-            _ => {}
+            other => unreachable!("a broker acts on every effect of its replicas, but not on {other:?}"),
         }
     }
 

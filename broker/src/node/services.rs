@@ -56,6 +56,8 @@ pub(crate) struct Services {
     pub(super) producer_ids: ProducerIds,
     /// What clients may still add before the memory limit. Coordinators are exempt, so that groups go on.
     pub(crate) memory_room: u64,
+    /// The stored size of the last batch that did not fit, until the world has taken note.
+    pub(crate) memory_wanted: u64,
 }
 
 /// What leaves a broker.
@@ -132,6 +134,7 @@ impl Services {
             auto_creation: AutoCreation::default(),
             producer_ids: ProducerIds::default(),
             memory_room: u64::MAX,
+            memory_wanted: 0,
         })
     }
 

@@ -68,7 +68,7 @@ impl World {
                 _ => false,
             }),
             Command::Cut(a, b) | Command::CutOneWay(a, b) | Command::Delay(a, b, _) => a == b,
-            Command::Heal => !self.network.is_impaired(),
+            Command::Heal => !self.network.is_impaired(self.now.mono),
             _ => false,
         }
     }
@@ -179,14 +179,14 @@ impl Chronicle {
 
     fn replica_changed(&mut self, broker: NodeId, id: PartitionId, change: Change) {
         match change {
-            Change::Appended { from, to, leader_epoch, as_leader } => {
+            Change::Appended { from, to, leader_epoch, as_leader, .. } => {
                 self.update(id, Rank::Written, broker, |it| {
                     it.end = to;
                     it.leads = as_leader.then_some(leader_epoch);
                     it.wrote_from = as_leader.then(|| it.wrote_from.unwrap_or(from));
                 })
             }
-            Change::Truncated { from, to, high_watermark } if to < from => {
+            Change::Truncated { from, to, high_watermark, .. } if to < from => {
                 // The partition may be followed only from here on.
                 self.update(id, Rank::Harmed, broker, |it| {
                     (it.end, it.high_watermark) = (from, high_watermark)

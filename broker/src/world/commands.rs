@@ -66,7 +66,9 @@ impl World {
                     return Err(CommandError::Refused(format!("no message from {from} to {to} is held")));
                 }
             }
-            Command::HoldBack(HoldBack { kind, span, from, to, times }) => {
+            Command::HoldBack(hold) => {
+                hold.check().map_err(CommandError::Malformed)?;
+                let HoldBack { kind, span, from, to, times } = hold;
                 let [from, to] = [from, to].map(|end| end.map(|end| self.resolve(&end)).transpose());
                 self.network.hold_back(
                     Hold { kind, until: self.now.mono + span, from: from?, to: to?, times },

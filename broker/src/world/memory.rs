@@ -28,7 +28,11 @@ impl World {
     pub(super) fn check_memory(&mut self, slot: usize, request: &Request) {
         let (Some(limit), Request::Produce(request)) = (self.config.memory_limit, request) else { return };
         let partitions = request.topics.iter().flat_map(|topic| &topic.partitions);
-        let incoming: u64 = partitions.map(|(_, records)| records.len() as u64).sum();
+        let sent: u64 = partitions.map(|(_, records)| records.len() as u64).sum();
+        // A batch that its topic decompresses needs more room than it seems to, which only a refusal shows.
+        let wanted =
+            self.machines[slot].broker_mut().map(|it| std::mem::take(&mut it.services.memory_wanted));
+        let incoming = sent.max(wanted.unwrap_or(0));
         let holder = self.memory.lent_to.replace(slot).and_then(|holder| self.machines[holder].broker());
         // A broker that has restarted since knows of no limit, which calls for a count as well.
         let stays_full = self.memory.full && self.memory.counted;

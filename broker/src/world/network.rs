@@ -162,9 +162,10 @@ impl Network {
         !self.cuts.contains(&(a, b)) && !self.cuts.contains(&(b, a))
     }
 
-    /// Whether any link is cut or delayed.
-    pub(super) fn is_impaired(&self) -> bool {
-        !(self.cuts.is_empty() && self.delays.is_empty())
+    /// Whether any link is cut or delayed, or will hold messages back.
+    pub(super) fn is_impaired(&self, now: MonoTime) -> bool {
+        let holds = self.holds.iter().any(|hold| hold.until > now && hold.times != Some(0));
+        holds || !(self.cuts.is_empty() && self.delays.is_empty())
     }
 
     pub(super) fn cut(&mut self, from: NodeId, to: NodeId) {

@@ -16,7 +16,6 @@ use crate::node::Services;
 use crate::{CommandError, CommandReply, Data, RecordQuery, SeedRecords, Target};
 
 const USUAL_RECORDS: usize = 1000;
-const MAX_RECORDS: usize = 100_000;
 /// A listing ends with the record that takes it past this size.
 const MAX_LISTED_BYTES: usize = 16 << 20;
 const READ_BYTES: usize = 256 << 10;
@@ -56,6 +55,9 @@ pub struct RecordInfo {
 }
 
 impl Records {
+    /// The most that one query lists.
+    pub const MAX: usize = 100_000;
+
     /// The values as text. A null one is empty, and what is not UTF-8 is replaced.
     pub fn values(&self) -> Vec<String> {
         let text = |it: &RecordInfo| String::from_utf8_lossy(it.value.as_deref().unwrap_or_default()).into();
@@ -102,8 +104,11 @@ impl World {
     /// Reads records, without any effect on the cluster.
     pub fn records(&self, query: &RecordQuery) -> Result<Records, CommandError> {
         let (topic, limit) = (self.topic_named(&query.topic)?, query.limit.unwrap_or(USUAL_RECORDS));
-        if limit > MAX_RECORDS {
-            return Err(CommandError::Malformed(format!("at most {MAX_RECORDS} records are listed at once")));
+        if limit > Records::MAX {
+            return Err(CommandError::Malformed(format!(
+                "at most {} records are listed at once",
+                Records::MAX
+            )));
         }
         query
             .partition

@@ -8,6 +8,7 @@ use mootlog_base::{ErrorCode, Rng};
 use mootlog_broker::settings::Settings;
 use mootlog_broker::wire::SERVED;
 use mootlog_broker::{ConnectionId, Input, Output, WorldConfig};
+use mootlog_storage::Codec;
 
 use crate::{ADMIN, Cluster, frame};
 
@@ -17,7 +18,11 @@ fn replies(outputs: &[Output]) -> usize {
 
 impl Cluster {
     fn produce(&mut self, topic: &'static str, bytes: usize) -> ErrorCode {
-        let outputs = self.send(&self.write(topic, &vec![0; bytes]).with_timeout_ms(1000), 7);
+        self.produce_in(Codec::None, topic, bytes)
+    }
+
+    fn produce_in(&mut self, codec: Codec, topic: &'static str, bytes: usize) -> ErrorCode {
+        let outputs = self.send(&self.write_in(codec, topic, &vec![0; bytes]).with_timeout_ms(1000), 7);
         let frame = outputs.iter().find_map(|output| match output {
             Output::Send { frame, .. } => Some(frame.to_bytes()),
             _ => None,
@@ -32,15 +37,21 @@ impl Cluster {
 
 #[test]
 fn the_memory_limit_counts_replicas_once_and_lifts_when_room_is_freed() {
-    let mut config = WorldConfig::new(Settings::for_brokers(3), 0);
-    config.memory_limit = Some(35_000);
-    let mut cluster = Cluster::start_with(config);
-    cluster.command("create-topic old replicas=1,2,3");
-    cluster.command("create-topic new replicas=1,2,3");
-    assert_eq!([0; 3].map(|_| cluster.produce("old", 10_000)), [ErrorCode::NONE; 3]);
-    assert_eq!(cluster.produce("new", 10_000), ErrorCode::KAFKA_STORAGE_ERROR);
-    cluster.command("delete-topic old");
-    assert_eq!(cluster.produce("new", 10_000), ErrorCode::NONE);
+    // A batch counts by its size as stored, however small it was sent.
+    for codec in [Codec::None, Codec::Gzip] {
+        let mut config = WorldConfig::new(Settings::for_brokers(3), 0);
+        config.memory_limit = Some(35_000);
+        let mut cluster = Cluster::start_with(config);
+        cluster.command("create-topic old replicas=1,2,3 compression.type=uncompressed");
+        cluster.command("create-topic new replicas=1,2,3 compression.type=uncompressed");
+        assert_eq!([0; 3].map(|_| cluster.produce_in(codec, "old", 10_000)), [ErrorCode::NONE; 3]);
+        assert_eq!(
+            [0; 3].map(|_| cluster.produce_in(codec, "new", 10_000)),
+            [ErrorCode::KAFKA_STORAGE_ERROR; 3]
+        );
+        cluster.command("delete-topic old");
+        assert_eq!(cluster.produce_in(codec, "new", 10_000), ErrorCode::NONE);
+    }
 }
 
 #[test]

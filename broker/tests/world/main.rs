@@ -14,7 +14,7 @@ use kafka_protocol::protocol::{Encodable, Request};
 use mootlog_base::{NodeId, Now, Probes};
 use mootlog_broker::settings::Settings;
 use mootlog_broker::{CommandId, ConnectionId, Input, Output, World, WorldConfig};
-use mootlog_storage::{BatchBuilder, MemoryDisk};
+use mootlog_storage::{BatchBuilder, Codec, MemoryDisk};
 
 const ADMIN: ConnectionId = ConnectionId(1);
 
@@ -61,7 +61,12 @@ impl Cluster {
 
     /// One record for partition 0.
     fn write(&self, topic: &'static str, value: &[u8]) -> ProduceRequest {
-        let batch = BatchBuilder::new().record(self.0.now().wall, Some(b"key"), Some(value)).build();
+        self.write_in(Codec::None, topic, value)
+    }
+
+    fn write_in(&self, codec: Codec, topic: &'static str, value: &[u8]) -> ProduceRequest {
+        let batch =
+            BatchBuilder::new().codec(codec).record(self.0.now().wall, Some(b"key"), Some(value)).build();
         let partition = PartitionProduceData::default().with_records(Some(batch));
         let topic = TopicProduceData::default()
             .with_name(TopicName(topic.into()))

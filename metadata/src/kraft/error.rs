@@ -62,6 +62,7 @@ pub enum DecodeError {
     Foreign(String),
     /// Its type is needed, but its layout is not known.
     #[error("the {kind} record has version {version}, and the newest that mootlog reads is {newest}")]
+    #[non_exhaustive]
     NewerVersion {
         /// Its type.
         kind: RecordType,
@@ -72,6 +73,7 @@ pub enum DecodeError {
     },
     /// Its bytes do not fit the layout of its type and version.
     #[error("the {kind} record is malformed: {reason}")]
+    #[non_exhaustive]
     Malformed {
         /// Its type.
         kind: RecordType,

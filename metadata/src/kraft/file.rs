@@ -14,6 +14,7 @@ pub enum LogFile {
         base_offset: Offset,
     },
     /// A snapshot, for a [`SnapshotReader`](super::SnapshotReader).
+    #[non_exhaustive]
     Snapshot {
         /// The first offset that it does not cover.
         end_offset: Offset,

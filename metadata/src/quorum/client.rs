@@ -133,6 +133,7 @@ impl ControllerClient {
     }
 
     /// Whether a call has yet to end.
+    #[doc(hidden)]
     pub fn has_pending_calls(&self) -> bool {
         !self.calls.is_empty()
     }

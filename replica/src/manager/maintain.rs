@@ -69,7 +69,7 @@ impl ReplicaManager {
     }
 
     /// Runs retention, compaction and the expiry of producers now, as after a jump of the wall clock.
-    pub fn maintain_logs(&mut self, now: Now) {
+    fn maintain_logs(&mut self, now: Now) {
         for task in PERIODIC {
             if task.period(&self.cx.config).is_some() {
                 self.run(task, now);
@@ -146,7 +146,7 @@ impl ReplicaManager {
             Task::Compaction => self.maintain_each(|log| Ok(log.compact(now)?.then_some(Change::Compacted))),
             Task::ExpireProducers => self
                 .maintain_each(|log| Ok((log.expire_producers(now) > 0).then_some(Change::ProducersExpired))),
-            Task::Flush(id) => self.maintain(id, |log| log.flush(now).map(|()| None)),
+            Task::Flush(id) => self.maintain(id, |log| log.flush().map(|()| None)),
         }
         if let Some(period) = task.period(&self.cx.config) {
             self.tasks.set(task, now.mono + period);

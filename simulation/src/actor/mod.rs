@@ -10,6 +10,7 @@ pub use context::Context;
 pub(crate) use context::Home;
 use mootlog_base::NodeId;
 pub use router::{Route, Router};
+pub(crate) use wire::millis;
 pub use wire::{FetchOptions, Fetched, Reply, Unanswered};
 
 /// A client. It reaches the cluster, the clock and its own disk only through its [`Context`].

@@ -246,6 +246,6 @@ fn succeeded(code: i16) -> Result<(), ErrorCode> {
     if code == 0 { Ok(()) } else { Err(ErrorCode(code)) }
 }
 
-fn millis(span: Duration) -> i32 {
+pub(crate) fn millis(span: Duration) -> i32 {
     i32::try_from(span.as_millis()).unwrap_or(i32::MAX)
 }

@@ -70,7 +70,7 @@ impl Simulation {
         self.around.journal.trace(format_args!("the faults end"));
         self.probes.disable_rare_paths();
         self.around.links.end_stalls();
-        self.end_slow_disks();
+        self.slow_disks.clear();
         self.command(Command::Heal);
         self.command(Command::RemoveRule(None));
         let nodes = Vec::from_iter(self.disks.keys().copied().filter(|node| Some(*node) != absent));

@@ -12,7 +12,7 @@ mod outcome;
 mod slow_disk;
 pub(crate) mod views;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -44,8 +44,8 @@ pub struct Simulation {
     probes: Probes,
     disks: BTreeMap<NodeId, Arc<MemoryDisk>>,
     slow_disks: BTreeMap<NodeId, slow_disk::SlowDisk>,
-    /// The nodes that are paused until a slow disk has finished a write.
-    waiting_for_disk: BTreeSet<NodeId>,
+    /// The nodes that are paused until a slow disk has finished a write, each with when that will be.
+    waiting_for_disk: BTreeMap<NodeId, MonoTime>,
     pub(crate) around: Surroundings,
     seats: Map<String, Seat>,
     checkers: Box<Checkers>,
@@ -102,7 +102,7 @@ impl Simulation {
             probes,
             disks,
             slow_disks: BTreeMap::new(),
-            waiting_for_disk: BTreeSet::new(),
+            waiting_for_disk: BTreeMap::new(),
             around: Surroundings { agenda, links: Links::new(setup), journal, ledger, facts, failure: None },
             seats: Map::default(),
             checkers: Box::default(),
@@ -134,6 +134,7 @@ impl Simulation {
     }
 
     /// Has the [world](Self::world) keep a timeline from now on.
+    #[doc(hidden)]
     pub fn keep_timeline(&mut self) {
         self.world.keep_timeline();
     }

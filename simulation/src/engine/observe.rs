@@ -15,6 +15,7 @@ pub(super) type Touch = (NodeId, PartitionId, Hints);
 impl Simulation {
     pub(super) fn observe(&mut self, event: &Event) {
         self.tell_watched(event);
+        self.watch_disk_waits(event);
         match event {
             Event::Committed(_, batch) => self.take_metadata(batch),
             Event::Applied { broker, transitions, .. } => {
@@ -74,7 +75,7 @@ impl Simulation {
     fn tell_change(&mut self, broker: NodeId, partition: PartitionId, change: Change) {
         let name = || self.around.ledger.name_of(partition);
         match change {
-            Change::Truncated { from, to, high_watermark } if to < high_watermark => {
+            Change::Truncated { from, to, high_watermark, .. } if to < high_watermark => {
                 self.around.journal.tell(format_args!(
                     "b{broker} {} truncated from {from} to {to}, below its high watermark",
                     name()

@@ -79,7 +79,9 @@ pub struct Outcome {
     /// How often each verb was carried out.
     pub commands: Vec<(String, u64)>,
     /// The coverage marks that were reached.
+    #[doc(hidden)]
     pub marks: Vec<Mark>,
     /// The run in words, if [`Detail`](super::Detail) asked for any.
+    #[doc(hidden)]
     pub lines: Vec<String>,
 }

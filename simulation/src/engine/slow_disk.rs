@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mootlog_base::NodeId;
-use mootlog_broker::{Command, NodeAction, NodeStatus};
+use mootlog_broker::{Command, Event, NodeAction, NodeStatus, Target};
 
 use super::{Simulation, SimulationError, Task};
 
@@ -20,6 +20,7 @@ impl Simulation {
         self.known_node(node)?;
         if latency.is_zero() {
             self.slow_disks.remove(&node);
+            self.end_disk_wait(node);
         } else {
             self.slow_disks.insert(node, SlowDisk { latency, digest: self.disks[&node].digest() });
         }
@@ -35,21 +36,30 @@ impl Simulation {
         if let Some((node, latency)) = written
             && !matches!(self.world.status(node), Some(NodeStatus::Down | NodeStatus::Paused))
         {
-            self.waiting_for_disk.insert(node);
             self.command(Command::Node(NodeAction::Pause, node.into()));
+            self.waiting_for_disk.insert(node, self.now() + latency);
             self.around.agenda.add(latency, Task::DiskDone(node));
         }
     }
 
-    pub(super) fn disk_done(&mut self, node: NodeId) {
-        if self.waiting_for_disk.remove(&node) {
-            self.command(Command::Node(NodeAction::Resume, node.into()));
+    /// A node that is paused, resumed or ended for another reason is no longer the disk's to resume.
+    pub(super) fn watch_disk_waits(&mut self, event: &Event) {
+        if let Event::Command(Command::Node(NodeAction::Pause | NodeAction::Resume, Target::Node(node)))
+        | Event::Node(node, NodeStatus::Down) = event
+        {
+            self.waiting_for_disk.remove(node);
         }
     }
 
-    /// A write that is still under way then resumes nobody, so a node that is paused next stays paused.
-    pub(super) fn end_slow_disks(&mut self) {
-        self.slow_disks.clear();
-        self.waiting_for_disk.clear();
+    pub(super) fn disk_done(&mut self, node: NodeId) {
+        if self.waiting_for_disk.get(&node).is_some_and(|until| *until <= self.now()) {
+            self.end_disk_wait(node);
+        }
+    }
+
+    fn end_disk_wait(&mut self, node: NodeId) {
+        if self.waiting_for_disk.remove(&node).is_some() {
+            self.command(Command::Node(NodeAction::Resume, node.into()));
+        }
     }
 }

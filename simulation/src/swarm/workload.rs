@@ -15,7 +15,7 @@ pub(super) fn draw(shape: &Shape, rng: &mut Rng, script: &mut Script) {
         let limit = if rng.one_in(4) { " max-bytes=300" } else { "" };
         script.at(shape.start, format!("consumer c{consumer} {}{limit}", shape.any_partition(rng)));
     }
-    let (keys, mut batches) = (if rng.one_in(2) { " keys=20" } else { "" }, rng.range(110..=190));
+    let (keys, mut batches) = (if rng.one_in(2) { " keys=20" } else { "" }, rng.range(90..=140));
     while batches > 0 {
         // A burst fills a producer's pipeline.
         let (mut at, burst) = (shape.any_time(rng), one_of(rng, &[1, 1, 1, 2, 6]).min(batches));

@@ -14,6 +14,9 @@ pub const MAX_INFLATED_BYTES: usize = 128 << 20;
 /// The most that all the batches of one request may inflate to, since no other client is served meanwhile.
 pub const MAX_INFLATED_REQUEST_BYTES: usize = 512 << 20;
 
+/// How much a decoder that fails may have inflated without yielding it: one LZ4 block.
+const LARGEST_BLOCK: usize = 4 << 20;
+
 /// How a batch's records are compressed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
@@ -99,9 +102,12 @@ impl Codec {
         payload: &[u8],
         budget: &mut usize,
     ) -> Result<Vec<u8>, InflateError> {
+        if *budget == 0 {
+            return Err(InflateError::OverBudget);
+        }
         let (mut plain, limit) = (Vec::new(), MAX_INFLATED_BYTES.min(*budget));
         let inflated = self.inflate(payload, limit, &mut plain);
-        *budget = budget.saturating_sub(plain.len());
+        *budget = budget.saturating_sub(plain.len() + if inflated.is_ok() { 0 } else { LARGEST_BLOCK });
         match inflated {
             Err(InflateError::TooLarge(_)) if limit < MAX_INFLATED_BYTES => Err(InflateError::OverBudget),
             inflated => inflated.map(|()| plain),

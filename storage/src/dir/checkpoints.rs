@@ -136,10 +136,6 @@ impl Checkpoints {
         self.registry.lock().logs.keys().cloned().collect()
     }
 
-    pub(crate) fn have_changed(&self) -> bool {
-        self.changes.files.iter().any(|changed| changed.load(Relaxed))
-    }
-
     /// To be called before an append.
     pub(crate) fn write_if_overstated(&self, disk: &dyn Disk) -> Result<(), DiskError> {
         if self.changes.overstated.load(Relaxed) { self.write(disk) } else { Ok(()) }

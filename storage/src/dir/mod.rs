@@ -110,11 +110,6 @@ impl LogDir {
         self.checkpoints().partitions()
     }
 
-    /// Whether [`LogDir::write_checkpoints`] has anything to do.
-    pub fn has_checkpoints_to_write(&self) -> bool {
-        self.checkpoints().have_changed()
-    }
-
     /// Stores high watermarks, recovery points, log starts and cleaner offsets, each only if one has changed.
     pub fn write_checkpoints(&self) -> Result<(), DiskError> {
         self.checkpoints().write(&**self.disk())

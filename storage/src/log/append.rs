@@ -147,7 +147,7 @@ impl Log {
             self.edit_verifications(|verifications| verifications.end(header.producer_id()));
         }
         let unflushed = (header.next_offset() - self.recovery_point()).unsigned_abs();
-        if unflushed >= self.config.flush_messages { self.flush(now) } else { Ok(()) }
+        if unflushed >= self.config.flush_messages { self.flush() } else { Ok(()) }
     }
 
     fn must_roll(&self, active: &Segment, header: &BatchHeader, now: WallTime) -> bool {

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use mootlog_base::{MonoTime, Now, Offset, TopicId, TopicName, TopicPartition, WallTime};
+use mootlog_base::{Now, Offset, TopicId, TopicName, TopicPartition, WallTime};
 
 use crate::dir::{Point, Points};
 use crate::epochs::EpochCache;
@@ -23,7 +23,6 @@ pub(super) struct Files {
     pub(super) producers: Producers,
     /// The offsets of the snapshot files, in order.
     pub(super) snapshots: Vec<Offset>,
-    pub(super) last_flush: MonoTime,
     /// The latest reading, for work that is given none.
     pub(super) clock: WallTime,
     pub(super) epochs_unwritten: bool,
@@ -40,7 +39,6 @@ impl Files {
             points,
             producers: Producers::default(),
             snapshots: Vec::new(),
-            last_flush: now.mono,
             clock: now.wall,
             epochs_unwritten: false,
             interrupted: None,
@@ -102,12 +100,11 @@ impl Files {
         Ok(())
     }
 
-    pub(super) fn flush(&mut self, now: MonoTime) -> Result<(), DiskError> {
+    pub(super) fn flush(&mut self) -> Result<(), DiskError> {
         if self.points.get(Point::Recovery) < self.end() {
             self.folder.disk.sync(self.active().file())?;
             self.points.set(Point::Recovery, self.end());
         }
-        self.last_flush = now;
         Ok(())
     }
 

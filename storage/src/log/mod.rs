@@ -216,18 +216,9 @@ impl Log {
     }
 
     /// Makes every record durable.
-    pub fn flush(&mut self, now: Now) -> Result<(), DiskError> {
+    pub fn flush(&mut self) -> Result<(), DiskError> {
         self.repair()?;
-        self.files.as_mut().map_or(Ok(()), |files| files.flush(now.mono))
-    }
-
-    /// Flushes if `flush.ms` has passed since the last time.
-    pub fn flush_if_due(&mut self, now: Now) -> Result<(), DiskError> {
-        let due = self
-            .files
-            .as_ref()
-            .is_some_and(|files| now.mono - files.last_flush >= self.config.flush_interval);
-        if due { self.flush(now) } else { Ok(()) }
+        self.files.as_mut().map_or(Ok(()), |files| files.flush())
     }
 
     /// Makes everything durable, and writes what lets the next start skip recovery.

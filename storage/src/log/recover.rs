@@ -35,7 +35,7 @@ impl Log {
     #[inline]
     pub(super) fn repair(&mut self) -> Result<(), DiskError> {
         let Some(old @ Files { interrupted: Some(error), .. }) = self.files.as_deref() else { return Ok(()) };
-        let (error, now) = (error.clone(), Now { mono: old.last_flush, wall: old.clock });
+        let (error, now) = (error.clone(), Now { wall: old.clock, ..Now::default() });
         let blank = Files::new(old.folder.clone(), old.points.clone(), now);
         let mut files = self.recover(blank, Some(self.epochs.clone()), false)?;
         files.note_epochs(&self.epochs);

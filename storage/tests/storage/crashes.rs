@@ -83,7 +83,7 @@ impl History {
             }
             (Some((_, Aftermath::Kill)), _) | (_, Step::Close) => self.restart(),
             // The first change after an interrupted one repairs the log, and fails.
-            (Some(_), _) => self.log.flush(self.now).or_else(|_| self.log.flush(self.now)).unwrap(),
+            (Some(_), _) => self.log.flush().or_else(|_| self.log.flush()).unwrap(),
             (None, _) => outcome.unwrap(),
         }
         if !matches!(fault, Some((_, Aftermath::PowerCut))) && !matches!(step, Step::Truncate) {
@@ -122,7 +122,7 @@ impl History {
                 self.log.truncate_to(offset)?;
             }
             Step::Commit => {
-                self.log.flush(self.now)?;
+                self.log.flush()?;
                 self.durable = self.log.set_high_watermark(Offset::MAX);
             }
             Step::Checkpoint => self.log.dir().write_checkpoints()?,

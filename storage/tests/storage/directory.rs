@@ -37,9 +37,10 @@ fn a_clean_stop_leaves_kafkas_files() {
 fn checkpoints_are_written_only_after_a_change() {
     let mut rig = Rig::plain();
     rig.fill([batch("a")]);
-    assert!(rig.log.dir().has_checkpoints_to_write());
+    let unwritten = rig.disk.digest();
     rig.log.dir().write_checkpoints().unwrap();
     let digest = rig.disk.digest();
+    assert_ne!(digest, unwritten);
     rig.log.set_high_watermark(Offset(1));
     rig.log.dir().write_checkpoints().unwrap();
     assert_eq!(rig.disk.digest(), digest);

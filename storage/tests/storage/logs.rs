@@ -197,10 +197,12 @@ fn a_bad_disk_refuses_writes_until_it_is_healthy() {
 
 #[test]
 fn flush_settings_decide_what_a_power_cut_takes() {
-    let mut rig = Rig::new(|config| (config.flush_messages, config.flush_interval) = (3, HOUR));
-    for (pause, end) in [(HOUR / 2, 3), (HOUR, 7)] {
+    let mut rig = Rig::new(|config| config.flush_messages = 3);
+    for (flushed, end) in [(false, 3), (true, 7)] {
         rig.fill([batch("a b"), batch("c"), batch("d")]);
-        rig.log.flush_if_due(rig.now + pause).unwrap();
+        if flushed {
+            rig.log.flush().unwrap();
+        }
         rig.disk.power_cut(None).unwrap();
         rig.restart();
         assert_eq!(rig.log.end_offset(), Offset(end));

@@ -37,7 +37,7 @@ use self::offsets::Offsets;
 pub use self::summary::{GroupSummary, MemberSummary, OffsetSummary};
 use self::waits::{Outcome, Waits};
 use super::host::{Host, partition_for};
-use crate::wire::text;
+use crate::wire::{millis, text};
 
 type GroupId = StrBytes;
 type MemberId = StrBytes;
@@ -256,9 +256,4 @@ impl GroupCoordinator {
 /// A copy of a request's text, which unlike a clone does not keep the connection's buffer alive.
 fn own(borrowed: &StrBytes) -> StrBytes {
     text(borrowed.as_str())
-}
-
-/// A timeout from a request or a record, where a negative one has run out at once.
-fn millis(timeout_ms: i32) -> std::time::Duration {
-    std::time::Duration::from_millis(timeout_ms.max(0).unsigned_abs().into())
 }

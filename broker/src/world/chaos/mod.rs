@@ -280,9 +280,9 @@ impl World {
         }
     }
 
-    /// The commands that would end every fault of a node or a link.
+    /// The commands that would end every fault of a node or a link. Clocks stay as they were set.
     pub fn repairs(&self) -> Vec<Command> {
-        let mut repairs = Vec::from_iter(self.network.is_impaired().then_some(Command::Heal));
+        let mut repairs = Vec::from_iter(self.network.is_impaired(self.now.mono).then_some(Command::Heal));
         for machine in &self.machines {
             let is_held = machine.metadata_held || self.network.replication_held.contains(&machine.id);
             let needs = [

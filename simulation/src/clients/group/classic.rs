@@ -12,9 +12,10 @@ use kafka_protocol::messages::{
 use kafka_protocol::protocol::{Decodable, Encodable};
 use mootlog_base::{ErrorCode, NodeId, PartitionId};
 
+use super::Protocol;
 use super::line::{Lane, TIMEOUT, succeeded, text};
 use super::session::{Partitions, Question, Session, Stage};
-use super::{Protocol, millis};
+use crate::actor::millis;
 use crate::{Address, Context, Exchange, GroupFact, Reply};
 
 const PROTOCOL_TYPE: &str = "consumer";

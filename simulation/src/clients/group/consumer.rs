@@ -7,8 +7,8 @@ use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeart
 use mootlog_base::{ErrorCode, NodeId, PartitionId};
 
 use super::line::{Lane, succeeded, text};
-use super::millis;
 use super::session::{Partitions, Question, Session, Stage};
+use crate::actor::millis;
 use crate::{Context, Exchange, GroupFact, Reply};
 
 const JOINING: i32 = 0;

@@ -96,7 +96,3 @@ impl Subscription {
         Self { group: group.into(), topic, manner, timeout: shortest.max(Duration::from_millis(500)) }
     }
 }
-
-pub(super) fn millis(span: Duration) -> i32 {
-    i32::try_from(span.as_millis()).unwrap_or(i32::MAX)
-}

@@ -15,9 +15,10 @@ use kafka_protocol::messages::{
 use mootlog_base::{ErrorCode, Offset, PartitionId, ProducerEpoch, ProducerId};
 use mootlog_storage::BatchBuilder;
 
+use crate::actor::millis;
 use crate::clients::BACKOFF;
 use crate::clients::group::line::{Coordinator, Lane, Line, TIMEOUT, is_gone, succeeded, text};
-use crate::clients::group::{Session, Topic, millis};
+use crate::clients::group::{Session, Topic};
 use crate::{
     Acks, Context, Exchange, Fact, Fate, GroupFact, Reply, Router, Tag, TransactionFact, Write, WriteId,
 };

@@ -46,7 +46,9 @@ impl Folder {
         for path in list(&path)? {
             match path.file_name().and_then(|name| LogFile::classify(name.to_str()?)) {
                 Some(LogFile::Segment { base_offset }) => segments.push(Entry { offset: base_offset, path }),
-                Some(LogFile::Snapshot { end_offset }) => snapshots.push(Entry { offset: end_offset, path }),
+                Some(LogFile::Snapshot { end_offset, .. }) => {
+                    snapshots.push(Entry { offset: end_offset, path })
+                }
                 None => {}
             }
         }

@@ -6,7 +6,7 @@ use crate::UsageError;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Plant {
-    /// Switch a known bug on; "list" prints their names
+    /// Switch a known bug on; `mootlog sim --plant list` prints their names
     #[arg(long, value_name = "NAME", hide = !cfg!(feature = "planted-bugs"))]
     plant: Option<String>,
 }
