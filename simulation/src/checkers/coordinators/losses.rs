@@ -31,6 +31,12 @@ pub(super) fn of_commit(ledger: &Ledger, tag: Tag) -> bool {
     values.any(|value| value.windows(tag.len()).any(|part| part == tag.as_bytes()))
 }
 
+/// Like [`of_commit`], where the cleaner had run before, and may have kept this commit in place of older ones.
+pub(super) fn of_commit_after_compaction(ledger: &Ledger, tag: Tag) -> bool {
+    ledger.partitions().any(|it| &*it.name().topic == OFFSETS_TOPIC && it.is_compacted())
+        && of_commit(ledger, tag)
+}
+
 /// Whether the producer has lost its state, records or markers. A lost marker joins two transactions into one, so
 /// all of that producer's are in doubt.
 pub(super) fn of_transaction(ledger: &Ledger, intent: &Intent) -> bool {

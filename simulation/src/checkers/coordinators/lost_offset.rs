@@ -88,9 +88,19 @@ impl LostOffset {
             let is_later = settled < commit.sent && commit.acknowledged < asked;
             (is_later
                 && (given.is_some() || !self.may_have_expired(id, commit))
-                && !losses::of_commit(ledger, tag))
+                && !losses::of_commit(ledger, tag)
+                && !self.may_have_gone_with_successor(ledger, id, commit))
             .then_some(tag)
         })
+    }
+
+    /// Whether compaction may have removed `commit` in favour of a later one, which an unclean election then lost.
+    fn may_have_gone_with_successor(&self, ledger: &Ledger, id: PartitionId, commit: &Commit) -> bool {
+        let mut successors = self
+            .commits
+            .iter()
+            .filter(|(_, it)| it.acknowledged > commit.sent && it.partitions.contains(&id));
+        successors.any(|(tag, _)| losses::of_commit_after_compaction(ledger, *tag))
     }
 
     /// Whether `commit`, or one that may have replaced it, asked for a short retention.
