@@ -27,6 +27,8 @@ pub(crate) use words::{describe_command, describe_status, likely_cause};
 const MAX_TRACKS: usize = 256;
 /// How many notes are kept about the cluster, and about each partition.
 const MAX_NOTES: usize = 400;
+/// Many partitions share this many, so that a long run's memory soon stops growing.
+const MAX_PARTITION_NOTES: usize = 4096;
 /// A command may be as long as its sender likes.
 const MAX_NOTE_CHARS: usize = 600;
 
@@ -49,6 +51,8 @@ struct Clock {
     ms: i64,
     /// The `at` of the last note about the cluster. Samples are never merged across it.
     era: u64,
+    /// How many partitions are followed.
+    tracks: usize,
 }
 
 /// One sentence of the story.
@@ -110,16 +114,25 @@ impl<T> Default for Recent<T> {
 }
 
 impl<T> Recent<T> {
-    /// Returns what had to make way.
-    fn push(&mut self, item: T) -> Option<T> {
-        let oldest = if self.kept.len() == MAX_NOTES { self.kept.pop_front() } else { None };
-        self.dropped += u64::from(oldest.is_some());
+    fn push(&mut self, item: T) {
+        self.push_within(MAX_NOTES, item);
+    }
+
+    /// Returns the newest of what had to make way.
+    fn push_within(&mut self, limit: usize, item: T) -> Option<T> {
+        let excess = (self.kept.len() + 1).saturating_sub(limit);
+        let gone = self.kept.drain(..excess).next_back();
+        self.dropped += excess as u64;
         self.kept.push_back(item);
-        oldest
+        gone
     }
 }
 
 impl Clock {
+    fn notes_per_track(&self) -> usize {
+        (MAX_PARTITION_NOTES / self.tracks.max(1)).min(MAX_NOTES)
+    }
+
     fn tick(&mut self) -> u64 {
         self.at += 1;
         self.at
@@ -256,6 +269,7 @@ impl Timeline {
             }
             self.ranks.insert((track.rank, id));
             self.tracks.insert(id, track);
+            self.clock.tracks = self.tracks.len();
         }
         let track = self.tracks.get_mut(&id)?;
         if track.limit(rank) > track.rank {

@@ -81,7 +81,7 @@ impl Track {
             exhibit: None,
         };
         if state.is_some() {
-            track.enter(clock.at, state);
+            track.enter(clock, state);
         }
         track
     }
@@ -107,8 +107,8 @@ impl Track {
         if elected.is_some() {
             (self.gap, self.exhibit) = (gap, None);
         }
-        self.tell(Note { gap, ..clock.note(kind, elected, label, text) });
-        self.enter(clock.at, after);
+        self.tell(Note { gap, ..clock.note(kind, elected, label, text) }, clock);
+        self.enter(clock, after);
     }
 
     pub(super) fn exhibit(&mut self, broker: NodeId, read: impl FnOnce(Offset) -> Option<Record>) {
@@ -143,7 +143,7 @@ impl Track {
         let (label, mut text) = words::describe_loss(broker, before, end, how, gap);
         text.extend(self.exhibit.as_deref().filter(|_| gap.is_some_and(|gap| gap.holder == broker)));
         let dropped = Some((end.0, before.end.0));
-        self.tell(Note { dropped, gap, ..clock.note(NoteKind::Loss, Some(broker), label, text) });
+        self.tell(Note { dropped, gap, ..clock.note(NoteKind::Loss, Some(broker), label, text) }, clock);
         let (high_watermark, committed) = (before.high_watermark.min(end), before.committed.min(end));
         let wrote_from = before.wrote_from.filter(|from| *from < end);
         self.push(clock, broker, Replica { end, high_watermark, committed, wrote_from, ..before });
@@ -182,21 +182,24 @@ impl Track {
         self.lanes.values_mut().for_each(|lane| lane.forget_before(at));
     }
 
-    fn tell(&mut self, note: Note) {
+    fn tell(&mut self, note: Note, clock: &Clock) {
         self.era = note.at;
-        if let Some(oldest) = self.notes.push(note) {
+        if let Some(oldest) = self.notes.push_within(clock.notes_per_track(), note) {
             self.forget_before(oldest.at);
         }
     }
 
-    fn enter(&mut self, at: u64, state: Option<&PartitionState>) {
-        self.states.push(State {
-            at,
-            leader: state.and_then(|it| it.leader),
-            epoch: state.map(|it| it.leader_epoch),
-            replicas: state.map(|it| it.replicas.to_vec()).unwrap_or_default(),
-            isr: state.map(|it| it.isr.to_vec()).unwrap_or_default(),
-        });
+    fn enter(&mut self, clock: &Clock, state: Option<&PartitionState>) {
+        self.states.push_within(
+            clock.notes_per_track(),
+            State {
+                at: clock.at,
+                leader: state.and_then(|it| it.leader),
+                epoch: state.map(|it| it.leader_epoch),
+                replicas: state.map(|it| it.replicas.to_vec()).unwrap_or_default(),
+                isr: state.map(|it| it.isr.to_vec()).unwrap_or_default(),
+            },
+        );
         self.state = state.cloned();
     }
 }

@@ -109,3 +109,19 @@ fn a_transaction_that_a_successor_aborts_is_not_left_open() {
     rig.producer(true);
     assert_eq!(rig.findings(), []);
 }
+
+#[test]
+fn findings_outlast_the_records_that_retention_takes() {
+    let mut rig = Rig::start();
+    rig.write(ALL, 0..2);
+    rig.ctl("elect orders-0 2; settle");
+    rig.ctl(LEAVE_BEHIND);
+    rig.write(ALL, 2..4);
+    rig.ctl(UNCLEAN);
+    rig.write(ALL, 4..6);
+    let found = rig.findings();
+    assert_eq!(found, [(Lost, vec![(2, 3)])]);
+    rig.ctl("elect orders-0 1; skip 30d; settle");
+    assert_eq!(rig.ctl("records orders").to_string(), "");
+    assert_eq!(rig.findings(), found);
+}

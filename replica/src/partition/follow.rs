@@ -79,7 +79,10 @@ impl Partition {
         let Some(before) = self.position(leader) else { return Step::Ignore };
         // What a leader said in an earlier epoch may since have been overwritten (KAFKA-18991).
         let same_epoch = asked.leader_epoch == before.leader_epoch || cx.planted(Bug::Kafka18991);
-        if !same_epoch || asked.fetch_offset != before.fetch_offset {
+        // A log that has been truncated and has grown again can end at the same offset, with other records.
+        let same_log = (asked.fetch_offset, asked.last_fetched_epoch)
+            == (before.fetch_offset, before.last_fetched_epoch);
+        if !same_epoch || !same_log {
             cx.mark(Mark::OutdatedFetchReplyIgnored);
             return Step::Ignore;
         }

@@ -90,7 +90,9 @@ impl Partition {
         // A new leader's high watermark can be behind what its predecessor committed (KAFKA-7128).
         let has_all_committed = progress.log_end >= self.log.high_watermark()
             && (progress.log_end >= leadership.epoch_start_offset() || cx.planted(Bug::Kafka7128));
-        if has_all_committed && cx.is_eligible(follower, progress.broker_epoch) {
+        // Below this log's start nothing can be compared, so what the follower still has there may be divergent.
+        let has_only_ours = progress.log_start >= self.log.start_offset();
+        if has_all_committed && has_only_ours && cx.is_eligible(follower, progress.broker_epoch) {
             cx.mark(Mark::IsrExpansionProposed);
             self.propose(leadership.isr.iter().copied().chain([follower]).collect(), cx);
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use mootlog_base::{Offset, PartitionId};
 
+use super::coordinators::losses;
 use super::{Checker, Verdict, quoted, require};
 use crate::{Acks, Fact, Fate, Ledger, Poll, WriteId};
 
@@ -39,7 +40,8 @@ impl LostWrite {
         let Some(partition) = ledger.partition(id).filter(|it| it.is_current(poll)) else { return Ok(()) };
         for ((_, last), write) in self.acked.range((id, from)..(id, next)) {
             let values = &ledger.history().write(*write).values;
-            let offsets = (last.0 + 1 - values.len() as i64..).map(Offset);
+            let first = Offset(last.0 + 1 - values.len() as i64);
+            let offsets = (first.0..).map(Offset);
             for (offset, value) in offsets.zip(values).filter(|(offset, _)| *offset >= from) {
                 let shown = poll.records.binary_search_by_key(&offset, |record| record.offset);
                 // Which gaps compaction may leave is for `poll-skip` to say.
@@ -47,7 +49,8 @@ impl LostWrite {
                     poll.records[place].value.as_ref() == Some(value)
                 });
                 require!(
-                    kept || partition.was_forfeited(offset, Some(value)),
+                    kept || partition.was_forfeited(offset, Some(value))
+                        || losses::of_epoch(ledger, *write, id, first),
                     id,
                     "{} was acknowledged at offset {offset}, but {client} read {from}..{next} without it",
                     quoted(Some(value))

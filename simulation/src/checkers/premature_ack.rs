@@ -1,5 +1,6 @@
 //! A write is acknowledged only at the offset where it was appended and, under acks=all, committed.
 
+use super::coordinators::losses;
 use super::{Checker, Verdict, quoted, require};
 use crate::{Acks, Fact, Fate, Ledger};
 
@@ -12,8 +13,8 @@ impl Checker for PrematureAck {
     }
 
     fn fact(&mut self, ledger: &Ledger, client: &str, fact: &Fact) -> Verdict {
-        let Fact::Ended(write, Fate::Acked(id, offset)) = *fact else { return Ok(()) };
-        let write = ledger.history().write(write);
+        let Fact::Ended(write_id, Fate::Acked(id, offset)) = *fact else { return Ok(()) };
+        let write = ledger.history().write(write_id);
         let Some((partition, value)) = ledger.partition(id).zip(write.values.first()) else { return Ok(()) };
         let has_it = |record: &mootlog_storage::Record| {
             record.offset == offset && record.value.as_ref() == Some(value)
@@ -26,7 +27,7 @@ impl Checker for PrematureAck {
             _ => partition.written_from(offset).any(|written| written.records.first().is_some_and(has_it)),
         };
         require!(
-            kept,
+            kept || losses::of_epoch(ledger, write_id, id, offset),
             id,
             "{client} was told that {} is safe at offset {offset}, and it is not",
             quoted(Some(value))

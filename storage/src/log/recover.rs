@@ -67,6 +67,7 @@ impl Recovery<'_> {
         let bases = self.tidy()?;
         if let Some(epochs) = stored_epochs {
             (self.epochs, self.epochs_from) = (epochs, bases[bases.len() - 1]);
+            self.restore_first_epochs(&bases)?;
             self.load_sealed(&bases, clean)?;
         }
         let unsealed = &bases[self.files.segments.len()..];
@@ -118,6 +119,26 @@ impl Recovery<'_> {
         self.files.snapshots = numbered(&names, SNAPSHOT);
         self.files.remove_snapshots(|offset| offset <= bases[0])?;
         Ok(bases)
+    }
+
+    /// The stored cache follows a rising start at once, and the start itself is only checkpointed now and then. After
+    /// a crash the log can so begin before its cache does, and the batches must tell which epochs lie between.
+    fn restore_first_epochs(&mut self, bases: &[Offset]) -> Result<(), DiskError> {
+        let first_cached = self.epochs.entries().first().map(|entry| entry.start_offset);
+        let Some(until) = first_cached.filter(|first| *first > self.files.start()) else { return Ok(()) };
+        let (folder, mut epochs) = (&self.files.folder, EpochCache::default());
+        for base in bases.iter().take_while(|base| **base < until) {
+            let segment = Segment::unindexed(folder, *base, "")?;
+            let mut scan = Scan::new(&*folder.disk, &segment, 0, LOOKUP);
+            while let Some(header) = next_readable(&mut scan)?.filter(|it| it.base_offset() < until) {
+                if let Some(epoch) = header.leader_epoch().known() {
+                    epochs.assign(epoch, header.base_offset());
+                }
+            }
+        }
+        self.epochs.entries().iter().for_each(|entry| _ = epochs.assign(entry.epoch, entry.start_offset));
+        self.epochs = epochs;
+        Ok(())
     }
 
     /// Loads segments for as long as they are sealed and sound. The last one counts only after a clean stop.
@@ -201,16 +222,20 @@ fn numbered(names: &[String], extension: &str) -> Vec<Offset> {
     parsed.filter(|(_, other)| *other == extension).map(|(offset, _)| offset).collect()
 }
 
+/// The next header, where damage counts as the end.
+fn next_readable(scan: &mut Scan<'_>) -> Result<Option<crate::BatchHeader>, DiskError> {
+    match scan.next_header() {
+        Err(DiskError::Corrupt(_)) => Ok(None),
+        next => next,
+    }
+}
+
 /// Puts a compacted segment in the place of those that it overlaps. It gets no indexes, so it will be rescanned.
 fn finish_swap(folder: &Folder, base: Offset) -> Result<(), DiskError> {
     let swap = Segment::unindexed(folder, base, &SWAP[LOG.len()..])?;
     let (mut scan, mut end) = (Scan::new(&*folder.disk, &swap, 0, LOOKUP), base.next());
-    loop {
-        match scan.next_header() {
-            Ok(Some(header)) => end = header.next_offset(),
-            Ok(None) | Err(DiskError::Corrupt(_)) => break,
-            Err(error) => return Err(error),
-        }
+    while let Some(header) = next_readable(&mut scan)? {
+        end = header.next_offset();
     }
     for old in
         numbered(&folder.disk.list(&folder.name)?, LOG).into_iter().filter(|old| (base..end).contains(old))

@@ -21,6 +21,8 @@ pub(super) struct Ledger {
     pub(super) reigns: BTreeMap<LeaderEpoch, Reign>,
     /// Records below this were deleted on purpose.
     log_start: Offset,
+    /// The reigns before this have been looked at, and dropped if nothing could come of them.
+    pruned_until: LeaderEpoch,
     /// Records below this may have been fetched while nobody watched.
     pub(super) watched_from: Offset,
     pub(super) retries: Retries,
@@ -91,6 +93,7 @@ impl Ledger {
             replicas: replica.replicas().to_vec(),
             reigns: BTreeMap::new(),
             log_start: replica.log().start_offset(),
+            pruned_until: LeaderEpoch::NONE,
             watched_from: Offset::ZERO,
             retries: Retries::default(),
             transactions: BTreeMap::new(),
@@ -98,8 +101,23 @@ impl Ledger {
         }
     }
 
-    pub(super) fn deleted_below(&mut self, log_start: Offset) {
+    /// Drops the blameless reigns whose records are all gone, and returns the bytes that this frees.
+    pub(super) fn deleted_below(&mut self, log_start: Offset) -> usize {
         self.log_start = self.log_start.max(log_start);
+        let mut freed = 0;
+        while let Some((&epoch, reign)) = self.reigns.range(self.pruned_until..).next() {
+            let in_transaction =
+                self.transactions.values().flat_map(|it| &it.spans).any(|it| it.epoch == epoch);
+            if reign.kept_until > self.log_start || in_transaction {
+                break;
+            }
+            if reign.copies.is_empty() && self.findings_in(epoch, reign).is_empty() {
+                freed += ENTRY_BYTES * (1 + reign.tallies.len());
+                self.reigns.remove(&epoch);
+            }
+            self.pruned_until = epoch.next();
+        }
+        freed
     }
 
     pub(super) fn causes(&self, faults: &Faults, since: MonoTime) -> Vec<Fault> {
@@ -186,18 +204,18 @@ impl Ledger {
     }
 
     pub(super) fn findings(&self) -> Vec<Finding> {
+        self.reigns.iter().flat_map(|(epoch, reign)| self.findings_in(*epoch, reign)).collect()
+    }
+
+    fn findings_in(&self, epoch: LeaderEpoch, reign: &Reign) -> Vec<Finding> {
         let mut findings = Vec::new();
-        for (&epoch, reign) in &self.reigns {
-            for ((deed, client), tally) in &reign.tallies {
-                let case = Case { ledger: self, epoch, reign, client, tally };
-                match *deed {
-                    Deed::Acknowledged { by_all } => findings.extend(case.lost(by_all)),
-                    Deed::Read { committed_only: true } => findings.extend(case.truncated(true)),
-                    Deed::Read { .. } => {
-                        findings.extend(case.truncated(false).into_iter().chain(case.aborted()))
-                    }
-                    Deed::Wrong(kind, ref evidence) => findings.extend(case.wrong(kind, evidence)),
-                }
+        for ((deed, client), tally) in &reign.tallies {
+            let case = Case { ledger: self, epoch, reign, client, tally };
+            match *deed {
+                Deed::Acknowledged { by_all } => findings.extend(case.lost(by_all)),
+                Deed::Read { committed_only: true } => findings.extend(case.truncated(true)),
+                Deed::Read { .. } => findings.extend(case.truncated(false).into_iter().chain(case.aborted())),
+                Deed::Wrong(kind, ref evidence) => findings.extend(case.wrong(kind, evidence)),
             }
         }
         findings

@@ -111,7 +111,8 @@ impl Witness {
             Event::Rule(hit) => self.rule_hit(scene, hit),
             Event::Applied { broker, transitions, .. } => self.applied(scene, *broker, transitions),
             Event::Replica { partition, change: Change::LogStart(start), .. } => {
-                self.ledgers.get_mut(partition).into_iter().for_each(|it| it.deleted_below(*start));
+                let freed = self.ledgers.get_mut(partition).map_or(0, |it| it.deleted_below(*start));
+                self.evidence_bytes = self.evidence_bytes.saturating_sub(freed);
             }
             _ => {}
         }

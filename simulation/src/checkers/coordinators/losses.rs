@@ -1,9 +1,9 @@
 //! What unclean elections have taken from a group or a transaction, which no coordinator can make up for.
 
-use mootlog_base::PartitionId;
+use mootlog_base::{Offset, PartitionId};
 
 use crate::ledger::Intent;
-use crate::{Ledger, Tag, Written};
+use crate::{Ledger, Tag, WriteId, Written};
 
 pub(super) const OFFSETS_TOPIC: &str = "__consumer_offsets";
 const TRANSACTIONS_TOPIC: &str = "__transaction_state";
@@ -42,6 +42,23 @@ pub(super) fn of_commit_after_compaction(ledger: &Ledger, tag: Tag) -> bool {
 pub(super) fn of_transaction(ledger: &Ledger, intent: &Intent) -> bool {
     ledger.partitions().flat_map(|it| it.forfeited()).any(|it| it.batch.producer_id() == intent.producer)
         || lost_state_of(ledger, TRANSACTIONS_TOPIC, &intent.id)
+}
+
+/// Whether a write was acknowledged as the retry of another client's batch, because the coordinator had lost the
+/// epoch that it gave one of them and gave it to the other as well.
+pub(in crate::checkers) fn of_epoch(
+    ledger: &Ledger,
+    write: WriteId,
+    id: PartitionId,
+    offset: Offset,
+) -> bool {
+    let Some(producer) = ledger.history().write(write).producer else { return false };
+    let mut intents = ledger.history().transactions.iter().map(|it| &it.intent);
+    let is_twin = |it: &Written| {
+        (it.batch.base_offset(), it.batch.producer_id()) == (offset, producer) && it.write != Some(write)
+    };
+    intents.any(|intent| intent.producer == producer && lost_state_of(ledger, TRANSACTIONS_TOPIC, &intent.id))
+        && ledger.partition(id).is_some_and(|partition| partition.written_from(offset).any(is_twin))
 }
 
 /// Whether any transaction that copied for this group has lost something.

@@ -8,7 +8,7 @@ mod double_ownership;
 #[cfg(test)]
 mod fixture;
 mod hanging_transaction;
-mod losses;
+pub(super) mod losses;
 mod lost_offset;
 mod torn_transaction;
 mod unsettled_group;

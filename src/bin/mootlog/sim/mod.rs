@@ -83,7 +83,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         jobs: args.jobs.map(|jobs| jobs.get().into()),
         shows_progress: !args.json && args.seed.is_none(),
     };
-    let (goes_on, mut summary, mut first_failure) = (args.json || args.keep_going, Summary::new(), None);
+    let goes_on = args.json || args.keep_going;
+    let (mut summary, mut first_failure) = (Summary::new(goes_on), None);
     campaign.run(|run: Run| {
         summary.add(&run);
         print(args.lines_for(&run))?;

@@ -48,11 +48,13 @@ pub(super) struct Summary {
     acked: BTreeMap<u64, u64>,
     commands: BTreeMap<String, u64>,
     unreached: BTreeSet<Mark>,
+    /// Whether the campaign goes on after a failure.
+    goes_on: bool,
 }
 
 impl Summary {
-    pub(super) fn new() -> Self {
-        Self { unreached: Mark::ALL.iter().copied().collect(), ..Self::default() }
+    pub(super) fn new(goes_on: bool) -> Self {
+        Self { goes_on, unreached: Mark::ALL.iter().copied().collect(), ..Self::default() }
     }
 
     pub(super) fn add(&mut self, Run { outcome, took, .. }: &Run) {
@@ -93,7 +95,7 @@ impl fmt::Display for Summary {
         let commands = Vec::from_iter(self.commands.iter().map(|(verb, count)| format!("{verb} {count}")));
         writeln!(f, "faults and requests fired: {}", commands.join(", "))?;
         // A campaign that stopped at a failure had no chance to reach them.
-        if self.failed == 0 {
+        if self.failed == 0 || self.goes_on {
             writeln!(f, "coverage marks never reached: {} of {}", self.unreached.len(), Mark::ALL.len())?;
             self.unreached.iter().try_for_each(|mark| writeln!(f, "  {}", mark.name()))?;
         }
