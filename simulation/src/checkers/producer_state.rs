@@ -16,7 +16,7 @@ impl Checker for ProducerStates {
     fn replica(&mut self, ledger: &Ledger, change: &ReplicaChange) -> Verdict {
         let (id, broker) = (change.after.partition, change.after.broker);
         let Some(partition) = ledger.partition(id).filter(|_| change.before.is_none()) else { return Ok(()) };
-        let whole = change.added.iter().filter(|batch| batch.base_offset() >= change.after.log_start);
+        let whole = change.added.iter().filter(|batch| batch.base_offset() >= partition.deleted_by(broker));
         let last_batches: BTreeMap<_, _> =
             whole.filter_map(|it| Some((it.producer_id().known()?, it))).collect();
         for (producer, batch) in last_batches {

@@ -26,7 +26,7 @@ pub struct Written {
     pub write: Option<WriteId>,
     /// The batch that it followed in its leader's log.
     previous: Weak<Written>,
-    /// Where the leader's log started then.
+    /// Below where the leader had deleted its log by then.
     log_start: Offset,
     /// The last timestamp of the producers that may have expired by then.
     producers_expired: WallTime,
@@ -63,6 +63,8 @@ pub struct PartitionLedger {
     unclean_epoch: LeaderEpoch,
     lineage_epoch: LeaderEpoch,
     replicas: Map<NodeId, Copy>,
+    /// The highest start of each broker's log. A crash can set the start itself back, but brings back no producer.
+    highest_starts: Map<NodeId, Offset>,
     /// The most that any replica has been allowed to drop.
     expiry: Expiry,
     compacted: bool,
@@ -96,6 +98,7 @@ impl PartitionLedger {
             unclean_epoch: LeaderEpoch::NONE,
             lineage_epoch: LeaderEpoch::NONE,
             replicas: Map::default(),
+            highest_starts: Map::default(),
             expiry: Expiry::default(),
             compacted: false,
         }
@@ -202,6 +205,11 @@ impl PartitionLedger {
         timestamp <= self.expiry.producers
     }
 
+    /// The offset below which a broker's log has at some time been deleted, with the producers that rested on it.
+    pub fn deleted_by(&self, broker: NodeId) -> Offset {
+        self.highest_starts.get(&broker).copied().unwrap_or_default()
+    }
+
     /// Whether retention may have deleted a record with this timestamp.
     pub fn may_have_expired(&self, timestamp: WallTime) -> bool {
         timestamp <= self.expiry.records
@@ -280,11 +288,13 @@ impl PartitionLedger {
         self.expiry.records = self.expiry.records.max(hints.expiry.records);
         self.expiry.producers = self.expiry.producers.max(hints.expiry.producers);
         self.compacted |= hints.compacted;
+        let highest_start = self.highest_starts.entry(view.broker).or_default();
+        *highest_start = view.log_start.max(view.log_end.min(*highest_start));
         for batch in
             added.iter().filter(|batch| hints.led_from.is_some_and(|from| batch.base_offset() >= from))
         {
             let (records, log_start, producers_expired) =
-                (batch.records().unwrap_or_default(), view.log_start, self.expiry.producers);
+                (batch.records().unwrap_or_default(), self.deleted_by(view.broker), self.expiry.producers);
             let write = records.first().and_then(|first| history.write_of(first));
             let previous = self.ending_at(&self.replicas[&view.broker], batch.base_offset());
             let previous = previous.as_ref().map_or_else(Weak::new, Rc::downgrade);
