@@ -68,6 +68,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     run(&mut world, Input::Connect { connection, broker: NodeId(1), listener: 0, host: "::1".into() });
     measure("decode, replicate and answer one record", 100_000, || {
         assert_eq!(run(&mut world, Input::Bytes(connection, frame.clone())), 1);
+        world.input(Input::Drained(connection));
     });
     assert_eq!(world.state().partitions[0].logs[2].high_watermark.0, 100_000);
     Ok(())

@@ -99,7 +99,7 @@ impl ReplicaManager {
                 if log.has_files() {
                     self.written.insert(change.id);
                 }
-                new.insert(Partition::new(change.id, change.state.clone(), log, config.min_isr))
+                new.insert(Box::new(Partition::new(change.id, change.state.clone(), log, config.min_isr)))
             }
         };
         let fetched_from = partition.fetcher().map(|(leader, _)| leader);

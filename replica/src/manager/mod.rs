@@ -31,7 +31,8 @@ use crate::{Effect, Map, Partition, ReplicaConfig, ReplicaMessage, Set};
 pub struct ReplicaManager {
     cx: Context,
     dir: LogDir,
-    partitions: Map<PartitionId, Partition>,
+    /// Boxed, so that the map copies little as it grows.
+    partitions: Map<PartitionId, Box<Partition>>,
     /// Logs found on the disk, until the first delta claims them.
     recovered: BTreeMap<TopicPartition, Option<Log>>,
     /// As a leader: one for each follower.
@@ -72,17 +73,17 @@ impl ReplicaManager {
 
     /// One replica.
     pub fn partition(&self, id: PartitionId) -> Option<&Partition> {
-        self.partitions.get(&id)
+        self.partitions.get(&id).map(Box::as_ref)
     }
 
     /// Every replica, in an order that is the same in every run.
     pub fn partitions(&self) -> impl ExactSizeIterator<Item = &Partition> {
-        self.partitions.values()
+        self.partitions.values().map(Box::as_ref)
     }
 
     /// The replicas that have been written to.
     pub fn written_partitions(&self) -> impl Iterator<Item = &Partition> {
-        self.written.iter().map(|id| &self.partitions[id])
+        self.written.iter().map(|id| &*self.partitions[id])
     }
 
     /// Where the logs are stored.
