@@ -111,3 +111,13 @@ fn a_folder_that_cannot_be_used_is_left_untouched() {
     fs::write(folder.path().join("mootlog.properties"), "version=2\n").unwrap();
     refused(builder(), "version 2");
 }
+
+#[test]
+fn recovering_ends_a_hold_back_too() -> Result<(), mootlog::Error> {
+    let cluster = Cluster::builder().topic("orders", 1, 3).start()?;
+    cluster.command("hold-back metadata 10m to=2".parse()?)?;
+    cluster.kill(3)?;
+    cluster.recover()?;
+    assert_eq!(cluster.partition("orders", 0)?.isr.len(), 3);
+    Ok(())
+}

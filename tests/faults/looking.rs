@@ -11,8 +11,10 @@ use crate::common::{Outcome, orders};
 fn seeded_records_are_replicated_and_listed_within_bounds() -> Outcome {
     let (cluster, _) = orders();
     cluster.seed_records(SeedRecords::to("orders", 0).values((0..5000).map(|number| number.to_string())))?;
-    let first = cluster.records("orders")?;
-    assert_eq!((first.records.len(), first.more), (1000, true));
+    let all = cluster.records("orders")?;
+    assert_eq!((all.records.len(), all.more), (5000, false));
+    let typed = cluster.command("records orders".parse()?)?;
+    assert!(matches!(typed, mootlog::CommandReply::Records(it) if it.records.len() == 1000 && it.more));
     let last = cluster.records(RecordQuery::new("orders").broker(2).from_offset(4998).limit(2))?;
     assert_eq!((last.values(), last.more), (vec!["4998".into(), "4999".into()], false));
     assert_eq!(
