@@ -33,6 +33,8 @@ impl Folder {
     fn mootlog(&self, words: &str, last: &[&str]) -> Ran {
         let mut command = Command::new(MOOTLOG);
         command.args(words.split(' ')).args(last).env("MOOTLOG", MOOTLOG).current_dir(&self.0);
+        // Whoever runs the tests may have nothing but the compilers on the path.
+        command.env("PATH", std::env::var("PATH").unwrap_or_default() + ":/usr/bin:/bin");
         let output = command.output().unwrap();
         (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
     }

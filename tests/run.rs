@@ -16,6 +16,8 @@ const MOOTLOG: &str = env!("CARGO_BIN_EXE_mootlog");
 fn start(flags: &[&str], script: &str) -> Child {
     let mut run = Command::new(MOOTLOG);
     run.arg("run").args(flags).args(["--", "sh", "-c", script]).env("MOOTLOG", MOOTLOG);
+    // Whoever runs the tests may have nothing but the compilers on the path.
+    run.env("PATH", std::env::var("PATH").unwrap_or_default() + ":/usr/bin:/bin");
     run.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
 }
 
@@ -75,7 +77,7 @@ fn a_signal_reaches_the_program() {
     for signal in ["INT", "TERM", "HUP"] {
         let mut run = start(&[], &format!("trap 'exit 42' {signal}; echo ready; while :; do sleep 1; done"));
         assert_eq!(first_line(&mut run), "ready");
-        let sent = Command::new("sh").args(["-c", &format!("kill -{signal} {}", run.id())]).status();
+        let sent = Command::new("/bin/sh").args(["-c", &format!("kill -{signal} {}", run.id())]).status();
         assert!(sent.unwrap().success());
         assert_eq!(finish(run).0, 42);
     }
