@@ -28,10 +28,7 @@ impl MonoTime {
     /// The earlier of two optional deadlines.
     #[doc(hidden)]
     pub fn earliest(a: Option<Self>, b: Option<Self>) -> Option<Self> {
-        match (a, b) {
-            (Some(a), Some(b)) => Some(a.min(b)),
-            _ => a.or(b),
-        }
+        Self::earliest_of([a, b])
     }
 
     /// The earliest of some optional deadlines.

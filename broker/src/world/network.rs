@@ -58,6 +58,13 @@ pub(super) struct Hold {
     pub(super) times: Option<u32>,
 }
 
+impl Hold {
+    /// Whether it would still take a message that arrives then.
+    fn is_in_force(&self, at: MonoTime) -> bool {
+        at < self.until && self.times != Some(0)
+    }
+}
+
 impl Network {
     pub(super) fn new(latency: RangeInclusive<Duration>, rng: Rng) -> Self {
         let (cuts, delays, awaited, held, holds, replication_held) = Default::default();
@@ -107,10 +114,7 @@ impl Network {
     fn held_until(&mut self, (from, to): Link, message: &Message, arrives: MonoTime) -> Option<MonoTime> {
         let hold = self.holds.iter_mut().find(|hold| {
             let on_link = hold.from.is_none_or(|id| id == from) && hold.to.is_none_or(|id| id == to);
-            on_link
-                && arrives < hold.until
-                && hold.times != Some(0)
-                && Some(hold.kind) == Held::of(message.traffic())
+            on_link && hold.is_in_force(arrives) && Some(hold.kind) == Held::of(message.traffic())
         })?;
         hold.times = hold.times.map(|times| times - 1);
         Some(hold.until)
@@ -164,7 +168,7 @@ impl Network {
 
     /// Whether any link is cut or delayed, or will hold messages back.
     pub(super) fn is_impaired(&self, now: MonoTime) -> bool {
-        let holds = self.holds.iter().any(|hold| hold.until > now && hold.times != Some(0));
+        let holds = self.holds.iter().any(|hold| hold.is_in_force(now));
         holds || !(self.cuts.is_empty() && self.delays.is_empty())
     }
 

@@ -96,18 +96,19 @@ impl LostOffset {
 
     /// Whether compaction may have removed `commit` in favour of a later one, which an unclean election then lost.
     fn may_have_gone_with_successor(&self, ledger: &Ledger, id: PartitionId, commit: &Commit) -> bool {
-        let mut successors = self
-            .commits
-            .iter()
-            .filter(|(_, it)| it.acknowledged > commit.sent && it.partitions.contains(&id));
-        successors.any(|(tag, _)| losses::of_commit_after_compaction(ledger, *tag))
+        self.successors(id, commit).any(|(tag, _)| losses::of_commit_after_compaction(ledger, *tag))
     }
 
     /// Whether `commit`, or one that may have replaced it, asked for a short retention.
     fn may_have_expired(&self, id: PartitionId, commit: &Commit) -> bool {
+        self.successors(id, commit).any(|(_, it)| it.expires)
+    }
+
+    /// `commit` itself, and those that may have replaced it in this partition.
+    fn successors(&self, id: PartitionId, commit: &Commit) -> impl Iterator<Item = (&Tag, &Commit)> {
         self.commits
-            .values()
-            .any(|it| it.expires && it.acknowledged > commit.sent && it.partitions.contains(&id))
+            .iter()
+            .filter(move |(_, it)| it.acknowledged > commit.sent && it.partitions.contains(&id))
     }
 }
 
