@@ -26,10 +26,16 @@
 #![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
 mod cluster;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod control;
 mod data_dir;
 mod error;
 mod file_disk;
 mod memory;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod page;
 mod server;
 #[cfg(feature = "simulation")]
 pub mod simulation;

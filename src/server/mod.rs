@@ -1,5 +1,6 @@
 //! Attaches sockets and the host's clock to a world, on one thread of its own.
 
+mod busy_poll;
 mod clock;
 mod hub;
 mod inbox;
@@ -7,7 +8,6 @@ mod link;
 mod listeners;
 mod port;
 mod recording;
-mod vigil;
 
 use std::future::poll_fn;
 use std::io;
@@ -26,10 +26,10 @@ pub(crate) use hub::Hub;
 pub(crate) use listeners::{Addresses, Bound};
 pub(crate) use recording::Recording;
 
+use busy_poll::BusyPoll;
 use inbox::Inbox;
 use link::Link;
 use port::Port;
-use vigil::Vigil;
 
 pub(crate) type SharedHub = Arc<Mutex<Hub>>;
 
@@ -82,7 +82,7 @@ async fn accept(hub: SharedHub, port: Arc<Mutex<Port>>, broker: NodeId, listener
     loop {
         match poll_fn(|cx| port.lock().poll_accept(cx)).await {
             Ok((stream, peer)) => {
-                _ = tokio::spawn(converse(hub.clone(), stream, broker, listener, peer.ip().to_string()))
+                _ = tokio::spawn(serve_client(hub.clone(), stream, broker, listener, peer.ip().to_string()))
             }
             // Most likely the process is out of file descriptors, and trying again at once would spin.
             Err(error) => {
@@ -93,25 +93,25 @@ async fn accept(hub: SharedHub, port: Arc<Mutex<Port>>, broker: NodeId, listener
     }
 }
 
-async fn converse(hub: SharedHub, stream: TcpStream, broker: NodeId, listener: usize, host: String) {
+async fn serve_client(hub: SharedHub, stream: TcpStream, broker: NodeId, listener: usize, host: String) {
     _ = stream.set_nodelay(true);
     let (reader, writer) = stream.into_split();
     let (writer, changed) = (Arc::new(writer), Arc::new(Notify::new()));
     let Ok(max_request_bytes) = hub.lock().world().map(|world| world.max_request_bytes()) else { return };
     let mut inbox = Inbox::new(reader, max_request_bytes);
     let id = hub.lock().connect(Link::new(writer.clone(), changed.clone()), broker, listener, host);
-    let mut vigil = Vigil::default();
+    let mut busy_poll = BusyPoll::default();
     loop {
         let Some((wants_bytes, blocked)) = hub.lock().interest(id) else { return };
         tokio::select! {
             biased;
             _ = writer.writable(), if blocked => hub.lock().writable(id),
             read = inbox.read(), if wants_bytes => match read {
-                Ok(bytes) => vigil.serve(|| hub.lock().feed(Input::Bytes(id, bytes))),
+                Ok(bytes) => busy_poll.serve(|| hub.lock().feed(Input::Bytes(id, bytes))),
                 Err(_) => return hub.lock().disconnect(id),
             },
             () = changed.notified() => {}
-            () = Vigil::turn(), if vigil.is_kept() => {}
+            () = BusyPoll::poll_once(), if busy_poll.is_worthwhile() => {}
         }
     }
 }

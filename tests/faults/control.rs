@@ -66,6 +66,9 @@ fn what_is_unknown_gets_a_4xx_and_a_sentence_that_ctl_prints() {
     assert_eq!(served.http("POST /command", &[], "kill 1").0, 400);
     assert_eq!(served.http("GET /records/orders?limt=1", &[], "").0, 400);
     assert_eq!(served.http("GET /command", &[], "").0, 404);
+    for path in ["/", "/ready", "/state", "/report", "/partitions/orders-0", "/records/orders", "/groups"] {
+        assert_eq!(served.http(&format!("HEAD {path}"), &[], ""), (200, String::new()), "{path}");
+    }
     assert_eq!(served.http("POST /command", &["Content-Length: 2000000"], "").0, 413);
 }
 
@@ -93,6 +96,7 @@ fn a_token_once_set_is_needed() {
     output(mootlog().args(["ctl", "--control", &served.url, "heal"]).env("MOOTLOG_TOKEN", "s3cret")).unwrap();
     assert_eq!(served.http("GET /state", &["Authorization: Bearer s3creT"], "").0, 401);
     assert_eq!(served.http("GET /state?token=s3cret", &[], "").0, 200);
+    assert_eq!(served.http("HEAD /ready?token=s3cret", &[], "").0, 200);
     assert_eq!(served.http("POST /command?token=s3cret", &[], "").0, 401);
 }
 

@@ -16,7 +16,7 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::UsageError;
-use crate::control::{CommandBody, ErrorBody, token};
+use mootlog::control::{CommandBody, ErrorBody, token};
 
 /// How often `ready` tries again to reach the endpoint.
 const RETRY_INTERVAL: Duration = Duration::from_millis(20);
@@ -86,7 +86,7 @@ struct Client {
 }
 
 impl Client {
-    fn new(url: Option<&Uri>, json: bool) -> Result<Self, UsageError> {
+    fn new(url: Option<&Uri>, json: bool) -> anyhow::Result<Self> {
         let url =
             url.ok_or_else(|| UsageError("name the cluster with --control URL or MOOTLOG_CONTROL".into()))?;
         let authority = url

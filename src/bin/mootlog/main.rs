@@ -4,10 +4,8 @@
 #![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
 mod completions;
-mod control;
 mod ctl;
 mod logging;
-mod page;
 mod play;
 mod playback;
 mod replay;

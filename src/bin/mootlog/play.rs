@@ -7,9 +7,9 @@ use std::process::ExitCode;
 use anyhow::{Context, bail, ensure};
 use mootlog_simulation::{Mismatch, Scenario, ScenarioError};
 
-use crate::page::{Page, PageFile};
 use crate::sim::Plant;
 use crate::{UsageError, playback, print};
+use mootlog::page::{Page, PageFile};
 
 /// Run a scenario file or a recording in simulated time, and compare its output with the recorded one
 #[derive(Debug, clap::Args)]

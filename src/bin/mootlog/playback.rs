@@ -10,7 +10,7 @@ use anyhow::anyhow;
 use mootlog_broker::recording::{Ending, MAGIC, Playback, PlaybackError, RELEASE};
 
 use crate::UsageError;
-use crate::page::{Page, PageFile};
+use mootlog::page::{Page, PageFile};
 
 /// Whether a file is a recording, and all its bytes. It is opened once, as it may be a pipe.
 pub(crate) fn open(path: &Path) -> io::Result<(bool, impl Read + use<>)> {

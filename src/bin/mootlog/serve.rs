@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use mootlog::{Cluster, ClusterBuilder, TopicSpec};
 
-use crate::control::Endpoint;
+use mootlog::control::Endpoint;
 
 /// Run a cluster until SIGINT or SIGTERM
 ///
@@ -76,7 +76,7 @@ fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl ClusterArgs {
-    pub(crate) async fn endpoint(&self) -> Result<Endpoint, crate::UsageError> {
+    pub(crate) async fn endpoint(&self) -> Result<Endpoint, mootlog::Error> {
         Endpoint::bind(&self.host, self.advertise.as_deref(), self.control_port).await
     }
 

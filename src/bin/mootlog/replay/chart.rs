@@ -13,7 +13,7 @@ use super::feed::{Feed, Step};
 use super::folder::Folder;
 use super::history::{Filter, History};
 use super::text;
-use crate::page::Page;
+use mootlog::page::Page;
 
 pub(super) struct Chart<'a>(&'a mut Timeline);
 

@@ -26,7 +26,7 @@ use feed::{Feed, View};
 use folder::Folder;
 use history::History;
 
-use crate::page::PageFile;
+use mootlog::page::PageFile;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -17,8 +17,8 @@ use mootlog::{Cluster, Report};
 use job::Job;
 use script::Stage;
 
-use crate::page::{Page, PageFile};
 use crate::serve::ClusterArgs;
+use mootlog::page::{Page, PageFile};
 
 /// A shell's statuses for a program that cannot be run, and for one that does not exist.
 const NOT_RUNNABLE: u8 = 126;

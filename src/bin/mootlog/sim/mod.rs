@@ -15,8 +15,8 @@ use mootlog_simulation::{Detail, Plan};
 pub(crate) use plant::Plant;
 use report::Summary;
 
-use crate::page::{Page, PageFile};
 use crate::print;
+use mootlog::page::{Page, PageFile};
 
 /// Run the cluster under seeded faults, in simulated time, and check its promises
 #[derive(Debug, clap::Args)]

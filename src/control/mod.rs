@@ -1,4 +1,4 @@
-//! The control endpoint: commands in, JSON out. New routes go in [`routes`].
+//! The control endpoint: commands in, JSON out. New routes go in `routes.rs`.
 
 mod guard;
 mod reply;
@@ -9,19 +9,19 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::Cluster;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use mootlog::Cluster;
 use tokio::net::{TcpListener, TcpStream, lookup_host};
 use tokio::sync::Semaphore;
 
 use guard::Guard;
-pub(crate) use guard::token;
-pub(crate) use reply::ErrorBody;
-pub(crate) use routes::CommandBody;
+pub use guard::token;
+pub use reply::ErrorBody;
+pub use routes::CommandBody;
 
-use crate::UsageError;
+use crate::Error;
 
 /// Further connections wait in the kernel's backlog.
 const MAX_CONNECTIONS: usize = 256;
@@ -29,8 +29,9 @@ const MAX_HEAD_BYTES: usize = 64 << 10;
 /// How long a client has for a request's head, and again for its body. It also ends an idle connection.
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// A port that is bound and not yet served.
 #[derive(Debug)]
-pub(crate) struct Endpoint {
+pub struct Endpoint {
     socket: TcpListener,
     url: String,
     guard: Arc<Guard>,
@@ -38,9 +39,10 @@ pub(crate) struct Endpoint {
 
 impl Endpoint {
     /// Listens on `host`, or only on loopback if that would open it to others without a token.
-    pub(crate) async fn bind(host: &str, advertise: Option<&str>, port: u16) -> Result<Self, UsageError> {
-        let cannot =
-            |error| UsageError(format!("the control endpoint cannot listen on {host} port {port}: {error}"));
+    pub async fn bind(host: &str, advertise: Option<&str>, port: u16) -> Result<Self, Error> {
+        let cannot = |error| {
+            Error::invalid(format!("the control endpoint cannot listen on {host} port {port}: {error}"))
+        };
         let token = token()?;
         let mut addresses: Vec<_> = lookup_host((host, port)).await.map_err(cannot)?.collect();
         let is_local = addresses.iter().all(|address| address.ip().is_loopback());
@@ -66,11 +68,13 @@ impl Endpoint {
         })
     }
 
-    pub(crate) fn url(&self) -> String {
+    /// Where clients reach it.
+    pub fn url(&self) -> String {
         self.url.clone()
     }
 
-    pub(crate) async fn serve(self, cluster: Arc<Cluster>) -> Infallible {
+    /// Answers requests until the future is dropped.
+    pub async fn serve(self, cluster: Arc<Cluster>) -> Infallible {
         let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         loop {
             let place = places.clone().acquire_owned().await.expect("the semaphore is never closed");
@@ -80,14 +84,14 @@ impl Endpoint {
             };
             let (cluster, guard) = (cluster.clone(), self.guard.clone());
             tokio::spawn(async move {
-                converse(stream, &cluster, &guard).await;
+                serve_client(stream, &cluster, &guard).await;
                 drop(place);
             });
         }
     }
 }
 
-async fn converse(stream: TcpStream, cluster: &Cluster, guard: &Guard) {
+async fn serve_client(stream: TcpStream, cluster: &Cluster, guard: &Guard) {
     let service = service_fn(async |request| {
         let reply = match guard.admit(&request) {
             Ok(()) => routes::route(cluster, request).await,

@@ -2,17 +2,18 @@
 
 use std::fmt::Display;
 
+use crate::ErrorKind;
 use bytes::Bytes;
 use http_body_util::Full;
 use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, REFERRER_POLICY, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
 use hyper::{Response, StatusCode};
-use mootlog::ErrorKind;
 use serde::{Deserialize, Serialize};
 
 /// The body of every reply that is not a success.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct ErrorBody {
-    pub(crate) error: String,
+pub struct ErrorBody {
+    /// One sentence.
+    pub error: String,
 }
 
 /// A success.
@@ -38,8 +39,8 @@ impl Reply {
     }
 }
 
-impl From<mootlog::Error> for Refusal {
-    fn from(error: mootlog::Error) -> Self {
+impl From<crate::Error> for Refusal {
+    fn from(error: crate::Error) -> Self {
         let status = match error.kind() {
             ErrorKind::Invalid => StatusCode::BAD_REQUEST,
             ErrorKind::NotFound => StatusCode::NOT_FOUND,

@@ -6,17 +6,17 @@ use hyper::{Method, Request, StatusCode};
 
 use super::reply::Refusal;
 use super::routes::parameters;
-use crate::UsageError;
+use crate::Error;
 
 const LOOPBACK_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
 
 /// The value of `MOOTLOG_TOKEN`, unless it is missing or blank.
-pub(crate) fn token() -> Result<Option<String>, UsageError> {
+pub fn token() -> Result<Option<String>, Error> {
     let token = std::env::var_os("MOOTLOG_TOKEN").unwrap_or_default();
     match token.to_str().map(str::trim) {
         Some("") => Ok(None),
         Some(token) if token.chars().all(|c| c.is_ascii_graphic()) => Ok(Some(token.into())),
-        _ => Err(UsageError("MOOTLOG_TOKEN may hold only ASCII letters, digits and punctuation".into())),
+        _ => Err(Error::invalid("MOOTLOG_TOKEN may hold only ASCII letters, digits and punctuation")),
     }
 }
 
@@ -50,8 +50,8 @@ impl Guard {
         let bearer =
             bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.into());
         // A browser that opens the page can put it only in the address.
-        let in_address =
-            parameters(request.uri()).find(|(key, _)| key == "token" && request.method() == Method::GET);
+        let in_address = parameters(request.uri())
+            .find(|(key, _)| key == "token" && matches!(*request.method(), Method::GET | Method::HEAD));
         match bearer.or(in_address.map(|(_, token)| token)) {
             Some(given) if are_equal(&given, token) => Ok(()),
             _ => Err(Refusal(

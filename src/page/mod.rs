@@ -6,10 +6,10 @@ use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use crate::{Cluster, Report};
 use anyhow::Context;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use mootlog::{Cluster, Report};
 use mootlog_broker::World;
 use mootlog_broker::timeline::Picture;
 use mootlog_simulation::{Detail, Plan, Runner};
@@ -18,7 +18,7 @@ use sha2::{Digest, Sha256};
 
 use finding::Finding;
 
-use crate::UsageError;
+use crate::Error;
 
 const TEMPLATE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
@@ -26,7 +26,7 @@ const SCRIPT: &str = concat!(include_str!("chart.js"), include_str!("page.js"));
 
 /// What the page's script reads. `types.d.ts` describes it.
 #[derive(Debug, Serialize)]
-pub(crate) struct Page {
+pub struct Page {
     source: String,
     wall_clock: bool,
     live: bool,
@@ -38,7 +38,7 @@ pub(crate) struct Page {
 
 impl Page {
     /// `source` says in a few words what it is a picture of.
-    pub(crate) fn new(source: impl Into<String>, picture: Picture) -> Self {
+    pub fn new(source: impl Into<String>, picture: Picture) -> Self {
         Self {
             source: source.into(),
             wall_clock: false,
@@ -49,18 +49,20 @@ impl Page {
         }
     }
 
-    pub(crate) fn of_cluster(cluster: &Cluster) -> Result<Self, mootlog::Error> {
+    /// A running cluster, as it is now.
+    pub fn of_cluster(cluster: &Cluster) -> Result<Self, Error> {
         let (picture, report) = cluster.timeline()?;
         Ok(Self::new(format!("the cluster with seed {}", cluster.seed()), picture).with(&report))
     }
 
-    pub(crate) fn of_world(source: String, world: &World) -> anyhow::Result<Self> {
+    /// A world that has kept its timeline.
+    pub fn of_world(source: String, world: &World) -> anyhow::Result<Self> {
         let picture = world.timeline().context("the cluster failed while its timeline was being kept")?;
         Ok(Self::new(source, picture).with(&world.verdict()))
     }
 
     /// Runs the plan once more, which gives the same run, so that other runs need keep no timeline.
-    pub(crate) fn of_plan(source: String, runner: &Runner, plan: &Plan) -> anyhow::Result<Self> {
+    pub fn of_plan(source: String, runner: &Runner, plan: &Plan) -> anyhow::Result<Self> {
         let mut simulation = runner.clone().detail(Detail::Quiet).start(&plan.setup)?;
         simulation.keep_timeline();
         // A refused instruction is passed over, and after a failure all are.
@@ -79,7 +81,7 @@ impl Page {
     }
 
     /// Its times count from 1970.
-    pub(crate) fn of_metadata_log(self) -> Self {
+    pub fn of_metadata_log(self) -> Self {
         Self { wall_clock: true, ..self }
     }
 
@@ -88,7 +90,8 @@ impl Page {
         Self { live: true, ..self }
     }
 
-    pub(crate) fn render(&self) -> String {
+    /// The whole HTML document.
+    pub fn render(&self) -> String {
         // A browser hashes the text after it has made every line end a line feed.
         let [style, script] = [STYLE, SCRIPT].map(|text| text.replace("\r\n", "\n"));
         let hash = |text: &str| STANDARD.encode(Sha256::digest(text));
@@ -108,26 +111,24 @@ impl Page {
 
 /// Where `--html` points. It is opened before the work, so that a bad path costs no run.
 #[derive(Debug)]
-pub(crate) struct PageFile {
+pub struct PageFile {
     file: File,
     path: PathBuf,
 }
 
 impl PageFile {
-    pub(crate) fn create(path: &Path) -> Result<Self, UsageError> {
+    /// Opens the file, which is created if it is missing.
+    pub fn create(path: &Path) -> Result<Self, Error> {
         // What is there stays until there is a page to take its place.
         let file = File::options().write(true).create(true).truncate(false).open(path);
         Ok(Self { file: file.map_err(|error| unwritable(path, &error))?, path: path.into() })
     }
 
     /// Like [`create`](Self::create), unless that would overwrite another file of the run.
-    pub(crate) fn beside<'a>(
-        path: &Path,
-        others: impl IntoIterator<Item = &'a Path>,
-    ) -> Result<Self, UsageError> {
+    pub fn beside<'a>(path: &Path, others: impl IntoIterator<Item = &'a Path>) -> Result<Self, Error> {
         let (file, real) = (Self::create(path)?, path.canonicalize().ok());
         if others.into_iter().any(|other| real.is_some() && other.canonicalize().ok() == real) {
-            return Err(UsageError(format!(
+            return Err(Error::invalid(format!(
                 "--html would overwrite {}, which this run uses",
                 path.display()
             )));
@@ -135,7 +136,8 @@ impl PageFile {
         Ok(file)
     }
 
-    pub(crate) fn write(mut self, page: &Page) -> Result<(), UsageError> {
+    /// Replaces what the file holds.
+    pub fn write(mut self, page: &Page) -> Result<(), Error> {
         let is_file = self.file.metadata().is_ok_and(|it| it.is_file());
         let emptied = if is_file { self.file.set_len(0) } else { Ok(()) };
         emptied
@@ -144,8 +146,8 @@ impl PageFile {
     }
 }
 
-fn unwritable(path: &Path, error: &std::io::Error) -> UsageError {
-    UsageError(format!("cannot write the page {}: {error}", path.display()))
+fn unwritable(path: &Path, error: &std::io::Error) -> Error {
+    Error::invalid(format!("cannot write the page {}: {error}", path.display()))
 }
 
 #[cfg(test)]

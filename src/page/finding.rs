@@ -12,8 +12,8 @@ pub(super) struct Finding {
     details: Vec<(&'static str, String)>,
 }
 
-impl From<&mootlog::Finding> for Finding {
-    fn from(finding: &mootlog::Finding) -> Self {
+impl From<&crate::Finding> for Finding {
+    fn from(finding: &crate::Finding) -> Self {
         let runs = finding.offsets.iter().map(|(first, last)| match first == last {
             true => first.to_string(),
             false => format!("{first}–{last}"),

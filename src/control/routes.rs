@@ -1,10 +1,10 @@
 //! What each path does.
 
+use crate::{Cluster, Command};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::{Body, Incoming};
 use hyper::header::ACCEPT;
 use hyper::{Method, Request, StatusCode, Uri};
-use mootlog::{Cluster, Command};
 use mootlog_broker::quote;
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
@@ -20,15 +20,18 @@ const ROUTES: &str = "there are POST /command and GET /, /state, /partitions/TOP
 /// The body of `POST /command`.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct CommandBody {
-    pub(crate) command: String,
+pub struct CommandBody {
+    /// One command, as `ctl` takes it.
+    pub command: String,
 }
 
 pub(super) async fn route(cluster: &Cluster, request: Request<Incoming>) -> Result<Reply, Refusal> {
     let wants_text = request.headers().get(ACCEPT).is_some_and(|accept| accept == "text/plain");
     let (head, body) = request.into_parts();
     let path: Vec<_> = head.uri.path().split('/').filter(|part| !part.is_empty()).map(decode).collect();
-    let line = match (head.method, &Vec::from_iter(path.iter().map(String::as_str))[..]) {
+    // hyper leaves the body out of its reply to a HEAD.
+    let method = if head.method == Method::HEAD { Method::GET } else { head.method };
+    let line = match (method, &Vec::from_iter(path.iter().map(String::as_str))[..]) {
         (Method::GET, []) => {
             let body = Page::of_cluster(cluster)?.live().render().into();
             return Ok(Reply { content_type: "text/html; charset=utf-8", body });
@@ -43,7 +46,7 @@ pub(super) async fn route(cluster: &Cluster, request: Request<Incoming>) -> Resu
         (Method::GET, ["ready"]) => line(&["wait", "ready"], &head.uri),
         _ => return Err(Refusal(StatusCode::NOT_FOUND, ROUTES.into())),
     };
-    let reply = cluster.command_async(line.parse::<Command>().map_err(mootlog::Error::from)?).await?;
+    let reply = cluster.command_async(line.parse::<Command>().map_err(crate::Error::from)?).await?;
     Ok(if wants_text { Reply::text(&reply) } else { Reply::json(&reply) })
 }
 
