@@ -9,9 +9,10 @@ use std::time::Instant;
 use bytes::{BufMut, BytesMut};
 use mootlog::Cluster;
 use mootlog_base::{NodeId, Now, Probes, WallTime};
-use mootlog_broker::settings::Settings;
-use mootlog_broker::{CommandId, ConnectionId, Input, Output, World, WorldConfig};
+use mootlog_protocol::ConnectionId;
+use mootlog_protocol::settings::Settings;
 use mootlog_storage::{BatchBuilder, CheckedBatch, LogConfig, MemoryDisk};
+use mootlog_world::{CommandId, Input, Output, World, WorldConfig};
 
 /// Prints the median time of `work`. What it returns is dropped outside the clock.
 fn measure<T>(name: &str, rounds: usize, mut work: impl FnMut() -> T) {

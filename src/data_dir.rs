@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use mootlog_base::{NodeId, Rng, Uuid};
-use mootlog_broker::settings::{MAX_PROPERTIES_BYTES, parse_properties};
-use mootlog_broker::{FIRST_CONTROLLER, WorldConfig};
+use mootlog_protocol::settings::{MAX_PROPERTIES_BYTES, parse_properties};
 use mootlog_storage::Disk;
+use mootlog_world::{FIRST_CONTROLLER, WorldConfig};
 
 use crate::{Error, FileDisk};
 

@@ -1,6 +1,6 @@
 //! The crate's one error type.
 
-use mootlog_broker::CommandError;
+use mootlog_world::CommandError;
 
 /// Why a cluster could not start, or could not do what it was told. It displays as one sentence.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

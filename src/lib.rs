@@ -50,15 +50,16 @@ pub use mootlog_base::{
     PartitionIndex, TopicId, TopicName, TopicPartition, Uuid, WallTime,
 };
 // What a cluster is told.
-pub use mootlog_broker::{
+pub use mootlog_world::{
     Command, CommandError, Condition, Data, Held, HoldBack, NodeAction, RecordQuery, Rule, RuleAction,
     RuleId, SeedRecords, Skew, Target, TopicSpec, Wait,
 };
 // What it answers.
-pub use mootlog_broker::{
-    ClusterState, CommandReply, ConnectionId, Fault, Finding, FindingKind, GroupInfo, GroupSummary,
-    MemberSummary, NodeState, NodeStatus, OffsetSummary, PartitionInfo, PartitionLag, RecordInfo, Records,
-    ReplicaInfo, Report, RequestInfo, RuleInfo,
+pub use mootlog_coordinator::group::{GroupSummary, MemberSummary, OffsetSummary};
+pub use mootlog_protocol::ConnectionId;
+pub use mootlog_world::{
+    ClusterState, CommandReply, Fault, Finding, FindingKind, GroupInfo, NodeState, NodeStatus, PartitionInfo,
+    PartitionLag, RecordInfo, Records, ReplicaInfo, Report, RequestInfo, RuleInfo,
 };
 
 /// Runs the Rust samples of the README and the manual.

@@ -7,9 +7,10 @@
 use std::sync::Arc;
 
 use mootlog_base::{NodeId, Now, Probes};
-use mootlog_broker::settings::Settings;
-use mootlog_broker::wire::SERVED;
-use mootlog_broker::{CommandId, ConnectionId, Input, Output, World, WorldConfig};
+use mootlog_protocol::settings::Settings;
+use mootlog_protocol::wire::SERVED;
+use mootlog_world::{CommandId, Input, Output, World, WorldConfig};
+use mootlog_protocol::ConnectionId;
 use mootlog_storage::MemoryDisk;
 
 const FIND_COORDINATOR: i16 = 10;

@@ -5,7 +5,7 @@ mod script;
 use std::fmt::Write;
 use std::time::Duration;
 
-use mootlog_broker::Command;
+use mootlog_world::Command;
 
 pub use script::{Script, ScriptStep};
 

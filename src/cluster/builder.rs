@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use mootlog_base::Probes;
-use mootlog_broker::settings::{MAX_PROPERTIES_BYTES, SettingEffect, Settings};
-use mootlog_broker::{Command, TopicSpec, World, WorldConfig};
+use mootlog_protocol::settings::{MAX_PROPERTIES_BYTES, SettingEffect, Settings};
 use mootlog_storage::{Disk, MemoryDisk};
+use mootlog_world::{Command, TopicSpec, World, WorldConfig};
 use parking_lot::Mutex;
 
 use super::Cluster;

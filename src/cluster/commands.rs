@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mootlog_base::{NodeId, TopicPartition};
-use mootlog_broker::{Command, NodeAction, RuleId, SeedRecords, Target, TopicSpec, Wait};
+use mootlog_world::{Command, NodeAction, RuleId, SeedRecords, Target, TopicSpec, Wait};
 
 use super::Cluster;
 use crate::Error;

@@ -1,6 +1,6 @@
 //! The commands that have something to say, as methods.
 
-use mootlog_broker::{
+use mootlog_world::{
     Command, CommandReply, GroupInfo, RecordQuery, Records, Report, RequestInfo, Rule, RuleId, RuleInfo,
 };
 

@@ -5,8 +5,8 @@ mod commands;
 mod inspect;
 
 use mootlog_base::TopicPartition;
-use mootlog_broker::timeline::Picture;
-use mootlog_broker::{ClusterState, Command, CommandReply, PartitionInfo, Report};
+use mootlog_world::timeline::Picture;
+use mootlog_world::{ClusterState, Command, CommandReply, PartitionInfo, Report};
 
 pub use builder::ClusterBuilder;
 

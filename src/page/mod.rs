@@ -10,9 +10,9 @@ use crate::{Cluster, Report};
 use anyhow::Context;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use mootlog_broker::World;
-use mootlog_broker::timeline::Picture;
 use mootlog_simulation::{Detail, Plan, Runner};
+use mootlog_world::World;
+use mootlog_world::timeline::Picture;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
@@ -152,7 +152,7 @@ fn unwritable(path: &Path, error: &std::io::Error) -> Error {
 
 #[cfg(test)]
 mod tests {
-    use mootlog_broker::timeline::Timeline;
+    use mootlog_world::timeline::Timeline;
 
     use super::*;
 

@@ -5,9 +5,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Weak};
 
 use mootlog_base::{MonoTime, NodeId};
-use mootlog_broker::{
-    Command, CommandId, CommandReply, ConnectionId, Event, Input, NodeStatus, Output, World,
-};
+use mootlog_protocol::ConnectionId;
+use mootlog_world::{Command, CommandId, CommandReply, Event, Input, NodeStatus, Output, World};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot, watch};
 

@@ -4,8 +4,8 @@ use std::io;
 use std::net::{IpAddr, SocketAddr, TcpListener, ToSocketAddrs};
 
 use mootlog_base::NodeId;
-use mootlog_broker::settings::{Address, Listener};
-use mootlog_broker::{Advertised, WorldConfig};
+use mootlog_protocol::settings::{Address, Listener};
+use mootlog_world::{Advertised, WorldConfig};
 
 use super::port;
 use crate::Error;

@@ -5,8 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use mootlog_base::Now;
-use mootlog_broker::recording::Recorder;
-use mootlog_broker::{Command, Input, Output, WorldConfig};
+use mootlog_world::recording::Recorder;
+use mootlog_world::{Command, Input, Output, WorldConfig};
 
 use crate::Error;
 

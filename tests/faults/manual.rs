@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use mootlog_broker::{CONDITIONS, USAGE};
+use mootlog_world::{CONDITIONS, USAGE};
 
 use crate::binary::{PROGRAM, Served, output};
 use crate::common::Client;
@@ -12,7 +12,7 @@ const MANUAL: &str = include_str!("../../docs/faults.md");
 
 #[test]
 fn the_table_lists_every_command() {
-    let row = |it: &mootlog_broker::Usage| {
+    let row = |it: &mootlog_world::Usage| {
         format!("| `{}` | {} |", [it.verb, it.arguments].join(" ").trim().replace('|', "\\|"), it.summary)
     };
     let table = MANUAL.lines().skip_while(|line| !line.starts_with("| Command |")).skip(2);

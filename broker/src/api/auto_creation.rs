@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use kafka_protocol::messages::FindCoordinatorRequest;
 use mootlog_base::{ApiError, ErrorCode, TopicName};
 use mootlog_metadata::quorum::{ControllerRequest, ControllerResponse, NewTopic};
+use mootlog_protocol::Call;
+use mootlog_protocol::settings::keys;
 
-use crate::call::Call;
 use crate::node::{Asked, CONTROLLER_TIMEOUT, Services};
-use crate::settings::keys;
 
 #[derive(Debug, Default)]
 pub(crate) struct AutoCreation {

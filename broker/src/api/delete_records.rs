@@ -5,11 +5,11 @@ use kafka_protocol::messages::delete_records_response::{
 };
 use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
 use mootlog_base::{ErrorCode, Offset, PartitionId, TopicName};
+use mootlog_protocol::Call;
+use mootlog_protocol::wire::{Response, millis};
 
 use super::Slot;
-use crate::call::Call;
 use crate::node::{Services, Waiter};
-use crate::wire::{Response, millis};
 
 impl Services {
     pub(super) fn delete_records(&mut self, call: &Call, request: DeleteRecordsRequest) {

@@ -4,11 +4,11 @@ use kafka_protocol::messages::find_coordinator_response::Coordinator;
 use kafka_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{ErrorCode, TopicName};
+use mootlog_coordinator::partition_for;
+use mootlog_protocol::Call;
+use mootlog_protocol::wire::{BrokerAddress, text};
 
-use crate::call::Call;
-use crate::coordinator::partition_for;
 use crate::node::Services;
-use crate::wire::{BrokerAddress, text};
 
 impl Services {
     /// The first search creates the internal topic. Kafka tells that client to come back; waiting for the

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::call::CallId;
+use mootlog_protocol::CallId;
+use mootlog_protocol::wire::Response;
+
 use crate::node::Services;
-use crate::wire::Response;
 
 /// One partition's place in a response.
 #[derive(Clone, Copy, Debug)]

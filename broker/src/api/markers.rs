@@ -8,14 +8,14 @@ use kafka_protocol::messages::write_txn_markers_response::{
 };
 use kafka_protocol::messages::{WriteTxnMarkersRequest, WriteTxnMarkersResponse};
 use mootlog_base::{ErrorCode, LeaderEpoch, Mark, NodeId, TopicPartition};
+use mootlog_coordinator::transaction::{Marker, Outcome, Producer, REQUEST_TIMEOUT, RequestId, TxnMessage};
+use mootlog_protocol::CallId;
 use mootlog_replica::{Acks, WaitId};
 use mootlog_storage::{BatchBuilder, Origin};
 
 use crate::Broker;
-use crate::call::CallId;
-use crate::coordinator::transaction::{Marker, Outcome, Producer, REQUEST_TIMEOUT, RequestId, TxnMessage};
 use crate::node::{Outgoing, Services, Waiter};
-use crate::world::Sighting;
+use crate::sighting::Sighting;
 
 /// The requests for markers that wait for followers.
 #[derive(Debug, Default)]

@@ -9,12 +9,12 @@ use kafka_protocol::messages::metadata_response::{
 use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
 use mootlog_base::{ErrorCode, NodeId, PartitionIndex, TopicName};
 use mootlog_metadata::{PartitionState, TopicImage};
+use mootlog_protocol::Call;
+use mootlog_protocol::settings::keys;
+use mootlog_protocol::wire::{text, topic_id, topic_name, wire_uuid};
 
 use super::admin::{CLUSTER_OPERATIONS, TOPIC_OPERATIONS};
-use crate::call::Call;
 use crate::node::Services;
-use crate::settings::keys;
-use crate::wire::{text, topic_id, topic_name, wire_uuid};
 
 impl Services {
     pub(super) fn metadata(&mut self, call: &Call, request: MetadataRequest) {

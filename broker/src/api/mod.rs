@@ -17,17 +17,34 @@ mod versions;
 pub(crate) use auto_creation::AutoCreation;
 pub(crate) use fetch::Fetches;
 pub(crate) use gathering::{Gathering, Slot};
+use kafka_protocol::messages::FetchRequest;
+use mootlog_base::ErrorCode;
+use mootlog_protocol::Call;
+use mootlog_protocol::rule::Scope;
+use mootlog_protocol::wire::Request;
+
 pub(crate) use markers::{MarkerSlot, MarkerWrites};
+
 use verification::Clearances;
+
 pub(crate) use verification::Verifications;
 
 use crate::Broker;
-use crate::call::Call;
 use crate::node::{Asked, Outgoing, Services};
-use crate::wire::Request;
 
 impl Broker {
-    pub(crate) fn handle(&mut self, call: Call, request: Request) {
+    /// Whether a fetch session includes the topic of `scope`, which its requests need not name.
+    pub fn fetch_session_has(&self, session: i32, scope: &Scope) -> bool {
+        self.services.fetches.session_has(session, scope)
+    }
+
+    /// Takes a Fetch, and answers `code` for the partitions in `scope`.
+    pub fn fetch_refusing(&mut self, call: Call, request: FetchRequest, scope: Scope, code: ErrorCode) {
+        self.services.fetch(call, request, Some((scope, code)));
+    }
+
+    /// Takes a client's request. [`Outgoing::Reply`] or [`Outgoing::Hangup`] follows, at once or later.
+    pub fn handle(&mut self, call: Call, request: Request) {
         let Self { services, groups, transactions, .. } = self;
         match request {
             Request::Produce(request) if request.transactional_id.is_some() => {

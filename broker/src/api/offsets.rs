@@ -14,9 +14,9 @@ use kafka_protocol::messages::{
     ListOffsetsRequest, ListOffsetsResponse, OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse,
 };
 use mootlog_base::{ErrorCode, LeaderEpoch, WallTime};
+use mootlog_protocol::Call;
 use mootlog_replica::{EpochEnd, Isolation, ListedOffset, OffsetQuery};
 
-use crate::call::Call;
 use crate::node::Services;
 
 const CONSUMER: i32 = -1;

@@ -8,17 +8,17 @@ use kafka_protocol::messages::produce_response::{
 };
 use kafka_protocol::messages::{self, ProduceResponse};
 use mootlog_base::{ApiError, ErrorCode, PartitionId, PartitionIndex, ProducerId, RarePath, TopicName};
+use mootlog_coordinator::transaction::Producer;
+use mootlog_protocol::Call;
+use mootlog_protocol::wire::{BrokerAddress, ProduceRequest, Response, TopicKey, text, wire_uuid};
 use mootlog_replica::Acks;
 use mootlog_storage::{
     Appended, BatchError, CheckedBatch, Log, Origin, RecordError, check_produced, peek_produced,
 };
 
 use super::{Clearances, Slot};
-use crate::call::Call;
-use crate::coordinator::transaction::Producer;
 use crate::node::{MAX_PARKED, Outgoing, Services, Waiter};
-use crate::wire::{BrokerAddress, ProduceRequest, Response, TopicKey, text, wire_uuid};
-use crate::world::{Sighting, Span, Stamp, Write};
+use crate::sighting::{Sighting, Span, Stamp, Write};
 
 /// The client id with which Kafka lets its own tools write to internal topics.
 const ADMIN_CLIENT: &str = "__admin_client";

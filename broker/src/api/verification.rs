@@ -11,17 +11,17 @@ use kafka_protocol::messages::TxnOffsetCommitRequest;
 use mootlog_base::{
     ApiError, Bug, ErrorCode, Mark, MonoTime, NodeId, PartitionId, Rng, Timers, TopicName, TopicPartition,
 };
+use mootlog_coordinator::partition_for;
+use mootlog_coordinator::transaction::{
+    Enlistment, Producer, Protocol, REQUEST_TIMEOUT, RequestId, TxnMessage,
+};
+use mootlog_protocol::Call;
+use mootlog_protocol::settings::keys;
+use mootlog_protocol::wire::ProduceRequest;
 use mootlog_storage::{VerificationGuard, peek_produced};
 
 use crate::Broker;
-use crate::call::Call;
-use crate::coordinator::partition_for;
-use crate::coordinator::transaction::{
-    Enlistment, Producer, Protocol, REQUEST_TIMEOUT, RequestId, TxnMessage,
-};
 use crate::node::Services;
-use crate::settings::keys;
-use crate::wire::ProduceRequest;
 
 /// As in Kafka, a busy coordinator is asked again at this interval, and for this long, before the client is told.
 const ADD_BACKOFF: Duration = Duration::from_millis(20);

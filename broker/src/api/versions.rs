@@ -3,10 +3,10 @@
 use kafka_protocol::messages::api_versions_response::{ApiVersion, FinalizedFeatureKey, SupportedFeatureKey};
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
 use mootlog_base::ErrorCode;
+use mootlog_protocol::Call;
+use mootlog_protocol::wire::{SERVED, ServedApi, text};
 
-use crate::call::Call;
 use crate::node::Services;
-use crate::wire::{SERVED, ServedApi, text};
 
 impl Services {
     pub(super) fn api_versions(&self, call: &Call, request: &ApiVersionsRequest) -> ApiVersionsResponse {

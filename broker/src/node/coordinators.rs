@@ -1,11 +1,10 @@
 //! What the coordinators hear from the rest of the broker.
 
 use mootlog_base::{NodeId, PartitionId, TopicName};
+use mootlog_coordinator::transaction::TxnMessage;
 use mootlog_metadata::{LocalRole, MetadataDelta};
 
-use super::{Body, Broker, Message, Outgoing, Services};
-use crate::Event;
-use crate::coordinator::transaction::TxnMessage;
+use super::{Broker, BrokerEvent, Message, Outgoing, Services};
 
 impl Broker {
     /// The replicas have applied `delta`. A coordinator loads only in a new leader epoch (KAFKA-15468).
@@ -50,10 +49,10 @@ impl Broker {
 
 impl Services {
     fn report_load(&mut self, partition: PartitionId) {
-        self.outbox.push_back(Outgoing::Event(Event::CoordinatorLoaded(self.id, partition)));
+        self.outbox.push_back(Outgoing::Event(BrokerEvent::CoordinatorLoaded(partition)));
     }
 
     pub(crate) fn send_txn(&mut self, to: NodeId, message: TxnMessage) {
-        self.outbox.push_back(Outgoing::Send(to, Message(Body::Transaction(message))));
+        self.outbox.push_back(Outgoing::Send(to, Message::Transaction(message)));
     }
 }

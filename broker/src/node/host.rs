@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use mootlog_base::{ErrorCode, Now, Offset, PartitionId, Probes, ProducerEpoch, ProducerId, Rng};
+use mootlog_coordinator::{CommitId, Host, StateRecord, Stored};
 use mootlog_metadata::MetadataImage;
+use mootlog_protocol::CallId;
+use mootlog_protocol::wire::Response;
 use mootlog_replica::Acks;
 use mootlog_storage::{Batch, BatchBuilder, BatchError, Marker, Origin};
 
 use super::{Services, Waiter};
-use crate::call::CallId;
-use crate::coordinator::{CommitId, Host, StateRecord, Stored};
-use crate::wire::Response;
 
 const LOAD_BUFFER_BYTES: usize = 5 << 20;
 

@@ -2,19 +2,18 @@
 
 use std::fmt;
 
+use mootlog_coordinator::transaction::TxnMessage;
 use mootlog_metadata::quorum;
 use mootlog_replica::ReplicaMessage;
 
-use crate::coordinator::transaction::TxnMessage;
-
 /// A message from one node to another. It displays as one line.
 #[derive(Clone, Debug)]
-pub struct Message(pub(crate) Body);
-
-#[derive(Clone, Debug)]
-pub(crate) enum Body {
+pub enum Message {
+    /// To or from a controller.
     Quorum(quorum::Message),
+    /// Between a follower and its leader.
     Replica(ReplicaMessage),
+    /// Between a transaction coordinator and a partition's leader.
     Transaction(TxnMessage),
     /// What a reset or a new TCP connection would tell: all that was in flight with the sender is lost.
     Reset,
@@ -22,7 +21,6 @@ pub(crate) enum Body {
 
 /// What a [`Message`] is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Traffic {
     /// It goes to or comes from a controller.
     Controller(quorum::MessageKind),
@@ -39,23 +37,23 @@ pub enum Traffic {
 impl Message {
     /// What it is about.
     pub fn traffic(&self) -> Traffic {
-        match &self.0 {
-            Body::Quorum(message) => Traffic::Controller(message.kind()),
-            Body::Replica(message) if message.is_fetch() => Traffic::ReplicaFetch,
-            Body::Replica(_) => Traffic::ReplicaReply,
-            Body::Transaction(_) => Traffic::Transaction,
-            Body::Reset => Traffic::Reset,
+        match self {
+            Self::Quorum(message) => Traffic::Controller(message.kind()),
+            Self::Replica(message) if message.is_fetch() => Traffic::ReplicaFetch,
+            Self::Replica(_) => Traffic::ReplicaReply,
+            Self::Transaction(_) => Traffic::Transaction,
+            Self::Reset => Traffic::Reset,
         }
     }
 }
 
 impl fmt::Display for Message {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
-            Body::Quorum(message) => message.fmt(f),
-            Body::Replica(message) => message.fmt(f),
-            Body::Transaction(message) => message.fmt(f),
-            Body::Reset => f.write_str("connection reset"),
+        match self {
+            Self::Quorum(message) => message.fmt(f),
+            Self::Replica(message) => message.fmt(f),
+            Self::Transaction(message) => message.fmt(f),
+            Self::Reset => f.write_str("connection reset"),
         }
     }
 }

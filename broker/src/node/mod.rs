@@ -1,28 +1,30 @@
 //! One run of one broker, from its start to its stop or crash.
 
+mod config;
 mod coordinators;
 mod host;
 mod message;
+mod outgoing;
 mod producer_ids;
+mod seed;
 mod services;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use mootlog_base::{ApiError, BrokerEpoch, ErrorCode, MonoTime, NodeId, Now, Probes, Rng};
+use mootlog_coordinator::group::{GroupConfig, GroupCoordinator, GroupSummary};
+use mootlog_coordinator::transaction::{TransactionCoordinator, TransactionSettings};
 use mootlog_metadata::quorum::{ClientEvent, ControllerRequest, ControllerResponse, RequestId};
 use mootlog_metadata::{IsrProposal, MetadataDelta, MetadataImage};
+use mootlog_protocol::CallId;
 use mootlog_replica::{Effect, ReplicaManager, WaitId};
 use mootlog_storage::{Disk, DiskError};
 
-pub(crate) use message::Body;
+pub use config::BrokerConfig;
 pub use message::{Message, Traffic};
-pub(crate) use services::{Asked, CONTROLLER_TIMEOUT, MAX_PARKED, Outgoing, Services, Waiter};
-
-use crate::call::CallId;
-use crate::coordinator::group::{GroupConfig, GroupCoordinator, GroupSummary};
-use crate::coordinator::transaction::{TransactionCoordinator, TransactionSettings};
-use crate::{Event, WorldConfig};
+pub use outgoing::{BrokerEvent, Outgoing, Token};
+pub(crate) use services::{Asked, CONTROLLER_TIMEOUT, MAX_PARKED, Services, Waiter};
 
 /// How long a stopping broker waits for the controller before it stops regardless.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -49,21 +51,26 @@ enum Stage {
 }
 
 impl Broker {
-    pub(crate) fn start(
-        id: NodeId,
-        config: Arc<WorldConfig>,
+    /// Starts on what `disk` holds. It serves clients once it has registered and caught up.
+    pub fn start(
+        config: BrokerConfig,
         disk: Arc<dyn Disk>,
         rng: Rng,
         probes: Probes,
         now: Now,
     ) -> Result<Self, DiskError> {
         let groups = GroupCoordinator::new(GroupConfig::new(&config.settings));
-        let mut services = Services::new(id, config, disk, rng, probes, now)?;
+        let mut services = Services::new(Arc::new(config), disk, rng, probes, now)?;
         let transactions = TransactionCoordinator::new(
             TransactionSettings::new(&services.config.settings),
             &mut services.rng,
         );
         Ok(Self { services, groups, transactions, stage: Stage::CatchingUp, stop_by: None })
+    }
+
+    /// Its node id.
+    pub fn id(&self) -> NodeId {
+        self.services.id
     }
 
     /// The cluster as this broker believes it to be.
@@ -79,6 +86,11 @@ impl Broker {
     /// The groups that it coordinates.
     pub fn groups(&self) -> impl Iterator<Item = GroupSummary> {
         self.groups.summaries(self.image())
+    }
+
+    /// One group, if it coordinates it.
+    pub fn group(&self, id: &str) -> Option<GroupSummary> {
+        self.groups.summary(self.image(), id)
     }
 
     /// The epoch of this run's registration, once it has one.
@@ -97,18 +109,19 @@ impl Broker {
     }
 
     /// Sets the time for the calls that follow.
-    pub(crate) fn at(&mut self, now: Now) -> &mut Self {
+    pub fn at(&mut self, now: Now) -> &mut Self {
         self.services.now = now;
         self
     }
 
-    pub(crate) fn receive(&mut self, from: NodeId, message: Message) {
+    /// Takes a message from another node.
+    pub fn receive(&mut self, from: NodeId, message: Message) {
         let Services { controller, replicas, now, .. } = &mut self.services;
-        match message.0 {
-            Body::Quorum(message) => controller.receive(from, message, *now),
-            Body::Replica(message) => replicas.receive(from, message, *now),
-            Body::Transaction(message) => self.receive_txn(from, message),
-            Body::Reset => {
+        match message {
+            Message::Quorum(message) => controller.receive(from, message, *now),
+            Message::Replica(message) => replicas.receive(from, message, *now),
+            Message::Transaction(message) => self.receive_txn(from, message),
+            Message::Reset => {
                 controller.peer_reset(from, *now);
                 replicas.peer_reset(from);
                 self.transactions.peer_reset(&mut self.services, from);
@@ -117,7 +130,8 @@ impl Broker {
         }
     }
 
-    pub(crate) fn next_deadline(&self) -> Option<MonoTime> {
+    /// When [`Broker::fire_timers`] next has something to do.
+    pub fn next_deadline(&self) -> Option<MonoTime> {
         let Services { controller, replicas, verifications, .. } = &self.services;
         MonoTime::earliest_of([
             controller.next_deadline(),
@@ -129,7 +143,8 @@ impl Broker {
         ])
     }
 
-    pub(crate) fn fire_timers(&mut self) {
+    /// Does all that is due.
+    pub fn fire_timers(&mut self) {
         let Services { controller, replicas, now, .. } = &mut self.services;
         controller.fire_timers(*now);
         replicas.fire_timers(*now);
@@ -143,18 +158,51 @@ impl Broker {
     }
 
     /// Forgets a request whose client has gone.
-    pub(crate) fn abandon(&mut self, call: CallId) {
+    pub fn abandon(&mut self, call: CallId) {
         self.services.abandon_fetch(call);
     }
 
-    pub(crate) fn hold_metadata(&mut self, held: bool) {
+    /// Stops or resumes replaying the metadata log. Heartbeats go on.
+    pub fn hold_metadata(&mut self, held: bool) {
         self.services.controller.hold_metadata(held, self.services.now);
     }
 
+    /// Sends the controller a request, as an administrator would. [`Outgoing::Answered`] follows.
+    pub fn ask_controller(&mut self, token: Token, request: ControllerRequest) {
+        self.services.ask(request, CONTROLLER_TIMEOUT, Asked::Driver(token));
+    }
+
+    /// Puts the coordinators' wall clock this far ahead.
+    pub fn set_skipped(&mut self, skipped: Duration) {
+        self.services.skipped = skipped;
+    }
+
+    /// Makes what its logs hold this much older.
+    pub fn age_logs(&mut self, span: Duration) {
+        self.services.replicas.age_logs(span, self.services.now);
+    }
+
+    /// How many bytes clients may still store.
+    pub fn memory_room(&self) -> u64 {
+        self.services.memory_room
+    }
+
+    /// Sets how many bytes clients may still store.
+    pub fn set_memory_room(&mut self, bytes: u64) {
+        self.services.memory_room = bytes;
+    }
+
+    /// The stored size of the last batch that did not fit, once.
+    pub fn take_memory_wanted(&mut self) -> u64 {
+        std::mem::take(&mut self.services.memory_wanted)
+    }
+
     /// Asks the controller to move everything off this broker. [`Outgoing::Stopped`] follows.
-    pub(crate) fn begin_shutdown(&mut self) {
+    pub fn begin_shutdown(&mut self) {
         let services = &mut self.services;
-        if self.stage != Stage::Serving || !services.view().get(crate::settings::keys::CONTROLLED_SHUTDOWN) {
+        if self.stage != Stage::Serving
+            || !services.view().get(mootlog_protocol::settings::keys::CONTROLLED_SHUTDOWN)
+        {
             return services.outbox.push_back(Outgoing::Stopped);
         }
         self.stop_by.get_or_insert(services.now.mono + SHUTDOWN_TIMEOUT);
@@ -163,7 +211,7 @@ impl Broker {
     }
 
     /// Ends this run cleanly. Logs that were never loaded stay as the last run left them.
-    pub(crate) fn close(self) -> Result<(), DiskError> {
+    pub fn close(self) -> Result<(), DiskError> {
         match self.epoch() {
             Some(epoch) if self.stage >= Stage::Recovered => self.services.replicas.close(epoch),
             _ => Ok(()),
@@ -171,7 +219,7 @@ impl Broker {
     }
 
     /// Carries the last input through the broker's parts, and returns the next thing that leaves it.
-    pub(crate) fn poll(&mut self) -> Option<Outgoing> {
+    pub fn poll(&mut self) -> Option<Outgoing> {
         loop {
             if let Some(outgoing) = self.services.outbox.pop_front() {
                 return Some(outgoing);
@@ -183,7 +231,7 @@ impl Broker {
                 self.take_replica_effect(effect);
             } else {
                 let (to, message) = self.services.controller.poll_message()?;
-                return Some(Outgoing::Send(to, Message(Body::Quorum(message))));
+                return Some(Outgoing::Send(to, Message::Quorum(message)));
             }
         }
     }
@@ -208,11 +256,7 @@ impl Broker {
             self.stage = Stage::Recovered;
         }
         let transitions = replicas.apply(delta, image, *now);
-        outbox.push_back(Outgoing::Event(Event::Applied {
-            broker: *id,
-            end_offset: image.end_offset(),
-            transitions,
-        }));
+        outbox.push_back(Outgoing::Event(BrokerEvent::Applied(image.end_offset(), transitions)));
         if self.stage == Stage::Recovered && image.is_active(*id) {
             self.stage = Stage::Serving;
             self.services.outbox.push_back(Outgoing::Serving);
@@ -234,7 +278,7 @@ impl Broker {
                 let response = finish.with(answer, &services.admin_context(&call));
                 services.reply(call.id, response);
             }
-            Asked::Command(command) => services.outbox.push_back(Outgoing::Answered(command, answer)),
+            Asked::Driver(token) => services.outbox.push_back(Outgoing::Answered(token, answer)),
         }
     }
 
@@ -242,7 +286,7 @@ impl Broker {
         let services = &mut self.services;
         match effect {
             Effect::Send { to, message } => {
-                services.outbox.push_back(Outgoing::Send(to, Message(Body::Replica(message))))
+                services.outbox.push_back(Outgoing::Send(to, Message::Replica(message)))
             }
             Effect::AlterPartition(proposals) => {
                 let request = ControllerRequest::AlterPartition(proposals.clone());
@@ -250,11 +294,7 @@ impl Broker {
             }
             Effect::Completed { wait, result } => self.resume(wait, result),
             Effect::Changed { partition, change } => {
-                services.outbox.push_back(Outgoing::Event(Event::Replica {
-                    broker: services.id,
-                    partition,
-                    change,
-                }));
+                services.outbox.push_back(Outgoing::Event(BrokerEvent::Replica(partition, change)));
             }
             other => unreachable!("a broker acts on every effect of its replicas, but not on {other:?}"),
         }

@@ -6,9 +6,9 @@ use std::ops::Range;
 use kafka_protocol::messages::{self, InitProducerIdRequest, InitProducerIdResponse};
 use mootlog_base::{ApiError, ErrorCode, ProducerId};
 use mootlog_metadata::quorum::{ControllerRequest, ControllerResponse};
+use mootlog_protocol::CallId;
 
 use super::{Asked, CONTROLLER_TIMEOUT, Services};
-use crate::call::CallId;
 
 /// The next block is asked for this early, so that nobody waits for it.
 const LOW_WATER: i64 = 100;

@@ -5,26 +5,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mootlog_base::{
-    ApiError, ErrorCode, LeaderEpoch, NodeId, Now, PartitionId, PartitionIndex, Probes, Rng, TopicName,
+    ErrorCode, LeaderEpoch, NodeId, Now, PartitionId, PartitionIndex, Probes, Rng, TopicName,
 };
-use mootlog_metadata::quorum::{
-    ClientConfig, ControllerClient, ControllerRequest, ControllerResponse, RequestId,
-};
-use mootlog_metadata::record::Endpoint;
+use mootlog_coordinator::CommitId;
+use mootlog_metadata::quorum::{ClientConfig, ControllerClient, ControllerRequest, RequestId};
 use mootlog_metadata::{IsrProposal, TopicImage};
+use mootlog_protocol::settings::{SettingsView, keys};
+use mootlog_protocol::wire::{BrokerAddress, Response};
+use mootlog_protocol::{Call, CallId};
 use mootlog_replica::{Partition, ReplicaConfig, ReplicaManager, TopicConfig, WaitId};
 use mootlog_storage::{Disk, DiskError};
 
-use super::Message;
 use super::producer_ids::ProducerIds;
+use super::{BrokerConfig, Outgoing, Token};
 use crate::api::admin::Finish;
 use crate::api::{AutoCreation, Fetches, Gathering, MarkerSlot, MarkerWrites, Slot, Verifications};
-use crate::call::{Call, CallId};
-use crate::coordinator::CommitId;
-use crate::settings::{SettingsView, keys};
-use crate::wire::{BrokerAddress, Response};
-use crate::world::Sighting;
-use crate::{CommandId, Event, WorldConfig};
 
 /// How long the controller has to answer a request that the broker makes for itself.
 pub(crate) const CONTROLLER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -35,7 +30,7 @@ pub(crate) const MAX_PARKED: usize = 1_000_000;
 #[derive(Debug)]
 pub(crate) struct Services {
     pub(crate) id: NodeId,
-    pub(crate) config: Arc<WorldConfig>,
+    pub(crate) config: Arc<BrokerConfig>,
     pub(crate) now: Now,
     /// How far `skip` has put the coordinators' wall clock ahead.
     pub(crate) skipped: Duration,
@@ -56,29 +51,8 @@ pub(crate) struct Services {
     pub(super) producer_ids: ProducerIds,
     /// What clients may still add before the memory limit. Coordinators are exempt, so that groups go on.
     pub(crate) memory_room: u64,
-    /// The stored size of the last batch that did not fit, until the world has taken note.
+    /// The stored size of the last batch that did not fit, until somebody has taken note.
     pub(crate) memory_wanted: u64,
-}
-
-/// What leaves a broker.
-#[derive(Debug)]
-pub(crate) enum Outgoing {
-    Send(NodeId, Message),
-    /// A request is over. Only a produce with acks=0 has no response.
-    Reply(CallId, Option<Response>),
-    /// Close this request's connection, for this reason.
-    Hangup(CallId, String),
-    Event(Event),
-    /// Evidence for the verdict on the clients.
-    Saw(Sighting),
-    /// The controller's answer to what a command asked.
-    Answered(CommandId, Result<ControllerResponse, ApiError>),
-    /// Clients' requests may now be read.
-    Serving,
-    /// The shutdown is complete.
-    Stopped,
-    /// The broker cannot go on, for this reason.
-    Halted(String),
 }
 
 #[derive(Debug)]
@@ -87,7 +61,7 @@ pub(crate) enum Asked {
     ProducerIds,
     AutoCreation(Vec<TopicName>),
     Admin(Call, Finish),
-    Command(CommandId),
+    Driver(Token),
 }
 
 #[derive(Debug)]
@@ -101,17 +75,16 @@ pub(crate) enum Waiter {
 
 impl Services {
     pub(super) fn new(
-        id: NodeId,
-        config: Arc<WorldConfig>,
+        config: Arc<BrokerConfig>,
         disk: Arc<dyn Disk>,
         mut rng: Rng,
         probes: Probes,
         now: Now,
     ) -> Result<Self, DiskError> {
-        let replicas = ReplicaManager::new(replica_config(id, &config, probes.clone()), disk);
-        let mut client = ClientConfig::new(id, config.controller_ids());
-        client.endpoints =
-            config.endpoints_of(id).map(|it| Endpoint::new(&it.listener, &it.host, it.port)).collect();
+        let id = config.id;
+        let replicas = ReplicaManager::new(replica_config(&config, probes.clone()), disk);
+        let mut client = ClientConfig::new(id, config.controllers.iter().copied());
+        client.endpoints = config.endpoints.clone();
         client.rack = config.settings.rack(id);
         client.previous_epoch = replicas.log_dir().clean_shutdown_epoch()?;
         client.heartbeat_interval = config.settings.get(keys::BROKER_HEARTBEAT_INTERVAL);
@@ -202,10 +175,10 @@ impl Services {
     }
 }
 
-fn replica_config(id: NodeId, world: &Arc<WorldConfig>, probes: Probes) -> ReplicaConfig {
-    let (settings, world) = (&world.settings, world.clone());
+fn replica_config(broker: &Arc<BrokerConfig>, probes: Probes) -> ReplicaConfig {
+    let (id, settings, broker) = (broker.id, &broker.settings, broker.clone());
     let mut config = ReplicaConfig::new(id).with_topic_configs(move |image, name| {
-        let topic = world.settings.view(id, image).topic(name);
+        let topic = broker.settings.view(id, image).topic(name);
         TopicConfig::new(Arc::new(topic.log_config()), topic.min_insync_replicas())
     });
     config.max_lag = settings.get(keys::REPLICA_LAG_TIME_MAX);

@@ -7,11 +7,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use mootlog_base::MonoTime;
+use mootlog_world::{Command, TopicSpec};
+
 pub use aftermath::Aftermath;
 pub(crate) use aftermath::Guests;
 pub use faults::Fault;
-use mootlog_base::MonoTime;
-use mootlog_broker::{Command, TopicSpec};
 
 use crate::{
     Actor, Failure, Plan, Played, Runner, Scenario, ScenarioError, Setup, Simulation, SimulationError,

@@ -1,8 +1,8 @@
 //! An update that keeps the leader epoch changes neither the epoch's start, nor the followers' progress, nor the
 //! fetcher (KAFKA-13790).
 
-use mootlog_broker::{Event, World};
 use mootlog_replica::FetcherAction;
+use mootlog_world::{Event, World};
 
 use super::{Checker, Verdict, require};
 use crate::{Ledger, ReplicaChange};

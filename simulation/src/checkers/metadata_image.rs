@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use mootlog_base::{NodeId, Offset, PartitionId};
-use mootlog_broker::{Event, NodeStatus, World};
 use mootlog_metadata::{LocalRole, MetadataDelta, MetadataImage};
+use mootlog_world::{Event, NodeStatus, World};
 
 use super::{Checker, Verdict, Violation, require};
 use crate::Ledger;

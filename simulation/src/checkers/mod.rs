@@ -30,7 +30,7 @@ mod watermarks;
 
 use bytes::Bytes;
 use mootlog_base::PartitionId;
-use mootlog_broker::{Event, World};
+use mootlog_world::{Event, World};
 
 use crate::{Fact, Ledger, MetadataChange, ReplicaChange};
 

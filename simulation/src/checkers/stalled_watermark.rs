@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use mootlog_base::{NodeId, Offset};
-use mootlog_broker::{Event, World};
+use mootlog_world::{Event, World};
 
 use super::{Checker, Verdict, require};
 use crate::{Ledger, ReplicaChange};

@@ -5,8 +5,8 @@
 use std::collections::BTreeSet;
 
 use mootlog_base::{NodeId, TopicName};
-use mootlog_broker::{Command, Event, NodeAction, Target, World};
 use mootlog_metadata::ConfigResource;
+use mootlog_world::{Command, Event, NodeAction, Target, World};
 
 use super::{Checker, Verdict, require};
 use crate::{Ledger, MetadataChange, ReplicaChange};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use mootlog_base::{MonoTime, NodeId};
-use mootlog_broker::ConnectionId;
+use mootlog_protocol::ConnectionId;
 
 use super::ActorId;
 

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use mootlog_base::MonoTime;
-use mootlog_broker::{Command, CommandError, CommandId, CommandReply, Input};
+use mootlog_world::{Command, CommandError, CommandId, CommandReply, Input};
 
 use super::{Simulation, SimulationError};
 use crate::Instruction;

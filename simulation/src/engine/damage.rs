@@ -3,8 +3,8 @@
 //! Kafka trusts a sealed segment, an index and a checkpoint that can be read, so those are lost and never altered.
 
 use mootlog_base::{NodeId, Rng};
-use mootlog_broker::{Command, NodeAction};
 use mootlog_storage::{Disk, DiskError, MemoryDisk};
+use mootlog_world::{Command, NodeAction};
 
 use super::{Simulation, SimulationError};
 use crate::plan::Word;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mootlog_base::{NodeId, TopicName, TopicPartition};
-use mootlog_broker::{Command, FIRST_CONTROLLER, NodeAction, NodeStatus, Skew};
+use mootlog_world::{Command, FIRST_CONTROLLER, NodeAction, NodeStatus, Skew};
 
 use super::{Detail, Simulation, SimulationError};
 use crate::clients::Auditor;

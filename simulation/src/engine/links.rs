@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use mootlog_base::{MonoTime, NodeId, Rng};
-use mootlog_broker::ConnectionId;
+use mootlog_protocol::ConnectionId;
 
 use super::ActorId;
 use super::agenda::{Agenda, Task};

@@ -17,17 +17,23 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use mootlog_base::{Mark, MonoTime, NodeId, Now, Probes, Rng, WallTime};
+use mootlog_protocol::ConnectionId;
+use mootlog_storage::MemoryDisk;
+use mootlog_world::{CommandError, CommandId, CommandReply, Input, Output, Step, World};
+
 pub(crate) use actors::ActorId;
 use actors::Seat;
 use agenda::Agenda;
+
 pub(crate) use agenda::Task;
 pub use journal::Detail;
 use journal::Journal;
+
 pub(crate) use links::Direction;
+
 use links::Links;
-use mootlog_base::{Mark, MonoTime, NodeId, Now, Probes, Rng, WallTime};
-use mootlog_broker::{CommandError, CommandId, CommandReply, ConnectionId, Input, Output, Step, World};
-use mootlog_storage::MemoryDisk;
+
 pub use outcome::{Failure, Outcome, SimulationError};
 
 use crate::checkers::Checkers;

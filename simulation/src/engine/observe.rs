@@ -1,9 +1,9 @@
 //! From the world's events and the clients' facts to the ledger, the checkers and the journal.
 
 use mootlog_base::{NodeId, Offset, PartitionId};
-use mootlog_broker::{Event, NodeStatus};
 use mootlog_metadata::{MetadataBatch, PartitionState};
 use mootlog_replica::Change;
+use mootlog_world::{Event, NodeStatus};
 
 use super::{Detail, Failure, Simulation};
 use crate::checkers::Complaint;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use mootlog_base::{Mark, MonoTime, TopicPartition};
-use mootlog_broker::CommandError;
+use mootlog_world::CommandError;
 
 /// A promise that was broken.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mootlog_base::NodeId;
-use mootlog_broker::{Command, Event, NodeAction, NodeStatus, Target};
+use mootlog_world::{Command, Event, NodeAction, NodeStatus, Target};
 
 use super::{Simulation, SimulationError, Task};
 

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::fmt::{Display, Write};
 
 use mootlog_base::{NodeId, TopicPartition};
-use mootlog_broker::{Event, Message, Traffic};
+use mootlog_broker::{Message, Traffic};
 use mootlog_metadata::quorum::MessageKind;
 use mootlog_replica::{Leadership, Partition};
+use mootlog_world::Event;
 
 use super::{Detail, Simulation, SimulationError};
 use crate::PartitionLedger;

@@ -10,11 +10,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mootlog_base::nearest;
-use mootlog_broker::{Command, USAGE};
+use mootlog_world::{Command, USAGE};
+
 pub use setup::Setup;
 pub(crate) use verbs::{Deed, deed};
 pub use verbs::{VERBS, Verb};
 use words::MAX_TIME;
+
 pub(crate) use words::{Word, Words};
 
 use crate::SimulationError;

@@ -6,8 +6,8 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use mootlog_base::{RarePath, nearest};
-use mootlog_broker::WorldConfig;
-use mootlog_broker::settings::{SettingEffect, Settings};
+use mootlog_protocol::settings::{SettingEffect, Settings};
+use mootlog_world::WorldConfig;
 
 use super::Words;
 use crate::SimulationError;

@@ -37,7 +37,7 @@ pub(crate) fn deed(
     Ok(Arc::new(act))
 }
 
-/// The simulator's commands, beside those of [`mootlog_broker::USAGE`].
+/// The simulator's commands, beside those of [`mootlog_world::USAGE`].
 pub const VERBS: &[Verb] = &[
     verb(
         "produce",

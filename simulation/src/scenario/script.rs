@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mootlog_broker::Command;
+use mootlog_world::Command;
 
 use super::{Block, Scenario, ScenarioError};
 use crate::plan::{Action, Words};

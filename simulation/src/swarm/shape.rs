@@ -77,7 +77,7 @@ impl Shape {
     }
 
     pub(super) fn any_controller(&self, rng: &mut Rng) -> u64 {
-        mootlog_broker::FIRST_CONTROLLER.0 as u64 + rng.below(self.controllers)
+        mootlog_world::FIRST_CONTROLLER.0 as u64 + rng.below(self.controllers)
     }
 
     pub(super) fn any_topic(&self, rng: &mut Rng) -> &Topic {

@@ -11,7 +11,7 @@ use hyper::http::request::Builder;
 use hyper::{Request, Uri};
 use hyper_util::rt::TokioIo;
 use mootlog::{Command, Condition, Wait};
-use mootlog_broker::{CONDITIONS, USAGE, quote};
+use mootlog_world::{CONDITIONS, USAGE, quote};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::anyhow;
-use mootlog_broker::recording::{Ending, MAGIC, Playback, PlaybackError, RELEASE};
+use mootlog_world::recording::{Ending, MAGIC, Playback, PlaybackError, RELEASE};
 
 use crate::UsageError;
 use mootlog::page::{Page, PageFile};

@@ -11,12 +11,12 @@ use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{ApiError, ErrorCode};
 use mootlog_metadata::ConfigResource;
 use mootlog_metadata::quorum::{ConfigChange, ConfigOp, ControllerRequest, Outcomes};
+use mootlog_protocol::settings;
+use mootlog_protocol::wire::Response;
 
 use super::Context;
 use super::forward::{Step, payload, with_status};
 use super::resource::Resource;
-use crate::settings;
-use crate::wire::Response;
 
 /// A resource's type and name, as the request gave them and the response repeats them.
 type Named = (i8, StrBytes);

@@ -8,10 +8,10 @@ use kafka_protocol::messages::{
 };
 use mootlog_base::{ApiError, ErrorCode, NodeId, WallTime};
 use mootlog_metadata::quorum::{ControllerRequest, QuorumDescription, QuorumMember};
+use mootlog_protocol::wire::{text, topic_name};
 
 use super::forward::{Step, payload, with_status};
 use super::{CLUSTER_OPERATIONS, Context};
-use crate::wire::{text, topic_name};
 
 const METADATA_TOPIC: &str = "__cluster_metadata";
 

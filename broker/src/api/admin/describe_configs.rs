@@ -11,12 +11,12 @@ use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{ApiError, ErrorCode, TopicName};
 use mootlog_metadata::{ConfigResource, Configs};
+use mootlog_protocol::settings::{self, Described, keys};
+use mootlog_protocol::wire::text;
 
 use super::Context;
 use super::forward::with_status;
 use super::resource::Resource;
-use crate::settings::{self, Described, keys};
-use crate::wire::text;
 
 /// The most settings that one request may have described: all those of 30,000 topics. A few bytes ask for hundreds.
 pub(super) const MAX_DESCRIBED_SETTINGS: usize = 1_000_000;

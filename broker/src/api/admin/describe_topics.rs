@@ -8,10 +8,10 @@ use kafka_protocol::messages::describe_topic_partitions_response::{
 use kafka_protocol::messages::{BrokerId, DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse};
 use mootlog_base::{ErrorCode, NodeId, PartitionIndex, TopicName};
 use mootlog_metadata::PartitionState;
+use mootlog_protocol::settings::keys;
+use mootlog_protocol::wire::{topic_name, wire_uuid};
 
 use super::{Context, TOPIC_OPERATIONS, broker_ids};
-use crate::settings::keys;
-use crate::wire::{topic_name, wire_uuid};
 
 pub(super) fn describe(
     request: &DescribeTopicPartitionsRequest,

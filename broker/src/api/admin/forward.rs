@@ -6,9 +6,9 @@ use std::time::Duration;
 use kafka_protocol::protocol::StrBytes;
 use mootlog_base::ApiError;
 use mootlog_metadata::quorum::{ControllerRequest, ControllerResponse, Outcomes};
+use mootlog_protocol::wire::{Response, text};
 
 use super::Context;
-use crate::wire::{Response, text};
 
 /// How long the controller has for a request that names no time. It is Kafka's `request.timeout.ms`.
 const USUAL_TIMEOUT: Duration = Duration::from_secs(30);

@@ -8,9 +8,9 @@ use kafka_protocol::messages::describe_log_dirs_response::{
 use kafka_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse};
 use mootlog_base::PartitionId;
 use mootlog_metadata::TopicImage;
+use mootlog_protocol::wire::{text, topic_name};
 
 use super::Context;
-use crate::wire::{text, topic_name};
 
 /// `size_of` gives the bytes in a partition's log, if this broker holds a replica of it.
 pub(super) fn describe(

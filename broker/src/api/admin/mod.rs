@@ -18,11 +18,10 @@ use kafka_protocol::messages::BrokerId;
 use mootlog_base::{NodeId, PartitionId, Uuid};
 use mootlog_metadata::record::Endpoint;
 use mootlog_metadata::{BrokerRegistration, MetadataImage};
+use mootlog_protocol::settings::{Settings, SettingsView};
+use mootlog_protocol::wire::Request;
 
 pub(crate) use forward::{Finish, Step};
-
-use crate::settings::{Settings, SettingsView};
-use crate::wire::Request;
 
 /// Without an authorizer a client may do everything: a bit for each ACL operation that the resource has.
 pub(super) const CLUSTER_OPERATIONS: i32 = 0x1fa0;

@@ -15,10 +15,10 @@ use kafka_protocol::messages::{
 };
 use mootlog_base::{ApiError, ErrorCode, TopicName, TopicPartition};
 use mootlog_metadata::quorum::{ControllerRequest, ElectionType, Outcomes};
+use mootlog_protocol::wire::topic_name;
 
 use super::forward::{Step, or_each_failed, payload, status, with_status};
 use super::{Context, broker_ids, node_ids};
-use crate::wire::topic_name;
 
 pub(super) fn elect(request: ElectLeadersRequest, context: &Context<'_>) -> Step {
     let partitions: Option<Vec<_>> = request

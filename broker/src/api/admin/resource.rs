@@ -4,9 +4,9 @@ use kafka_protocol::messages::list_config_resources_response::ConfigResource as 
 use kafka_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesResponse};
 use mootlog_base::{ApiError, ErrorCode, NodeId};
 use mootlog_metadata::ConfigResource;
+use mootlog_protocol::wire::text;
 
 use super::Context;
-use crate::wire::text;
 
 const TOPIC: i8 = 2;
 const BROKER: i8 = 4;

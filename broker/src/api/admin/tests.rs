@@ -6,10 +6,10 @@ use bytes::BytesMut;
 use kafka_protocol::messages::*;
 use mootlog_base::{ErrorCode, Now, Probes, Rng};
 use mootlog_metadata::quorum::{ClientConfig, ClientEvent, ControllerClient, ControllerNode};
+use mootlog_protocol::wire::{Response, SERVED, text, topic_name};
 use mootlog_storage::MemoryDisk;
 
 use super::*;
-use crate::wire::{Response, SERVED, text, topic_name};
 
 const BROKER: NodeId = NodeId(1);
 const VOTER: NodeId = NodeId(100);

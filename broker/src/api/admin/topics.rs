@@ -13,12 +13,12 @@ use kafka_protocol::messages::{
 use mootlog_base::{ApiError, ErrorCode, TopicId};
 use mootlog_metadata::ConfigResource;
 use mootlog_metadata::quorum::{ControllerRequest, CreatedTopic, NewPartitions, NewTopic, TopicRef};
+use mootlog_protocol::wire::{text, topic_id, topic_name, wire_uuid};
 
 use super::alter_configs::warn_of_idle_settings;
 use super::describe_configs::{self, MAX_DESCRIBED_SETTINGS};
 use super::forward::{Step, or_each_failed, payload, with_status};
 use super::{Context, node_ids};
-use crate::wire::{text, topic_id, topic_name, wire_uuid};
 
 pub(super) fn create(request: CreateTopicsRequest) -> Step {
     let topics: Vec<NewTopic> = request.topics.iter().map(new_topic).collect();

@@ -9,15 +9,15 @@ use indexmap::IndexMap;
 use kafka_protocol::messages::FetchRequest;
 use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{ErrorCode, LeaderEpoch, NodeId, Offset, PartitionIndex, TopicName};
+use mootlog_protocol::rule::Scope;
+use mootlog_protocol::settings::{SettingsView, keys};
+use mootlog_protocol::wire::{FetchResponse, Response, TopicKey, millis, text, topic_id};
+use mootlog_protocol::{Call, CallId};
 use mootlog_replica::{FetchSpec, Isolation, WaitId};
 
 use session::{Continuation, Key, Sessions};
 
-use crate::call::{Call, CallId};
 use crate::node::{MAX_PARKED, Services, Waiter};
-use crate::rule::Scope;
-use crate::settings::{SettingsView, keys};
-use crate::wire::{FetchResponse, Response, TopicKey, millis, text, topic_id};
 
 const OPEN_SESSION: i32 = 0;
 const NO_SESSION: i32 = -1;

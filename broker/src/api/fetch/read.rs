@@ -1,12 +1,12 @@
 //! Filling a Fetch response from the replicas.
 
 use mootlog_base::{ErrorCode, NodeId, PartitionId, RarePath};
+use mootlog_protocol::wire::{FetchResponse, FetchedPartition, TopicKey};
 use mootlog_replica::{FetchSpec, Isolation, Partition};
 
 use super::{Fetch, Wanted};
 use crate::node::{Outgoing, Services};
-use crate::wire::{FetchResponse, FetchedPartition, TopicKey};
-use crate::world::{Sighting, Span};
+use crate::sighting::{Sighting, Span};
 
 /// One attempt at a response.
 #[derive(Default)]

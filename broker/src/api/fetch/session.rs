@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 use mootlog_base::{ErrorCode, MonoTime, Offset, PartitionIndex, Rng};
+use mootlog_protocol::wire::{FetchedPartition, TopicKey};
 
 use super::Wanted;
-use crate::wire::{FetchedPartition, TopicKey};
 
 /// A session that has been unused this long may lose its slot to a new one.
 const STALE_AFTER: Duration = Duration::from_secs(120);

@@ -11,7 +11,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mootlog_base::{PartitionId, TopicId, TopicName, TopicPartition};
-use mootlog_broker::settings::keys;
+use mootlog_protocol::settings::keys;
+
 pub(super) use session::Session;
 
 use crate::plan::Words;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use mootlog_base::{Offset, PartitionId, ProducerId};
-use mootlog_broker::settings::keys;
+use mootlog_protocol::settings::keys;
 
 use super::feed::Feed;
 use super::producer::{Options, Producer, Work};

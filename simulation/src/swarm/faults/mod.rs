@@ -167,7 +167,7 @@ impl Storm<'_> {
             "controller".into()
         };
         self.script.at(self.at + self.rng.below(4), format!("{fault} {target}"));
-        for controller in (mootlog_broker::FIRST_CONTROLLER.0..).take(self.shape.controllers as usize) {
+        for controller in (mootlog_world::FIRST_CONTROLLER.0..).take(self.shape.controllers as usize) {
             self.script.at(end, format!("{repair} {controller}"));
         }
     }

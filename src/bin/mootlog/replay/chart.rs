@@ -3,8 +3,8 @@
 use std::io;
 
 use mootlog_base::{PartitionId, TopicName};
-use mootlog_broker::timeline::Timeline;
 use mootlog_metadata::{MetadataImage, PartitionState};
+use mootlog_world::timeline::Timeline;
 
 use super::Args;
 use super::bound::{Place, Range};

@@ -1,0 +1,48 @@
+//! What leaves a broker.
+
+use mootlog_base::{ApiError, NodeId, Offset, PartitionId};
+use mootlog_metadata::quorum::ControllerResponse;
+use mootlog_protocol::CallId;
+use mootlog_protocol::wire::Response;
+use mootlog_replica::{Change, Transition};
+
+use super::Message;
+use crate::sighting::Sighting;
+
+/// Pairs a question for the controller with its answer. The broker only hands it back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Token(pub u64);
+
+/// One thing that a broker does.
+#[derive(Debug)]
+pub enum Outgoing {
+    /// Send a message to another node.
+    Send(NodeId, Message),
+    /// A request is over. Only a produce with acks=0 has no response.
+    Reply(CallId, Option<Response>),
+    /// Close this request's connection, for this reason.
+    Hangup(CallId, String),
+    /// For observers.
+    Event(BrokerEvent),
+    /// Evidence for the verdict on the clients.
+    Saw(Sighting),
+    /// The controller's answer to [`Broker::ask_controller`](super::Broker::ask_controller).
+    Answered(Token, Result<ControllerResponse, ApiError>),
+    /// Clients' requests may now be read.
+    Serving,
+    /// The shutdown is complete.
+    Stopped,
+    /// The broker cannot go on, for this reason.
+    Halted(String),
+}
+
+/// Something that happened inside a broker.
+#[derive(Clone, Debug)]
+pub enum BrokerEvent {
+    /// It applied metadata up to this offset, with this effect on its replicas.
+    Applied(Offset, Vec<Transition>),
+    /// Something else happened to a replica.
+    Replica(PartitionId, Change),
+    /// A coordinator has read this partition's log, to take it over.
+    CoordinatorLoaded(PartitionId),
+}

@@ -1,0 +1,239 @@
+//! Fields in the encoding of Kafka's wire protocol, which its records and embedded messages use too.
+
+use bytes::{BufMut, Bytes};
+use kafka_protocol::protocol::StrBytes;
+use mootlog_base::{TopicId, TopicName, Uuid, varint};
+use mootlog_protocol::wire::text;
+
+/// Whether a record, and a reply of any version, can hold this text.
+pub(crate) fn fits(text: &str) -> bool {
+    i16::try_from(text.len()).is_ok()
+}
+
+/// Reads fields, giving `None` for bytes that are not one. What it returns never shares the input's buffer.
+pub(crate) struct Reader<'a> {
+    rest: &'a [u8],
+    /// Whether lengths are varints and structures end in tagged fields (KIP-482).
+    pub(crate) flexible: bool,
+}
+
+impl<'a> Reader<'a> {
+    pub(crate) fn new(bytes: &'a [u8]) -> Self {
+        Self { rest: bytes, flexible: false }
+    }
+
+    fn take(&mut self, length: usize) -> Option<&'a [u8]> {
+        let (taken, rest) = self.rest.split_at_checked(length)?;
+        self.rest = rest;
+        Some(taken)
+    }
+
+    fn fixed<const N: usize>(&mut self) -> Option<[u8; N]> {
+        self.take(N)?.try_into().ok()
+    }
+
+    pub(crate) fn i8(&mut self) -> Option<i8> {
+        self.fixed().map(i8::from_be_bytes)
+    }
+
+    pub(crate) fn i16(&mut self) -> Option<i16> {
+        self.fixed().map(i16::from_be_bytes)
+    }
+
+    pub(crate) fn i32(&mut self) -> Option<i32> {
+        self.fixed().map(i32::from_be_bytes)
+    }
+
+    pub(crate) fn i64(&mut self) -> Option<i64> {
+        self.fixed().map(i64::from_be_bytes)
+    }
+
+    pub(crate) fn topic_id(&mut self) -> Option<TopicId> {
+        self.fixed().map(Uuid::from_bytes).map(TopicId)
+    }
+
+    fn varint(&mut self) -> Option<usize> {
+        varint::read::<5>(&mut self.rest)?.try_into().ok()
+    }
+
+    /// A length, which is itself `None` for null.
+    fn length(&mut self, fixed: fn(&mut Self) -> Option<i32>) -> Option<Option<usize>> {
+        Some(if self.flexible { self.varint()?.checked_sub(1) } else { fixed(self)?.try_into().ok() })
+    }
+
+    fn nullable_str(&mut self) -> Option<Option<&'a str>> {
+        let Some(length) = self.length(|reader| reader.i16().map(i32::from))? else { return Some(None) };
+        str::from_utf8(self.take(length)?).ok().filter(|text| fits(text)).map(Some)
+    }
+
+    pub(crate) fn nullable_string(&mut self) -> Option<Option<StrBytes>> {
+        Some(self.nullable_str()?.map(text))
+    }
+
+    pub(crate) fn string(&mut self) -> Option<StrBytes> {
+        self.nullable_string()?
+    }
+
+    pub(crate) fn topic_name(&mut self) -> Option<TopicName> {
+        self.nullable_str()?.map(TopicName::from)
+    }
+
+    pub(crate) fn nullable_bytes(&mut self) -> Option<Option<Bytes>> {
+        let Some(length) = self.length(Self::i32)? else { return Some(None) };
+        Some(Some(Bytes::copy_from_slice(self.take(length)?)))
+    }
+
+    pub(crate) fn bytes(&mut self) -> Option<Bytes> {
+        self.nullable_bytes()?
+    }
+
+    /// An array. Its stated length reserves nothing, so a false one just runs into the end of the input.
+    pub(crate) fn array<T, C: FromIterator<T>>(
+        &mut self,
+        mut element: impl FnMut(&mut Self) -> Option<T>,
+    ) -> Option<C> {
+        let length = self.length(Self::i32)??;
+        (0..length).map(|_| element(self)).collect()
+    }
+
+    /// Like [`Reader::array`], but null reads as empty.
+    pub(crate) fn nullable_array<T>(
+        &mut self,
+        mut element: impl FnMut(&mut Self) -> Option<T>,
+    ) -> Option<Vec<T>> {
+        let length = self.length(Self::i32)?.unwrap_or(0);
+        (0..length).map(|_| element(self)).collect()
+    }
+
+    /// Reads the end of a structure, and returns those of its tagged fields 0 to `N - 1` that it has.
+    pub(crate) fn tagged<const N: usize>(&mut self) -> Option<[Option<Self>; N]> {
+        let mut fields = [const { None }; N];
+        for _ in 0..if self.flexible { self.varint()? } else { 0 } {
+            let (tag, length) = (self.varint()?, self.varint()?);
+            let rest = self.take(length)?;
+            if let Some(field) = fields.get_mut(tag) {
+                *field = Some(Self { rest, flexible: true });
+            }
+        }
+        Some(fields)
+    }
+
+    /// Reads the end of a structure, and returns its tagged field 0 if it has one.
+    pub(crate) fn tags(&mut self) -> Option<Option<Self>> {
+        self.tagged().map(|[first]| first)
+    }
+}
+
+/// Writes the fields that a [`Reader`] reads.
+pub(crate) struct Writer {
+    bytes: Vec<u8>,
+    flexible: bool,
+}
+
+impl Writer {
+    /// Starts a key with its kind, or a value with its version.
+    pub(crate) fn new(version: i16) -> Self {
+        let mut bytes = Vec::with_capacity(64);
+        bytes.put_i16(version);
+        Self { bytes, flexible: false }
+    }
+
+    pub(crate) fn flexible(version: i16) -> Self {
+        Self { flexible: true, ..Self::new(version) }
+    }
+
+    fn raw(&mut self, bytes: &[u8]) -> &mut Self {
+        self.bytes.put_slice(bytes);
+        self
+    }
+
+    pub(crate) fn i8(&mut self, value: i8) -> &mut Self {
+        self.raw(&value.to_be_bytes())
+    }
+
+    pub(crate) fn i16(&mut self, value: i16) -> &mut Self {
+        self.raw(&value.to_be_bytes())
+    }
+
+    pub(crate) fn i32(&mut self, value: i32) -> &mut Self {
+        self.raw(&value.to_be_bytes())
+    }
+
+    pub(crate) fn i64(&mut self, value: i64) -> &mut Self {
+        self.raw(&value.to_be_bytes())
+    }
+
+    pub(crate) fn topic_id(&mut self, id: TopicId) -> &mut Self {
+        self.raw(&id.0.to_bytes())
+    }
+
+    fn varint(&mut self, value: usize) -> &mut Self {
+        varint::write(value as u64, |byte| self.bytes.put_u8(byte));
+        self
+    }
+
+    fn length(&mut self, length: usize) -> &mut Self {
+        if self.flexible {
+            self.varint(length + 1)
+        } else {
+            self.i32(length.try_into().expect("no request is that long"))
+        }
+    }
+
+    pub(crate) fn nullable_string(&mut self, text: Option<&str>) -> &mut Self {
+        let length =
+            text.map_or(-1, |text| i16::try_from(text.len()).expect("stored text is checked to fit"));
+        if self.flexible {
+            self.varint(text.map_or(0, |text| text.len() + 1));
+        } else {
+            self.bytes.put_i16(length);
+        }
+        self.raw(text.unwrap_or_default().as_bytes())
+    }
+
+    pub(crate) fn string(&mut self, text: &str) -> &mut Self {
+        self.nullable_string(Some(text))
+    }
+
+    pub(crate) fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
+        self.length(bytes.len()).raw(bytes)
+    }
+
+    pub(crate) fn array<T>(
+        &mut self,
+        elements: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
+        element: impl Fn(&mut Self, T) -> &mut Self,
+    ) -> &mut Self {
+        let elements = elements.into_iter();
+        let writer = self.length(elements.len());
+        elements.fold(writer, element)
+    }
+
+    /// Ends a flexible structure that has no tagged fields.
+    pub(crate) fn no_tags(&mut self) -> &mut Self {
+        self.varint(0)
+    }
+
+    /// Ends a flexible structure. Each field's tag is its place in `fields`.
+    pub(crate) fn tagged(&mut self, fields: &[Option<&[u8]>]) -> &mut Self {
+        self.varint(fields.iter().flatten().count());
+        let present = fields.iter().enumerate().filter_map(|(tag, field)| Some((tag, (*field)?)));
+        present.fold(self, |writer, (tag, field)| writer.varint(tag).varint(field.len()).raw(field))
+    }
+
+    /// Ends a flexible structure with its tagged field 0.
+    pub(crate) fn first_tag(&mut self, field: impl FnOnce(&mut Self) -> &mut Self) -> &mut Self {
+        let mut inner = Self { bytes: Vec::new(), flexible: true };
+        field(&mut inner);
+        self.tagged(&[Some(&inner.bytes)])
+    }
+
+    /// A null array of a flexible structure.
+    pub(crate) fn null_array(&mut self) -> &mut Self {
+        self.varint(0)
+    }
+
+    pub(crate) fn finish(&mut self) -> Bytes {
+        std::mem::take(&mut self.bytes).into()
+    }
+}

@@ -1,0 +1,253 @@
+//! OffsetCommit, TxnOffsetCommit and OffsetDelete.
+
+use std::collections::BTreeSet;
+
+use kafka_protocol::messages::offset_commit_response::{
+    OffsetCommitResponsePartition, OffsetCommitResponseTopic,
+};
+use kafka_protocol::messages::offset_delete_response::{
+    OffsetDeleteResponsePartition, OffsetDeleteResponseTopic,
+};
+use kafka_protocol::messages::txn_offset_commit_response::{
+    TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
+};
+use kafka_protocol::messages::{
+    OffsetCommitRequest, OffsetCommitResponse, OffsetDeleteRequest, OffsetDeleteResponse,
+    TxnOffsetCommitRequest, TxnOffsetCommitResponse,
+};
+use kafka_protocol::protocol::StrBytes;
+use mootlog_base::{
+    ApiError, Bug, ErrorCode, LeaderEpoch, Offset, ProducerEpoch, ProducerId, TopicName, TopicPartition,
+    WallTime,
+};
+use mootlog_metadata::MetadataImage;
+use mootlog_protocol::Call;
+
+use super::{check_partition, code_of};
+use crate::group::classic::ClassicGroup;
+use crate::group::context::Context;
+use crate::group::membership::{CommitKind, Membership, Sender};
+use crate::group::records::{OffsetValue, fits};
+use crate::group::waits::Outcome;
+use crate::group::{Group, GroupCoordinator, own};
+use crate::host::Host;
+
+/// The offsets of one request, sorted into those to store and those refused for reasons of their own.
+struct Sorted {
+    offsets: Vec<(TopicPartition, OffsetValue)>,
+    /// One for each partition of the request, in its order.
+    errors: Vec<ErrorCode>,
+    metadata_max_bytes: usize,
+    committed_at: WallTime,
+    expires_at: Option<WallTime>,
+}
+
+impl Sorted {
+    fn add(
+        &mut self,
+        image: &MetadataImage,
+        at: (&str, i32),
+        offset: i64,
+        epoch: i32,
+        metadata: Option<&StrBytes>,
+    ) {
+        let error = match image.topic_named(at.0).filter(|topic| topic.partition(at.1.into()).is_some()) {
+            None => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+            Some(_) if metadata.is_some_and(|text| text.len() > self.metadata_max_bytes || !fits(text)) => {
+                ErrorCode::OFFSET_METADATA_TOO_LARGE
+            }
+            Some(topic) => {
+                let value = OffsetValue {
+                    offset: Offset(offset),
+                    leader_epoch: LeaderEpoch(epoch),
+                    metadata: metadata.map(own).unwrap_or_default(),
+                    committed_at: self.committed_at,
+                    expires_at: self.expires_at,
+                    topic: Some(topic.id()),
+                };
+                self.offsets.push((TopicPartition::new(topic.name().clone(), at.1), value));
+                ErrorCode::NONE
+            }
+        };
+        self.errors.push(error);
+    }
+}
+
+/// Yields each partition's error in turn. The group's comes before all but that of an unknown partition.
+fn partition_errors(errors: Vec<ErrorCode>, of_group: ErrorCode) -> impl FnMut() -> i16 {
+    let mut errors = errors.into_iter();
+    move || match errors.next().expect("each partition has been looked at") {
+        own if own == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION || !of_group.is_error() => own.0,
+        _ => of_group.0,
+    }
+}
+
+impl GroupCoordinator {
+    pub fn offset_commit(&mut self, host: &mut dyn Host, call: &Call, request: OffsetCommitRequest) {
+        let mut sorted = self.sorter(host, request.retention_time_ms);
+        for topic in &request.topics {
+            for it in &topic.partitions {
+                let (at, metadata) =
+                    ((topic.name.as_str(), it.partition_index), it.committed_metadata.as_ref());
+                sorted.add(host.image(), at, it.committed_offset, it.committed_leader_epoch, metadata);
+            }
+        }
+        let (instance, generation) =
+            (request.group_instance_id.as_ref(), request.generation_id_or_member_epoch);
+        let sender = Sender { member: &request.member_id, instance, generation };
+        let mut outcome = self.operate(host, &request.group_id, |group, cx| {
+            group.commit(cx, sender, CommitKind::Plain { version: call.version }, sorted.offsets, None)
+        });
+        if host.probes().planted(Bug::AckOffsetsBeforeReplication) {
+            outcome.shard = None;
+        }
+        self.answer(host, call, outcome, move |result| {
+            let mut next_error = partition_errors(sorted.errors, code_of(&result));
+            let topics = request.topics.into_iter().map(|topic| {
+                let partitions = topic.partitions.iter().map(|it| {
+                    OffsetCommitResponsePartition::default()
+                        .with_partition_index(it.partition_index)
+                        .with_error_code(next_error())
+                });
+                OffsetCommitResponseTopic::default()
+                    .with_partitions(partitions.collect())
+                    .with_name(topic.name)
+            });
+            OffsetCommitResponse::default().with_topics(topics.collect())
+        });
+    }
+
+    /// Stores offsets that count once their transaction commits.
+    ///
+    /// `verified` says whether the transaction includes this group's partition, in the codes of the call's version.
+    pub fn txn_offset_commit(
+        &mut self,
+        host: &mut dyn Host,
+        call: &Call,
+        request: TxnOffsetCommitRequest,
+        verified: Result<(), ErrorCode>,
+    ) {
+        let mut sorted = self.sorter(host, -1);
+        for topic in &request.topics {
+            for it in &topic.partitions {
+                let (at, metadata) =
+                    ((topic.name.as_str(), it.partition_index), it.committed_metadata.as_ref());
+                sorted.add(host.image(), at, it.committed_offset, it.committed_leader_epoch, metadata);
+            }
+        }
+        let instance = request.group_instance_id.as_ref();
+        let sender = Sender { member: &request.member_id, instance, generation: request.generation_id };
+        let producer = (ProducerId(request.producer_id.0), ProducerEpoch(request.producer_epoch));
+        let stores = !sorted.offsets.is_empty();
+        let outcome = match verified {
+            Err(error) => Outcome::refused(error),
+            Ok(()) => self.operate(host, &request.group_id, |group, cx| {
+                group.commit(cx, sender, CommitKind::Transactional, sorted.offsets, Some(producer))
+            }),
+        };
+        let stored_in = outcome.shard.filter(|_| stores && outcome.result.is_ok());
+        if let Some(shard) = stored_in.and_then(|shard| self.shards.get_mut(&shard)) {
+            shard.transactions.entry(producer.0).or_default().insert(own(&request.group_id));
+        }
+        self.answer(host, call, outcome, move |result| {
+            let mut next_error = partition_errors(sorted.errors, code_of(&result));
+            let topics = request.topics.into_iter().map(|topic| {
+                let partitions = topic.partitions.iter().map(|it| {
+                    TxnOffsetCommitResponsePartition::default()
+                        .with_partition_index(it.partition_index)
+                        .with_error_code(next_error())
+                });
+                TxnOffsetCommitResponseTopic::default()
+                    .with_partitions(partitions.collect())
+                    .with_name(topic.name)
+            });
+            TxnOffsetCommitResponse::default().with_topics(topics.collect())
+        });
+    }
+
+    fn sorter(&self, host: &dyn Host, retention_ms: i64) -> Sorted {
+        let now = host.now().wall;
+        Sorted {
+            offsets: Vec::new(),
+            errors: Vec::new(),
+            metadata_max_bytes: self.config.offset_metadata_max_bytes,
+            committed_at: now,
+            expires_at: (retention_ms != -1).then(|| WallTime(now.0.saturating_add(retention_ms))),
+        }
+    }
+
+    pub fn offset_delete(&mut self, host: &mut dyn Host, call: &Call, request: OffsetDeleteRequest) {
+        let outcome = if request.group_id.is_empty() {
+            Outcome::refused(ErrorCode::INVALID_GROUP_ID)
+        } else {
+            self.operate(host, &request.group_id, |group, cx| Ok(group.delete_offsets(cx, &request)?))
+        };
+        self.answer(host, call, outcome, |result| match result {
+            Ok(topics) => OffsetDeleteResponse::default().with_topics(topics),
+            Err(error) => OffsetDeleteResponse::default().with_error_code(error.code.0),
+        });
+    }
+}
+
+impl Group {
+    fn commit(
+        &mut self,
+        cx: &mut Context,
+        sender: Sender,
+        kind: CommitKind,
+        offsets: Vec<(TopicPartition, OffsetValue)>,
+        transaction: Option<(ProducerId, ProducerEpoch)>,
+    ) -> Result<(), ApiError> {
+        self.membership.admit_commit(cx, sender, kind)?;
+        if offsets.is_empty() {
+            return Ok(());
+        }
+        self.offsets.commit(cx, offsets, transaction)?;
+        if matches!(self.membership, Membership::Absent) {
+            // It needs no record of its own, as its offsets are enough to bring it back.
+            self.membership = Membership::Classic(ClassicGroup::new(cx.wall()));
+        }
+        Ok(())
+    }
+
+    fn delete_offsets(
+        &mut self,
+        cx: &mut Context,
+        request: &OffsetDeleteRequest,
+    ) -> Result<Vec<OffsetDeleteResponseTopic>, ErrorCode> {
+        match &self.membership {
+            Membership::Absent => return Err(ErrorCode::GROUP_ID_NOT_FOUND),
+            Membership::Classic(group) if !group.is_empty() && !group.has_consumers() => {
+                return Err(ErrorCode::NON_EMPTY_GROUP);
+            }
+            Membership::Classic(_) | Membership::Consumer(_) => {}
+        }
+        let subscribed = self.membership.subscribed_topics();
+        let (mut doomed, mut topics) = (BTreeSet::new(), Vec::new());
+        for topic in &request.topics {
+            let name = TopicName::from(topic.name.as_str());
+            let in_use = subscribed.as_ref().is_none_or(|subscribed| subscribed.contains(&name));
+            let partitions = topic.partitions.iter().map(|it| {
+                let partition = TopicPartition::new(name.clone(), it.partition_index);
+                let mut error = check_partition(cx.host.image(), &name, it.partition_index).err();
+                error = error.or(in_use.then_some(ErrorCode::GROUP_SUBSCRIBED_TO_TOPIC));
+                if error.is_none()
+                    && (self.offsets.get(&partition).is_some() || self.offsets.is_pending(&partition))
+                {
+                    doomed.insert(partition);
+                }
+                OffsetDeleteResponsePartition::default()
+                    .with_partition_index(it.partition_index)
+                    .with_error_code(error.unwrap_or_default().0)
+            });
+            let partitions = partitions.collect();
+            topics.push(
+                OffsetDeleteResponseTopic::default()
+                    .with_name(topic.name.clone())
+                    .with_partitions(partitions),
+            );
+        }
+        self.offsets.delete(cx, doomed)?;
+        Ok(topics)
+    }
+}

@@ -1,0 +1,72 @@
+//! The settings that the group coordinator obeys, and its limits.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use mootlog_base::NodeId;
+use mootlog_metadata::MetadataImage;
+use mootlog_protocol::settings::{GroupView, Settings, keys};
+
+use super::consumer::Assignor;
+
+const MAX_GROUPS_PER_BROKER: usize = 1_000_000;
+const MAX_MEMBERS_PER_GROUP: usize = 100_000;
+
+#[derive(Clone, Debug)]
+pub struct GroupConfig {
+    pub(super) max_groups: usize,
+    /// Holds however high the settings for a group's size are, and for pending members too.
+    pub(super) max_members: usize,
+    pub(super) classic_max_size: usize,
+    pub(super) classic_session_timeouts: RangeInclusive<Duration>,
+    pub(super) initial_rebalance_delay: Duration,
+    pub(super) consumer_protocol_on: bool,
+    pub(super) consumer_max_size: usize,
+    /// The first is the default.
+    pub(super) assignors: Vec<Assignor>,
+    pub(super) may_upgrade: bool,
+    pub(super) may_downgrade: bool,
+    pub(super) offset_metadata_max_bytes: usize,
+    pub(super) commit_timeout: Duration,
+    pub(super) offsets_retention: Duration,
+    pub(super) retention_check_interval: Duration,
+    settings: Settings,
+}
+
+impl GroupConfig {
+    pub fn new(settings: &Settings) -> Self {
+        let policy = settings.get(keys::CONSUMER_MIGRATION_POLICY);
+        Self {
+            max_groups: MAX_GROUPS_PER_BROKER,
+            max_members: MAX_MEMBERS_PER_GROUP,
+            classic_max_size: settings.get(keys::GROUP_MAX_SIZE).min(MAX_MEMBERS_PER_GROUP),
+            classic_session_timeouts: settings.get(keys::GROUP_MIN_SESSION_TIMEOUT)
+                ..=settings.get(keys::GROUP_MAX_SESSION_TIMEOUT),
+            initial_rebalance_delay: settings.get(keys::GROUP_INITIAL_REBALANCE_DELAY),
+            consumer_protocol_on: settings.get(keys::GROUP_PROTOCOLS).iter().any(|name| name == "consumer"),
+            consumer_max_size: settings.get(keys::CONSUMER_MAX_SIZE).min(MAX_MEMBERS_PER_GROUP),
+            assignors: settings
+                .get(keys::CONSUMER_ASSIGNORS)
+                .iter()
+                .filter_map(|it| Assignor::named(it))
+                .collect(),
+            may_upgrade: matches!(policy.as_str(), "bidirectional" | "upgrade"),
+            may_downgrade: matches!(policy.as_str(), "bidirectional" | "downgrade"),
+            offset_metadata_max_bytes: settings.get(keys::OFFSET_METADATA_MAX_BYTES),
+            commit_timeout: settings.get(keys::OFFSETS_COMMIT_TIMEOUT),
+            offsets_retention: settings.get(keys::OFFSETS_RETENTION),
+            retention_check_interval: settings.get(keys::OFFSETS_RETENTION_CHECK_INTERVAL),
+            settings: settings.clone(),
+        }
+    }
+
+    /// The settings that an administrator can change for a single consumer group.
+    pub(super) fn of_group<'a>(&'a self, image: &'a MetadataImage, id: &str) -> GroupView<'a> {
+        self.settings.view(NodeId::NONE, image).group(id)
+    }
+
+    /// The assignor of this name, if groups may use it.
+    pub(super) fn assignor(&self, name: &str) -> Option<Assignor> {
+        Assignor::named(name).filter(|assignor| self.assignors.contains(assignor))
+    }
+}

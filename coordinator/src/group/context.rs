@@ -1,0 +1,144 @@
+//! What an operation on one group may use: the log, the group's timers and the settings.
+
+use std::time::Duration;
+
+use mootlog_base::{
+    ApiError, ErrorCode, Mark, Offset, PartitionId, ProducerEpoch, ProducerId, Timers, WallTime,
+};
+
+use super::waits::{Then, Waits};
+use super::{GroupConfig, GroupId, MemberId};
+use crate::host::{CommitId, Host, StateRecord};
+
+/// A deadline within one group.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Timer {
+    /// The member has been silent for too long.
+    Session(MemberId),
+    /// A classic group stops waiting for its members to join.
+    JoinPhase,
+    /// A classic group stops waiting for its members to sync.
+    SyncPhase,
+    /// A member of a consumer group has not given up its partitions or, if it is a classic one, rejoined.
+    Rebalance(MemberId),
+    /// A classic member of a consumer group has joined but not synced.
+    Sync(MemberId),
+}
+
+/// How much of a shard's log is known to have committed, counted in appends.
+#[derive(Debug)]
+pub(super) struct ShardLog {
+    pub(super) partition: PartitionId,
+    pub(super) written: u64,
+    committed: u64,
+}
+
+impl ShardLog {
+    pub(super) fn new(partition: PartitionId) -> Self {
+        Self { partition, written: 0, committed: 0 }
+    }
+
+    pub(super) fn note_write(&mut self) {
+        self.written += 1;
+    }
+
+    pub(super) fn note_commit(&mut self, written: u64) {
+        self.committed = self.committed.max(written);
+    }
+
+    pub(super) fn is_committed(&self) -> bool {
+        self.committed == self.written
+    }
+}
+
+pub(super) struct Context<'a> {
+    pub(super) host: &'a mut dyn Host,
+    pub(super) config: &'a GroupConfig,
+    pub(super) id: &'a GroupId,
+    pub(super) group_count: usize,
+    pub(super) topics_version: u64,
+    pub(super) log: &'a mut ShardLog,
+    pub(super) waits: &'a mut Waits,
+    pub(super) timers: &'a mut Timers<Timer>,
+    pub(super) review_at: &'a mut Option<WallTime>,
+}
+
+impl Context<'_> {
+    /// Writes `records` as one batch, so that they survive or vanish together.
+    pub(super) fn append(&mut self, records: Vec<StateRecord>) -> Result<Offset, ErrorCode> {
+        self.append_in(None, records)
+    }
+
+    pub(super) fn append_in(
+        &mut self,
+        transaction: Option<(ProducerId, ProducerEpoch)>,
+        records: Vec<StateRecord>,
+    ) -> Result<Offset, ErrorCode> {
+        let first = self.host.append(self.log.partition, records, transaction).map_err(|cause| {
+            self.host.probes().mark(Mark::GroupWriteRefused);
+            tracing::info!(group = ?self.id, %cause, "could not write to the offsets topic");
+            client_error(cause)
+        })?;
+        self.log.note_write();
+        self.review_soon();
+        Ok(first)
+    }
+
+    /// Has the group told once the assignment that it has just appended commits, or fails to.
+    pub(super) fn await_assignment(&mut self) -> CommitId {
+        self.waits.begin(self.host, self.log, self.config.commit_timeout, Then::Assign(self.id.clone()))
+    }
+
+    /// Has the next sweep look at this group, as what can expire may have changed.
+    pub(super) fn review_soon(&mut self) {
+        *self.review_at = Some(WallTime(i64::MIN));
+    }
+
+    pub(super) fn check_room_for_group(&self) -> Result<(), ApiError> {
+        let limit = self.config.max_groups;
+        if self.group_count < limit {
+            return Ok(());
+        }
+        tracing::warn!(group = ?self.id, limit, "refused a new group, as the broker has too many");
+        Err(ErrorCode::POLICY_VIOLATION.because(format!("a broker coordinates at most {limit} groups")))
+    }
+
+    pub(super) fn start_timer(&mut self, timer: Timer, delay: Duration) {
+        self.timers.set(timer, self.host.now().mono + delay);
+    }
+
+    pub(super) fn cancel_timer(&mut self, timer: Timer) {
+        self.timers.cancel(&timer);
+    }
+
+    pub(super) fn cancel_all_timers(&mut self) {
+        *self.timers = Timers::default();
+    }
+
+    pub(super) fn pop_due_timer(&mut self) -> Option<Timer> {
+        self.timers.pop_due(self.host.now().mono)
+    }
+
+    pub(super) fn mark(&self, mark: Mark) {
+        self.host.probes().mark(mark);
+    }
+
+    pub(super) fn wall(&self) -> WallTime {
+        self.host.now().wall
+    }
+}
+
+/// What a group's client is told when a write to the offsets topic fails with `cause`.
+pub(super) fn client_error(cause: ErrorCode) -> ErrorCode {
+    match cause {
+        ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
+        | ErrorCode::UNKNOWN_TOPIC_ID
+        | ErrorCode::NOT_ENOUGH_REPLICAS
+        | ErrorCode::REQUEST_TIMED_OUT => ErrorCode::COORDINATOR_NOT_AVAILABLE,
+        ErrorCode::NOT_LEADER_OR_FOLLOWER
+        | ErrorCode::FENCED_LEADER_EPOCH
+        | ErrorCode::KAFKA_STORAGE_ERROR => ErrorCode::NOT_COORDINATOR,
+        ErrorCode::MESSAGE_TOO_LARGE | ErrorCode::RECORD_LIST_TOO_LARGE => ErrorCode::UNKNOWN_SERVER_ERROR,
+        other => other,
+    }
+}

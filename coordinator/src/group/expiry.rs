@@ -1,0 +1,114 @@
+//! Removes offsets that have outlived their retention or their topic, and groups with nothing left.
+
+use std::collections::BTreeSet;
+
+use mootlog_base::{ErrorCode, Mark, TopicName, TopicPartition, WallTime};
+
+use super::context::Context;
+use super::membership::Membership;
+use super::records::OffsetValue;
+use super::{Group, GroupCoordinator};
+use crate::host::Host;
+
+/// From when a group counts the retention of its offsets.
+pub(super) enum Retention {
+    /// It keeps them all.
+    Forever,
+    /// From the moment at which the group lost its last member.
+    SinceEmpty(WallTime),
+    /// From each commit, except that the offsets of these subscribed topics stay.
+    SinceCommit(BTreeSet<TopicName>),
+}
+
+impl Retention {
+    fn deadline(&self, cx: &Context, partition: &TopicPartition, value: &OffsetValue) -> Option<WallTime> {
+        let since = match self {
+            Self::Forever => return None,
+            Self::SinceCommit(subscribed) if subscribed.contains(&partition.topic) => return None,
+            Self::SinceCommit(_) => value.committed_at,
+            Self::SinceEmpty(since) => *since,
+        };
+        Some(value.expires_at.unwrap_or(since + cx.config.offsets_retention))
+    }
+}
+
+impl GroupCoordinator {
+    /// Reviews the groups that have changed since the last sweep, and those whose time has come.
+    pub(super) fn sweep(&mut self, host: &mut dyn Host) {
+        let now = host.now();
+        let mut due = Vec::new();
+        for (partition, shard) in &self.shards {
+            let reviews = shard.reviews.iter().take_while(|(at, _)| *at <= now.wall);
+            due.extend(reviews.map(|(_, id)| (*partition, id.clone())));
+        }
+        for (partition, id) in due {
+            // A group that could not write stays due, so the next sweep tries again.
+            self.visit(host, partition, &id, |group, cx| {
+                group.review(cx).unwrap_or_else(|_| cx.review_soon())
+            });
+        }
+        self.next_sweep = (self.group_count > 0).then(|| now + self.config.retention_check_interval);
+    }
+
+    /// Deletes the offsets that any group has for these deleted topics.
+    pub(super) fn forget_topics(&mut self, host: &mut dyn Host, topics: &BTreeSet<&TopicName>) {
+        let mut affected = Vec::new();
+        for (partition, shard) in &self.shards {
+            let slots = shard.slots.iter();
+            let slots = slots
+                .filter(|(_, slot)| slot.group.offsets.partitions().any(|it| topics.contains(&it.topic)));
+            affected.extend(slots.map(|(id, _)| (*partition, id.clone())));
+        }
+        for (partition, id) in affected {
+            self.visit(host, partition, &id, |group, cx| {
+                group.delete_orphans(cx).unwrap_or_else(|_| cx.review_soon())
+            });
+        }
+    }
+}
+
+impl Group {
+    /// Deletes the offsets of deleted topics. Going by id spares those of a new topic of the same name.
+    pub(super) fn delete_orphans(&mut self, cx: &mut Context) -> Result<(), ErrorCode> {
+        let orphans = self.offsets.orphans(cx.host.image());
+        if !orphans.is_empty() {
+            cx.mark(Mark::OffsetsOfDeletedTopicRemoved);
+        }
+        self.offsets.delete(cx, orphans)
+    }
+
+    fn review(&mut self, cx: &mut Context) -> Result<(), ErrorCode> {
+        self.delete_orphans(cx)?;
+        let retention = self.membership.retention();
+        let mut expired = BTreeSet::new();
+        let mut next = None;
+        for (partition, value) in self.offsets.iter().filter(|(key, _)| !self.offsets.is_pending(key)) {
+            match retention.deadline(cx, partition, value) {
+                Some(deadline) if deadline <= cx.wall() => _ = expired.insert(partition.clone()),
+                Some(deadline) => next = Some(deadline.min(next.unwrap_or(deadline))),
+                None => {}
+            }
+        }
+        if !expired.is_empty() {
+            cx.mark(Mark::OffsetsExpired);
+            self.offsets.delete(cx, expired)?;
+        }
+        *cx.review_at = next;
+        match &self.membership {
+            // Deleting the group now would turn away a member that has only just been given its id.
+            Membership::Classic(group) if group.has_pending_members() => cx.review_soon(),
+            membership if membership.is_empty() && self.offsets.is_empty() => self.delete(cx)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Deletes an empty group with its offsets.
+    pub(super) fn delete(&mut self, cx: &mut Context) -> Result<(), ErrorCode> {
+        let partitions = self.offsets.partitions().cloned().collect();
+        self.offsets.delete(cx, partitions)?;
+        cx.append(self.membership.tombstones(cx.id))?;
+        self.membership = Membership::Absent;
+        Ok(())
+    }
+}

@@ -1,0 +1,177 @@
+//! The records of a consumer group (KIP-848). Each value has version 0 and is flexible.
+
+use std::sync::Arc;
+
+use kafka_protocol::protocol::StrBytes;
+use mootlog_base::{Offset, PartitionId, TopicId, WallTime};
+
+use super::{Reader, Writer};
+use crate::group::MemberId;
+use crate::group::classic::Protocol;
+use crate::group::consumer::{
+    ClassicTraits, GroupEpoch, Member, MemberState, Partitions, Progress, Resolution,
+};
+use crate::host::StateRecord;
+
+const EPOCH: i16 = 3;
+const MEMBER: i16 = 5;
+const TARGET_EPOCH: i16 = 6;
+const TARGET: i16 = 7;
+const PROGRESS: i16 = 8;
+const REGEX: i16 = 16;
+
+/// One key of a consumer group with its new value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum ConsumerRecord {
+    Epoch(Option<GroupEpoch>),
+    Member(MemberId, Option<Arc<Member>>),
+    TargetEpoch(Option<i32>),
+    Target(MemberId, Option<Arc<Partitions>>),
+    Progress(MemberId, Option<Arc<Progress>>),
+    Regex(StrBytes, Option<Arc<Resolution>>),
+}
+
+impl ConsumerRecord {
+    pub(crate) fn encode(&self, group: &str) -> StateRecord {
+        let mut writer = Writer::flexible(0);
+        let value = &mut writer;
+        let (kind, name, value) = match self {
+            Self::Epoch(epoch) => {
+                (EPOCH, None, epoch.map(|it| value.i32(it.epoch).first_tag(|tag| tag.i64(it.topics_hash))))
+            }
+            Self::Member(id, member) => (MEMBER, Some(id), member.as_ref().map(|it| write_member(value, it))),
+            Self::TargetEpoch(epoch) => (TARGET_EPOCH, None, epoch.map(|epoch| value.i32(epoch).no_tags())),
+            Self::Target(id, target) => {
+                (TARGET, Some(id), target.as_ref().map(|it| write_partitions(value, it).no_tags()))
+            }
+            Self::Progress(id, progress) => {
+                (PROGRESS, Some(id), progress.as_ref().map(|it| write_progress(value, it)))
+            }
+            Self::Regex(regex, found) => {
+                (REGEX, Some(regex), found.as_ref().map(|it| write_resolution(value, it)))
+            }
+        };
+        let mut key = Writer::new(kind);
+        key.string(group);
+        if let Some(name) = name {
+            key.string(name);
+        }
+        StateRecord { key: key.finish(), value: value.map(Writer::finish) }
+    }
+
+    pub(super) fn read(kind: i16, key: &mut Reader, value: Option<&[u8]>) -> Option<Self> {
+        Some(match kind {
+            EPOCH => Self::Epoch(read(value, read_epoch)?),
+            MEMBER => Self::Member(key.string()?, read(value, read_member)?.map(Arc::new)),
+            TARGET_EPOCH => Self::TargetEpoch(read(value, |reader| reader.i32())?),
+            TARGET => Self::Target(key.string()?, read(value, read_partitions)?.map(Arc::new)),
+            PROGRESS => Self::Progress(key.string()?, read(value, read_progress)?.map(Arc::new)),
+            REGEX => Self::Regex(key.string()?, read(value, read_resolution)?.map(Arc::new)),
+            _ => return None,
+        })
+    }
+}
+
+fn read<T>(value: Option<&[u8]>, fields: fn(&mut Reader) -> Option<T>) -> Option<Option<T>> {
+    super::read(value, |reader, version| {
+        reader.flexible = true;
+        fields(reader).filter(|_| version == 0)
+    })
+}
+
+fn read_epoch(reader: &mut Reader) -> Option<GroupEpoch> {
+    Some(GroupEpoch {
+        epoch: reader.i32()?,
+        topics_hash: reader.tags()?.map_or(Some(0), |mut tag| tag.i64())?,
+    })
+}
+
+fn write_member<'a>(writer: &'a mut Writer, member: &Member) -> &'a mut Writer {
+    writer.nullable_string(member.instance.as_deref()).nullable_string(member.rack.as_deref());
+    writer.string(&member.client_id).string(&member.client_host);
+    writer.array(&member.topics, |writer, topic| writer.string(topic)).string(&member.regex);
+    writer.i32(member.rebalance_timeout_ms).nullable_string(member.assignor.as_deref());
+    let Some(classic) = &member.classic else { return writer.no_tags() };
+    writer.first_tag(|tag| {
+        let not_null = 1;
+        tag.i8(not_null).i32(classic.session_timeout_ms);
+        tag.array(&classic.protocols, |tag, it| tag.string(&it.name).bytes(&it.metadata).no_tags()).no_tags()
+    })
+}
+
+fn read_member(reader: &mut Reader) -> Option<Member> {
+    Some(Member {
+        instance: reader.nullable_string()?,
+        rack: reader.nullable_string()?,
+        client_id: reader.string()?,
+        client_host: reader.string()?,
+        topics: reader.array(Reader::topic_name)?,
+        regex: reader.nullable_string()?.unwrap_or_default(),
+        rebalance_timeout_ms: reader.i32()?,
+        assignor: reader.nullable_string()?,
+        classic: reader.tags()?.map_or(Some(None), read_classic_traits)?,
+    })
+}
+
+fn read_classic_traits(mut reader: Reader) -> Option<Option<ClassicTraits>> {
+    if reader.i8()? <= 0 {
+        return Some(None);
+    }
+    let session_timeout_ms = reader.i32()?;
+    let protocols = reader.array(|reader| {
+        let protocol = Protocol { name: reader.string()?, metadata: reader.bytes()? };
+        reader.tags().map(|_| protocol)
+    })?;
+    Some(Some(ClassicTraits { session_timeout_ms, protocols }))
+}
+
+fn write_partitions<'a>(writer: &'a mut Writer, partitions: &Partitions) -> &'a mut Writer {
+    let partitions = Vec::from_iter(partitions);
+    writer.array(Vec::from_iter(partitions.chunk_by(|a, b| a.topic == b.topic)), |writer, topic| {
+        writer
+            .topic_id(topic[0].topic)
+            .array(topic, |writer, partition| writer.i32(partition.index.0))
+            .no_tags()
+    })
+}
+
+fn read_partitions(reader: &mut Reader) -> Option<Partitions> {
+    let topics: Vec<(TopicId, Vec<i32>)> = reader.array(|reader| {
+        let topic = (reader.topic_id()?, reader.array(Reader::i32)?);
+        reader.tags().map(|_| topic)
+    })?;
+    let partitions = topics
+        .into_iter()
+        .flat_map(|(topic, indexes)| indexes.into_iter().map(move |index| PartitionId::new(topic, index)));
+    Some(partitions.collect())
+}
+
+fn write_progress<'a>(writer: &'a mut Writer, progress: &Progress) -> &'a mut Writer {
+    writer.i32(progress.epoch).i32(progress.previous_epoch).i8(progress.state as i8);
+    write_partitions(writer, &progress.assigned);
+    write_partitions(writer, &progress.revoking).no_tags()
+}
+
+fn read_progress(reader: &mut Reader) -> Option<Progress> {
+    let states = [MemberState::Stable, MemberState::Revoking, MemberState::Waiting];
+    Some(Progress {
+        epoch: reader.i32()?,
+        previous_epoch: reader.i32()?,
+        state: reader.i8().and_then(|code| states.into_iter().find(|state| *state as i8 == code))?,
+        assigned: read_partitions(reader)?,
+        revoking: read_partitions(reader)?,
+    })
+}
+
+fn write_resolution<'a>(writer: &'a mut Writer, resolution: &Resolution) -> &'a mut Writer {
+    writer.array(&resolution.topics, |writer, topic| writer.string(topic));
+    writer.i64(resolution.metadata_offset.0).i64(resolution.resolved_at.0).no_tags()
+}
+
+fn read_resolution(reader: &mut Reader) -> Option<Resolution> {
+    Some(Resolution {
+        topics: reader.array(Reader::topic_name)?,
+        metadata_offset: Offset(reader.i64()?),
+        resolved_at: WallTime(reader.i64()?),
+    })
+}

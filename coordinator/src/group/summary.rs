@@ -1,0 +1,138 @@
+//! What a test or a person can see of the groups.
+
+use mootlog_base::{LeaderEpoch, Offset, TopicPartition};
+use mootlog_metadata::MetadataImage;
+use serde::{Deserialize, Serialize};
+
+use super::classic::ClassicGroup;
+use super::consumer::{ConsumerGroup, by_name};
+use super::embedded::Assignment;
+use super::membership::Membership;
+use super::{Group, GroupCoordinator};
+
+/// A group as its coordinator has it, which includes writes that have yet to commit.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct GroupSummary {
+    /// Its id.
+    pub id: String,
+    /// The protocol by which it rebalances: `classic` or `consumer`.
+    pub kind: String,
+    /// Kafka's name for its state, such as `Stable`.
+    pub state: String,
+    /// What its members are, such as `consumer` or `connect`. Empty if it only stores offsets.
+    pub protocol_type: String,
+    /// The protocol that a classic group has chosen, or the assignor of a consumer group.
+    pub protocol: Option<String>,
+    /// The generation of a classic group, or the epoch of a consumer group.
+    pub generation: i32,
+    /// Its members, by id.
+    pub members: Vec<MemberSummary>,
+    /// Its committed offsets, by partition, without those of open transactions.
+    pub offsets: Vec<OffsetSummary>,
+}
+
+/// A member of a group.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct MemberSummary {
+    /// Its member id.
+    pub id: String,
+    /// Its `group.instance.id`, if it is static.
+    pub instance_id: Option<String>,
+    /// Its `client.id`.
+    pub client_id: String,
+    /// Where it connects from.
+    pub client_host: String,
+    /// The partitions that it is assigned. Empty if it is not a consumer.
+    pub assignment: Vec<TopicPartition>,
+}
+
+/// A group's committed offset for one partition.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct OffsetSummary {
+    /// The partition.
+    pub partition: TopicPartition,
+    /// The next record that the group is to read.
+    pub offset: Offset,
+    /// The leader epoch of the last record that it read, if the client said.
+    pub leader_epoch: Option<LeaderEpoch>,
+    /// Whatever the client stored with the offset.
+    pub metadata: String,
+}
+
+impl GroupCoordinator {
+    /// Every group that this broker coordinates.
+    pub fn summaries<'a>(&'a self, image: &'a MetadataImage) -> impl Iterator<Item = GroupSummary> {
+        let groups = self.shards.values().flat_map(|shard| &shard.slots);
+        groups.map(|(id, slot)| self.summarise(image, id, &slot.group))
+    }
+
+    /// One group, if this broker coordinates it.
+    pub fn summary(&self, image: &MetadataImage, id: &str) -> Option<GroupSummary> {
+        let slot =
+            self.shards[&self.shard_of(image, id).ok()?].slots.get(&mootlog_protocol::wire::text(id))?;
+        Some(self.summarise(image, id, &slot.group))
+    }
+
+    fn summarise(
+        &self,
+        image: &MetadataImage,
+        id: &str,
+        Group { membership, offsets }: &Group,
+    ) -> GroupSummary {
+        let (protocol, generation, members) = match membership {
+            Membership::Absent => (None, 0, Vec::new()),
+            Membership::Classic(group) => {
+                (group.protocol().map(ToString::to_string), group.generation(), classic_members(group))
+            }
+            Membership::Consumer(group) => (
+                Some(group.assignor(&self.config).name().into()),
+                group.epoch(),
+                consumer_members(image, group),
+            ),
+        };
+        let offsets = offsets.iter().map(|(partition, value)| OffsetSummary {
+            partition: partition.clone(),
+            offset: value.offset,
+            leader_epoch: value.leader_epoch.known(),
+            metadata: value.metadata.to_string(),
+        });
+        GroupSummary {
+            id: id.into(),
+            kind: membership.kind_name().into(),
+            state: membership.state_name().into(),
+            protocol_type: membership.protocol_type().to_string(),
+            protocol,
+            generation,
+            members,
+            offsets: offsets.collect(),
+        }
+    }
+}
+
+fn classic_members(group: &ClassicGroup) -> Vec<MemberSummary> {
+    let members = group.members().iter().map(|(id, member)| {
+        let assignment = Assignment::decode(&member.assignment).filter(|_| group.has_consumers());
+        MemberSummary {
+            id: id.to_string(),
+            instance_id: member.instance.as_ref().map(ToString::to_string),
+            client_id: member.client_id.to_string(),
+            client_host: member.client_host.to_string(),
+            assignment: Vec::from_iter(assignment.unwrap_or_default().partitions),
+        }
+    });
+    members.collect()
+}
+
+fn consumer_members(image: &MetadataImage, group: &ConsumerGroup) -> Vec<MemberSummary> {
+    let members = group.members().map(|(id, member)| MemberSummary {
+        id: id.to_string(),
+        instance_id: member.instance.as_ref().map(ToString::to_string),
+        client_id: member.client_id.to_string(),
+        client_host: member.client_host.to_string(),
+        assignment: Vec::from_iter(by_name(image, &group.progress(id).assigned)),
+    });
+    members.collect()
+}

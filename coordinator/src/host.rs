@@ -1,0 +1,79 @@
+//! What a coordinator needs from the broker that it runs in.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use mootlog_base::{
+    ErrorCode, Now, Offset, PartitionId, PartitionIndex, Probes, ProducerEpoch, ProducerId, Rng,
+};
+use mootlog_metadata::MetadataImage;
+use mootlog_protocol::CallId;
+use mootlog_protocol::wire::Response;
+
+/// A record of an internal topic. No value makes it a tombstone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StateRecord {
+    pub key: Bytes,
+    pub value: Option<Bytes>,
+}
+
+/// One entry of an internal topic's log, as a newly elected coordinator reads it back.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stored {
+    /// A record, which counts only if its transaction, if it has one, commits.
+    Record { offset: Offset, record: StateRecord, transaction: Option<ProducerId> },
+    /// The end of a transaction.
+    Marker { producer: ProducerId, committed: bool },
+}
+
+/// Names one wait for a commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CommitId(pub u64);
+
+/// The broker, as a coordinator sees it.
+///
+/// A coordinator appends, changes its memory to match, and answers only once the append has committed. Memory
+/// thus always mirrors the leader's log, and a coordinator that loses its leadership just forgets everything.
+pub trait Host {
+    fn now(&self) -> Now;
+
+    fn image(&self) -> &MetadataImage;
+
+    fn rng(&mut self) -> &mut Rng;
+
+    fn probes(&self) -> &Probes;
+
+    /// A producer id that nobody has had, unless the broker is still waiting for a block of them.
+    fn next_producer_id(&mut self) -> Option<ProducerId>;
+
+    /// Appends `records` as one batch, and returns the first one's offset. On an error nothing was written.
+    ///
+    /// The errors are those of a produce with acks=all, such as `NOT_ENOUGH_REPLICAS` and `MESSAGE_TOO_LARGE`.
+    fn append(
+        &mut self,
+        partition: PartitionId,
+        records: Vec<StateRecord>,
+        transaction: Option<(ProducerId, ProducerEpoch)>,
+    ) -> Result<Offset, ErrorCode>;
+
+    /// Waits until all that is now in the partition's log has committed.
+    ///
+    /// The outcome reaches the coordinator's `committed` method exactly once, and never during this call. Waits
+    /// on one partition succeed in the order they began. After an error the records may still commit.
+    fn await_commit(&mut self, partition: PartitionId, timeout: Duration) -> CommitId;
+
+    /// Passes every entry of the partition's log to `visit`, up to its end.
+    fn load(&self, partition: PartitionId, visit: &mut dyn FnMut(Stored)) -> Result<(), ErrorCode>;
+
+    fn reply(&mut self, call: CallId, response: Response);
+}
+
+/// The partition of the internal topic `topic` that holds `key`, if that topic exists.
+///
+/// Tools compute this themselves, so it is Kafka's formula: Java's string hash without its sign.
+pub fn partition_for(image: &MetadataImage, topic: &str, key: &str) -> Option<PartitionId> {
+    let topic = image.topic_named(topic)?;
+    let hash = key.encode_utf16().fold(0i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
+    let index = hash.checked_abs().unwrap_or(0).checked_rem(i32::try_from(topic.partition_count()).ok()?)?;
+    Some(PartitionId::new(topic.id(), PartitionIndex(index)))
+}

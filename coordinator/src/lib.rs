@@ -1,0 +1,19 @@
+//! The coordinators: state machines over the replicated logs of the internal topics.
+//!
+//! They reach their broker only through [`Host`]. To test an application, use the `mootlog` crate.
+
+// What is public here serves mootlog's own crates, and much of it mirrors Kafka's messages field by field.
+#![allow(missing_docs)]
+
+mod codec;
+#[cfg(test)]
+mod fake_host;
+pub mod group;
+mod host;
+mod pattern;
+pub mod transaction;
+
+pub use host::{CommitId, Host, StateRecord, Stored, partition_for};
+
+/// How long a coordinator waits before it tries again to read a log that the disk would not give it.
+const RELOAD_BACKOFF: std::time::Duration = std::time::Duration::from_secs(1);

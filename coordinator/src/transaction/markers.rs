@@ -1,0 +1,151 @@
+//! The second phase: getting a decided transaction's marker into each of its partitions, however long that takes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use mootlog_base::{ErrorCode, LeaderEpoch, Mark, NodeId, PartitionId, TopicPartition};
+use mootlog_metadata::{MetadataImage, PartitionState};
+
+use super::state::{Outcome, Producer};
+use super::{Key, Marker, REQUEST_TIMEOUT, RequestId, Timer, TransactionCoordinator, TxnMessage};
+use crate::host::Host;
+
+/// How far one transaction's markers have come.
+#[derive(Debug, Default)]
+pub(super) struct Marking {
+    pub(super) unmarked: BTreeSet<TopicPartition>,
+    /// Those of them for which no request is under way.
+    unsent: BTreeSet<TopicPartition>,
+}
+
+impl Marking {
+    pub(super) fn new(partitions: &BTreeSet<TopicPartition>) -> Self {
+        Self { unmarked: partitions.clone(), unsent: partitions.clone() }
+    }
+
+    pub(super) fn is_done(&self) -> bool {
+        self.unmarked.is_empty()
+    }
+}
+
+/// A request for markers that a leader has yet to answer.
+#[derive(Debug)]
+pub(super) struct Delivery {
+    key: Key,
+    leader: NodeId,
+    partitions: Vec<(TopicPartition, LeaderEpoch)>,
+}
+
+impl TransactionCoordinator {
+    /// Sends each leader one request for those of its partitions that have none under way.
+    pub(super) fn send_markers(
+        &mut self,
+        host: &mut dyn Host,
+        key: &Key,
+        producer: Producer,
+        outcome: Outcome,
+    ) {
+        let marker = Marker { producer, outcome, coordinator_epoch: self.shards[&key.shard].epoch };
+        let marking = self.marking(key);
+        let mut by_leader: BTreeMap<NodeId, Vec<_>> = BTreeMap::new();
+        for partition in std::mem::take(&mut marking.unsent) {
+            match look_up(host.image(), &partition).map(|state| (state.leader, state.leader_epoch)) {
+                Some((Some(leader), epoch)) => by_leader.entry(leader).or_default().push((partition, epoch)),
+                Some((None, _)) => drop(marking.unsent.insert(partition)),
+                // The topic was deleted, and the transaction's records with it.
+                None => drop(marking.unmarked.remove(&partition)),
+            }
+        }
+        if marking.is_done() {
+            return self.advance(host, key);
+        }
+        if !marking.unsent.is_empty() {
+            // Only new metadata can bring a leader, so no timer is set.
+            self.stuck.insert(key.clone());
+        }
+        for (leader, partitions) in by_leader {
+            let request = self.last_request.advance();
+            let message = TxnMessage::WriteMarkers { request, marker, partitions: partitions.clone() };
+            self.outbox.push_back((leader, message));
+            self.deliveries.insert(request, Delivery { key: key.clone(), leader, partitions });
+            self.timers.set(Timer::Delivery(request), host.now().mono + REQUEST_TIMEOUT);
+        }
+    }
+
+    /// Takes a leader's [`TxnMessage::MarkersWritten`].
+    pub fn markers_written(&mut self, host: &mut dyn Host, request: RequestId, results: &[ErrorCode]) {
+        let Some(Delivery { key, partitions, .. }) = self.take_delivery(request) else { return };
+        assert_eq!(results.len(), partitions.len(), "a leader answers for every partition");
+        let marking = self.marking(&key);
+        let mut failed = false;
+        for ((partition, _), &result) in partitions.into_iter().zip(results) {
+            match result {
+                ErrorCode::NONE => drop(marking.unmarked.remove(&partition)),
+                // The partition has heard from a later coordinator, which finishes the job.
+                ErrorCode::TRANSACTION_COORDINATOR_FENCED | ErrorCode::INVALID_PRODUCER_EPOCH => {
+                    tracing::info!("{partition} refused the marker of {:?}: {result}", key.id);
+                }
+                _ => {
+                    failed = true;
+                    marking.unsent.insert(partition);
+                }
+            }
+        }
+        if failed {
+            host.probes().mark(Mark::MarkerRetried);
+            self.retry_later(host, &key);
+        } else if marking.is_done() {
+            self.advance(host, &key);
+        }
+    }
+
+    /// The link to `node` broke, so what was sent to it may never be answered.
+    pub fn peer_reset(&mut self, host: &mut dyn Host, node: NodeId) {
+        for request in self.deliveries_where(|delivery| delivery.leader == node) {
+            self.recall(host, request);
+        }
+    }
+
+    /// Gives up on the requests whose leader is leader no more.
+    pub(super) fn recall_misdirected(&mut self, host: &dyn Host) {
+        let moved = |(partition, epoch): &(TopicPartition, LeaderEpoch)| {
+            look_up(host.image(), partition).is_none_or(|state| state.leader_epoch != *epoch)
+        };
+        for request in self.deliveries_where(|delivery| delivery.partitions.iter().any(moved)) {
+            self.recall(host, request);
+        }
+    }
+
+    /// Gives up on a request, and plans another. A partition may thus get the same marker twice.
+    pub(super) fn recall(&mut self, host: &dyn Host, request: RequestId) {
+        let Delivery { key, partitions, .. } = self.take_delivery(request).expect("it is under way");
+        self.marking(&key).unsent.extend(partitions.into_iter().map(|(partition, _)| partition));
+        host.probes().mark(Mark::MarkerRetried);
+        self.retry_later(host, &key);
+    }
+
+    pub(super) fn drop_deliveries(&mut self, shard: PartitionId) {
+        for request in self.deliveries_where(|delivery| delivery.key.shard == shard) {
+            self.take_delivery(request);
+        }
+    }
+
+    fn deliveries_where(&self, wanted: impl Fn(&Delivery) -> bool) -> Vec<RequestId> {
+        self.deliveries.iter().filter(|(_, delivery)| wanted(delivery)).map(|(request, _)| *request).collect()
+    }
+
+    fn take_delivery(&mut self, request: RequestId) -> Option<Delivery> {
+        self.timers.cancel(&Timer::Delivery(request));
+        self.deliveries.remove(&request)
+    }
+
+    fn marking(&mut self, key: &Key) -> &mut Marking {
+        &mut self.entries.get_mut(key).expect("a forgotten id has no deliveries").marking
+    }
+}
+
+pub(super) fn look_up<'a>(
+    image: &'a MetadataImage,
+    partition: &TopicPartition,
+) -> Option<&'a PartitionState> {
+    image.topic_named(&partition.topic)?.partition(partition.index).map(AsRef::as_ref)
+}

@@ -1,0 +1,370 @@
+//! The requests that change a transaction, from clients and from partition leaders, and their answers.
+
+use std::time::Duration;
+
+use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTransaction;
+use kafka_protocol::messages::add_partitions_to_txn_response::{
+    AddPartitionsToTxnPartitionResult, AddPartitionsToTxnResult, AddPartitionsToTxnTopicResult,
+};
+use kafka_protocol::messages::{
+    AddOffsetsToTxnRequest, AddOffsetsToTxnResponse, AddPartitionsToTxnRequest, AddPartitionsToTxnResponse,
+    EndTxnRequest, EndTxnResponse, InitProducerIdRequest, InitProducerIdResponse,
+};
+use mootlog_base::{ErrorCode, Mark, NodeId, TopicName, TopicPartition};
+use mootlog_protocol::{Call, CallId};
+
+use super::markers::look_up;
+use super::state::{Outcome, Producer, Protocol, Status, Transaction};
+use super::steps::fresh_id;
+use super::{Enlistment, Entry, Key, Phase, Promise, RequestId, TransactionCoordinator, TxnMessage};
+use crate::host::{Host, partition_for};
+
+/// The most transactional ids that one broker coordinates.
+const MAX_IDS: usize = 1_000_000;
+
+/// Who waits for an answer, and in what form.
+#[derive(Debug)]
+pub(super) enum Asker {
+    Init {
+        call: CallId,
+        version: i16,
+    },
+    AddOffsets {
+        call: CallId,
+        version: i16,
+    },
+    End {
+        call: CallId,
+        version: i16,
+    },
+    /// One of the transactions in an AddPartitionsToTxn.
+    AddPartitions {
+        call: CallId,
+        slot: usize,
+    },
+    Leader {
+        node: NodeId,
+        request: RequestId,
+        partitions: usize,
+    },
+}
+
+/// The reply to an AddPartitionsToTxn, which from version 4 may wait for several transactions.
+#[derive(Debug)]
+pub(super) struct Gathering {
+    version: i16,
+    results: Vec<AddPartitionsToTxnResult>,
+    outstanding: usize,
+}
+
+/// What a request that is not refused leads to.
+enum Decision {
+    /// It is a repeat, or asks for what already holds.
+    Done(Producer),
+    Write(Key, Transaction, Result<Producer, ErrorCode>),
+}
+
+impl Decision {
+    fn new(key: Key, current: &Transaction, next: Option<Transaction>) -> Self {
+        match next {
+            Some(next) => {
+                let producer = next.successor();
+                Self::Write(key, next, Ok(producer))
+            }
+            None => Self::Done(current.producer),
+        }
+    }
+}
+
+impl TransactionCoordinator {
+    /// InitProducerId with a transactional id.
+    pub fn init_producer_id(&mut self, host: &mut dyn Host, call: &Call, request: &InitProducerIdRequest) {
+        let decision = self.decide_init(host, request);
+        self.carry_out(host, Asker::Init { call: call.id, version: call.version }, decision);
+    }
+
+    fn decide_init(
+        &self,
+        host: &mut dyn Host,
+        request: &InitProducerIdRequest,
+    ) -> Result<Decision, ErrorCode> {
+        let id = request.transactional_id.as_ref().map_or("", |id| id.as_str());
+        let claim = Producer::new(request.producer_id, request.producer_epoch);
+        if id.is_empty() || (claim.id == Producer::NONE.id) != (claim.epoch == Producer::NONE.epoch) {
+            return Err(ErrorCode::INVALID_REQUEST);
+        }
+        let timeout = Duration::from_millis(u64::try_from(request.transaction_timeout_ms).unwrap_or(0));
+        if timeout.is_zero() || timeout > self.settings.max_timeout {
+            return Err(ErrorCode::INVALID_TRANSACTION_TIMEOUT);
+        }
+        let key = self.locate(host, id, Phase::Ready)?;
+        let now = host.now().wall;
+        let next = match self.entries.get(&key) {
+            Some(entry) => {
+                entry.settled()?;
+                let claim = (claim != Producer::NONE).then_some(claim);
+                entry.transaction()?.init(claim, timeout, now, &mut || fresh_id(host))?
+            }
+            None if self.entries.len() >= MAX_IDS => {
+                tracing::warn!("refusing the transactional id {id:?}: this broker already has {MAX_IDS}");
+                return Err(ErrorCode::POLICY_VIOLATION);
+            }
+            None => Transaction::new(fresh_id(host)?, timeout, now),
+        };
+        let answer = if next.status == Status::Empty {
+            Ok(next.producer)
+        } else {
+            host.probes().mark(Mark::TransactionFenced);
+            Err(ErrorCode::CONCURRENT_TRANSACTIONS)
+        };
+        Ok(Decision::Write(key, next, answer))
+    }
+
+    pub fn end_txn(&mut self, host: &mut dyn Host, call: &Call, request: &EndTxnRequest) {
+        let decision = self.decide_end(host, call.version, request);
+        self.carry_out(host, Asker::End { call: call.id, version: call.version }, decision);
+    }
+
+    fn decide_end(
+        &self,
+        host: &mut dyn Host,
+        version: i16,
+        request: &EndTxnRequest,
+    ) -> Result<Decision, ErrorCode> {
+        let (key, entry) = self.known(host, &request.transactional_id)?;
+        let producer = Producer::new(request.producer_id, request.producer_epoch);
+        let (outcome, now) = (Outcome::new(request.committed), host.now().wall);
+        let current = entry.transaction()?;
+        let next = if version >= 5 {
+            entry.settled()?;
+            current.end_v2(producer, outcome, now, &mut || fresh_id(host))?
+        } else {
+            // A stranger learns that it is one, even while a step is under way.
+            if producer == current.producer {
+                entry.settled()?;
+            }
+            current.end_v1(producer, outcome, now)?
+        };
+        Ok(Decision::new(key, current, next))
+    }
+
+    pub fn add_offsets_to_txn(&mut self, host: &mut dyn Host, call: &Call, request: &AddOffsetsToTxnRequest) {
+        let producer = Producer::new(request.producer_id, request.producer_epoch);
+        let decision = partition_for(host.image(), TopicName::CONSUMER_OFFSETS, &request.group_id)
+            .ok_or(ErrorCode::COORDINATOR_NOT_AVAILABLE)
+            .and_then(|partition| {
+                let partitions = [TopicPartition::new(TopicName::CONSUMER_OFFSETS, partition.index)];
+                self.decide_add(host, &request.transactional_id, producer, &partitions, Protocol::V1)
+            });
+        self.carry_out(host, Asker::AddOffsets { call: call.id, version: call.version }, decision);
+    }
+
+    pub fn add_partitions_to_txn(
+        &mut self,
+        host: &mut dyn Host,
+        call: &Call,
+        request: AddPartitionsToTxnRequest,
+    ) {
+        let transactions = if call.version >= 4 {
+            request.transactions
+        } else {
+            vec![
+                AddPartitionsToTxnTransaction::default()
+                    .with_transactional_id(request.v3_and_below_transactional_id)
+                    .with_producer_id(request.v3_and_below_producer_id)
+                    .with_producer_epoch(request.v3_and_below_producer_epoch)
+                    .with_topics(request.v3_and_below_topics),
+            ]
+        };
+        let results = transactions.iter().map(blank_result).collect();
+        let gathering = Gathering { version: call.version, results, outstanding: transactions.len() };
+        if transactions.is_empty() {
+            return host.reply(call.id, gathering.into_response().into());
+        }
+        self.gatherings.insert(call.id, gathering);
+        for (slot, transaction) in transactions.iter().enumerate() {
+            self.add_partitions(host, call, slot, transaction);
+        }
+    }
+
+    fn add_partitions(
+        &mut self,
+        host: &mut dyn Host,
+        call: &Call,
+        slot: usize,
+        request: &AddPartitionsToTxnTransaction,
+    ) {
+        let mut partitions = Vec::new();
+        for topic in &request.topics {
+            let name = TopicName::from(topic.name.as_str());
+            partitions.extend(topic.partitions.iter().map(|&index| TopicPartition::new(name.clone(), index)));
+        }
+        // Versions from 4 are for brokers, which may add a partition of `__consumer_offsets`.
+        let protocol = if call.version >= 4 { Protocol::V2 } else { Protocol::V1 };
+        let refusal = |partition: &TopicPartition| {
+            if protocol == Protocol::V1 && TopicName::is_internal(&partition.topic) {
+                Some(ErrorCode::TOPIC_AUTHORIZATION_FAILED)
+            } else {
+                look_up(host.image(), partition).is_none().then_some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+            }
+        };
+        let producer = Producer::new(request.producer_id, request.producer_epoch);
+        let results = if partitions.iter().any(|partition| refusal(partition).is_some()) {
+            partitions
+                .iter()
+                .map(|each| refusal(each).unwrap_or(ErrorCode::OPERATION_NOT_ATTEMPTED))
+                .collect()
+        } else if request.verify_only {
+            self.verify(host, &request.transactional_id, producer, &partitions)
+        } else {
+            let decision = self.decide_add(host, &request.transactional_id, producer, &partitions, protocol);
+            return self.carry_out(host, Asker::AddPartitions { call: call.id, slot }, decision);
+        };
+        self.gather(host, call.id, slot, results);
+    }
+
+    /// Takes a leader's [`TxnMessage::Enlist`].
+    pub fn enlist(&mut self, host: &mut dyn Host, node: NodeId, request: RequestId, enlistment: &Enlistment) {
+        let Enlistment { id, producer, partitions, protocol } = enlistment;
+        if *protocol == Protocol::V1 {
+            let results = self.verify(host, id, *producer, partitions);
+            return self.outbox.push_back((node, TxnMessage::Enlisted { request, results }));
+        }
+        // A partition that this broker has yet to hear of would pass for a deleted one, and get no marker.
+        let decision = if partitions.iter().all(|partition| look_up(host.image(), partition).is_some()) {
+            self.decide_add(host, id, *producer, partitions, Protocol::V2)
+        } else {
+            Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+        };
+        self.carry_out(host, Asker::Leader { node, request, partitions: partitions.len() }, decision);
+    }
+
+    fn decide_add(
+        &self,
+        host: &dyn Host,
+        id: &str,
+        producer: Producer,
+        partitions: &[TopicPartition],
+        protocol: Protocol,
+    ) -> Result<Decision, ErrorCode> {
+        let (key, entry) = self.known(host, id)?;
+        entry.settled()?;
+        let current = entry.transaction()?;
+        Ok(Decision::new(key, current, current.add(producer, partitions, protocol, host.now().wall)?))
+    }
+
+    /// For each partition, whether it is in the producer's open transaction.
+    ///
+    /// A pending end is no reason to refuse: its marker either follows the write or voids the leader's guard.
+    fn verify(
+        &self,
+        host: &dyn Host,
+        id: &str,
+        producer: Producer,
+        partitions: &[TopicPartition],
+    ) -> Vec<ErrorCode> {
+        let current = self.known(host, id).and_then(|(_, entry)| entry.transaction());
+        let current = current.and_then(|current| current.admit(producer).map(|()| current));
+        let verdict = |partition| match current {
+            Ok(current) if current.partitions.contains(partition) => ErrorCode::NONE,
+            Ok(_) => ErrorCode::TRANSACTION_ABORTABLE,
+            Err(error) => error,
+        };
+        partitions.iter().map(verdict).collect()
+    }
+
+    fn known(&self, host: &dyn Host, id: &str) -> Result<(Key, &Entry), ErrorCode> {
+        let key = self.locate(host, id, Phase::Ready)?;
+        let entry = self.entries.get(&key).ok_or(ErrorCode::INVALID_PRODUCER_ID_MAPPING)?;
+        Ok((key, entry))
+    }
+
+    fn carry_out(&mut self, host: &mut dyn Host, asker: Asker, decision: Result<Decision, ErrorCode>) {
+        match decision {
+            Ok(Decision::Write(key, next, answer)) => {
+                self.step(host, &key, Some(next), Some(Promise { asker, answer }))
+            }
+            Ok(Decision::Done(producer)) => self.answer(host, asker, Ok(producer)),
+            Err(error) => self.answer(host, asker, Err(error)),
+        }
+    }
+
+    pub(super) fn answer(&mut self, host: &mut dyn Host, asker: Asker, answer: Result<Producer, ErrorCode>) {
+        let error = answer.err().unwrap_or(ErrorCode::NONE);
+        let producer = answer.unwrap_or(Producer::NONE);
+        match asker {
+            Asker::Init { call, version } => {
+                let response = InitProducerIdResponse::default()
+                    .with_error_code(older_name(error, version < 4).0)
+                    .with_producer_id(producer.id.0.into())
+                    .with_producer_epoch(producer.epoch.0);
+                host.reply(call, response.into());
+            }
+            Asker::AddOffsets { call, version } => {
+                let error = older_name(error, version < 2);
+                host.reply(call, AddOffsetsToTxnResponse::default().with_error_code(error.0).into());
+            }
+            Asker::End { call, version } => {
+                let response = EndTxnResponse::default()
+                    .with_error_code(older_name(error, version < 2).0)
+                    .with_producer_id(producer.id.0.into())
+                    .with_producer_epoch(producer.epoch.0);
+                host.reply(call, response.into());
+            }
+            Asker::AddPartitions { call, slot } => self.gather(host, call, slot, std::iter::repeat(error)),
+            Asker::Leader { node, request, partitions } => {
+                self.outbox
+                    .push_back((node, TxnMessage::Enlisted { request, results: vec![error; partitions] }));
+            }
+        }
+    }
+
+    /// Fills in one transaction's results, and replies if it was the last.
+    fn gather(
+        &mut self,
+        host: &mut dyn Host,
+        call: CallId,
+        slot: usize,
+        errors: impl IntoIterator<Item = ErrorCode>,
+    ) {
+        let mut gathering = self.gatherings.remove(&call).expect("a call is answered once");
+        let topics = gathering.results[slot].topic_results.iter_mut();
+        for (result, error) in topics.flat_map(|topic| &mut topic.results_by_partition).zip(errors) {
+            result.partition_error_code = older_name(error, gathering.version < 2).0;
+        }
+        gathering.outstanding -= 1;
+        if gathering.outstanding == 0 {
+            host.reply(call, gathering.into_response().into());
+        } else {
+            self.gatherings.insert(call, gathering);
+        }
+    }
+}
+
+impl Gathering {
+    fn into_response(self) -> AddPartitionsToTxnResponse {
+        let response = AddPartitionsToTxnResponse::default();
+        if self.version >= 4 {
+            return response.with_results_by_transaction(self.results);
+        }
+        let topics = self.results.into_iter().flat_map(|result| result.topic_results);
+        response.with_results_by_topic_v3_and_below(topics.collect())
+    }
+}
+
+fn blank_result(transaction: &AddPartitionsToTxnTransaction) -> AddPartitionsToTxnResult {
+    let partition = |&index| AddPartitionsToTxnPartitionResult::default().with_partition_index(index);
+    let topics = transaction.topics.iter().map(|topic| {
+        AddPartitionsToTxnTopicResult::default()
+            .with_name(topic.name.clone())
+            .with_results_by_partition(topic.partitions.iter().map(partition).collect())
+    });
+    AddPartitionsToTxnResult::default()
+        .with_transactional_id(transaction.transactional_id.clone())
+        .with_topic_results(topics.collect())
+}
+
+/// Clients from before KIP-588 know a fenced producer's error by another code.
+fn older_name(error: ErrorCode, old_client: bool) -> ErrorCode {
+    if old_client && error == ErrorCode::PRODUCER_FENCED { ErrorCode::INVALID_PRODUCER_EPOCH } else { error }
+}

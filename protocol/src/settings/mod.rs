@@ -1,0 +1,159 @@
+//! Kafka's settings: which exist, what values they take, and which value is in force.
+//!
+//! [`Settings`] holds what a cluster starts with. A [`SettingsView`] lays over it what the metadata log has
+//! changed since. Both are read through the typed constants in [`keys`].
+//!
+//! ```
+//! use std::time::Duration;
+//! use mootlog_protocol::settings::{SettingEffect, Settings, keys};
+//!
+//! let mut settings = Settings::for_brokers(3);
+//! assert_eq!(settings.set("replica.lag.time.max.ms", "4000")?, SettingEffect::Applied);
+//! settings.check()?;
+//! assert_eq!(settings.get(keys::REPLICA_LAG_TIME_MAX), Duration::from_secs(4));
+//! # Ok::<(), mootlog_protocol::settings::SettingError>(())
+//! ```
+
+mod absent;
+mod catalog;
+mod check;
+mod defaults;
+mod definition;
+mod describe;
+mod error;
+mod group;
+pub mod keys;
+mod listeners;
+#[cfg(test)]
+mod manual;
+mod properties;
+mod schema;
+#[cfg(test)]
+mod tests;
+mod topic;
+mod view;
+
+use mootlog_base::NodeId;
+use mootlog_metadata::{Configs, MetadataImage};
+use serde::{Deserialize, Serialize};
+
+use catalog::Support;
+
+pub use describe::Described;
+pub use error::SettingError;
+use keys::Key;
+
+pub use listeners::{Address, Listener};
+pub use properties::{MAX_PROPERTIES_BYTES, Property, parse_properties};
+pub use schema::{check_name, has_effect};
+pub use view::{GroupView, SettingsView, TopicView};
+
+/// The broker settings that a cluster starts with. All its nodes share them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Unchecked")]
+pub struct Settings {
+    brokers: usize,
+    given: Configs,
+    /// Where our defaults differ from Kafka's. They are stored so that a recording keeps those it was made with.
+    defaults: Configs,
+}
+
+/// What came of a setting that was accepted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use = "the user must be told of a setting that has no effect"]
+pub enum SettingEffect {
+    /// It does what it does in Kafka.
+    Applied,
+    /// It means nothing here, for this reason.
+    Ignored(&'static str),
+}
+
+impl Settings {
+    /// The defaults for a cluster of this many brokers.
+    pub fn for_brokers(brokers: usize) -> Self {
+        let mut settings = Self { brokers, given: Configs::new(), defaults: Configs::new() };
+        settings.defaults = defaults::ours(&settings);
+        settings
+    }
+
+    /// Sets one of Kafka's broker settings. Once all are set, [`Settings::check`] judges them together.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<SettingEffect, SettingError> {
+        let (name, value) = (name.trim(), value.trim());
+        let support = catalog::check(name, value)?;
+        self.given.insert(name.into(), value.into());
+        self.defaults = defaults::ours(self);
+        Ok(match support {
+            Support::Implemented => SettingEffect::Applied,
+            Support::Inert(reason) => SettingEffect::Ignored(reason),
+            Support::Missing(_) => SettingEffect::Ignored("it asks for the default"),
+        })
+    }
+
+    /// Sets all that a `server.properties` file holds, and returns the names of those that have no effect.
+    ///
+    /// After an error, which names the line, nothing has changed.
+    pub fn set_properties(&mut self, file: &[u8]) -> Result<Vec<String>, SettingError> {
+        let mut changed = self.clone();
+        let mut ignored = Vec::new();
+        for Property { line, name, value } in properties::last_of_each(parse_properties(file)?) {
+            let effect = changed.set(&name, &value).map_err(|error| error.at_line(line))?;
+            if effect != SettingEffect::Applied {
+                ignored.push(name);
+            }
+        }
+        *self = changed;
+        Ok(ignored)
+    }
+
+    /// How many brokers the cluster has.
+    pub fn brokers(&self) -> usize {
+        self.brokers
+    }
+
+    /// The settings that were given, by name.
+    pub fn given(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.given.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    /// A setting's value at the start. For one that can change later, ask a [`SettingsView`].
+    pub fn get<T>(&self, key: &Key<T>) -> T {
+        self.at_start().get(key)
+    }
+
+    /// A broker's rack. Broker 1 takes the first of those in `broker.rack`, broker 2 the next, and so on around.
+    pub fn rack(&self, broker: NodeId) -> Option<String> {
+        let list = self.get(keys::BROKER_RACK);
+        let racks: Vec<&str> = list.split(',').map(str::trim).filter(|rack| !rack.is_empty()).collect();
+        let turn = usize::try_from(broker.0).ok()?.checked_sub(1)?.checked_rem(racks.len())?;
+        Some(racks[turn].into())
+    }
+
+    /// The settings in force on `node`, which has replayed the metadata log up to `image`.
+    pub fn view<'a>(&'a self, node: NodeId, image: &'a MetadataImage) -> SettingsView<'a> {
+        SettingsView::new(self, node, Some(image))
+    }
+
+    /// The settings in force before the metadata log has changed any.
+    pub fn at_start(&self) -> SettingsView<'_> {
+        SettingsView::new(self, NodeId::NONE, None)
+    }
+}
+
+/// Settings as a file holds them.
+#[derive(Deserialize)]
+struct Unchecked {
+    brokers: usize,
+    given: Configs,
+    defaults: Configs,
+}
+
+impl TryFrom<Unchecked> for Settings {
+    type Error = SettingError;
+
+    fn try_from(Unchecked { brokers, given, defaults }: Unchecked) -> Result<Self, SettingError> {
+        for (name, value) in given.iter().chain(&defaults) {
+            catalog::check(name, value)?;
+        }
+        Ok(Self { brokers, given, defaults })
+    }
+}

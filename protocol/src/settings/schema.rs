@@ -1,0 +1,186 @@
+//! What the controller needs to know of settings: its own, and which changes to allow.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use mootlog_base::{ApiError, ErrorCode, NodeId, TopicName};
+use mootlog_metadata::quorum::{ConfigSchema, ControllerConfig};
+use mootlog_metadata::{ConfigResource, Configs};
+
+use super::catalog::{self, Support};
+use super::definition::{Definition, Kind};
+use super::error::excerpt;
+use super::{GroupView, SettingError, Settings, SettingsView, group, keys, topic};
+
+/// The longest name of a setting that Kafka does not define.
+const MAX_NAME_BYTES: usize = 1024;
+
+impl Settings {
+    /// The settings of controller `id`, which is one of `voters`.
+    pub fn controller_config(&self, id: NodeId, voters: &[NodeId]) -> ControllerConfig {
+        let topics = self.at_start().topic_defaults();
+        let mut config = ControllerConfig::new(id, voters.iter().copied(), Arc::new(self.clone()));
+        config.session_timeout = self.get(keys::BROKER_SESSION_TIMEOUT);
+        config.election_tick = (self.get(keys::QUORUM_ELECTION_TIMEOUT) / 10).max(Duration::from_millis(1));
+        config.min_insync_replicas = topics.min_insync_replicas();
+        config.unclean_leader_election = topics.unclean_leader_election();
+        config.num_partitions = self.get(keys::NUM_PARTITIONS);
+        config.default_replication_factor = self.get(keys::DEFAULT_REPLICATION_FACTOR);
+        config.auto_leader_rebalance = self.get(keys::AUTO_LEADER_REBALANCE);
+        config.leader_rebalance_interval = self.get(keys::LEADER_IMBALANCE_CHECK_INTERVAL);
+        config.unclean_sweep_interval = self.get(keys::UNCLEAN_ELECTION_INTERVAL);
+        config.delete_topic_enable = self.get(keys::DELETE_TOPIC_ENABLE);
+        config.snapshot_threshold_bytes = self.get(keys::METADATA_BYTES_BETWEEN_SNAPSHOTS);
+        config
+    }
+}
+
+impl ConfigSchema for Settings {
+    fn validate(&self, resource: &ConfigResource, configs: &Configs) -> Result<(), ApiError> {
+        check_name(resource)?;
+        let view = self.at_start();
+        let (code, verdict) = match resource {
+            ConfigResource::Topic(_) => (ErrorCode::INVALID_CONFIG, check_topic(view, configs)),
+            ConfigResource::Group(_) => (ErrorCode::INVALID_CONFIG, check_group(view, configs)),
+            ConfigResource::Broker(_) | ConfigResource::Cluster => {
+                (ErrorCode::INVALID_REQUEST, check_broker(view, configs))
+            }
+            _ => return Err(ErrorCode::INVALID_REQUEST.because(format!("{resource} has no settings"))),
+        };
+        verdict.map_err(|error| code.because(error.to_string()))
+    }
+
+    fn list_default(&self, resource: &ConfigResource, key: &str) -> Option<String> {
+        let definition = match resource {
+            ConfigResource::Topic(_) => &topic::find(key)?.definition,
+            ConfigResource::Broker(_) | ConfigResource::Cluster => catalog::find(key)?.0,
+            _ => return None,
+        };
+        (definition.kind == Kind::List).then(|| definition.default_value().to_string())
+    }
+}
+
+/// Refuses a topic or a group that cannot exist under its name.
+pub fn check_name(resource: &ConfigResource) -> Result<(), ApiError> {
+    match resource {
+        ConfigResource::Topic(_) | ConfigResource::Group(_) if resource.name().is_empty() => {
+            Err(ErrorCode::INVALID_REQUEST.because("only a broker resource may have an empty name"))
+        }
+        ConfigResource::Topic(name) => {
+            TopicName::check(name).map_err(|reason| ErrorCode::INVALID_TOPIC_EXCEPTION.because(reason))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Whether a setting that the metadata log accepts for `resource` changes anything.
+pub fn has_effect(resource: &ConfigResource, name: &str) -> bool {
+    match resource {
+        ConfigResource::Topic(_) => topic::find(name).is_some_and(|setting| setting.has_effect),
+        ConfigResource::Group(_) => {
+            [group::HEARTBEAT_INTERVAL.name, group::SESSION_TIMEOUT.name].contains(&name)
+        }
+        _ => catalog::find(name).is_some_and(|(_, support)| support == Support::Implemented),
+    }
+}
+
+fn check_each(
+    configs: &Configs,
+    known: impl Iterator<Item = &'static Definition> + Clone,
+) -> Result<(), SettingError> {
+    for (name, value) in configs {
+        let Some(definition) = known.clone().find(|definition| definition.name == name) else {
+            let nearest = mootlog_base::nearest(name, known.map(|definition| definition.name));
+            return Err(SettingError::Unknown { name: excerpt(name), nearest: nearest.unwrap_or_default() });
+        };
+        definition
+            .parse(value)
+            .map_err(|expected| SettingError::invalid(definition.name, value, expected))?;
+    }
+    Ok(())
+}
+
+fn check_topic(view: SettingsView<'_>, configs: &Configs) -> Result<(), SettingError> {
+    check_each(configs, topic::ALL.iter().map(|setting| &setting.definition))?;
+    view.topic_with(configs).check()
+}
+
+fn check_group(view: SettingsView<'_>, configs: &Configs) -> Result<(), SettingError> {
+    check_each(configs, group::ALL.iter())?;
+    let own = GroupView { broker: view, own: configs };
+    let (heartbeat, session) = (own.heartbeat_interval(), own.session_timeout());
+    let within = |setting: Definition, value: Duration, min, max| {
+        let (min, max): (Duration, Duration) = (view.get(min), view.get(max));
+        if (min..=max).contains(&value) {
+            return Ok(());
+        }
+        let expected = format!("from {} to {}", min.as_millis(), max.as_millis());
+        Err(SettingError::invalid(setting.name, &value.as_millis().to_string(), expected))
+    };
+    within(
+        group::HEARTBEAT_INTERVAL,
+        heartbeat,
+        keys::CONSUMER_MIN_HEARTBEAT_INTERVAL,
+        keys::CONSUMER_MAX_HEARTBEAT_INTERVAL,
+    )?;
+    within(
+        group::SESSION_TIMEOUT,
+        session,
+        keys::CONSUMER_MIN_SESSION_TIMEOUT,
+        keys::CONSUMER_MAX_SESSION_TIMEOUT,
+    )?;
+    if heartbeat >= session {
+        let (heartbeat, session) = (group::HEARTBEAT_INTERVAL.name, group::SESSION_TIMEOUT.name);
+        return Err(SettingError::Conflict(format!("{heartbeat} must be less than {session}")));
+    }
+    Ok(())
+}
+
+fn check_broker(view: SettingsView<'_>, configs: &Configs) -> Result<(), SettingError> {
+    for (name, value) in configs {
+        if name.len() > MAX_NAME_BYTES {
+            return Err(SettingError::Syntax(format!("a setting's name has at most {MAX_NAME_BYTES} bytes")));
+        }
+        match catalog::find(name) {
+            Some((definition, _)) if !definition.dynamic => {
+                return Err(SettingError::Conflict(format!("{name} cannot change while the cluster runs")));
+            }
+            Some(_) => catalog::check(name, value).map(drop)?,
+            // Kafka stores a name that it does not know, since a plug-in may.
+            None => catalog::check_supported(name)?,
+        }
+    }
+    SettingsView { own: configs, ..view }.topic_defaults().check()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn verdict(resource: ConfigResource, settings: &str) -> ErrorCode {
+        let pairs = settings.split(' ').filter_map(|setting| setting.split_once('='));
+        let configs = pairs.map(|(name, value)| (name.into(), value.into())).collect();
+        Settings::for_brokers(3)
+            .validate(&resource, &configs)
+            .map_or_else(|error| error.code, |()| ErrorCode::NONE)
+    }
+
+    #[test]
+    fn each_kind_of_resource_has_its_own_error() {
+        let (topic, group) = (ConfigResource::Topic("t".into()), ConfigResource::Group("g".into()));
+        for (resource, settings, expected) in [
+            (&topic, "retention.ms=-1 cleanup.policy=compact,delete", ErrorCode::NONE),
+            (&topic, "log.retention.ms=1", ErrorCode::INVALID_CONFIG),
+            (&topic, "min.compaction.lag.ms=2 max.compaction.lag.ms=1", ErrorCode::INVALID_CONFIG),
+            (&topic, "remote.storage.enable=true", ErrorCode::INVALID_CONFIG),
+            (&ConfigResource::Topic("a b".into()), "", ErrorCode::INVALID_TOPIC_EXCEPTION),
+            (&group, "consumer.session.timeout.ms=50000", ErrorCode::NONE),
+            (&group, "consumer.session.timeout.ms=1000", ErrorCode::INVALID_CONFIG),
+            (&ConfigResource::Cluster, "log.retention.ms=1 a.plug-in=1", ErrorCode::NONE),
+            (&ConfigResource::Cluster, "log.retention.hours=1", ErrorCode::INVALID_REQUEST),
+            (&ConfigResource::Cluster, "ssl.key.password=secret", ErrorCode::INVALID_REQUEST),
+        ] {
+            assert_eq!(verdict(resource.clone(), settings), expected, "{resource}: {settings}");
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The Produce request, whose records stay in the frame that brought them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use bytes::{Buf, BytesMut};
+use kafka_protocol::protocol::StrBytes;
+use mootlog_base::{PartitionIndex, TopicId, Uuid};
+
+use super::reader::Reader;
+use super::{TopicKey, WireError, millis};
+
+/// The most topics, and the most partitions, in one Produce request.
+const MAX_ENTRIES: usize = 200_000;
+
+#[derive(Debug)]
+pub struct ProduceRequest {
+    pub transactional_id: Option<StrBytes>,
+    pub acks: i16,
+    pub timeout: Duration,
+    pub topics: Vec<ProduceTopic>,
+}
+
+#[derive(Debug)]
+pub struct ProduceTopic {
+    pub topic: TopicKey,
+    /// Null records are read as empty ones.
+    pub partitions: Vec<(PartitionIndex, BytesMut)>,
+}
+
+impl ProduceRequest {
+    pub(super) fn decode(reader: &mut Reader, version: i16) -> Result<Self, WireError> {
+        let frame_bytes = reader.bytes.len();
+        let transactional_id = reader.nullable_string()?;
+        let (acks, timeout) = (reader.bytes.try_get_i16()?, millis(reader.bytes.try_get_i32()?));
+        let (mut topic_room, mut partition_room) = (MAX_ENTRIES, MAX_ENTRIES);
+        let mut topics = array(reader, &mut topic_room, |reader| {
+            let topic = match version {
+                13.. => TopicKey::Id(TopicId(Uuid::from_u128(reader.bytes.try_get_u128()?))),
+                _ => TopicKey::Name(
+                    reader.nullable_string()?.ok_or_else(|| WireError("a topic is null".into()))?,
+                ),
+            };
+            let partitions = array(reader, &mut partition_room, |reader| {
+                let (index, records) =
+                    (reader.bytes.try_get_i32()?, reader.nullable_bytes()?.unwrap_or_default());
+                // A stored batch keeps its buffer alive, so one that is a small part of the frame moves out.
+                let small = records.len() * 4 < frame_bytes;
+                Ok((PartitionIndex(index), if small { BytesMut::from(&records[..]) } else { records }))
+            })?;
+            Ok(ProduceTopic { topic, partitions })
+        })?;
+        reader.skip_tags()?;
+        if MAX_ENTRIES - partition_room > 1 {
+            keep_last_mentions(&mut topics);
+        }
+        Ok(Self { transactional_id, acks, timeout, topics })
+    }
+}
+
+/// Kafka reads a request into a map, so a partition that is named twice is written and answered once.
+fn keep_last_mentions(topics: &mut Vec<ProduceTopic>) {
+    let mut seen = BTreeMap::<TopicKey, BTreeSet<PartitionIndex>>::new();
+    topics.reverse();
+    topics.retain_mut(|ProduceTopic { topic, partitions }| {
+        let (seen, was_empty) = (seen.entry(topic.clone()).or_default(), partitions.is_empty());
+        partitions.reverse();
+        partitions.retain(|(index, _)| seen.insert(*index));
+        partitions.reverse();
+        was_empty || !partitions.is_empty()
+    });
+    topics.reverse();
+}
+
+fn array<T>(
+    reader: &mut Reader,
+    room: &mut usize,
+    mut element: impl FnMut(&mut Reader) -> Result<T, WireError>,
+) -> Result<Vec<T>, WireError> {
+    let length = reader.array_length()?;
+    *room =
+        room.checked_sub(length).ok_or_else(|| WireError(format!("it has over {MAX_ENTRIES} entries")))?;
+    let mut elements = Vec::with_capacity(length);
+    for _ in 0..length {
+        elements.push(element(reader)?);
+        reader.skip_tags()?;
+    }
+    Ok(elements)
+}

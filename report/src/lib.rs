@@ -1,0 +1,4 @@
+//! What observers make of a cluster's events.
+//!
+//! They may look at the brokers, and know nothing of the world or its commands. Nothing that a cluster does
+//! depends on them.

@@ -1,0 +1,42 @@
+//! A Kafka cluster as one deterministic state machine, the [`World`].
+//!
+//! The world owns the brokers and controllers, the links between them, their disks and the clocks. It opens no
+//! socket and reads no clock: a server feeds it real connections, and a simulator feeds it model clients.
+//! To test an application, use the `mootlog` crate, which wraps this one.
+//!
+//! ```
+//! use std::sync::Arc;
+//! use mootlog_base::{Now, Probes};
+//! use mootlog_protocol::settings::Settings;
+//! use mootlog_world::{CommandId, Input, World, WorldConfig};
+//! use mootlog_storage::MemoryDisk;
+//!
+//! let config = WorldConfig::new(Settings::for_brokers(3), 7);
+//! let mut world = World::new(config, |_| Arc::new(MemoryDisk::new()), Probes::default(), Now::default())?;
+//! for line in ["settle", "create-topic orders replicas=1,2,3", "kill 1", "settle"] {
+//!     world.input(Input::Command(CommandId(0), line.parse()?));
+//!     while world.step().is_some() {}
+//! }
+//! assert_eq!(world.state().partitions[0].leader, 2.into());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod command;
+#[doc(hidden)]
+pub mod recording;
+#[doc(hidden)]
+pub mod timeline;
+mod world;
+
+#[doc(hidden)]
+pub use command::{CONDITIONS, USAGE, Usage, quote};
+pub use command::{
+    Command, CommandError, CommandId, CommandReply, Condition, Data, Held, HoldBack, NodeAction, RecordQuery,
+    Rule, RuleAction, RuleId, RuleInfo, SeedRecords, Skew, Target, TopicSpec, Wait,
+};
+pub use world::{
+    Advertised, ClusterState, Event, FIRST_CONTROLLER, Input, NodeState, NodeStatus, Output, PartitionInfo,
+    ReplicaInfo, Step, World, WorldConfig, WorldError,
+};
+pub use world::{ChaosConfig, Fault, Finding, FindingKind, Report};
+pub use world::{GroupInfo, PartitionLag, RecordInfo, Records, RequestInfo, RuleHit};

@@ -1,0 +1,167 @@
+//! Between the connections and the brokers.
+
+use std::collections::btree_map::Entry;
+
+use bytes::BytesMut;
+use mootlog_base::NodeId;
+use mootlog_protocol::CallId;
+use mootlog_protocol::ConnectionId;
+use mootlog_protocol::settings::keys;
+use mootlog_protocol::wire::{Response, encode_response};
+
+use super::connection::Connection;
+use super::{NodeStatus, Output, World};
+
+impl World {
+    /// Whether the driver should go on reading this connection. If not, [`Output::Readable`] says when to resume.
+    pub fn wants_bytes(&self, id: ConnectionId) -> bool {
+        self.connections.get(&id).is_none_or(Connection::wants_bytes)
+    }
+
+    /// The longest request that is accepted, without its four bytes of length.
+    pub fn max_request_bytes(&self) -> usize {
+        self.max_request_bytes
+    }
+
+    pub(super) fn connect(&mut self, id: ConnectionId, broker: NodeId, listener: usize, host: &str) {
+        let (Some(listener), Some(node)) =
+            (self.config.endpoints_of(broker).nth(listener), self.broker(broker))
+        else {
+            return self.outputs.push_back(Output::Close(id));
+        };
+        let limit = self.config.settings.view(broker, node.image()).get(keys::MAX_CONNECTIONS);
+        if self.machines[broker].connections >= limit {
+            tracing::warn!(%broker, "refused a connection: max.connections is {limit}");
+            return self.outputs.push_back(Output::Close(id));
+        }
+        if let Entry::Vacant(new) = self.connections.entry(id) {
+            new.insert(Connection::new(broker, &listener.listener, host));
+            self.machines[broker].connections += 1;
+        }
+    }
+
+    pub(super) fn take_bytes(&mut self, id: ConnectionId, bytes: BytesMut) {
+        if let Some(connection) = self.connections.get_mut(&id) {
+            connection.receive(bytes, self.max_request_bytes);
+            self.queue_if_ready(id);
+        }
+    }
+
+    pub(super) fn drained(&mut self, id: ConnectionId) {
+        if let Some(connection) = self.connections.get_mut(&id) {
+            connection.drained();
+            self.queue_if_ready(id);
+        }
+    }
+
+    /// What a client wrote before it left is still carried out, as far as that needs no waiting.
+    pub(super) fn client_left(&mut self, id: ConnectionId) {
+        match self.connections.get_mut(&id) {
+            Some(connection) if connection.is_ready() => connection.closing = true,
+            _ => self.forget(id),
+        }
+    }
+
+    fn queue_if_ready(&mut self, id: ConnectionId) {
+        let Some(connection) = self.connections.get_mut(&id) else { return };
+        if connection.is_ready() && !std::mem::replace(&mut connection.queued, true) {
+            self.ready.push_back(id);
+        }
+    }
+
+    /// Looks again at the connections of a broker that was starting or paused.
+    pub(super) fn wake_connections(&mut self, broker: NodeId) {
+        self.rules.wake(self.now.mono);
+        self.connections_of(broker).into_iter().for_each(|id| self.queue_if_ready(id));
+    }
+
+    pub(super) fn reset_connections(&mut self, broker: NodeId) {
+        for id in self.connections_of(broker) {
+            self.forget(id);
+            self.outputs.push_back(Output::Close(id));
+        }
+    }
+
+    pub(super) fn connections_of(&self, broker: NodeId) -> Vec<ConnectionId> {
+        self.connections.iter().filter(|(_, it)| it.broker == broker).map(|(id, _)| *id).collect()
+    }
+
+    pub(super) fn serve(&mut self, id: ConnectionId) {
+        let Some(broker) = self.connections.get(&id).map(|connection| connection.broker) else { return };
+        let connection = self.connections.get_mut(&id).expect("it was just found");
+        connection.queued = false;
+        if !connection.is_ready()
+            || !matches!(self.machines[broker].status(), NodeStatus::Running | NodeStatus::Stopping)
+        {
+            return;
+        }
+        let was_reading = connection.wants_bytes();
+        let (call, request) = match connection.next_request(id) {
+            Ok(request) => request,
+            Err(reason) => return self.hang_up(id, &reason),
+        };
+        if !was_reading && connection.wants_bytes() {
+            self.outputs.push_back(Output::Readable(id));
+        }
+        let closing = connection.closing;
+        let header = connection.in_flight.expect("a request was just read");
+        connection.number = self.requests.note(self.now.mono, broker, header, &call);
+        self.check_memory(broker, &request);
+        self.witnessed(|witness, scene| witness.asked(scene, broker, &call, &request));
+        let beat = self.beat(broker, header.api, &request);
+        self.dispatch(broker, header.api, call, request);
+        beat.into_iter().for_each(|beat| self.pace_chaos(beat));
+        if closing {
+            self.client_left(id);
+        }
+    }
+
+    pub(super) fn reply(&mut self, call: CallId, mut response: Option<Response>) {
+        let id = call.connection;
+        self.amend(id, response.as_mut());
+        let heard = response.as_ref().filter(|_| self.connections.get(&id).is_some_and(|it| !it.closing));
+        self.witnessed(|witness, scene| witness.ended(scene, id, heard));
+        let Some(connection) = self.connections.get_mut(&id) else { return };
+        let header = connection.finish(call);
+        match response.map(|response| encode_response(header, &response)) {
+            Some(Ok(frame)) => {
+                self.requests.answered(connection.number, self.now.mono);
+                let confirm = connection.sent(frame.len());
+                self.outputs.push_back(Output::Send { connection: id, frame, confirm });
+            }
+            Some(Err(error)) => {
+                return self.hang_up(
+                    id,
+                    &format!("cannot encode the reply to {} v{}: {error}", header.api.name, header.version),
+                );
+            }
+            None => {}
+        }
+        self.queue_if_ready(id);
+    }
+
+    /// Tells the witness, while the broker still has its logs, that a connection is about to be reset.
+    pub(super) fn announce_reset(&mut self, id: ConnectionId) {
+        if let Some(&Connection { broker, pipelines, .. }) = self.connections.get(&id) {
+            self.witnessed(|witness, scene| witness.resetting(scene, broker, id, pipelines));
+        }
+    }
+
+    pub(super) fn hang_up(&mut self, id: ConnectionId, reason: &str) {
+        if let Some(Connection { broker, host, .. }) = self.connections.get(&id) {
+            tracing::warn!(%broker, "closing a connection from {host}: {reason}");
+            self.forget(id);
+            self.outputs.push_back(Output::Close(id));
+        }
+    }
+
+    pub(super) fn forget(&mut self, id: ConnectionId) {
+        let Some(connection) = self.connections.remove(&id) else { return };
+        self.witnessed(|witness, scene| witness.closed(scene, id));
+        let machine = &mut self.machines[connection.broker];
+        machine.connections -= 1;
+        if let (Some(call), Some(broker)) = (connection.call_in_flight(id), machine.broker_mut()) {
+            broker.abandon(call);
+        }
+    }
+}

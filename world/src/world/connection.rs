@@ -1,0 +1,146 @@
+//! One client connection: its frames, and its one request in flight.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytes::{Buf, BytesMut};
+use kafka_protocol::protocol::StrBytes;
+use mootlog_base::NodeId;
+use mootlog_protocol::ConnectionId;
+use mootlog_protocol::rule::Amendment;
+use mootlog_protocol::wire::{Header, Request, decode_request, text};
+use mootlog_protocol::{Call, CallId};
+
+/// How much may be sent before the driver must confirm that it has been written.
+const UNCONFIRMED_BYTES: usize = 256 << 10;
+/// How much may be buffered beyond the next request before the driver should stop reading.
+const READ_AHEAD_BYTES: usize = 64 << 10;
+
+#[derive(Debug)]
+pub(super) struct Connection {
+    pub(super) broker: NodeId,
+    listener: Arc<str>,
+    pub(super) host: Arc<str>,
+    client_id: StrBytes,
+    /// Whole requests, without their lengths.
+    frames: VecDeque<BytesMut>,
+    frame_bytes: usize,
+    /// The start of the next.
+    partial: BytesMut,
+    /// Why nothing after `frames` can be read.
+    garbled: Option<String>,
+    requests: u64,
+    pub(super) in_flight: Option<Header>,
+    /// That request's number among the world's.
+    pub(super) number: u64,
+    /// What a rule does to the reply to that request.
+    pub(super) amendment: Option<Amendment>,
+    unconfirmed: usize,
+    /// Whether the client has gone, leaving requests that it did not wait for, as with acks=0.
+    pub(super) closing: bool,
+    /// Whether the client has been seen to send a request without waiting for the reply before.
+    pub(super) pipelines: bool,
+    /// Whether it is in the world's queue of connections to look at.
+    pub(super) queued: bool,
+}
+
+impl Connection {
+    pub(super) fn new(broker: NodeId, listener: &str, host: &str) -> Self {
+        Self {
+            broker,
+            listener: listener.into(),
+            host: format!("/{host}").into(),
+            client_id: StrBytes::default(),
+            frames: VecDeque::new(),
+            frame_bytes: 0,
+            partial: BytesMut::new(),
+            garbled: None,
+            requests: 0,
+            in_flight: None,
+            number: 0,
+            amendment: None,
+            unconfirmed: 0,
+            closing: false,
+            pipelines: false,
+            queued: false,
+        }
+    }
+
+    pub(super) fn receive(&mut self, bytes: BytesMut, max_frame_bytes: usize) {
+        if self.garbled.is_some() {
+            return;
+        }
+        self.partial.unsplit(bytes);
+        while let Some(length) = self.partial.first_chunk().map(|length| i32::from_be_bytes(*length)) {
+            let Some(length) =
+                usize::try_from(length).ok().filter(|length| (1..=max_frame_bytes).contains(length))
+            else {
+                self.garbled = Some(format!("a request of {length} bytes is outside 1 to {max_frame_bytes}"));
+                self.partial.clear();
+                break;
+            };
+            if self.partial.len() < 4 + length {
+                break;
+            }
+            self.partial.advance(4);
+            self.frames.push_back(self.partial.split_to(length));
+            self.frame_bytes += length;
+            self.pipelines |= self.frames.len() > 1 || self.in_flight.is_some();
+        }
+        // An empty remainder would keep the last frame's memory alive.
+        if self.partial.is_empty() {
+            self.partial = BytesMut::new();
+        }
+    }
+
+    pub(super) fn wants_bytes(&self) -> bool {
+        self.frame_bytes < READ_AHEAD_BYTES
+    }
+
+    /// Whether [`Connection::next_request`] has anything. Kafka reads no request until the last is answered.
+    pub(super) fn is_ready(&self) -> bool {
+        let has_input = !self.frames.is_empty() || self.garbled.is_some();
+        has_input && self.in_flight.is_none() && self.unconfirmed < UNCONFIRMED_BYTES
+    }
+
+    /// The next request, or why the connection must be closed.
+    pub(super) fn next_request(&mut self, id: ConnectionId) -> Result<(Call, Request), String> {
+        let frame = self.frames.pop_front().ok_or_else(|| self.garbled.clone().unwrap_or_default())?;
+        self.frame_bytes -= frame.len();
+        let (header, client_id, request) = decode_request(frame).map_err(|error| error.to_string())?;
+        if client_id != self.client_id {
+            // Copied, since those who keep it must not keep the frame.
+            self.client_id = text(client_id.as_str());
+        }
+        self.requests += 1;
+        self.in_flight = Some(header);
+        let call = Call {
+            id: CallId { connection: id, sequence: self.requests },
+            version: header.version,
+            client_id: self.client_id.clone(),
+            client_host: self.host.clone(),
+            listener: self.listener.clone(),
+        };
+        Ok((call, request))
+    }
+
+    /// The call that awaits its reply.
+    pub(super) fn call_in_flight(&self, id: ConnectionId) -> Option<CallId> {
+        self.in_flight.map(|_| CallId { connection: id, sequence: self.requests })
+    }
+
+    /// Ends the request in flight.
+    pub(super) fn finish(&mut self, call: CallId) -> Header {
+        self.in_flight.take().filter(|_| call.sequence == self.requests).expect("a request is answered once")
+    }
+
+    /// Notes that `bytes` were sent, and returns whether their writing must be confirmed.
+    pub(super) fn sent(&mut self, bytes: usize) -> bool {
+        self.unconfirmed += bytes;
+        self.unconfirmed >= UNCONFIRMED_BYTES
+    }
+
+    pub(super) fn drained(&mut self) {
+        self.unconfirmed = 0;
+    }
+}

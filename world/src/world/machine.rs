@@ -1,0 +1,146 @@
+//! One node's place in the world: its disk, which lasts, and its process, which comes and goes.
+
+use std::collections::VecDeque;
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use mootlog_base::{MonoTime, NodeId};
+use mootlog_broker::{Broker, Message};
+use mootlog_metadata::quorum::ControllerNode;
+use mootlog_storage::{Disk, DiskHealth};
+
+use super::clock::Clock;
+use super::{FIRST_CONTROLLER, NodeStatus};
+
+/// Every machine, by node id, so the brokers come before the controllers.
+///
+/// Every step looks at all of them, which is much faster in a vector than in a tree.
+#[derive(Debug)]
+pub(super) struct Machines(Vec<Machine>);
+
+impl Machines {
+    pub(super) fn get(&self, id: NodeId) -> Option<&Machine> {
+        self.0.iter().find(|machine| machine.id == id)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Machine> {
+        self.0.iter()
+    }
+
+    pub(super) fn ids(&self) -> Vec<NodeId> {
+        self.iter().map(|machine| machine.id).collect()
+    }
+}
+
+impl FromIterator<Machine> for Machines {
+    fn from_iter<T: IntoIterator<Item = Machine>>(machines: T) -> Self {
+        Self(machines.into_iter().collect())
+    }
+}
+
+impl Index<NodeId> for Machines {
+    type Output = Machine;
+
+    fn index(&self, id: NodeId) -> &Machine {
+        self.get(id).expect("the id is that of a node of this world")
+    }
+}
+
+impl IndexMut<NodeId> for Machines {
+    fn index_mut(&mut self, id: NodeId) -> &mut Machine {
+        self.0.iter_mut().find(|machine| machine.id == id).expect("the id is that of a node of this world")
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Machine {
+    pub(super) id: NodeId,
+    pub(super) disk: Arc<dyn Disk>,
+    pub(super) disk_health: DiskHealth,
+    pub(super) clock: Clock,
+    pub(super) process: Option<Process>,
+    /// Counts its starts, so that a message meant for one run reaches no other.
+    pub(super) run: u64,
+    /// While it is paused, the messages that have arrived.
+    pub(super) paused: Option<VecDeque<(NodeId, Message)>>,
+    pub(super) metadata_held: bool,
+    pub(super) connections: usize,
+    /// The process's next deadline, as of its last input.
+    pub(super) deadline: Option<MonoTime>,
+    /// Why the process last ended by itself.
+    pub(super) halted: Option<String>,
+}
+
+#[derive(Debug)]
+pub(super) enum Process {
+    Broker(Box<Broker>),
+    Controller(Box<ControllerNode>),
+}
+
+impl Machine {
+    pub(super) fn new(id: NodeId, disk: Arc<dyn Disk>) -> Self {
+        Self {
+            id,
+            disk,
+            disk_health: DiskHealth::Healthy,
+            clock: Clock::default(),
+            process: None,
+            run: 0,
+            paused: None,
+            metadata_held: false,
+            connections: 0,
+            deadline: None,
+            halted: None,
+        }
+    }
+
+    pub(super) fn set_disk_health(&mut self, health: DiskHealth) {
+        self.disk_health = health;
+        self.disk.set_health(health);
+    }
+
+    pub(super) fn is_controller(&self) -> bool {
+        self.id >= FIRST_CONTROLLER
+    }
+
+    /// Whether it is up and not paused.
+    pub(super) fn is_awake(&self) -> bool {
+        self.process.is_some() && self.paused.is_none()
+    }
+
+    pub(super) fn status(&self) -> NodeStatus {
+        match &self.process {
+            None => NodeStatus::Down,
+            Some(_) if self.paused.is_some() => NodeStatus::Paused,
+            Some(Process::Broker(broker)) if broker.is_stopping() => NodeStatus::Stopping,
+            Some(Process::Broker(broker)) if !broker.is_serving() => NodeStatus::Starting,
+            Some(_) => NodeStatus::Running,
+        }
+    }
+
+    pub(super) fn broker(&self) -> Option<&Broker> {
+        match &self.process {
+            Some(Process::Broker(broker)) => Some(broker),
+            _ => None,
+        }
+    }
+
+    pub(super) fn broker_mut(&mut self) -> Option<&mut Broker> {
+        match &mut self.process {
+            Some(Process::Broker(broker)) => Some(broker),
+            _ => None,
+        }
+    }
+
+    pub(super) fn controller(&self) -> Option<&ControllerNode> {
+        match &self.process {
+            Some(Process::Controller(controller)) => Some(controller),
+            _ => None,
+        }
+    }
+
+    /// `broker 2` or `controller 100`.
+    pub(super) fn name(&self) -> String {
+        format!("{} {}", if self.is_controller() { "controller" } else { "broker" }, self.id)
+    }
+}

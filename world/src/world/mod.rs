@@ -1,0 +1,286 @@
+//! The nodes, the links between them, their disks and the clocks.
+
+mod chaos;
+mod chronicle;
+mod clients;
+mod clock;
+mod commands;
+mod config;
+mod connection;
+mod groups;
+mod io;
+mod machine;
+mod memory;
+mod network;
+mod processes;
+mod records;
+mod requests;
+mod rules;
+mod settle;
+mod skip;
+mod state;
+mod verdict;
+mod waits;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use mootlog_base::{MonoTime, NodeId, Now, Probes, Rng};
+use mootlog_broker::Broker;
+use mootlog_metadata::MetadataImage;
+use mootlog_metadata::quorum::ControllerNode;
+use mootlog_protocol::ConnectionId;
+use mootlog_protocol::settings::keys;
+use mootlog_storage::Disk;
+
+pub use chaos::ChaosConfig;
+pub use config::{Advertised, FIRST_CONTROLLER, WorldConfig};
+pub use groups::{GroupInfo, PartitionLag};
+pub use io::{Event, Input, Output, Step};
+pub use records::{RecordInfo, Records};
+pub use requests::RequestInfo;
+pub use rules::RuleHit;
+pub use state::{ClusterState, NodeState, NodeStatus, PartitionInfo, ReplicaInfo};
+pub use verdict::{Fault, Finding, FindingKind, Report};
+
+use chaos::Chaos;
+use commands::Pending;
+use connection::Connection;
+use machine::{Machine, Machines};
+use network::Network;
+use requests::RequestLog;
+use rules::Rules;
+use verdict::Witness;
+
+use crate::CommandId;
+
+/// A whole cluster as one state machine.
+///
+/// Give it an [`Input`], call [`step`](Self::step) until that returns nothing, and drain
+/// [`poll_output`](Self::poll_output). Give it the time again at [`next_deadline`](Self::next_deadline).
+///
+/// # Panics
+///
+/// Its methods panic if an invariant of a broker or a controller breaks. The world is then unusable.
+#[derive(Debug)]
+pub struct World {
+    config: Arc<WorldConfig>,
+    probes: Probes,
+    rng: Rng,
+    /// The driver's last reading.
+    reading: Now,
+    /// How far commands have put the world's clocks ahead of the driver's.
+    ahead: Duration,
+    /// It catches up with the reading one event at a time, so a long gap fences nobody.
+    now: Now,
+    machines: Machines,
+    network: Network,
+    connections: BTreeMap<ConnectionId, Connection>,
+    /// The connections that have a request to take.
+    ready: VecDeque<ConnectionId>,
+    pending: Vec<(CommandId, Pending)>,
+    rules: Rules,
+    requests: RequestLog,
+    /// The sum of every `skip`.
+    skipped: Duration,
+    chaos: Option<Chaos>,
+    witness: Witness,
+    outputs: VecDeque<Output>,
+    memory: memory::MemoryUse,
+    max_request_bytes: usize,
+    chronicle: Option<Box<chronicle::Chronicle>>,
+    trace_messages: bool,
+}
+
+/// Why a world cannot start, in one sentence.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct WorldError(String);
+
+impl World {
+    /// Starts every node, each on the disk that `disk_of` gives it. They find each other as the world is stepped.
+    pub fn new(
+        config: WorldConfig,
+        mut disk_of: impl FnMut(NodeId) -> Arc<dyn Disk>,
+        probes: Probes,
+        now: Now,
+    ) -> Result<Self, WorldError> {
+        config.check()?;
+        let mut world = Self {
+            probes,
+            rng: Rng::new(config.seed, "world"),
+            reading: now,
+            ahead: Duration::ZERO,
+            now,
+            machines: config
+                .broker_ids()
+                .chain(config.controller_ids())
+                .map(|id| Machine::new(id, disk_of(id)))
+                .collect(),
+            network: Network::new(config.latency.clone(), Rng::new(config.seed, "network")),
+            connections: BTreeMap::new(),
+            ready: VecDeque::new(),
+            pending: Vec::new(),
+            rules: Rules::default(),
+            requests: RequestLog::new(),
+            skipped: Duration::ZERO,
+            chaos: config.chaos.map(Chaos::new),
+            witness: Witness::default(),
+            outputs: VecDeque::new(),
+            memory: memory::MemoryUse::default(),
+            max_request_bytes: config.settings.get(keys::SOCKET_REQUEST_MAX_BYTES),
+            chronicle: None,
+            trace_messages: false,
+            config: Arc::new(config),
+        };
+        world.boot().map_err(WorldError)?;
+        Ok(world)
+    }
+
+    /// Takes one input. What it sets in motion happens in the steps that follow.
+    pub fn input(&mut self, input: Input) {
+        match input {
+            Input::Clock(reading) => {
+                self.reading = Now { mono: reading.mono.max(self.reading.mono), ..reading }
+            }
+            Input::Connect { connection, broker, listener, host } => {
+                self.connect(connection, broker, listener, &host)
+            }
+            Input::Bytes(connection, bytes) => self.take_bytes(connection, bytes),
+            Input::Close(connection) => self.client_left(connection),
+            Input::Drained(connection) => self.drained(connection),
+            Input::Command(id, command) => {
+                self.yield_chaos(&command);
+                self.command(id, command)
+            }
+        }
+    }
+
+    /// Does the one thing that is due first, if anything is.
+    pub fn step(&mut self) -> Option<Step> {
+        let target = self.reading + self.ahead;
+        let (arrival, timer) = (self.network.next_arrival(), self.next_timer());
+        let (release, chaos) =
+            (self.rules.next_release(), self.chaos.as_ref().and_then(Chaos::next_deadline));
+        let due = MonoTime::earliest_of([arrival, timer, release, chaos]).filter(|due| *due <= target.mono);
+        // Requests wait until what is already under way has run its course, so that a client sees its effects.
+        if due.is_none_or(|due| due > self.now.mono)
+            && let Some(connection) = self.ready.pop_front()
+        {
+            self.serve(connection);
+            return Some(Step::Request(connection));
+        }
+        let mono = due.map_or(target.mono, |due| due.max(self.now.mono));
+        self.now = Now { mono, wall: target.wall - (target.mono - mono) };
+        match due {
+            None => (self.progress_chaos() || self.progress_commands()).then_some(Step::Command),
+            _ if due == chaos => Some(self.fire_chaos_timer()),
+            _ if due == release => Some(self.release_delayed()),
+            _ if due != arrival => {
+                let node = self.machines.iter().find(|it| it.deadline == due)?.id;
+                Some(self.fire_timers(node))
+            }
+            _ => self.network.take_next().map(|envelope| self.deliver(envelope)),
+        }
+    }
+
+    /// The next thing that the world has done.
+    pub fn poll_output(&mut self) -> Option<Output> {
+        self.outputs.pop_front()
+    }
+
+    /// When the next message arrives, timer fires or wait gives up, on the driver's clock.
+    pub fn next_deadline(&self) -> Option<MonoTime> {
+        let ahead = MonoTime::ZERO + self.ahead;
+        MonoTime::earliest(
+            self.next_event().map(|at| MonoTime::ZERO + (at - ahead)),
+            self.next_wait_deadline(),
+        )
+    }
+
+    fn next_event(&self) -> Option<MonoTime> {
+        let chaos = self.chaos.as_ref().and_then(Chaos::next_deadline);
+        MonoTime::earliest_of([
+            self.network.next_arrival(),
+            self.next_timer(),
+            self.rules.next_release(),
+            chaos,
+        ])
+    }
+
+    fn next_timer(&self) -> Option<MonoTime> {
+        MonoTime::earliest_of(self.machines.iter().map(|machine| machine.deadline))
+    }
+
+    /// The world's clocks.
+    pub fn now(&self) -> Now {
+        self.now
+    }
+
+    /// What one node's clocks show.
+    pub fn now_at(&self, id: NodeId) -> Now {
+        self.machine(id).map_or(self.now, |machine| machine.clock.read(self.now))
+    }
+
+    /// What it was made of.
+    pub fn config(&self) -> &WorldConfig {
+        &self.config
+    }
+
+    /// Whether to report each delivery as an [`Event::Message`].
+    #[doc(hidden)]
+    pub fn trace_messages(&mut self, on: bool) {
+        self.trace_messages = on;
+    }
+
+    /// A node's status, if there is such a node.
+    pub fn status(&self, id: NodeId) -> Option<NodeStatus> {
+        self.machine(id).map(Machine::status)
+    }
+
+    /// For each broker that is down because it could not go on, a sentence that says why.
+    pub fn halted(&self) -> impl Iterator<Item = String> {
+        self.machines
+            .iter()
+            .filter_map(|machine| Some(format!("{} {}", machine.name(), machine.halted.as_ref()?)))
+    }
+
+    /// A broker, unless it is down.
+    pub fn broker(&self, id: NodeId) -> Option<&Broker> {
+        self.machine(id)?.broker()
+    }
+
+    /// A controller, unless it is down.
+    pub fn controller(&self, id: NodeId) -> Option<&ControllerNode> {
+        self.machine(id)?.controller()
+    }
+
+    /// The controller that is active in the highest term.
+    pub fn active_controller(&self) -> Option<NodeId> {
+        let active = self
+            .machines
+            .iter()
+            .filter_map(|machine| Some((machine.controller()?.active_term()?, machine.id)));
+        active.max().map(|(_, id)| id)
+    }
+
+    /// The newest committed image that any node has, unless all are down.
+    pub fn image(&self) -> Option<&MetadataImage> {
+        let images = self.machines.iter().filter_map(|machine| {
+            machine.controller().map(ControllerNode::image).or_else(|| machine.broker().map(Broker::image))
+        });
+        images.max_by_key(|image| image.end_offset())
+    }
+
+    fn machine(&self, id: NodeId) -> Option<&Machine> {
+        self.machines.get(id)
+    }
+
+    fn report(&mut self, event: Event) {
+        self.chronicle(&event);
+        self.memory.observe(&event);
+        self.witnessed(|witness, scene| witness.observe(scene, &event));
+        self.outputs.push_back(Output::Event(event));
+    }
+}

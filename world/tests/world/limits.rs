@@ -1,0 +1,115 @@
+//! Clients that send too much, read too little, or do not speak Kafka.
+
+use bytes::{Buf, BytesMut};
+use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
+use kafka_protocol::messages::{ApiVersionsRequest, FetchRequest, ProduceResponse, TopicName};
+use kafka_protocol::protocol::Decodable;
+use mootlog_base::{ErrorCode, Rng};
+use mootlog_protocol::ConnectionId;
+use mootlog_protocol::settings::Settings;
+use mootlog_protocol::wire::SERVED;
+use mootlog_storage::Codec;
+use mootlog_world::{Input, Output, WorldConfig};
+
+use crate::{ADMIN, Cluster, frame};
+
+fn replies(outputs: &[Output]) -> usize {
+    outputs.iter().filter(|output| matches!(output, Output::Send { .. })).count()
+}
+
+impl Cluster {
+    fn produce(&mut self, topic: &'static str, bytes: usize) -> ErrorCode {
+        self.produce_in(Codec::None, topic, bytes)
+    }
+
+    fn produce_in(&mut self, codec: Codec, topic: &'static str, bytes: usize) -> ErrorCode {
+        let outputs = self.send(&self.write_in(codec, topic, &vec![0; bytes]).with_timeout_ms(1000), 7);
+        let frame = outputs.iter().find_map(|output| match output {
+            Output::Send { frame, .. } => Some(frame.to_bytes()),
+            _ => None,
+        });
+        let mut body = frame.unwrap();
+        body.advance(8);
+        ErrorCode(
+            ProduceResponse::decode(&mut body, 7).unwrap().responses[0].partition_responses[0].error_code,
+        )
+    }
+}
+
+#[test]
+fn the_memory_limit_counts_replicas_once_and_lifts_when_room_is_freed() {
+    // A batch counts by its size as stored, however small it was sent.
+    for codec in [Codec::None, Codec::Gzip] {
+        let mut config = WorldConfig::new(Settings::for_brokers(3), 0);
+        config.memory_limit = Some(35_000);
+        let mut cluster = Cluster::start_with(config);
+        cluster.command("create-topic old replicas=1,2,3 compression.type=uncompressed");
+        cluster.command("create-topic new replicas=1,2,3 compression.type=uncompressed");
+        assert_eq!([0; 3].map(|_| cluster.produce_in(codec, "old", 10_000)), [ErrorCode::NONE; 3]);
+        assert_eq!(
+            [0; 3].map(|_| cluster.produce_in(codec, "new", 10_000)),
+            [ErrorCode::KAFKA_STORAGE_ERROR; 3]
+        );
+        cluster.command("delete-topic old");
+        assert_eq!(cluster.produce_in(codec, "new", 10_000), ErrorCode::NONE);
+    }
+}
+
+#[test]
+fn a_client_that_never_reads_is_sent_little_and_delays_nobody() {
+    let (mut cluster, deaf) = (Cluster::start(), ConnectionId(2));
+    cluster.command("create-topic orders");
+    cluster.produce("orders", 300_000);
+    let partition = FetchPartition::default().with_partition_max_bytes(1 << 20);
+    let topic = FetchTopic::default().with_topic(TopicName("orders".into())).with_partitions(vec![partition]);
+    let flood = frame(&FetchRequest::default().with_topics(vec![topic]), 11).repeat(2000);
+
+    assert!(cluster.admits(deaf));
+    assert_eq!(replies(&cluster.run(Input::Bytes(deaf, flood[..].into()))), 1);
+    assert!(!cluster.0.wants_bytes(deaf));
+    assert_eq!(cluster.produce("orders", 1), ErrorCode::NONE);
+    assert_eq!(replies(&cluster.run(Input::Drained(deaf))), 1);
+}
+
+#[test]
+fn writes_without_acks_are_stored_although_their_client_has_left() {
+    let mut cluster = Cluster::start();
+    cluster.command("create-topic orders");
+    cluster.0.input(Input::Bytes(
+        ADMIN,
+        frame(&cluster.write("orders", b"tea").with_acks(0), 7).repeat(3)[..].into(),
+    ));
+    cluster.run(Input::Close(ADMIN));
+    assert_eq!(cluster.0.state().partitions[0].logs[0].log_end.0, 3);
+}
+
+#[test]
+fn bytes_that_are_not_kafka_close_only_their_connection() {
+    let (mut cluster, stranger) = (Cluster::start(), ConnectionId(2));
+    assert!(cluster.admits(stranger));
+    let outputs = cluster.run(Input::Bytes(stranger, BytesMut::from("GET / HTTP/1.1\r\n\r\n")));
+    assert!(matches!(outputs[..], [Output::Close(closed)] if closed == stranger));
+    assert_eq!(replies(&cluster.send(&ApiVersionsRequest::default(), 0)), 1);
+}
+
+#[test]
+fn arbitrary_bodies_of_every_api_and_version_harm_nobody() {
+    let (mut cluster, mut rng, mut next) = (Cluster::start(), Rng::new(0, "bodies"), 2..);
+    cluster.command("create-topic orders");
+    let pieces: [&[u8]; 8] =
+        [b"\0", b"\0\0\0\0", b"\0\0\0\x01", b"\x01", b"\x02", b"\0\x01t", b"\x7f\xff\xff\xff", b"\xff\xff"];
+    for (api, version) in
+        SERVED.iter().flat_map(|api| api.versions.clone().map(move |version| (api, version)))
+    {
+        for _ in 0..30 {
+            let mut request = [&(api.key as i16).to_be_bytes()[..], &version.to_be_bytes(), &[0; 7]].concat();
+            (0..rng.below(30)).for_each(|_| request.extend(*rng.pick(&pieces).unwrap()));
+            let connection = ConnectionId(next.next().unwrap());
+            assert!(cluster.admits(connection));
+            let frame = [&(request.len() as u32).to_be_bytes()[..], &request].concat();
+            assert!(replies(&cluster.run(Input::Bytes(connection, frame[..].into()))) <= 1);
+            cluster.run(Input::Close(connection));
+        }
+    }
+    assert_eq!(replies(&cluster.send(&ApiVersionsRequest::default(), 0)), 1);
+}
