@@ -72,6 +72,11 @@ impl DataDir {
     }
 }
 
+/// Whether `folder` is a data directory, in use or not.
+pub(crate) fn is_one(folder: &Path) -> bool {
+    folder.join(MARKER).exists()
+}
+
 /// The marker of a folder that can hold this cluster; a new one if the folder is empty or missing.
 fn inspect(path: &Path, config: &WorldConfig) -> Result<Marker, Box<dyn std::error::Error>> {
     let (brokers, controllers) = (config.settings.brokers(), config.controllers);

@@ -33,6 +33,7 @@ mod data_dir;
 mod error;
 mod file_disk;
 mod memory;
+mod output;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod page;
@@ -49,6 +50,8 @@ pub use mootlog_base::{
     ApiError, BrokerEpoch, ErrorCode, InvalidUuid, LeaderEpoch, MonoTime, NodeId, Offset, PartitionEpoch,
     PartitionIndex, TopicId, TopicName, TopicPartition, Uuid, WallTime,
 };
+#[doc(hidden)]
+pub use output::OutputFile;
 // What a cluster is told.
 pub use mootlog_world::{
     Command, CommandError, Condition, Data, Held, HoldBack, NodeAction, RecordQuery, Rule, RuleAction,

@@ -3,8 +3,10 @@
 #![cfg(unix)]
 #![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
+use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream};
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::{Command, Stdio};
 
 use mootlog::Cluster;
@@ -22,12 +24,12 @@ type Ran = (i32, String);
 impl Folder {
     fn with(name: &str, bytes: impl AsRef<[u8]>) -> Self {
         let folder = Self(TempDir::new().unwrap());
-        std::fs::write(folder.0.path().join(name), bytes).unwrap();
+        fs::write(folder.0.path().join(name), bytes).unwrap();
         folder
     }
 
     fn read(&self, name: &str) -> Vec<u8> {
-        std::fs::read(self.0.path().join(name)).unwrap()
+        fs::read(self.0.path().join(name)).unwrap()
     }
 
     fn mootlog(&self, words: &str, last: &[&str]) -> Ran {
@@ -131,6 +133,75 @@ fn a_file_that_cannot_be_written_is_refused_before_the_run() {
     check(folder.mootlog("play file --html ./file", &[]), 2, "would overwrite");
     check(folder.mootlog("play file --rewrite", &[]), 2, "is a recording");
     assert_eq!(folder.read("file"), FIXTURE);
+}
+
+#[test]
+fn no_output_overwrites_an_input_under_any_of_its_names() {
+    let folder = Folder::with("in", "mootlog-scenario 1\n> cluster\n");
+    let path = |name| folder.0.path().join(name);
+    fs::write(path("settings"), "num.partitions=2\n").unwrap();
+    fs::create_dir(path("sub")).unwrap();
+    symlink(".", path("here")).and_then(|()| symlink("in", path("link.html"))).unwrap();
+    let refused = |words: &str| check(folder.mootlog(words, &[]), 2, "would overwrite");
+    for name in ["in", "sub/../in", "here/in", "link.html", "hard"] {
+        if name == "hard" {
+            fs::hard_link(path("in"), path("hard")).unwrap();
+        }
+        refused(&format!("play in --html {name}"));
+        refused(&format!("run --script in --record {name} -- true"));
+        refused(&format!("run --html {name} -- ./in"));
+    }
+    refused("serve --port 0 --exit-on-stdin-close --config settings --record here/settings");
+    refused("run --config settings --html here/settings -- true");
+    refused("run --record new --html here/new -- true");
+    assert_eq!([folder.read("in").len(), folder.read("settings").len()], [29, 17]);
+    assert!(!path("new").exists());
+}
+
+#[test]
+fn no_output_overwrites_what_a_cluster_stores_or_is_recording() {
+    let folder = Folder::with("in", FIXTURE);
+    let path = |name| folder.0.path().join(name);
+    let segment = "data/controller-100/__cluster_metadata-0/00000000000000000000.log";
+    let _running = [Cluster::builder().record(path("live")), Cluster::builder().data_dir(path("data"))]
+        .map(|builder| builder.start().unwrap());
+    fs::hard_link(path(segment), path("hard.html")).unwrap();
+    let before = folder.read(segment);
+    for name in ["live", segment, "hard.html", "data/mootlog.properties", "data/broker-1/new"] {
+        for words in ["play in --html", "replay data --html", "sim --seed 1 --html"] {
+            check(folder.mootlog(words, &[name]), 2, "would overwrite");
+        }
+        check(folder.mootlog("run --record", &[name, "--", "true"]), 2, "would overwrite");
+    }
+    assert_eq!(folder.read(segment), before);
+    check(folder.mootlog("play live", &[]), 0, "cut short");
+    check(folder.mootlog("replay data --html data/page.html", &[]), 0, "3 brokers");
+}
+
+#[test]
+fn a_run_that_cannot_start_leaves_no_new_file_and_keeps_an_earlier_one() {
+    let folder = Folder::with("earlier", FIXTURE);
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let control = format!("--control-port {}", taken.local_addr().unwrap().port());
+    for (flags, status) in
+        [("--topic t:1:9 -- true", 2), (&format!("{control} -- true"), 2), ("-- ./absent", 127)]
+    {
+        for outputs in ["--record earlier --html new", "--record new --html earlier"] {
+            check(folder.mootlog(&format!("run {outputs} {flags}"), &[]), status, "mootlog: ");
+        }
+    }
+    check(folder.mootlog(&format!("serve --port 0 --record earlier {control}"), &[]), 2, "mootlog: ");
+    assert_eq!((fs::read_dir(&folder.0).unwrap().count(), &folder.read("earlier")[..]), (1, FIXTURE));
+}
+
+#[test]
+fn only_its_owner_can_read_a_recording_or_a_page() {
+    let folder = Folder::with("earlier", "");
+    let mode = |name| fs::metadata(folder.0.path().join(name)).unwrap().permissions().mode() & 0o777;
+    fs::set_permissions(folder.0.path().join("earlier"), fs::Permissions::from_mode(0o644)).unwrap();
+    check(folder.mootlog("run --record earlier --html page -- true", &[]), 0, "");
+    assert_eq!([mode("earlier"), mode("page")], [0o600; 2]);
+    check(folder.mootlog("play earlier --html /dev/stdout", &[]), 0, "</html>");
 }
 
 #[test]

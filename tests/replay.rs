@@ -359,3 +359,15 @@ fn the_folder_is_left_as_it_was_even_with_a_torn_tail() {
     log.replay("--broker 2").says(&["torn"]);
     assert_eq!(contents(), before);
 }
+
+#[test]
+fn the_page_takes_the_place_of_no_file_of_the_log() {
+    let log = Log::copy_of("4.4-snapshot");
+    let html = |name| log.replay(&format!("--html {}", log.dir.path().join(name).display()));
+    for name in ["00000000000000000317.log", "quorum-state", "00000000000000009999.log"] {
+        let before = fs::read(log.dir.path().join(name)).ok();
+        html(name).fails(&["would overwrite"]);
+        assert_eq!(fs::read(log.dir.path().join(name)).ok(), before);
+    }
+    (0..2).for_each(|_| drop(html("page.html").says(&["At offset 674"])));
+}

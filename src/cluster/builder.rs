@@ -142,6 +142,15 @@ impl ClusterBuilder {
     ///
     /// It waits for nothing but its own work, so it may be called from an async function too.
     pub fn start(self) -> Result<Cluster, Error> {
+        let cluster = self.start_beside(&[])?;
+        cluster.begin_recording()?;
+        Ok(cluster)
+    }
+
+    /// Starts the cluster for a run that also reads `inputs`, and that may yet fail to start. The recording's file
+    /// stays as it is until [`Cluster::begin_recording`].
+    #[doc(hidden)]
+    pub fn start_beside(self, inputs: &[&Path]) -> Result<Cluster, Error> {
         if self.record.is_some() && self.data_dir.is_some() {
             return Err(Error::invalid(
                 "a cluster with a data directory cannot be recorded: its replies depend on files that a recording does not hold",
@@ -176,7 +185,8 @@ impl ClusterBuilder {
         let bootstrap = addresses.collect::<Vec<_>>().join(",");
         let clock = HostClock::start();
         let began = clock.read();
-        let recording = Recording::create(self.record.as_deref(), &config, began)?;
+        let inputs = inputs.iter().copied().chain(self.config_file.as_deref());
+        let recording = Recording::create(self.record.as_deref(), inputs, &config, began)?;
         let mut world = World::new(config, |node| disks[&node].clone(), Probes::default(), began)
             .map_err(Error::invalid)?;
         world.keep_timeline();

@@ -72,6 +72,12 @@ impl Cluster {
         outcome.await.unwrap_or_else(|_| Err(Error::new(ErrorKind::Failed, "the cluster has stopped")))
     }
 
+    /// Says that the run has started, so that its recording may replace an earlier one.
+    #[doc(hidden)]
+    pub fn begin_recording(&self) -> Result<(), Error> {
+        self.hub.lock().recording.begin()
+    }
+
     /// Ends the [recording](ClusterBuilder::record), if there is one, and says whether all of it was written.
     ///
     /// Dropping the cluster ends it too.

@@ -2,9 +2,7 @@
 
 mod finding;
 
-use std::fs::File;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::{Cluster, Report};
 use anyhow::Context;
@@ -19,6 +17,7 @@ use sha2::{Digest, Sha256};
 use finding::Finding;
 
 use crate::Error;
+use crate::OutputFile;
 
 const TEMPLATE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
@@ -111,43 +110,18 @@ impl Page {
 
 /// Where `--html` points. It is opened before the work, so that a bad path costs no run.
 #[derive(Debug)]
-pub struct PageFile {
-    file: File,
-    path: PathBuf,
-}
+pub struct PageFile(OutputFile);
 
 impl PageFile {
-    /// Opens the file, which is created if it is missing.
-    pub fn create(path: &Path) -> Result<Self, Error> {
-        // What is there stays until there is a page to take its place.
-        let file = File::options().write(true).create(true).truncate(false).open(path);
-        Ok(Self { file: file.map_err(|error| unwritable(path, &error))?, path: path.into() })
-    }
-
-    /// Like [`create`](Self::create), unless that would overwrite another file of the run.
+    /// Claims `path`, unless that would overwrite one of the other files or folders that the run uses.
     pub fn beside<'a>(path: &Path, others: impl IntoIterator<Item = &'a Path>) -> Result<Self, Error> {
-        let (file, real) = (Self::create(path)?, path.canonicalize().ok());
-        if others.into_iter().any(|other| real.is_some() && other.canonicalize().ok() == real) {
-            return Err(Error::invalid(format!(
-                "--html would overwrite {}, which this run uses",
-                path.display()
-            )));
-        }
-        Ok(file)
+        OutputFile::claim("page", path, others).map(Self)
     }
 
-    /// Replaces what the file holds.
-    pub fn write(mut self, page: &Page) -> Result<(), Error> {
-        let is_file = self.file.metadata().is_ok_and(|it| it.is_file());
-        let emptied = if is_file { self.file.set_len(0) } else { Ok(()) };
-        emptied
-            .and_then(|()| self.file.write_all(page.render().as_bytes()))
-            .map_err(|error| unwritable(&self.path, &error))
+    /// Replaces the file with `page`.
+    pub fn write(self, page: &Page) -> Result<(), Error> {
+        self.0.replace(page.render())
     }
-}
-
-fn unwritable(path: &Path, error: &std::io::Error) -> Error {
-    Error::invalid(format!("cannot write the page {}: {error}", path.display()))
 }
 
 #[cfg(test)]

@@ -1,6 +1,5 @@
 //! The file that a cluster's inputs are kept in.
 
-use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -8,20 +7,30 @@ use mootlog_base::Now;
 use mootlog_world::recording::Recorder;
 use mootlog_world::{Command, Input, Output, WorldConfig};
 
-use crate::Error;
+use crate::{Error, OutputFile};
 
 /// By default it keeps nothing.
 #[derive(Debug, Default)]
 pub(crate) struct Recording {
-    recorder: Option<Recorder<File>>,
+    recorder: Option<Recorder<OutputFile>>,
     path: PathBuf,
 }
 
 impl Recording {
-    pub(crate) fn create(path: Option<&Path>, config: &WorldConfig, began: Now) -> Result<Self, Error> {
+    pub(crate) fn create<'a>(
+        path: Option<&Path>,
+        inputs: impl IntoIterator<Item = &'a Path>,
+        config: &WorldConfig,
+        began: Now,
+    ) -> Result<Self, Error> {
         let Some(path) = path else { return Ok(Self::default()) };
-        let recorder = File::create(path).and_then(|file| Recorder::new(file, config, began));
+        let recorder = Recorder::new(OutputFile::claim("recording", path, inputs)?, config, began);
         Ok(Self { recorder: Some(recorder.map_err(|error| unwritable(path, &error))?), path: path.into() })
+    }
+
+    /// Lets the recording replace what its file held.
+    pub(crate) fn begin(&mut self) -> Result<(), Error> {
+        self.recorder.iter_mut().try_for_each(|recorder| recorder.sink().begin())
     }
 
     pub(super) fn check(&self, command: &Command) -> Result<(), Error> {

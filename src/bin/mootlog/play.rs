@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 use mootlog_simulation::{Mismatch, Scenario, ScenarioError};
 
 use crate::sim::Plant;
@@ -49,7 +49,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         file.write(&Page::of_plan(format!("the scenario {name}"), &runner, &scenario.plan())?)?;
     }
     if args.rewrite {
-        std::fs::write(&args.file, &played.text).with_context(|| format!("cannot write {name}"))?;
+        mootlog::OutputFile::rewrite(&args.file, played.text.as_bytes())?;
     } else {
         print(&played.text)?;
     }

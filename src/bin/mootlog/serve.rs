@@ -50,13 +50,13 @@ pub(crate) struct ClusterArgs {
     settings: Vec<(String, String)>,
     /// Read broker settings from a server.properties
     #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
+    pub(crate) config: Option<PathBuf>,
     /// Store everything in this folder instead of in memory
     #[arg(long, value_name = "DIR")]
-    data_dir: Option<PathBuf>,
+    pub(crate) data_dir: Option<PathBuf>,
     /// Keep every input in this file, for `mootlog play`; not with --data-dir
     #[arg(long, value_name = "FILE")]
-    pub(crate) record: Option<PathBuf>,
+    record: Option<PathBuf>,
     /// Refuse writes once this much is stored in memory, like 512MiB [default: half the machine's memory]
     #[arg(long, value_name = "SIZE")]
     memory_limit: Option<bytesize::ByteSize>,
@@ -98,7 +98,7 @@ impl ClusterArgs {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let cluster = Arc::new(args.cluster.builder().port(args.port).start()?);
+    let cluster = Arc::new(args.cluster.builder().port(args.port).start_beside(&[])?);
     crate::block_on(async {
         let endpoint = args.cluster.endpoint().await?;
         let signalled = interruption()?;
@@ -108,6 +108,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
                 () = end_of_input(), if args.exit_on_stdin_close => {}
             }
         };
+        cluster.begin_recording()?;
         crate::print(format_args!("ready bootstrap={} control={}\n", cluster.bootstrap(), endpoint.url()))?;
         tokio::select! {
             () = interrupted => Ok(cluster.end_recording().map(|()| ExitCode::SUCCESS)?),

@@ -29,6 +29,11 @@ impl<W: Write> Recorder<W> {
         Ok(Self { sink, unwritten: Vec::new(), error: None })
     }
 
+    /// What it writes to.
+    pub fn sink(&mut self) -> &mut W {
+        &mut self.sink
+    }
+
     /// Refuses a command that would not be played as it was given, since each is stored as its line.
     pub fn check(&self, command: &Command) -> Result<(), CommandError> {
         let line = command.to_string();

@@ -78,8 +78,9 @@ fn replay(args: &Args, out: &mut impl Write) -> anyhow::Result<()> {
     let range = Range::new(args.since, args.until)?;
     let folder = Folder::find(&args.dir)?;
     if let Some(path) = &args.html {
-        let page = chart::page(args, &folder, range)?;
-        PageFile::create(path)?.write(&page)?;
+        let files = folder.segments.iter().chain(&folder.snapshots).map(|file| &*file.path);
+        let file = PageFile::beside(path, files.chain([&*folder.path, &*args.dir]))?;
+        file.write(&chart::page(args, &folder, range)?)?;
     }
     let mut view = view(args, &mut *out);
     let mut feed = Feed::start(&folder, range, view.as_deref_mut())?;

@@ -8,7 +8,7 @@ mod terminal;
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::sync::Arc;
 
@@ -79,9 +79,12 @@ impl Args {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let stage = args.script.as_deref().map(Stage::read).transpose()?.unwrap_or_default();
-    let others = args.script.iter().chain(&args.cluster.record).map(PathBuf::as_path);
-    let html = args.html.as_deref().map(|path| PageFile::beside(path, others)).transpose()?;
-    let cluster = Arc::new(stage.shape(args.cluster.builder()).port(args.port).start()?);
+    let program = Path::new(&args.command[0]);
+    let inputs = args.script.iter().chain(&args.cluster.config).chain(&args.cluster.data_dir);
+    // A program without a folder in its name is looked up on the search path, and is not the file of that name here.
+    let inputs = Vec::from_iter(inputs.map(PathBuf::as_path).chain(program.iter().nth(1).map(|_| program)));
+    let html = args.html.as_deref().map(|path| PageFile::beside(path, inputs.clone())).transpose()?;
+    let cluster = Arc::new(stage.shape(args.cluster.builder()).port(args.port).start_beside(&inputs)?);
     crate::block_on(async {
         let endpoint = args.cluster.endpoint().await?;
         let performance = stage.set(&cluster).await?;
@@ -89,6 +92,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
             Ok(job) => job,
             Err(error) => return Ok(args.cannot_start(&error)),
         };
+        cluster.begin_recording()?;
         tokio::spawn(endpoint.serve(cluster.clone()));
         let ended: anyhow::Result<u8> = tokio::select! {
             status = performance.accompany(&cluster, job.wait()) => status,

@@ -72,7 +72,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     show_only_the_first_panic();
     if let Some((path, seed)) = args.html.as_deref().zip(args.seed) {
-        let (file, title) = (PageFile::create(path)?, format!("simulated seed {seed}"));
+        let (file, title) = (PageFile::beside(path, args.save.as_deref())?, format!("simulated seed {seed}"));
         file.write(&Page::of_plan(title, &runner, &Plan::from_seed(seed))?)?;
     }
     let detail = [Detail::Quiet, Detail::Trace, Detail::Messages][usize::from(args.trace.min(2))];
@@ -102,7 +102,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     if let Some(seed) = first_failure.filter(|_| !goes_on || args.save.is_some()) {
         let file = args.save.clone().unwrap_or_else(|| format!("seed-{seed}.scenario").into());
-        let report = report::explain(&runner, seed, &file, &args.plant.flag());
+        let report = report::explain(&runner, seed, &file, args.html.as_deref(), &args.plant.flag());
         // Standard output is for the JSON alone.
         if args.json { eprint!("{report}") } else { print(report)? }
     }

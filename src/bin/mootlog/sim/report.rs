@@ -104,7 +104,7 @@ impl fmt::Display for Summary {
 }
 
 /// Reports a failing seed, and writes it, shrunk, to `file`. `flags` are those that repeat the failure.
-pub(super) fn explain(runner: &Runner, seed: u64, file: &Path, flags: &str) -> String {
+pub(super) fn explain(runner: &Runner, seed: u64, file: &Path, page: Option<&Path>, flags: &str) -> String {
     let plan = Plan::from_seed(seed);
     let traced = runner.clone().detail(Detail::Trace).run(&plan);
     let Some(failure) = &traced.failure else { return format!("seed {seed} did not fail again\n") };
@@ -117,15 +117,11 @@ pub(super) fn explain(runner: &Runner, seed: u64, file: &Path, flags: &str) -> S
     _ = writeln!(text, "replay: mootlog sim --seed {seed}{flags} --trace");
     let shrunk = runner.shrink(&plan);
     let (from, to) = (plan.instructions.len(), shrunk.instructions.len());
-    _ = match save(runner, &shrunk, &format!("Shrunk from: mootlog sim --seed {seed}{flags}"), file) {
+    _ = match save(runner, &shrunk, &format!("Shrunk from: mootlog sim --seed {seed}{flags}"), file, page) {
         Ok(()) => {
             writeln!(text, "shrunk from {from} to {to} commands: mootlog play {}{flags}", file.display())
         }
-        Err(error) => write!(
-            text,
-            "cannot write {}: {error}\nshrunk from {from} to {to} commands:\n{shrunk}",
-            file.display()
-        ),
+        Err(error) => write!(text, "{error}\nshrunk from {from} to {to} commands:\n{shrunk}"),
     };
     text
 }
@@ -138,7 +134,7 @@ fn recent_events<'a>(trace: &'a [String], failure: &Failure) -> impl Iterator<It
     Vec::from_iter(trace.iter().rev().filter(matters).take(RECENT_EVENTS)).into_iter().rev()
 }
 
-fn save(runner: &Runner, plan: &Plan, title: &str, file: &Path) -> anyhow::Result<()> {
+fn save(runner: &Runner, plan: &Plan, title: &str, file: &Path, page: Option<&Path>) -> anyhow::Result<()> {
     let played = Scenario::parse(format!("# {title}\n{plan}").as_bytes())?.play(runner)?;
-    Ok(std::fs::write(file, played.text)?)
+    Ok(mootlog::OutputFile::claim("scenario", file, page)?.replace(played.text)?)
 }
