@@ -60,8 +60,9 @@ pub use mootlog_world::{
 // What it answers.
 pub use mootlog_coordinator::group::{GroupSummary, MemberSummary, OffsetSummary};
 pub use mootlog_protocol::ConnectionId;
+pub use mootlog_report::Fault;
 pub use mootlog_world::{
-    ClusterState, CommandReply, Fault, Finding, FindingKind, GroupInfo, NodeState, NodeStatus, PartitionInfo,
+    ClusterState, CommandReply, Finding, FindingKind, GroupInfo, NodeState, NodeStatus, PartitionInfo,
     PartitionLag, RecordInfo, Records, ReplicaInfo, Report, RequestInfo, RuleInfo,
 };
 

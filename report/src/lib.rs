@@ -2,3 +2,9 @@
 //!
 //! They may look at the brokers, and know nothing of the world or its commands. Nothing that a cluster does
 //! depends on them.
+
+mod faults;
+#[doc(hidden)]
+pub mod timeline;
+
+pub use faults::{Fault, FaultChange, FaultHistory, FaultId, Harm, Reach};

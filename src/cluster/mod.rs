@@ -5,7 +5,7 @@ mod commands;
 mod inspect;
 
 use mootlog_base::TopicPartition;
-use mootlog_world::timeline::Picture;
+use mootlog_report::timeline::Picture;
 use mootlog_world::{ClusterState, Command, CommandReply, PartitionInfo, Report};
 
 pub use builder::ClusterBuilder;

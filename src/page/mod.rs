@@ -4,20 +4,18 @@ mod finding;
 
 use std::path::Path;
 
-use crate::{Cluster, Report};
 use anyhow::Context;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use mootlog_report::timeline::Picture;
 use mootlog_simulation::{Detail, Plan, Runner};
 use mootlog_world::World;
-use mootlog_world::timeline::Picture;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use finding::Finding;
 
-use crate::Error;
-use crate::OutputFile;
+use crate::{Cluster, Error, OutputFile, Report};
 
 const TEMPLATE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
@@ -126,7 +124,7 @@ impl PageFile {
 
 #[cfg(test)]
 mod tests {
-    use mootlog_world::timeline::Timeline;
+    use mootlog_report::timeline::Timeline;
 
     use super::*;
 

@@ -24,8 +24,6 @@
 mod command;
 #[doc(hidden)]
 pub mod recording;
-#[doc(hidden)]
-pub mod timeline;
 mod world;
 
 #[doc(hidden)]
@@ -38,5 +36,5 @@ pub use world::{
     Advertised, ClusterState, Event, FIRST_CONTROLLER, Input, NodeState, NodeStatus, Output, PartitionInfo,
     ReplicaInfo, Step, World, WorldConfig, WorldError,
 };
-pub use world::{ChaosConfig, Fault, Finding, FindingKind, Report};
+pub use world::{ChaosConfig, Finding, FindingKind, Report};
 pub use world::{GroupInfo, PartitionLag, RecordInfo, Records, RequestInfo, RuleHit};

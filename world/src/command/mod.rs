@@ -1,6 +1,7 @@
 //! The one vocabulary of commands, which the Rust API, the control endpoint, scenario files and the simulator share.
 
 mod data;
+pub(crate) mod effect;
 mod fault;
 mod held;
 mod parse;
@@ -195,17 +196,6 @@ pub enum CommandError {
     /// The cluster cannot do it in its present state.
     #[error("{0}")]
     Refused(String),
-}
-
-impl Command {
-    /// Whether it only looks at the cluster, or waits for it.
-    pub(crate) fn only_looks(&self) -> bool {
-        use Command::*;
-        matches!(
-            self,
-            State | Report | Rules | Wait(_) | Partition(_) | Records(_) | Groups | Group(_) | Requests(_)
-        )
-    }
 }
 
 impl From<NodeId> for Target {

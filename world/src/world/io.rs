@@ -8,6 +8,7 @@ use mootlog_broker::{Message, Traffic};
 use mootlog_metadata::MetadataBatch;
 use mootlog_protocol::ConnectionId;
 use mootlog_replica::{Change, Transition};
+use mootlog_report::FaultChange;
 use mootlog_storage::Chunks;
 use serde::{Deserialize, Serialize};
 
@@ -68,8 +69,10 @@ pub enum Output {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Event {
-    /// A command is about to be carried out. Its targets have been replaced by the nodes that they meant.
+    /// A command is about to be carried out, or refused. Its targets have been replaced by the nodes that they meant.
     Command(Command),
+    /// The faults in force changed.
+    Fault(FaultChange),
     /// A request rule acted.
     Rule(RuleHit),
     /// A node's status changed.

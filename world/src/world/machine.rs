@@ -141,6 +141,6 @@ impl Machine {
 
     /// `broker 2` or `controller 100`.
     pub(super) fn name(&self) -> String {
-        format!("{} {}", if self.is_controller() { "controller" } else { "broker" }, self.id)
+        crate::command::effect::name(self.id)
     }
 }

@@ -1,17 +1,19 @@
 //! The nodes, the links between them, their disks and the clocks.
 
+mod administration;
 mod chaos;
-mod chronicle;
 mod clients;
 mod clock;
 mod commands;
 mod config;
 mod connection;
+mod faults;
 mod groups;
 mod io;
 mod machine;
 mod memory;
 mod network;
+mod node_actions;
 mod processes;
 mod records;
 mod requests;
@@ -19,6 +21,8 @@ mod rules;
 mod settle;
 mod skip;
 mod state;
+mod targets;
+mod timeline;
 mod verdict;
 mod waits;
 
@@ -42,7 +46,7 @@ pub use records::{RecordInfo, Records};
 pub use requests::RequestInfo;
 pub use rules::RuleHit;
 pub use state::{ClusterState, NodeState, NodeStatus, PartitionInfo, ReplicaInfo};
-pub use verdict::{Fault, Finding, FindingKind, Report};
+pub use verdict::{Finding, FindingKind, Report};
 
 use chaos::Chaos;
 use commands::Pending;
@@ -80,6 +84,7 @@ pub struct World {
     /// The connections that have a request to take.
     ready: VecDeque<ConnectionId>,
     pending: Vec<(CommandId, Pending)>,
+    faults: faults::Faults,
     rules: Rules,
     requests: RequestLog,
     /// The sum of every `skip`.
@@ -89,7 +94,7 @@ pub struct World {
     outputs: VecDeque<Output>,
     memory: memory::MemoryUse,
     max_request_bytes: usize,
-    chronicle: Option<Box<chronicle::Chronicle>>,
+    timeline: Option<Box<mootlog_report::timeline::Observer>>,
     trace_messages: bool,
 }
 
@@ -122,6 +127,7 @@ impl World {
             connections: BTreeMap::new(),
             ready: VecDeque::new(),
             pending: Vec::new(),
+            faults: faults::Faults::default(),
             rules: Rules::default(),
             requests: RequestLog::new(),
             skipped: Duration::ZERO,
@@ -130,7 +136,7 @@ impl World {
             outputs: VecDeque::new(),
             memory: memory::MemoryUse::default(),
             max_request_bytes: config.settings.get(keys::SOCKET_REQUEST_MAX_BYTES),
-            chronicle: None,
+            timeline: None,
             trace_messages: false,
             config: Arc::new(config),
         };
@@ -150,10 +156,7 @@ impl World {
             Input::Bytes(connection, bytes) => self.take_bytes(connection, bytes),
             Input::Close(connection) => self.client_left(connection),
             Input::Drained(connection) => self.drained(connection),
-            Input::Command(id, command) => {
-                self.yield_chaos(&command);
-                self.command(id, command)
-            }
+            Input::Command(id, command) => self.command(id, command),
         }
     }
 
@@ -278,7 +281,7 @@ impl World {
     }
 
     fn report(&mut self, event: Event) {
-        self.chronicle(&event);
+        self.tell_timeline(&event);
         self.memory.observe(&event);
         self.witnessed(|witness, scene| witness.observe(scene, &event));
         self.outputs.push_back(Output::Event(event));

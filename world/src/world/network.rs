@@ -167,12 +167,6 @@ impl Network {
         !self.cuts.contains(&(a, b)) && !self.cuts.contains(&(b, a))
     }
 
-    /// Whether any link is cut or delayed, or will hold messages back.
-    pub(super) fn is_impaired(&self, now: MonoTime) -> bool {
-        let holds = self.holds.iter().any(|hold| hold.is_in_force(now));
-        holds || !(self.cuts.is_empty() && self.delays.is_empty())
-    }
-
     pub(super) fn cut(&mut self, from: NodeId, to: NodeId) {
         if from != to {
             self.cuts.insert((from, to));

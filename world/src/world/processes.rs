@@ -8,7 +8,7 @@ use mootlog_metadata::quorum::ControllerNode;
 use super::machine::Process;
 use super::network::Envelope;
 use super::{Event, Step, World};
-use crate::CommandId;
+use crate::{Command, CommandId, NodeAction};
 
 /// How many messages wait for a paused node. Later ones are lost, and their senders time out.
 const MAX_PAUSED_MESSAGES: usize = 10_000;
@@ -58,6 +58,7 @@ impl World {
         let process = machine.process.take()?;
         (machine.paused, machine.deadline, machine.metadata_held) = (None, None, false);
         self.network.replication_held.remove(&id);
+        self.cure(&Command::Node(NodeAction::Kill, id.into()));
         self.reset_connections(id);
         self.reset_peers(id);
         self.report_status(id);
@@ -199,6 +200,7 @@ impl World {
             Outgoing::Stopped => self.stop_cleanly(id),
             Outgoing::Halted(reason) => {
                 tracing::error!(broker = %id, "halted: it {reason}");
+                self.begin_halt(id);
                 self.terminate(id);
                 self.machines[id].halted = Some(reason);
             }

@@ -2,6 +2,7 @@
 
 mod limits;
 mod live_settings;
+mod timeline;
 mod transactions;
 
 use std::sync::Arc;

@@ -2,9 +2,10 @@
 
 use std::io;
 
+use mootlog::page::Page;
 use mootlog_base::{PartitionId, TopicName};
 use mootlog_metadata::{MetadataImage, PartitionState};
-use mootlog_world::timeline::Timeline;
+use mootlog_report::timeline::Timeline;
 
 use super::Args;
 use super::bound::{Place, Range};
@@ -13,7 +14,6 @@ use super::feed::{Feed, Step};
 use super::folder::Folder;
 use super::history::{Filter, History};
 use super::text;
-use mootlog::page::Page;
 
 pub(super) struct Chart<'a>(&'a mut Timeline);
 

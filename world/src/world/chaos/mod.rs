@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use episodes::{Card, Condition, Move, Stage};
 
 use super::{NodeStatus, Step, World, WorldConfig};
+use crate::command::effect::Effect;
 use crate::{Command, CommandId, NodeAction, RuleId};
 
 /// Nobody waits for the outcome of a command with this id.
@@ -252,15 +253,16 @@ impl World {
     }
 
     /// Heals at once before someone else's fault, as the two together could be more than Kafka survives.
-    pub(super) fn yield_chaos(&mut self, command: &Command) {
-        let chaos = self.chaos.as_mut().filter(|_| command.is_fault());
-        let Some((episode, chaos)) = chaos.and_then(|chaos| Some((chaos.episode.take()?, chaos))) else {
+    pub(super) fn yield_chaos(&mut self) {
+        let Some((episode, chaos)) =
+            self.chaos.as_mut().and_then(|chaos| Some((chaos.episode.take()?, chaos)))
+        else {
             return;
         };
         chaos.rest(&episode, self.now.mono);
         for next in episode.moves {
             match next {
-                Move::Do(cure) if !cure.is_fault() => self.inflict(cure),
+                Move::Do(cure) if matches!(cure.effect(), Effect::Cures(_)) => self.inflict(cure),
                 // A broker that has not finished stopping would miss its start.
                 Move::Until(Condition::Status(node, NodeStatus::Down), _) => {
                     self.inflict(Command::Node(NodeAction::Kill, node.into()))
@@ -278,22 +280,5 @@ impl World {
         if let Some(chaos) = self.chaos.as_mut().filter(|_| adds_rule) {
             chaos.rule = Some(self.rules.last_id()).filter(|id| *id != last_rule);
         }
-    }
-
-    /// The commands that would end every fault of a node or a link. Clocks stay as they were set.
-    pub fn repairs(&self) -> Vec<Command> {
-        let mut repairs = Vec::from_iter(self.network.is_impaired(self.now.mono).then_some(Command::Heal));
-        for machine in self.machines.iter() {
-            let is_held = machine.metadata_held || self.network.replication_held.contains(&machine.id);
-            let needs = [
-                (machine.disk_health != mootlog_storage::DiskHealth::Healthy, NodeAction::MendDisk),
-                (machine.status() == NodeStatus::Paused, NodeAction::Resume),
-                (is_held, NodeAction::Release),
-                (machine.status() == NodeStatus::Down, NodeAction::Start),
-            ];
-            let needed = needs.into_iter().filter(|(is_needed, _)| *is_needed);
-            repairs.extend(needed.map(|(_, action)| Command::Node(action, machine.id.into())));
-        }
-        repairs
     }
 }

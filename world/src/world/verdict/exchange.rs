@@ -67,7 +67,7 @@ impl Witness {
     pub(super) fn rule_hit(&mut self, scene: Scene<'_>, hit: &RuleHit) {
         if let Some(exchange) = self.exchanges.get_mut(&hit.connection) {
             let command = format!("rule {} api={}", hit.action, hit.api);
-            exchange.rule = Some(Fault { at: scene.now, command });
+            exchange.rule = Some(Fault::new(scene.now, command));
         }
     }
 

@@ -7,8 +7,8 @@ use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{LeaderEpoch, MonoTime, NodeId, Offset, ProducerId, TopicPartition};
 use mootlog_replica::Partition;
 
+use super::Faults;
 use super::commits::Committer;
-use super::faults::Faults;
 use super::ranges::Ranges;
 use super::retries::Retries;
 use super::transactions::OpenTransaction;

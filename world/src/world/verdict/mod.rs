@@ -5,7 +5,6 @@
 
 mod commits;
 mod exchange;
-mod faults;
 mod ledger;
 mod ranges;
 mod report;
@@ -20,12 +19,11 @@ use mootlog_broker::Broker;
 use mootlog_broker::{Sighting, Span, Stamp, Write};
 use mootlog_protocol::ConnectionId;
 use mootlog_replica::{Change, Outcome, Partition, Role, Transition};
+use mootlog_report::{Fault, FaultHistory as Faults};
 
-pub use faults::Fault;
 pub use report::{Finding, FindingKind, Report};
 
 use exchange::Exchange;
-use faults::Faults;
 use ledger::Ledger;
 use transactions::Endings;
 use unheard::Acknowledgements;
@@ -107,7 +105,7 @@ impl World {
 impl Witness {
     pub(super) fn observe(&mut self, scene: Scene<'_>, event: &Event) {
         match event {
-            Event::Command(command) => self.faults.observe(command, scene.now),
+            Event::Fault(change) => self.faults.observe(change, scene.now),
             Event::Rule(hit) => self.rule_hit(scene, hit),
             Event::Applied { broker, transitions, .. } => self.applied(scene, *broker, transitions),
             Event::Replica { partition, change: Change::LogStart(start), .. } => {

@@ -5,15 +5,15 @@ use serde::{Serialize, Serializer};
 
 /// What is drawn of a replica at one moment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Replica {
-    pub(crate) end: Offset,
-    pub(crate) high_watermark: Offset,
+pub(super) struct Replica {
+    pub(super) end: Offset,
+    pub(super) high_watermark: Offset,
     /// The highest that its watermark has been within this log. A restart can set the watermark itself back.
     pub(super) committed: Offset,
     /// The epoch in which it believes that it leads. The controller may know better.
-    pub(crate) leads: Option<LeaderEpoch>,
+    pub(super) leads: Option<LeaderEpoch>,
     /// The first offset of the run at its log's end that it wrote as leader.
-    pub(crate) wrote_from: Option<Offset>,
+    pub(super) wrote_from: Option<Offset>,
 }
 
 #[derive(Clone, Copy, Debug)]

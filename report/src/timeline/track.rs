@@ -19,7 +19,7 @@ const MIN_TRAFFIC_SAMPLES: usize = 100;
 /// The worst that has happened to a partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Rank {
+pub(super) enum Rank {
     Idle,
     Changed,
     Written,
@@ -50,7 +50,7 @@ pub(super) struct Track {
     gap: Option<Gap>,
     /// The first record of the gap, in words.
     #[serde(skip)]
-    exhibit: Option<String>,
+    first_lost: Option<String>,
 }
 
 /// What the controller had decided from `at` on.
@@ -78,7 +78,7 @@ impl Track {
             state: None,
             era: 0,
             gap: None,
-            exhibit: None,
+            first_lost: None,
         };
         if state.is_some() {
             track.enter(clock, state);
@@ -105,15 +105,15 @@ impl Track {
             return self.state = after.cloned();
         };
         if elected.is_some() {
-            (self.gap, self.exhibit) = (gap, None);
+            (self.gap, self.first_lost) = (gap, None);
         }
         self.tell(Note { gap, ..clock.note(kind, elected, label, text) }, clock);
         self.enter(clock, after);
     }
 
-    pub(super) fn exhibit(&mut self, broker: NodeId, read: impl FnOnce(Offset) -> Option<Record>) {
-        if let Some(gap) = self.gap.filter(|gap| gap.holder == broker && self.exhibit.is_none()) {
-            self.exhibit = read(gap.from).as_ref().map(words::describe_record);
+    pub(super) fn read_first_lost(&mut self, broker: NodeId, read: impl FnOnce(Offset) -> Option<Record>) {
+        if let Some(gap) = self.gap.filter(|gap| gap.holder == broker && self.first_lost.is_none()) {
+            self.first_lost = read(gap.from).as_ref().map(words::describe_record);
         }
     }
 
@@ -141,7 +141,7 @@ impl Track {
         let gap =
             self.gap.filter(|gap| how == Shortening::Truncation && gap.leader != broker && gap.from == end);
         let (label, mut text) = words::describe_loss(broker, before, end, how, gap);
-        text.extend(self.exhibit.as_deref().filter(|_| gap.is_some_and(|gap| gap.holder == broker)));
+        text.extend(self.first_lost.as_deref().filter(|_| gap.is_some_and(|gap| gap.holder == broker)));
         let dropped = Some((end.0, before.end.0));
         self.tell(Note { dropped, gap, ..clock.note(NoteKind::Loss, Some(broker), label, text) }, clock);
         let (high_watermark, committed) = (before.high_watermark.min(end), before.committed.min(end));

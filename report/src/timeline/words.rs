@@ -7,11 +7,9 @@ use mootlog_storage::Record;
 use serde::Serialize;
 
 use super::{NoteKind, Replica, Shortening};
-use crate::command::commas;
-use crate::{Command, FIRST_CONTROLLER, NodeAction, NodeStatus, Target};
 
 /// How much of a key or a value is shown.
-const MAX_EXHIBIT_BYTES: usize = 100;
+const MAX_SHOWN_BYTES: usize = 100;
 
 /// Offsets that one replica had and a new leader did not.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -26,8 +24,8 @@ fn offsets(from: Offset, to: Offset) -> String {
     if to - from == 1 { format!("offset {from}") } else { format!("offsets {from}–{}", to - 1) }
 }
 
-fn node(id: NodeId) -> String {
-    format!("{} {id}", if id >= FIRST_CONTROLLER { "controller" } else { "broker" })
+fn commas(ids: &[NodeId]) -> String {
+    ids.iter().map(NodeId::to_string).collect::<Vec<_>>().join(",")
 }
 
 fn brokers(ids: &[NodeId]) -> String {
@@ -102,7 +100,7 @@ fn describe_election(old: &PartitionState, new: &PartitionState) -> (NoteKind, S
 }
 
 /// Why the controller changed a partition, as far as the brokers' standing in `image` tells.
-pub(crate) fn likely_cause(
+pub(super) fn likely_cause(
     old: &PartitionState,
     new: &PartitionState,
     image: &MetadataImage,
@@ -124,7 +122,7 @@ pub(crate) fn likely_cause(
 
 pub(super) fn describe_record(record: &Record) -> String {
     let quoted = |bytes: &Bytes| {
-        let start = &bytes[..bytes.len().min(MAX_EXHIBIT_BYTES)];
+        let start = &bytes[..bytes.len().min(MAX_SHOWN_BYTES)];
         format!("“{}{}”", String::from_utf8_lossy(start), if start.len() < bytes.len() { "…" } else { "" })
     };
     let key = record.key.as_ref().map(|key| format!("the key {} and ", quoted(key))).unwrap_or_default();
@@ -160,71 +158,4 @@ pub(super) fn describe_loss(
             " It took those writes as leader, but they were never committed: acks=1 does not wait for that.";
     }
     (format!("{broker} loses {}", lost.split_once(' ').map_or("", |(_, range)| range)), text)
-}
-
-pub(crate) fn describe_status(id: NodeId, status: NodeStatus) -> String {
-    sentence(&format!("{} is {status}", node(id)))
-}
-
-/// The kind, the node and the sentence for a command that is part of the story.
-pub(crate) fn describe_command(command: &Command) -> Option<(NoteKind, Option<NodeId>, String)> {
-    use NoteKind::{Fault, Other, Repair};
-    let name = |target: &Target| match target {
-        Target::Node(id) => node(*id),
-        other => other.to_string(),
-    };
-    let (kind, words) = match command {
-        Command::Node(action, Target::Node(id)) => {
-            let (kind, words) = describe_action(*action);
-            return Some((kind, Some(*id), sentence(&format!("{} {words}", node(*id)))));
-        }
-        Command::Cut(a, b) => (Fault, format!("the link between {} and {} is cut", name(a), name(b))),
-        Command::CutOneWay(a, b) => (Fault, format!("messages from {} to {} are dropped", name(a), name(b))),
-        Command::Delay(a, b, by) => {
-            (Fault, format!("messages between {} and {} take {by:?}", name(a), name(b)))
-        }
-        Command::HoldNext(a, b, kind) => {
-            (Fault, format!("the next {kind} message from {} to {} is held back", name(a), name(b)))
-        }
-        Command::Deliver(a, b) => {
-            (Repair, format!("what was held from {} to {} is sent on", name(a), name(b)))
-        }
-        Command::Heal => (Repair, "every link is healed".into()),
-        Command::Elect { partition, broker, unclean } => {
-            let manner = if *unclean { ", even if it lacks committed records" } else { "" };
-            (
-                Fault,
-                format!("the controller is asked to make {} the leader of {partition}{manner}", name(broker)),
-            )
-        }
-        Command::AddRule(rule) => (Fault, format!("brokers begin to mistreat requests by this rule: {rule}")),
-        Command::RemoveRule(Some(id)) => (Repair, format!("request rule {id} is removed")),
-        Command::RemoveRule(None) => (Repair, "every request rule is removed".into()),
-        Command::Advance(by) => (Other, format!("the clock is moved on by {by:?}")),
-        Command::Reassign(..) | Command::Configure(..) | Command::Skip(_) => {
-            (Other, format!("a command is given: {command}"))
-        }
-        _ => return None,
-    };
-    Some((kind, None, sentence(&words)))
-}
-
-fn describe_action(action: NodeAction) -> (NoteKind, &'static str) {
-    use NoteKind::{Fault, Repair};
-    match action {
-        NodeAction::Stop => (Fault, "is shut down in a controlled way"),
-        NodeAction::Kill => (Fault, "is killed"),
-        NodeAction::PowerCut => (Fault, "loses power, and with it what it had not synced to disk"),
-        NodeAction::Wipe => (Fault, "loses its disk"),
-        NodeAction::Start => (Repair, "is started"),
-        NodeAction::Pause => (Fault, "is frozen"),
-        NodeAction::Resume => (Repair, "carries on after its pause"),
-        NodeAction::Isolate => (Fault, "is cut off from the other nodes, though clients still reach it"),
-        NodeAction::HoldReplication => (Fault, "stops copying records from the leader"),
-        NodeAction::HoldMetadata => (Fault, "stops learning of new leaders and other metadata"),
-        NodeAction::FillDisk => (Fault, "runs out of disk space"),
-        NodeAction::FailDisk => (Fault, "has a disk that fails"),
-        NodeAction::MendDisk => (Repair, "has a working disk again"),
-        NodeAction::Release => (Repair, "may copy records and metadata again"),
-    }
 }

@@ -1,9 +1,10 @@
 //! What happened to each partition and why, in bounded memory, for the timeline page.
 //!
-//! A [`World`](crate::World) keeps one on request. Everything in it has a place in one order, its `at`, since much
+//! An [`Observer`] makes one from events. Everything in it has a place in one order, its `at`, since much
 //! of a failure happens within one instant of the clock.
 
 mod lane;
+mod observer;
 mod picture;
 #[cfg(test)]
 mod tests;
@@ -17,12 +18,13 @@ use mootlog_metadata::PartitionState;
 use mootlog_storage::Record;
 use serde::Serialize;
 
-pub(crate) use lane::Replica;
-pub use picture::Picture;
-pub(crate) use track::Rank;
-use track::Track;
+use lane::Replica;
 
-pub(crate) use words::{describe_command, describe_status, likely_cause};
+pub use observer::Observer;
+pub use picture::Picture;
+use track::{Rank, Track};
+
+use crate::FaultId;
 
 /// How many partitions are followed. The ones where least happened make way.
 const MAX_TRACKS: usize = 256;
@@ -72,21 +74,30 @@ struct Note {
     /// What a new leader lacked, for its election and for the truncations that this causes.
     #[serde(skip_serializing_if = "Option::is_none")]
     gap: Option<words::Gap>,
+    /// The fault that it tells of.
+    #[serde(skip)]
+    fault: Option<FaultId>,
 }
 
+/// What a note is about, which decides its colour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum NoteKind {
+pub enum NoteKind {
+    /// A fault began.
     Fault,
+    /// A fault was cured.
     Repair,
+    /// A partition's leader changed.
     Election,
+    /// A log lost records.
     Loss,
+    /// Anything else.
     Other,
 }
 
 /// How a log came to be shorter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Shortening {
+enum Shortening {
     /// A follower cut off what its leader does not have.
     Truncation,
     /// A broker found less on its disk than it had written.
@@ -153,6 +164,7 @@ impl Clock {
             text: clip(text),
             dropped: None,
             gap: None,
+            fault: None,
         }
     }
 }
@@ -165,7 +177,7 @@ impl Timeline {
 
     /// Tells of something that happened to a node. `label` is a word or two for the chart.
     pub fn node_event(&mut self, node: NodeId, label: &str, words: &str) {
-        self.note(NoteKind::Other, Some(node), label.into(), words::sentence(words));
+        self.note(NoteKind::Other, Some(node), label.into(), words, None);
     }
 
     /// Says what ails a node from now on, in a word or two. An empty text means that nothing does.
@@ -203,14 +215,21 @@ impl Timeline {
         }
     }
 
-    pub(crate) fn note(&mut self, kind: NoteKind, node: Option<NodeId>, label: String, text: String) {
-        let note = self.clock.note(kind, node, label, text);
+    fn note(
+        &mut self,
+        kind: NoteKind,
+        node: Option<NodeId>,
+        label: String,
+        words: &str,
+        fault: Option<FaultId>,
+    ) {
+        let note = Note { fault, ..self.clock.note(kind, node, label, words::sentence(words)) };
         self.clock.era = note.at;
         self.notes.push(note);
     }
 
     /// Changes what is known of one replica. `describe` is asked about a partition that is to be followed from now on.
-    pub(crate) fn replica<'a>(
+    fn replica<'a>(
         &mut self,
         id: PartitionId,
         rank: Rank,
@@ -224,7 +243,7 @@ impl Timeline {
     }
 
     /// Tells where a followed replica's log ends, if that may be short of where it did.
-    pub(crate) fn shorten(&mut self, id: PartitionId, broker: NodeId, end: Offset, how: Shortening) {
+    fn shorten(&mut self, id: PartitionId, broker: NodeId, end: Offset, how: Shortening) {
         if self.tracks.get(&id).is_some_and(|track| track.end_beyond(broker, end).is_some())
             && let Some((track, clock)) = self.track(id, Rank::Harmed, || None)
         {
@@ -232,24 +251,24 @@ impl Timeline {
         }
     }
 
-    /// Offers a look at a replica's log. It is taken if that holds what a new leader lacks, before that is dropped.
-    pub(crate) fn exhibit(
+    /// Reads the first record that a new leader lacks, if this replica holds it, before truncation removes it.
+    fn read_first_lost(
         &mut self,
         id: PartitionId,
         broker: NodeId,
         read: impl FnOnce(Offset) -> Option<Record>,
     ) {
         if let Some(track) = self.tracks.get_mut(&id) {
-            track.exhibit(broker, read);
+            track.read_first_lost(broker, read);
         }
     }
 
     /// Whether something of this rank would be kept, if it happened to a partition that is not followed.
-    pub(crate) fn has_room_for(&self, rank: Rank) -> bool {
+    fn has_room_for(&self, rank: Rank) -> bool {
         self.tracks.len() < MAX_TRACKS || self.ranks.first().is_some_and(|(least, _)| *least < rank)
     }
 
-    pub(crate) fn follows(&self, id: PartitionId) -> bool {
+    fn follows(&self, id: PartitionId) -> bool {
         self.tracks.contains_key(&id)
     }
 
