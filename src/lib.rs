@@ -55,7 +55,7 @@ pub use output::OutputFile;
 // What a cluster is told.
 pub use mootlog_world::{
     Command, CommandError, Condition, Data, Held, HoldBack, NodeAction, RecordQuery, Rule, RuleAction,
-    RuleId, SeedRecords, Skew, Target, TopicSpec, Wait,
+    RuleId, SeedRecord, SeedRecords, Skew, Target, TopicSpec, Wait,
 };
 // What it answers.
 pub use mootlog_coordinator::group::{GroupSummary, MemberSummary, OffsetSummary};

@@ -72,10 +72,11 @@ pub use mootlog_base::{
 };
 pub use mootlog_simulation::{
     Acks, Actor, Address, Aftermath, Context, Counterexample, Failure, Fault, FetchOptions, Fetched,
-    Mismatch, Outcome, Played, Reply, RequestId, Route, Router, ScenarioError, Simulation, SimulationBuilder,
+    Mismatch, Outcome, Played, Reply, RequestId, Route, Router, Simulation, SimulationBuilder,
     SimulationError, Unanswered, kafka_protocol,
 };
 pub use mootlog_storage::{
     Batch, BatchBuilder, BatchError, BatchHeader, CheckedBatch, Codec, CompressionLevels, InflateError,
     Marker, Record, RecordError, RecordHeader,
 };
+pub use mootlog_world::plan::ScenarioError;

@@ -85,6 +85,22 @@ fn a_recording_of_the_first_format_still_plays() {
 }
 
 #[test]
+fn a_script_stores_what_was_typed() {
+    let script = r#"mootlog-scenario 2
+        > cluster
+        > create-topic t
+        > seed t-0 {"id":1} '{"item": "toast"}' header=a:b "null" tea # first
+        > records t"#;
+    let (status, text) = Folder::with("s", script).mootlog("run --script s -- true", &[]);
+    let values = Vec::from_iter(text.lines().filter_map(|line| Some(line.split_once(" value=")?.1)));
+    assert_eq!(
+        values,
+        [r#""{\"id\":1}""#, r#""{\"item\": \"toast\"}""#, r#""null" header:"a"="b""#, r#""tea""#]
+    );
+    assert_eq!(status, 0);
+}
+
+#[test]
 fn play_says_what_is_wrong_with_a_recording() {
     check(play(&FIXTURE[..FIXTURE.len() - 20]), 0, "cut short");
     check(play(&FIXTURE[..5]), 2, "does not begin as a recording");

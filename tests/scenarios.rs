@@ -6,7 +6,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use mootlog_simulation::{Played, Runner, Scenario, VERBS, Verb};
+use mootlog_simulation::{Played, Runner, Scenario, SimulatorAction};
+use mootlog_world::line::{Syntax, Usage};
 
 fn folder(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(name)
@@ -14,7 +15,7 @@ fn folder(name: &str) -> PathBuf {
 
 fn play(path: &Path, runner: &Runner) -> Played {
     let bytes = fs::read(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
-    let played = Scenario::parse(&bytes).and_then(|scenario| scenario.play(runner));
+    let played = Scenario::parse(&bytes).and_then(|scenario| runner.play(&scenario));
     played.unwrap_or_else(|error| panic!("{}: {error}", path.display()))
 }
 
@@ -42,7 +43,7 @@ fn a_file_as_editors_save_it_plays_like_a_clean_one() {
         clean.replace('\n', "\r"),
         clean.replace("ok offset", "ok\u{a0}offset"),
     ] {
-        let played = Scenario::parse(saved.as_bytes()).unwrap().play(&Runner::new()).unwrap();
+        let played = Runner::new().play(&Scenario::parse(saved.as_bytes()).unwrap()).unwrap();
         assert_eq!((&played.text, played.mismatch), (&clean, None));
     }
 }
@@ -53,17 +54,15 @@ fn the_manual_lists_every_step_and_its_story_plays() {
     let manual = fs::read_to_string(&path).unwrap();
     let table = manual.lines().skip_while(|line| !line.starts_with("| Step |")).skip(2);
     let written = Vec::from_iter(table.take_while(|line| !line.is_empty())).join("\n");
-    let row = |it: &Verb| {
-        format!("| `{}` | {} |", [it.verb, it.arguments].join(" ").trim().replace('|', "\\|"), it.summary)
-    };
-    let wanted = Vec::from_iter(VERBS.iter().map(row)).join("\n");
+    let row = |it: Usage| format!("| `{}` | {} |", it.to_string().replace('|', "\\|"), it.summary);
+    let wanted = Vec::from_iter(SimulatorAction::usage().map(row)).join("\n");
     if std::env::var_os("UPDATE_DOCS").is_some() {
         return fs::write(path, manual.replace(&written, &wanted)).unwrap();
     }
     assert_eq!(written, wanted, "docs/scenarios.md is out of date: run this test with UPDATE_DOCS=1");
 
     let story = manual.split("```").nth(1).unwrap().trim_start_matches("text");
-    assert_eq!(Scenario::parse(story.as_bytes()).unwrap().play(&Runner::new()).unwrap().mismatch, None);
+    assert_eq!(Runner::new().play(&Scenario::parse(story.as_bytes()).unwrap()).unwrap().mismatch, None);
 }
 
 #[test]
@@ -76,7 +75,7 @@ fn an_error_names_the_line_and_the_word() {
         ("watch-update 1", "watch-updates"),
     ] {
         let text = format!("mootlog-scenario 1\n> cluster\n> create-topic orders\n> {command}\n");
-        let error = Scenario::parse(text.as_bytes()).and_then(|it| it.play(&Runner::new())).unwrap_err();
+        let error = Scenario::parse(text.as_bytes()).and_then(|it| Runner::new().play(&it)).unwrap_err();
         assert!(error.line == 4 && error.reason.contains(word), "{command}: {error}");
     }
 }

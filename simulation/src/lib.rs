@@ -7,7 +7,7 @@
 //! To test actors of your own, depend on `mootlog`, whose `simulation` module has all that they need.
 //!
 //! ```
-//! use mootlog_simulation::{Plan, Runner, Simulation};
+//! use mootlog_simulation::{Runner, Simulation, draw_plan};
 //!
 //! let mut simulation = Simulation::builder().brokers(3).start(1)?;
 //! for line in ["create-topic orders replicas=1,2,3", "produce orders-0 \"tea\"", "kill 1", "finish"] {
@@ -15,7 +15,7 @@
 //! }
 //! assert_eq!(simulation.outcome().acked, 2); // `finish` proves that a new write succeeds.
 //!
-//! assert_eq!(Runner::new().run(&Plan::from_seed(7)).failure, None);
+//! assert_eq!(Runner::new().run(&draw_plan(7)).failure, None);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -28,7 +28,6 @@ mod ledger;
 mod plan;
 mod runner;
 mod scenario;
-mod shrink;
 mod swarm;
 
 pub use actor::{
@@ -41,15 +40,15 @@ pub use checkers::{Checker, Verdict, Violation};
 pub use engine::{Detail, Failure, Outcome, Simulation, SimulationError};
 /// The request and response types that [`Context::request`] and [`Reply::decode`] take.
 pub use kafka_protocol;
-pub use ledger::Acks;
 #[doc(hidden)]
 pub use ledger::{
     Exchange, Fact, Fate, GroupFact, History, Intent, Leading, Ledger, MetadataChange, PartitionLedger, Poll,
     ReplicaChange, ReplicaView, Tag, TransactionFact, Truncation, Write, WriteId, Written,
 };
-pub use plan::{Instruction, Plan, Setup, VERBS, Verb};
+pub use plan::{Acks, Action, Instruction, Plan, Scenario, SimulatorAction};
 pub use runner::Runner;
-pub use scenario::{Mismatch, Played, Scenario, ScenarioError, Script, ScriptStep};
+pub use scenario::{Mismatch, Played};
+pub use swarm::draw_plan;
 
 /// Finds a key in constant time, and keeps an order that does not depend on the hash.
 type Map<K, V> = indexmap::IndexMap<K, V, rustc_hash::FxBuildHasher>;

@@ -1,11 +1,15 @@
-//! Running whole plans.
+//! Running and shrinking whole plans.
 
 use std::fmt;
 use std::sync::Arc;
 
 use mootlog_base::{MonoTime, Probes};
+use mootlog_world::plan::{Setup, Shrinker, Trigger};
 
-use crate::{Detail, Failure, Outcome, Plan, Setup, Simulation, SimulationError};
+use crate::{Detail, Failure, Outcome, Plan, Simulation, SimulationError};
+
+/// The most runs that one shrinking takes.
+const MAX_SHRINK_RUNS: usize = 3000;
 
 type Prepare = dyn Fn(&mut Simulation) -> Result<(), SimulationError> + Send + Sync;
 
@@ -73,6 +77,21 @@ impl Runner {
                 ..Outcome::default()
             },
         }
+    }
+
+    /// A plan with as few instructions and options as were found to fail the same checker. One that passes stays as it is.
+    pub fn shrink(&self, plan: &Plan) -> Plan {
+        self.shrink_with(plan, |plan| Shrinker::new(plan).changing_actions().changing_setup())
+    }
+
+    pub(crate) fn shrink_with(&self, plan: &Plan, shrinker: fn(Plan) -> Shrinker<crate::Action>) -> Plan {
+        let runner = self.clone().detail(Detail::Quiet);
+        let Some(failure) = runner.run(plan).failure else { return plan.clone() };
+        let fails = |plan: &Plan| runner.run(plan).failure.is_some_and(|it| it.checker == failure.checker);
+        let mut head = plan.clone();
+        head.instructions
+            .retain(|it| !matches!(it.trigger, Trigger::At(time) if time > failure.at - MonoTime::ZERO));
+        shrinker(if fails(&head) { head } else { plan.clone() }).run(MAX_SHRINK_RUNS, fails)
     }
 }
 

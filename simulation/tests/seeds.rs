@@ -4,22 +4,24 @@ use std::collections::BTreeSet;
 
 use mootlog_base::Offset;
 use mootlog_simulation::{
-    Actor, Checker, Context, Detail, Ledger, Outcome, Plan, ReplicaChange, Reply, Runner, Scenario, Verdict,
-    Violation,
+    Actor, Checker, Context, Detail, Ledger, Outcome, ReplicaChange, Reply, Runner, Scenario, Verdict,
+    Violation, draw_plan,
 };
 
 #[test]
 fn seeds_pass_and_differ() {
-    let outcomes = Vec::from_iter((0..16).map(|seed| Runner::new().run(&Plan::from_seed(seed))));
+    let outcomes = Vec::from_iter((0..16).map(|seed| Runner::new().run(&draw_plan(seed))));
     assert_eq!(Vec::from_iter(outcomes.iter().filter_map(|outcome| outcome.failure.as_ref())), [] as [&_; 0]);
     assert_eq!(BTreeSet::from_iter(outcomes.iter().map(|outcome| outcome.digest)).len(), 16);
 }
 
 #[test]
 fn a_seed_gives_the_same_run_when_traced_and_when_played_from_its_file() {
-    for plan in (0..3).map(Plan::from_seed) {
+    for plan in (0..3).map(draw_plan) {
         let (quiet, traced) = (Runner::new().run(&plan), Runner::new().detail(Detail::Messages).run(&plan));
-        let played = Scenario::parse(plan.to_string().as_bytes()).unwrap().play(&Runner::new()).unwrap();
+        let played = Scenario::parse(plan.to_string().as_bytes()).unwrap();
+        assert_eq!(played.plan, plan);
+        let played = Runner::new().play(&played).unwrap();
         let numbers = |outcome: &Outcome| (outcome.digest, outcome.events, outcome.acked);
         assert!(quiet.lines.is_empty() && traced.lines.len() > 1000);
         assert_eq!([numbers(&traced), numbers(&played.outcome)], [numbers(&quiet); 2]);
@@ -44,7 +46,7 @@ fn a_failure_shrinks_to_a_few_commands_that_fail_the_same_way() {
         simulation.check(FewRecords);
         Ok(())
     });
-    let shrunk = runner.shrink(&Plan::from_seed(1));
+    let shrunk = runner.shrink(&draw_plan(1));
     assert!(shrunk.instructions.len() <= 8, "{shrunk}");
     assert_eq!(runner.run(&shrunk).failure.unwrap().checker, "few-records");
 }
@@ -66,6 +68,6 @@ impl Actor for Bomb {
 #[test]
 fn a_panic_is_a_failure_that_names_the_seed() {
     let runner = Runner::new().prepare(|simulation| simulation.spawn("bomb", || Bomb));
-    let failure = runner.run(&Plan::from_seed(41)).failure.unwrap();
+    let failure = runner.run(&draw_plan(41)).failure.unwrap();
     assert_eq!((failure.checker.as_str(), failure.evidence.as_str()), ("panic", "boom (seed 41)"));
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mootlog_base::{NodeId, TopicPartition};
+use mootlog_base::{NodeId, Offset, TopicPartition};
 use mootlog_world::{Command, NodeAction, RuleId, SeedRecords, Target, TopicSpec, Wait};
 
 use super::Cluster;
@@ -105,6 +105,9 @@ impl Cluster {
         wait / wait_async(wait: Wait) => Command::Wait(wait);
         /// Writes records through a partition's leader, and waits until the in-sync replicas have them.
         seed_records / seed_records_async(records: SeedRecords) => Command::Seed(records);
+        /// Deletes a partition's records before an offset, and waits until every live replica has.
+        delete_records / delete_records_async(topic: &str, partition: i32, before: i64) =>
+            Command::DeleteRecords(TopicPartition::new(topic, partition), Some(Offset(before)));
         /// Creates a topic.
         create_topic / create_topic_async(topic: TopicSpec) => Command::CreateTopic(topic);
         /// Deletes a topic.

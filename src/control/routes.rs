@@ -5,7 +5,7 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::{Body, Incoming};
 use hyper::header::ACCEPT;
 use hyper::{Method, Request, StatusCode, Uri};
-use mootlog_world::quote;
+use mootlog_world::line::quote;
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 

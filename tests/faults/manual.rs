@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use mootlog_world::{CONDITIONS, USAGE};
+use mootlog_world::line::{Syntax, Usage};
 
 use crate::binary::{PROGRAM, Served, output};
 use crate::common::Client;
@@ -11,23 +11,21 @@ use crate::common::Client;
 const MANUAL: &str = include_str!("../../docs/faults.md");
 
 #[test]
-fn the_table_lists_every_command() {
-    let row = |it: &mootlog_world::Usage| {
-        format!("| `{}` | {} |", [it.verb, it.arguments].join(" ").trim().replace('|', "\\|"), it.summary)
-    };
-    let table = MANUAL.lines().skip_while(|line| !line.starts_with("| Command |")).skip(2);
-    let [written, wanted] = [
-        Vec::from_iter(table.take_while(|line| !line.is_empty())).join("\n"),
-        Vec::from_iter(USAGE.iter().map(row)).join("\n"),
-    ];
+fn the_tables_list_every_command_and_condition() {
+    let row = |it: Usage| format!("| `{}` | {} |", it.to_string().replace('|', "\\|"), it.summary);
+    let mut wanted = MANUAL.to_owned();
+    for (heading, rows) in [
+        ("| Command |", Vec::from_iter(mootlog::Command::usage().map(row))),
+        ("| Condition |", Vec::from_iter(mootlog::Condition::usage().map(row))),
+    ] {
+        let table = MANUAL.lines().skip_while(|line| !line.starts_with(heading)).skip(2);
+        let written = Vec::from_iter(table.take_while(|line| !line.is_empty())).join("\n");
+        wanted = wanted.replace(&written, &rows.join("\n"));
+    }
     if std::env::var_os("UPDATE_DOCS").is_some() {
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/faults.md");
-        return std::fs::write(path, MANUAL.replace(&written, &wanted)).unwrap();
+        return std::fs::write(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/faults.md"), wanted).unwrap();
     }
-    assert_eq!(written, wanted, "docs/faults.md is out of date: run this test with UPDATE_DOCS=1");
-    for condition in CONDITIONS {
-        assert!(MANUAL.contains(&format!("`{}`", condition.replace('|', "\\|"))), "{condition}");
-    }
+    assert!(wanted == MANUAL, "docs/faults.md is out of date: run this test with UPDATE_DOCS=1");
 }
 
 /// Runs a recipe in a shell, with `client` in the place of each comment, and compares what it prints.

@@ -23,15 +23,17 @@
 
 mod command;
 #[doc(hidden)]
+pub mod line;
+pub mod plan;
+#[doc(hidden)]
 pub mod recording;
 mod world;
 
-#[doc(hidden)]
-pub use command::{CONDITIONS, USAGE, Usage, quote};
 pub use command::{
     Command, CommandError, CommandId, CommandReply, Condition, Data, Held, HoldBack, NodeAction, RecordQuery,
-    Rule, RuleAction, RuleId, RuleInfo, SeedRecords, Skew, Target, TopicSpec, Wait,
+    Rule, RuleAction, RuleId, RuleInfo, SeedRecord, SeedRecords, Skew, TopicSpec, Wait,
 };
+pub use line::Target;
 pub use world::{
     Advertised, ClusterState, Event, FIRST_CONTROLLER, Input, NodeState, NodeStatus, Output, PartitionInfo,
     ReplicaInfo, Step, World, WorldConfig, WorldError,

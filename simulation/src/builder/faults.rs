@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use mootlog_base::Rng;
+use mootlog_base::{NodeId, Rng};
+use mootlog_world::{Command, NodeAction};
 
 use super::SimulationBuilder;
-use crate::{Instruction, SimulationError};
+use crate::plan::{Action, Direction, Instruction, SimulatorAction, Span};
 
 pub(super) const MAX_DURATION: Duration = Duration::from_secs(60 * 60);
 /// Long enough for a broker to be fenced and replaced.
@@ -51,58 +52,61 @@ impl Fault {
         Self::LostReplies,
     ];
 
-    /// The commands that begin and end it, if it strikes a broker.
-    fn commands(self, broker: u64, millis: u64) -> Option<[String; 2]> {
-        let pair = |begin: &str, end: &str| [format!("{begin} {broker}"), format!("{end} {broker}")];
+    /// The actions that begin and end it, if it strikes a broker.
+    fn actions(self, broker: NodeId, span: Span) -> Option<[Action; 2]> {
+        use NodeAction::*;
+        let on_broker = |action| Command::Node(action, broker.into()).into();
         Some(match self {
             Self::ActorCrash => return None,
-            Self::BrokerCrash => pair("kill", "start"),
-            Self::BrokerRestart => pair("stop", "start"),
-            Self::BrokerPause => pair("pause", "resume"),
-            Self::Isolation => [format!("isolate {broker}"), "heal".into()],
-            Self::LaggingFollower => pair("hold-replication", "release"),
-            Self::StaleMetadata => pair("hold-metadata", "release"),
-            Self::LostReplies => {
-                [format!("stall-replies {broker} {millis}ms"), format!("reset-clients {broker}")]
-            }
+            Self::BrokerCrash => [Kill, Start].map(on_broker),
+            Self::BrokerRestart => [Stop, Start].map(on_broker),
+            Self::BrokerPause => [Pause, Resume].map(on_broker),
+            Self::Isolation => [on_broker(Isolate), Command::Heal.into()],
+            Self::LaggingFollower => [HoldReplication, Release].map(on_broker),
+            Self::StaleMetadata => [HoldMetadata, Release].map(on_broker),
+            Self::LostReplies => [
+                SimulatorAction::Stall(Direction::Replies, broker, span),
+                SimulatorAction::ResetClients(broker),
+            ]
+            .map(Action::from),
         })
     }
 }
 
 /// A seed's faults in order of time from `start` on, and then `finish`.
-pub(super) fn draw(
-    test: &SimulationBuilder,
-    seed: u64,
-    start: Duration,
-) -> Result<Vec<Instruction>, SimulationError> {
+pub(super) fn draw(test: &SimulationBuilder, seed: u64, start: Duration) -> Vec<Instruction> {
     let rng = &mut Rng::new(seed, "guest faults");
     let end = test.duration.as_millis() as u64;
     let longest = (end / 2).clamp(1, LONGEST_MS);
     let faults = Vec::from_iter(test.faults.iter().copied().filter(|_| rng.one_in(2)));
-    let mut script = Vec::new();
+    let (mut script, millis) = (Vec::new(), |millis| Span(Duration::from_millis(millis)));
 
     let mut now = rng.below(longest);
     while now < end
         && let Some(fault) = rng.pick(&faults)
     {
         let (broker, span) = (rng.range(1..=test.brokers as u64), rng.range(1..=longest));
-        script.extend([now, now + span].into_iter().zip(fault.commands(broker, span).into_iter().flatten()));
+        let actions = fault.actions(NodeId(broker as i32), millis(span));
+        script.extend([now, now + span].into_iter().zip(actions.into_iter().flatten()));
         now += span + rng.below(longest);
     }
     for actor in test.guests.actors.iter().filter(|_| faults.contains(&Fault::ActorCrash)) {
         let mut now = rng.below(longest);
         while now < end {
             let (steps, down) = (rng.below(MAX_STEPS), 1 + rng.below(longest / 4));
-            script.push((now, format!("crash {actor} after={steps} down={down}ms")));
+            let crash = SimulatorAction::Crash {
+                client: actor.clone(),
+                after: Some(steps),
+                down: Some(millis(down)),
+            };
+            script.push((now, crash.into()));
             now += down + rng.below(longest);
         }
     }
 
     script.retain(|(millis, _)| *millis < end);
     script.sort_by_key(|(millis, _)| *millis);
-    script.push((end, "finish".into()));
-    let timed = |(millis, line): (u64, String)| {
-        Ok(line.parse::<Instruction>()?.at(Duration::from_millis(start.as_millis() as u64 + millis)))
-    };
+    script.push((end, SimulatorAction::Finish { without: None }.into()));
+    let timed = |(at, action)| Instruction::at(Duration::from_millis(start.as_millis() as u64 + at), action);
     script.into_iter().map(timed).collect()
 }

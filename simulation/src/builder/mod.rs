@@ -8,15 +8,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mootlog_base::MonoTime;
+use mootlog_world::line::Syntax;
+use mootlog_world::plan::{Latency, ScenarioError, Setup, Shrinker};
 use mootlog_world::{Command, TopicSpec};
 
 pub use aftermath::Aftermath;
 pub(crate) use aftermath::Guests;
 pub use faults::Fault;
 
-use crate::{
-    Actor, Failure, Plan, Played, Runner, Scenario, ScenarioError, Setup, Simulation, SimulationError,
-};
+use crate::{Actor, Failure, Instruction, Plan, Played, Runner, Scenario, Simulation, SimulationError};
 
 type Spawn = Arc<dyn Fn(&mut Simulation) -> Result<(), SimulationError> + Send + Sync>;
 
@@ -131,10 +131,10 @@ impl SimulationBuilder {
     ) -> Result<Option<Counterexample>, SimulationError> {
         let runner = self.runner();
         for seed in seeds {
-            let mut plan = Plan::new(self.setup(seed)?, Vec::new());
+            let mut plan = Plan { setup: self.setup(seed)?, instructions: Vec::new() };
             let failed = match runner.start(&plan.setup) {
                 Ok(mut simulation) => {
-                    plan.instructions = faults::draw(self, seed, simulation.now() - MonoTime::ZERO)?;
+                    plan.instructions = faults::draw(self, seed, simulation.now() - MonoTime::ZERO);
                     simulation.follow(&plan)
                 }
                 Err(SimulationError::Failed(failure)) => Some(*failure),
@@ -149,7 +149,7 @@ impl SimulationBuilder {
 
     /// Plays a scenario with these topics, actors and checks. The cluster is the scenario's.
     pub fn play(&self, scenario: &str) -> Result<Played, ScenarioError> {
-        Scenario::parse(scenario.as_bytes())?.play(&self.runner())
+        self.runner().play(&Scenario::parse(scenario.as_bytes())?)
     }
 
     /// Starts the cluster and the actors with a seed's timing and no faults, to be [run](Simulation::run) by hand.
@@ -158,21 +158,24 @@ impl SimulationBuilder {
     }
 
     fn setup(&self, seed: u64) -> Result<Setup, SimulationError> {
-        let mut words = self.settings.iter().flat_map(|(key, value)| [key, value]).chain(&self.guests.actors);
-        if let Some(word) = words.find(|word| word.is_empty() || word.contains([' ', '\t', '\r', '\n', '"']))
+        if let Some(name) =
+            self.guests.actors.iter().find(|it| it.is_empty() || it.contains(char::is_whitespace))
         {
-            return Err(SimulationError::Malformed(format!("{word:?} is not one word")));
+            return Err(SimulationError::Malformed(format!("{name:?} is not one word")));
         } else if let Some((key, _)) = self.settings.iter().find(|(key, _)| !key.contains('.')) {
             return Err(SimulationError::Malformed(format!("{key:?} is not a broker setting")));
         } else if self.duration > faults::MAX_DURATION {
             return Err(SimulationError::Malformed(format!("{:?} is over an hour", self.duration)));
         }
-        let settings = String::from_iter(self.settings.iter().map(|(key, value)| format!(" {key}={value}")));
-        let setup = format!(
-            "cluster brokers={} seed={seed} latency=0ms..1ms client-latency=0ms..2ms{settings}",
-            self.brokers
-        );
-        setup.parse()
+        let up_to = |millis| Some(Latency(Duration::ZERO..=Duration::from_millis(millis)));
+        Ok(Setup {
+            brokers: Some(self.brokers),
+            seed: Some(seed),
+            latency: up_to(1),
+            client_latency: up_to(2),
+            settings: self.settings.clone(),
+            ..Setup::default()
+        })
     }
 
     /// The topics are no part of the plan, so that shrinking cannot take them away.
@@ -180,7 +183,9 @@ impl SimulationBuilder {
         let (topics, spawns, guests) = (self.topics.clone(), self.spawns.clone(), self.guests.clone());
         Runner::new().prepare(move |simulation| {
             simulation.guests = guests.clone();
-            topics.iter().try_for_each(|it| simulation.run(&Command::CreateTopic(it.clone()).to_string()))?;
+            topics.iter().try_for_each(|it| {
+                simulation.execute(&Instruction::next(Command::CreateTopic(it.clone())))
+            })?;
             simulation.attempt(|simulation| spawns.iter().try_for_each(|spawn| spawn(simulation)))
         })
     }
@@ -197,11 +202,12 @@ impl Simulation {
 
 impl Counterexample {
     fn of(seed: u64, plan: &Plan, failure: Failure, runner: &Runner) -> Self {
-        let plan = runner.shrink_keeping(plan, true);
-        let steps = plan.instructions.iter().filter(|it| it.verb() != "finish").count();
+        // The user's cluster is part of the test, and a failure on another would be another failure.
+        let plan = runner.shrink_with(plan, |plan| Shrinker::new(plan).changing_actions());
+        let steps = plan.instructions.iter().filter(|it| it.action.verb() != "finish").count();
         // An actor that fails as it starts leaves no story to tell.
         let bare = plan.to_string();
-        match Scenario::parse(bare.as_bytes()).and_then(|scenario| scenario.play(runner)) {
+        match Scenario::parse(bare.as_bytes()).and_then(|scenario| runner.play(&scenario)) {
             Ok(Played { text, outcome, .. }) => {
                 Self { seed, failure: outcome.failure.unwrap_or(failure), scenario: text, steps }
             }

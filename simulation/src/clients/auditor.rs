@@ -5,8 +5,8 @@ use std::time::Duration;
 use mootlog_base::TopicPartition;
 
 use super::consumer::Consumer;
-use super::payload::Payload;
 use super::producer::Producer;
+use crate::plan::Payload;
 use crate::{Actor, Context, Fact, FetchOptions, Reply};
 
 #[derive(Debug)]

@@ -3,7 +3,8 @@
 use mootlog_base::{ErrorCode, LeaderEpoch, Offset, TopicPartition};
 
 use super::Alarm;
-use crate::plan::{Deed, Words, deed};
+use crate::engine::{Simulation, SimulationError};
+use crate::plan::NewConsumer;
 use crate::{Actor, Context, Fact, FetchOptions, Fetched, Poll, Reply, RequestId, Route, Router};
 
 const LATEST: i64 = -1;
@@ -32,18 +33,14 @@ enum Question {
     Fetch(Offset),
 }
 
-pub(crate) fn spawn(words: &mut Words<'_>) -> Result<Deed, String> {
-    let (name, partition, usual): (String, TopicPartition, _) =
-        (words.next()?, words.next()?, FetchOptions::default());
+pub(crate) fn spawn(simulation: &mut Simulation, new: &NewConsumer) -> Result<(), SimulationError> {
+    let (partition, usual) = (new.partition.clone(), FetchOptions::default());
     let options = FetchOptions {
-        max_bytes: words.count("max-bytes", 1..=1 << 30)?.map_or(usual.max_bytes, |bytes| bytes as i32),
-        max_wait: words.option("wait")?.unwrap_or(usual.max_wait).max(std::time::Duration::from_millis(1)),
+        max_bytes: new.max_bytes.map_or(usual.max_bytes, |it| it.0 as i32),
+        max_wait: new.wait.map_or(usual.max_wait, |it| it.0).max(std::time::Duration::from_millis(1)),
         ..usual
     };
-    deed(move |simulation| {
-        let partition = partition.clone();
-        simulation.spawn(&name, move || Consumer::new(partition.clone(), options))
-    })
+    simulation.spawn(&new.name, move || Consumer::new(partition.clone(), options))
 }
 
 impl Consumer {

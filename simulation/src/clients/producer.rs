@@ -8,9 +8,9 @@ use kafka_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};
 use mootlog_base::{ErrorCode, MonoTime, PartitionId, ProducerEpoch, ProducerId, TopicPartition};
 use mootlog_storage::{BatchBuilder, Codec};
 
-use super::payload::Payload;
 use super::{Alarm, was_not_appended};
-use crate::plan::{Deed, Words, deed};
+use crate::engine::{Simulation, SimulationError};
+use crate::plan::{NewProducer, Payload};
 use crate::{Acks, Actor, Context, Fact, Fate, Reply, RequestId, Route, Router, Write, WriteId};
 
 /// How long a batch is retried.
@@ -72,27 +72,25 @@ struct Sealed {
     in_doubt: bool,
 }
 
-pub(crate) fn spawn(words: &mut Words<'_>) -> Result<Deed, String> {
-    let (name, usual): (String, _) = (words.next()?, Options::default());
+pub(crate) fn spawn(simulation: &mut Simulation, new: &NewProducer) -> Result<(), SimulationError> {
+    let usual = Options::default();
     let options = Options {
-        acks: words.option("acks")?.unwrap_or(usual.acks),
-        idempotent: words.flag("idempotent"),
-        codec: words.option("codec")?.unwrap_or(usual.codec),
-        in_flight: words.count("in-flight", 1..=5)?.map_or(usual.in_flight, |count| count as usize),
-        timeout: words.option("timeout")?.unwrap_or(usual.timeout),
+        acks: new.acks.unwrap_or(usual.acks),
+        idempotent: new.idempotent,
+        codec: new.codec.unwrap_or(usual.codec),
+        in_flight: new.in_flight.map_or(usual.in_flight, |it| it.0 as usize),
+        timeout: new.timeout.map_or(usual.timeout, |it| it.0),
     };
-    if options.idempotent && options.acks != Acks::All {
-        return Err("\"idempotent\" needs acks=all".into());
-    }
-    deed(move |simulation| simulation.spawn(&name, move || Producer { options, ..Producer::default() }))
+    simulation.spawn(&new.name, move || Producer { options, ..Producer::default() })
 }
 
-pub(crate) fn send(words: &mut Words<'_>) -> Result<Deed, String> {
-    let (name, partition, payload): (String, TopicPartition, _) =
-        (words.next()?, words.next()?, Payload::read(words)?);
-    deed(move |simulation| {
-        simulation.tell(&name, |it: &mut Producer, cx| it.write(cx, &partition, payload.clone()))
-    })
+pub(crate) fn send(
+    simulation: &mut Simulation,
+    name: &str,
+    partition: &TopicPartition,
+    payload: &Payload,
+) -> Result<(), SimulationError> {
+    simulation.tell(name, |it: &mut Producer, cx| it.write(cx, partition, payload.clone()))
 }
 
 impl Producer {

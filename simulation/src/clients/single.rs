@@ -6,9 +6,8 @@ use std::time::Duration;
 use mootlog_base::{LeaderEpoch, NodeId, Offset, PartitionId, ProducerEpoch, ProducerId, TopicPartition};
 use mootlog_storage::BatchBuilder;
 
-use super::payload::Payload;
 use super::was_not_appended;
-use crate::plan::{Deed, Words, deed};
+use crate::plan::{Fetch, Produce};
 use crate::{
     Acks, Actor, Context, Fact, Fate, FetchOptions, Poll, Reply, RequestId, Route, Simulation,
     SimulationError, Write, WriteId,
@@ -32,25 +31,20 @@ enum Question {
 
 /// The partition that a request is for, and where it goes if not to the leader.
 #[derive(Clone, Debug)]
-struct Aim {
-    partition: TopicPartition,
+struct Aim<'a> {
+    partition: &'a TopicPartition,
     broker: Option<NodeId>,
     epoch: Option<i32>,
 }
 
-impl Aim {
-    fn read(words: &mut Words<'_>, has_epoch: bool) -> Result<Self, String> {
-        let (partition, broker) = (words.next()?, words.option("to")?);
-        Ok(Self { partition, broker, epoch: if has_epoch { words.option("epoch")? } else { None } })
-    }
-
+impl Aim<'_> {
     /// A request for the leader names the leader's epoch; one for a given broker names none unless told to.
     fn ask(
         &self,
         simulation: &mut Simulation,
         send: impl FnOnce(&mut Context<'_>, &Route) -> Option<(RequestId, Question)>,
     ) -> Result<(), SimulationError> {
-        let name = &self.partition;
+        let name = self.partition;
         let partition = simulation.known_partition(name)?;
         let broker = self.broker.or(partition.state().leader);
         let broker = broker.ok_or_else(|| SimulationError::Refused(format!("{name} has no leader")))?;
@@ -68,51 +62,46 @@ impl Aim {
     }
 }
 
-pub(crate) fn produce(words: &mut Words<'_>) -> Result<Deed, String> {
-    let (aim, payload) = (Aim::read(words, false)?, Payload::read(words)?);
-    let (acks, codec) =
-        (words.option("acks")?.unwrap_or(Acks::All), words.option("codec")?.unwrap_or_default());
-    let (timeout, damaged) =
-        (words.option("timeout")?.unwrap_or(Duration::from_secs(30)), words.flag("damaged"));
-    let producer = words.option("producer-id")?.map(ProducerId);
-    let sequence = if producer.is_some() { words.option("sequence")?.unwrap_or(0) } else { -1 };
-    deed(move |simulation| {
-        aim.ask(simulation, |cx, route| {
-            let mut batch = BatchBuilder::new().codec(codec);
-            if let Some(producer) = producer {
-                batch = batch.producer(producer, ProducerEpoch::ZERO, sequence);
-            }
-            let values = payload.fill(&mut batch, cx);
-            let (write, mut batch) = (cx.begin_write(Write::new(values, acks, producer)), batch.build_mut());
-            cx.record(Fact::Sent(write));
-            if damaged {
-                // A bit of the first timestamp, which only the checksum protects.
-                batch[34] ^= 1;
-                cx.record(Fact::Ended(write, Fate::Failed));
-            }
-            let request = cx.produce(route, batch.freeze(), acks, timeout);
-            (acks != Acks::None).then_some((request, Question::Produce(write)))
-        })
+pub(crate) fn produce(simulation: &mut Simulation, request: &Produce) -> Result<(), SimulationError> {
+    let (acks, producer) = (request.acks.unwrap_or(Acks::All), request.producer_id.map(ProducerId));
+    let timeout = request.timeout.map_or(Duration::from_secs(30), |it| it.0);
+    Aim { partition: &request.partition, broker: request.to, epoch: None }.ask(simulation, |cx, route| {
+        let mut batch = BatchBuilder::new().codec(request.codec.unwrap_or_default());
+        if let Some(producer) = producer {
+            batch = batch.producer(producer, ProducerEpoch::ZERO, request.sequence.unwrap_or(0));
+        }
+        let values = request.payload.fill(&mut batch, cx);
+        let (write, mut batch) = (cx.begin_write(Write::new(values, acks, producer)), batch.build_mut());
+        cx.record(Fact::Sent(write));
+        if request.damaged {
+            // A bit of the first timestamp, which only the checksum protects.
+            batch[34] ^= 1;
+            cx.record(Fact::Ended(write, Fate::Failed));
+        }
+        let request = cx.produce(route, batch.freeze(), acks, timeout);
+        (acks != Acks::None).then_some((request, Question::Produce(write)))
     })
 }
 
-pub(crate) fn fetch(words: &mut Words<'_>) -> Result<Deed, String> {
-    let (aim, offset) = (Aim::read(words, true)?, Offset(words.option("offset")?.unwrap_or(0)));
+pub(crate) fn fetch(simulation: &mut Simulation, request: &Fetch) -> Result<(), SimulationError> {
+    let offset = request.offset.unwrap_or_default();
     let options = FetchOptions {
-        max_wait: words.option("wait")?.unwrap_or_default(),
-        last_fetched_epoch: words.option("last-epoch")?.map(LeaderEpoch),
+        max_wait: request.wait.unwrap_or_default().0,
+        last_fetched_epoch: request.last_epoch.map(LeaderEpoch),
         ..FetchOptions::default()
     };
-    deed(move |simulation| {
-        aim.ask(simulation, |cx, route| Some((cx.fetch(route, offset, options), Question::Fetch(offset))))
-    })
+    Aim { partition: &request.partition, broker: request.to, epoch: request.epoch }
+        .ask(simulation, |cx, route| Some((cx.fetch(route, offset, options), Question::Fetch(offset))))
 }
 
-pub(crate) fn latest(words: &mut Words<'_>) -> Result<Deed, String> {
-    let aim = Aim::read(words, true)?;
-    deed(move |simulation| {
-        aim.ask(simulation, |cx, route| Some((cx.list_offset(route, -1), Question::Latest)))
-    })
+pub(crate) fn latest(
+    simulation: &mut Simulation,
+    partition: &TopicPartition,
+    broker: Option<NodeId>,
+    epoch: Option<i32>,
+) -> Result<(), SimulationError> {
+    Aim { partition, broker, epoch }
+        .ask(simulation, |cx, route| Some((cx.list_offset(route, -1), Question::Latest)))
 }
 
 impl Actor for Client {

@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use kafka_protocol::messages::delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic};
 use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse, TopicName};
-use mootlog_base::{ErrorCode, TopicPartition};
+use mootlog_base::{ErrorCode, Offset, TopicPartition};
 
-use crate::plan::{Deed, Words, deed};
-use crate::{Actor, Context, Fact, Reply, SimulationError};
+use crate::{Actor, Context, Fact, Reply, Simulation, SimulationError};
 
 const NAME: &str = "admin";
 const HIGH_WATERMARK: i64 = -1;
@@ -15,24 +14,23 @@ const HIGH_WATERMARK: i64 = -1;
 #[derive(Debug, Default)]
 struct Admin;
 
-pub(crate) fn delete_records(words: &mut Words<'_>) -> Result<Deed, String> {
-    let name: TopicPartition = words.next()?;
-    deed(move |simulation| {
-        let partition = simulation.ledger().partition_named(&name);
-        let partition =
-            partition.ok_or_else(|| SimulationError::Unknown(format!("there is no partition {name}")))?;
-        let (id, leader) = (partition.id(), partition.state().leader);
-        let leader = leader.ok_or_else(|| SimulationError::Refused(format!("{name} has no leader")))?;
-        let partition =
-            DeleteRecordsPartition::default().with_partition_index(id.index.0).with_offset(HIGH_WATERMARK);
-        let topic = DeleteRecordsTopic::default().with_name(TopicName(name.topic.to_string().into()));
-        let request =
-            DeleteRecordsRequest::default().with_topics(vec![topic.with_partitions(vec![partition])]);
-        _ = simulation.spawn(NAME, Admin::default);
-        simulation.tell(NAME, |_: &mut Admin, cx| {
-            cx.record(Fact::Trimming(name.clone()));
-            cx.request(leader, &request.with_timeout_ms(1000), 2, Duration::from_secs(2));
-        })
+pub(crate) fn delete_records(
+    simulation: &mut Simulation,
+    name: &TopicPartition,
+    before: Option<Offset>,
+) -> Result<(), SimulationError> {
+    let partition = simulation.known_partition(name)?;
+    let (id, leader) = (partition.id(), partition.state().leader);
+    let leader = leader.ok_or_else(|| SimulationError::Refused(format!("{name} has no leader")))?;
+    let partition = DeleteRecordsPartition::default()
+        .with_partition_index(id.index.0)
+        .with_offset(before.map_or(HIGH_WATERMARK, |it| it.0));
+    let topic = DeleteRecordsTopic::default().with_name(TopicName(name.topic.to_string().into()));
+    let request = DeleteRecordsRequest::default().with_topics(vec![topic.with_partitions(vec![partition])]);
+    _ = simulation.spawn(NAME, Admin::default);
+    simulation.tell(NAME, |_: &mut Admin, cx| {
+        cx.record(Fact::Trimming(name.clone()));
+        cx.request(leader, &request.with_timeout_ms(1000), 2, Duration::from_secs(2));
     })
 }
 

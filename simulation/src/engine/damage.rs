@@ -7,33 +7,10 @@ use mootlog_storage::{Disk, DiskError, MemoryDisk};
 use mootlog_world::{Command, NodeAction};
 
 use super::{Simulation, SimulationError};
-use crate::plan::Word;
+use crate::plan::Damage;
 
 /// Where a batch's checksum starts to cover it.
 const CHECKED_FROM: usize = 21;
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Damage {
-    /// A bit flips in a batch of each log's last segment.
-    Tail,
-    /// A bit flips in each producer snapshot.
-    Snapshots,
-    /// Files whose names end like this are lost.
-    Lose(&'static str),
-}
-
-impl Word for Damage {
-    fn read(word: &str) -> Result<Self, String> {
-        match word {
-            "tail" => Ok(Self::Tail),
-            "snapshots" => Ok(Self::Snapshots),
-            "indexes" => Ok(Self::Lose("index")),
-            "epochs" => Ok(Self::Lose("leader-epoch-checkpoint")),
-            "checkpoints" => Ok(Self::Lose("offset-checkpoint")),
-            _ => Err("write tail, snapshots, indexes, epochs or checkpoints".into()),
-        }
-    }
-}
 
 impl Simulation {
     /// Cuts a running broker's power, and harms its files while it is down.
@@ -52,8 +29,11 @@ impl Simulation {
 fn harm(disk: &MemoryDisk, damage: Damage, rng: &mut Rng) -> Result<(), DiskError> {
     let paths = disk.paths();
     let ending = |suffix: &'static str| paths.iter().filter(move |path| path.ends_with(suffix));
+    let lose = |suffix| ending(suffix).try_for_each(|path| disk.remove(path));
     match damage {
-        Damage::Lose(suffix) => ending(suffix).try_for_each(|path| disk.remove(path)),
+        Damage::Indexes => lose("index"),
+        Damage::Epochs => lose("leader-epoch-checkpoint"),
+        Damage::Checkpoints => lose("offset-checkpoint"),
         Damage::Snapshots => ending(".snapshot").try_for_each(|path| {
             let file = disk.open(path)?;
             disk.damage(file, rng.below(disk.size(file)?))

@@ -10,7 +10,8 @@ use mootlog_protocol::ConnectionId;
 
 use super::ActorId;
 use super::agenda::{Agenda, Task};
-use crate::{Address, Reply, RequestId, Setup, Unanswered};
+use crate::plan::Direction;
+use crate::{Address, Reply, RequestId, Unanswered};
 
 #[derive(Debug)]
 pub(crate) struct Links {
@@ -24,12 +25,6 @@ pub(crate) struct Links {
     seed: u64,
     opened: u64,
     requests: i32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Direction {
-    Requests,
-    Replies,
 }
 
 #[derive(Debug)]
@@ -52,10 +47,8 @@ struct Awaited {
 }
 
 impl Links {
-    pub(super) fn new(setup: &Setup) -> Self {
+    pub(super) fn new(latency: RangeInclusive<Duration>, split_frames: bool, seed: u64) -> Self {
         let (links, by_address, stalls) = Default::default();
-        let (latency, split_frames, seed) =
-            (setup.client_latency.clone(), setup.split_frames, setup.world.seed);
         Self { latency, split_frames, links, by_address, stalls, seed, opened: 0, requests: 0 }
     }
 

@@ -10,16 +10,20 @@ mod links;
 mod observe;
 mod outcome;
 mod slow_disk;
-pub(crate) mod views;
+mod views;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
 use mootlog_base::{Mark, MonoTime, NodeId, Now, Probes, Rng, WallTime};
 use mootlog_protocol::ConnectionId;
+use mootlog_protocol::settings::{SettingEffect, Settings};
 use mootlog_storage::MemoryDisk;
+use mootlog_world::WorldConfig;
+use mootlog_world::plan::{Latency, Setup};
 use mootlog_world::{CommandError, CommandId, CommandReply, Input, Output, Step, World};
 
 pub(crate) use actors::ActorId;
@@ -30,14 +34,13 @@ pub(crate) use agenda::Task;
 pub use journal::Detail;
 use journal::Journal;
 
-pub(crate) use links::Direction;
-
 use links::Links;
 
 pub use outcome::{Failure, Outcome, SimulationError};
 
 use crate::checkers::Checkers;
-use crate::{Checker, Fact, Ledger, Map, Setup, Unanswered};
+use crate::plan::Direction;
+use crate::{Checker, Fact, Ledger, Map, Unanswered};
 
 /// The wall clock at the start of every run: 2025-01-01.
 const DAWN: WallTime = WallTime(1_735_689_600_000);
@@ -60,7 +63,7 @@ pub struct Simulation {
     touches: Vec<observe::Touch>,
     commands: u64,
     /// How often each verb has been carried out.
-    verbs: Map<String, u64>,
+    verbs: Map<&'static str, u64>,
     /// The command that is being waited for, and its outcome once it has one.
     awaited: Option<(CommandId, Option<Result<CommandReply, CommandError>>)>,
     /// The longest that a healthy request takes.
@@ -83,19 +86,16 @@ pub(crate) struct Surroundings {
 
 impl Simulation {
     /// Starts a cluster, and runs it until every broker answers.
-    #[doc(hidden)]
-    pub fn new(setup: &Setup) -> Result<Self, SimulationError> {
-        Self::with_probes(setup, Probes::default())
-    }
-
     pub(crate) fn with_probes(setup: &Setup, probes: Probes) -> Result<Self, SimulationError> {
-        let config = setup.world.clone();
-        for path in &setup.rare_paths {
+        let config = world_config(setup).map_err(SimulationError::Malformed)?;
+        let client_latency = or_none(&setup.client_latency);
+        for path in setup.rare_paths.iter().flatten() {
             probes.enable(*path, &mut Rng::new(config.seed, path.name()));
         }
         let nodes = config.broker_ids().chain(config.controller_ids());
         let disks: BTreeMap<NodeId, Arc<MemoryDisk>> = nodes.map(|id| (id, Arc::default())).collect();
-        let round_trips = (*config.latency.end() + *setup.client_latency.end()) * 8;
+        let round_trips = (*config.latency.end() + *client_latency.end()) * 8;
+        let links = Links::new(client_latency, setup.split_frames, config.seed);
         let world = World::new(
             config,
             |id| disks[&id].clone(),
@@ -109,7 +109,7 @@ impl Simulation {
             disks,
             slow_disks: BTreeMap::new(),
             waiting_for_disk: BTreeMap::new(),
-            around: Surroundings { agenda, links: Links::new(setup), journal, ledger, facts, failure: None },
+            around: Surroundings { agenda, links, journal, ledger, facts, failure: None },
             seats: Map::default(),
             checkers: Box::default(),
             guests: Default::default(),
@@ -182,7 +182,7 @@ impl Simulation {
             events: self.events,
             simulated: self.now() - MonoTime::ZERO,
             acked: self.ledger().history.acked_records(),
-            commands: self.verbs.clone().into_iter().collect(),
+            commands: self.verbs.iter().map(|(verb, count)| (verb.to_string(), *count)).collect(),
             marks: Mark::ALL.iter().copied().filter(|mark| self.probes.hits(*mark) > 0).collect(),
             lines: self.around.journal.lines.clone(),
         }
@@ -303,6 +303,24 @@ impl Simulation {
         let failure = Failure::new(checker, evidence, self.now());
         self.around.failure.get_or_insert(failure);
     }
+}
+
+fn world_config(setup: &Setup) -> Result<WorldConfig, String> {
+    setup.check()?;
+    let mut settings = Settings::for_brokers(setup.brokers.unwrap_or(3));
+    for (key, value) in &setup.settings {
+        if settings.set(key, value).map_err(|error| error.to_string())? != SettingEffect::Applied {
+            return Err(format!("{key:?} has no effect in a simulation"));
+        }
+    }
+    let mut config = WorldConfig::new(settings, setup.seed.unwrap_or(0));
+    config.controllers = setup.controllers.unwrap_or(1);
+    (config.latency, config.torn_writes) = (or_none(&setup.latency), setup.torn_writes);
+    config.check().map(|()| config).map_err(|error| error.to_string())
+}
+
+fn or_none(latency: &Option<Latency>) -> RangeInclusive<Duration> {
+    latency.clone().map_or(Duration::ZERO..=Duration::ZERO, |latency| latency.0)
 }
 
 impl fmt::Debug for Simulation {

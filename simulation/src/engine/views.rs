@@ -13,7 +13,6 @@ use super::{Detail, Simulation, SimulationError};
 use crate::PartitionLedger;
 use crate::checkers::quoted;
 use crate::ledger::read_log;
-use crate::plan::{Deed, Words, deed};
 
 /// How many of a log's last records are printed.
 const SHOWN: usize = 8;
@@ -32,43 +31,40 @@ impl Watched {
     }
 }
 
-pub(crate) fn replica(words: &mut Words<'_>) -> Result<Deed, String> {
-    let (broker, name) = (words.next()?, words.next()?);
-    deed(move |simulation| {
-        simulation.known_node(broker)?;
-        simulation.show(broker, &name, describe_replica)
-    })
-}
-
-pub(crate) fn logs(words: &mut Words<'_>) -> Result<Deed, String> {
-    let name = words.next()?;
-    deed(move |simulation| {
-        let brokers = BTreeSet::from_iter(simulation.known_partition(&name)?.state().replicas.clone());
-        brokers.into_iter().try_for_each(|broker| simulation.show(broker, &name, describe_log))
-    })
-}
-
-pub(crate) fn watch_updates(words: &mut Words<'_>) -> Result<Deed, String> {
-    let broker = words.next()?;
-    deed(move |simulation| {
-        simulation.known_node(broker)?;
-        simulation.watch(|watched| _ = watched.brokers.insert(broker))
-    })
-}
-
-pub(crate) fn watch_messages(words: &mut Words<'_>) -> Result<Deed, String> {
-    let (a, b) = (words.next()?, words.next()?);
-    deed(move |simulation| {
-        simulation.known_node(a).and(simulation.known_node(b))?;
-        simulation.watch(|watched| watched.links.extend([(a, b), (b, a)]))
-    })
-}
-
-pub(crate) fn unwatch(_: &mut Words<'_>) -> Result<Deed, String> {
-    deed(|simulation| simulation.watch(|watched| *watched = Watched::default()))
-}
-
 impl Simulation {
+    pub(crate) fn show_replica(
+        &mut self,
+        broker: NodeId,
+        name: &TopicPartition,
+    ) -> Result<(), SimulationError> {
+        self.known_node(broker)?;
+        self.show(broker, name, describe_replica)
+    }
+
+    pub(crate) fn show_logs(&mut self, name: &TopicPartition) -> Result<(), SimulationError> {
+        let brokers = BTreeSet::from_iter(self.known_partition(name)?.state().replicas.clone());
+        brokers.into_iter().try_for_each(|broker| self.show(broker, name, describe_log))
+    }
+
+    pub(crate) fn watch_updates(&mut self, broker: NodeId) -> Result<(), SimulationError> {
+        self.known_node(broker)?;
+        self.watch(|watched| _ = watched.brokers.insert(broker))
+    }
+
+    pub(crate) fn watch_messages(&mut self, a: NodeId, b: NodeId) -> Result<(), SimulationError> {
+        self.known_node(a).and(self.known_node(b))?;
+        self.watch(|watched| watched.links.extend([(a, b), (b, a)]))
+    }
+
+    pub(crate) fn unwatch(&mut self) -> Result<(), SimulationError> {
+        self.watch(|watched| *watched = Watched::default())
+    }
+
+    pub(crate) fn known_broker(&self, broker: NodeId) -> Result<NodeId, SimulationError> {
+        let known = self.world.config().broker_ids().find(|id| *id == broker);
+        known.ok_or_else(|| SimulationError::Unknown(format!("there is no broker {broker}")))
+    }
+
     pub(crate) fn known_partition(&self, name: &TopicPartition) -> Result<&PartitionLedger, SimulationError> {
         let partition = self.ledger().partition_named(name);
         partition.ok_or_else(|| SimulationError::Unknown(format!("there is no partition {name}")))

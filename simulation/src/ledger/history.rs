@@ -1,7 +1,6 @@
 //! What the clients did, and what they were told.
 
 use std::collections::BTreeSet;
-use std::str::FromStr;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -11,30 +10,7 @@ use mootlog_storage::Record;
 use super::transactions::Transactions;
 use super::{GroupFact, Ledger, TransactionFact};
 use crate::Map;
-
-/// What a producer waits for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Acks {
-    /// Nothing: `acks=0`.
-    None = 0,
-    /// The leader's append: `acks=1`.
-    Leader = 1,
-    /// The commit: `acks=all`.
-    All = -1,
-}
-
-impl FromStr for Acks {
-    type Err = String;
-
-    fn from_str(word: &str) -> Result<Self, String> {
-        match word {
-            "0" => Ok(Self::None),
-            "1" => Ok(Self::Leader),
-            "all" | "-1" => Ok(Self::All),
-            _ => Err("write 0, 1 or all".into()),
-        }
-    }
-}
+use crate::plan::Acks;
 
 /// Names a [`Write`]. Later ones are greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -9,7 +9,7 @@ mod view;
 use std::collections::BTreeMap;
 
 pub use groups::{Exchange, GroupFact, Tag};
-pub use history::{Acks, Fact, Fate, History, Poll, Write, WriteId};
+pub use history::{Fact, Fate, History, Poll, Write, WriteId};
 use mootlog_base::{NodeId, Offset, PartitionId, TopicPartition};
 use mootlog_metadata::{LoadError, Loader, MetadataBatch, MetadataDelta, MetadataImage};
 use mootlog_storage::{Batch, Log};

@@ -10,37 +10,40 @@ use std::time::Duration;
 use mootlog_base::Rng;
 use shape::Shape;
 
-use crate::{Instruction, Plan};
+use crate::plan::{Action, Instruction, Plan};
 
-/// Commands with their times in milliseconds, in any order.
+/// Actions with their times in milliseconds, in any order.
 #[derive(Debug, Default)]
-struct Script(Vec<(u64, String)>);
+struct Script(Vec<(u64, Action)>);
 
 impl Script {
-    fn at(&mut self, millis: u64, command: String) {
-        self.0.push((millis, Vec::from_iter(command.split_whitespace()).join(" ")));
+    fn at(&mut self, millis: u64, line: String) {
+        self.0.push((millis, read(&line).action));
     }
 }
 
-impl Plan {
-    /// The plan of a seed: a cluster and its topics, clients and faults at drawn times, and then `finish`.
-    pub fn from_seed(seed: u64) -> Self {
-        let shape = Shape::draw(seed);
-        let mut script = Script::default();
-        workload::draw(&shape, &mut Rng::new(seed, "workload"), &mut script);
-        faults::draw(&shape, &mut Rng::new(seed, "faults"), &mut script);
-        let needs = coordinators::draw(&shape, &mut Rng::new(seed, "coordinators"), &mut script);
-        script.0.retain(|(millis, _)| *millis < shape.end);
-        script.at(shape.end, finish(&shape, &mut Rng::new(seed, "finish")));
-        script.0.sort_by_key(|(millis, _)| *millis);
+/// The swarm spells each action as a scenario file would, since that is the shortest way to write one.
+fn read(line: &str) -> Instruction {
+    line.parse().expect("a drawn action can be read")
+}
 
-        let read = |line: &str| line.parse::<Instruction>().expect("a drawn command can be read");
-        let topics =
-            shape.topics.iter().map(|topic| &topic.creation).chain(&needs.creations).map(|line| read(line));
-        let timed = script.0.iter().map(|(millis, line)| read(line).at(Duration::from_millis(*millis)));
-        let cluster = format!("{} {}", shape.cluster, needs.settings);
-        Self::new(cluster.parse().expect("a drawn cluster can be read"), topics.chain(timed).collect())
-    }
+/// The plan of a seed: a cluster and its topics, clients and faults at drawn times, and then `finish`.
+pub fn draw_plan(seed: u64) -> Plan {
+    let shape = Shape::draw(seed);
+    let mut script = Script::default();
+    workload::draw(&shape, &mut Rng::new(seed, "workload"), &mut script);
+    faults::draw(&shape, &mut Rng::new(seed, "faults"), &mut script);
+    let needs = coordinators::draw(&shape, &mut Rng::new(seed, "coordinators"), &mut script);
+    script.0.retain(|(millis, _)| *millis < shape.end);
+    script.at(shape.end, finish(&shape, &mut Rng::new(seed, "finish")));
+    script.0.sort_by_key(|(millis, _)| *millis);
+
+    let topics =
+        shape.topics.iter().map(|topic| &topic.creation).chain(&needs.creations).map(|line| read(line));
+    let timed =
+        script.0.into_iter().map(|(millis, action)| Instruction::at(Duration::from_millis(millis), action));
+    let setup = format!("{} {}", shape.cluster, needs.settings).parse().expect("a drawn cluster can be read");
+    Plan { setup, instructions: topics.chain(timed).collect() }
 }
 
 /// Half the runs must first recover with one node gone for good.

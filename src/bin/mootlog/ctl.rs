@@ -10,8 +10,8 @@ use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HOST};
 use hyper::http::request::Builder;
 use hyper::{Request, Uri};
 use hyper_util::rt::TokioIo;
-use mootlog::{Command, Condition, Wait};
-use mootlog_world::{CONDITIONS, USAGE, quote};
+use mootlog::{Command, CommandError, Condition, Wait};
+use mootlog_world::line::{Syntax, quote};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -42,7 +42,7 @@ pub(crate) struct Args {
 }
 
 fn help() -> String {
-    let commands = USAGE.iter().map(|it| format!("  {} {}\n      {}\n", it.verb, it.arguments, it.summary));
+    let commands = Command::usage().map(|it| format!("  {it}\n      {}\n", it.summary));
     format!(
         "Commands:\n{}  ready [within=TIME]\n      Wait until the endpoint answers and the brokers serve\n\n\
          A NODE is an id, `controller` for the active one, `leader:TOPIC-P` or `coordinator:GROUP`.\n\
@@ -50,7 +50,7 @@ fn help() -> String {
          If the cluster has a MOOTLOG_TOKEN, set the same here.\n\n\
          Example:\n  mootlog ctl kill leader:orders-0",
         commands.collect::<String>(),
-        CONDITIONS.join("\n  "),
+        Vec::from_iter(Condition::usage().map(|it| it.to_string())).join("\n  "),
     )
 }
 
@@ -64,8 +64,13 @@ impl Args {
         if line.split_whitespace().next() == Some("ready") {
             line.insert_str(0, "wait ");
         }
-        line.extend(self.unclean.then_some(" --unclean"));
-        Ok(line.parse()?)
+        match line.parse()? {
+            Command::Elect { partition, broker, unclean } => {
+                Ok(Command::Elect { partition, broker, unclean: unclean || self.unclean })
+            }
+            _ if self.unclean => Err(CommandError::Malformed("--unclean is only for elect".into()).into()),
+            command => Ok(command),
+        }
     }
 }
 

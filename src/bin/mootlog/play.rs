@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
-use mootlog_simulation::{Mismatch, Scenario, ScenarioError};
+use mootlog_simulation::{Mismatch, Scenario};
+use mootlog_world::plan::{MAX_SCENARIO_BYTES, ScenarioError};
 
 use crate::sim::Plant;
 use crate::{UsageError, playback, print};
@@ -44,9 +45,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let bytes = read(source).map_err(unreadable)?;
     let located = |error: ScenarioError| UsageError(format!("{name}:{}: {}", error.line, error.reason));
     let scenario = Scenario::parse(&bytes).map_err(located)?;
-    let played = scenario.play(&runner).map_err(located)?;
+    let played = runner.play(&scenario).map_err(located)?;
     if let Some(file) = html {
-        file.write(&Page::of_plan(format!("the scenario {name}"), &runner, &scenario.plan())?)?;
+        file.write(&Page::of_plan(format!("the scenario {name}"), &runner, &scenario.plan)?)?;
     }
     if args.rewrite {
         mootlog::OutputFile::rewrite(&args.file, played.text.as_bytes())?;
@@ -63,7 +64,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 /// At most one byte more than a scenario may have, so that an endless file ends too.
 pub(crate) fn read(source: impl Read) -> std::io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    source.take(Scenario::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    source.take(MAX_SCENARIO_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 

@@ -6,7 +6,7 @@ use std::ops::Deref;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::quote;
+use crate::line::quote;
 
 /// A record's key or value, or a header's.
 ///

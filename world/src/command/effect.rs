@@ -7,6 +7,7 @@ use mootlog_report::{Harm, Reach};
 
 use super::{Command, NodeAction, Skew, Target};
 use crate::FIRST_CONTROLLER;
+use crate::line::Argument;
 
 /// What a command means to the faults in force and to observers.
 #[derive(Debug)]
@@ -93,7 +94,7 @@ impl Command {
                 Effect::Cures(format!("the clocks of {} are right again", name(id(node))))
             }
             Self::SkewClock(node, skew) => {
-                let words = format!("the clocks of {} are set to {skew}", name(id(node)));
+                let words = format!("the clocks of {} are set to {}", name(id(node)), skew.line());
                 self.harm(words, Reach::Node(id(node)), [(id(node), "clock skewed".into())])
                     .sets(Setting::Clock(id(node)))
                     .cured_by([Self::SkewClock(node.clone(), Skew::default())])
@@ -121,7 +122,9 @@ impl Command {
             Self::RemoveRule(Some(id)) => Effect::Changes(format!("request rule {id} is removed")),
             Self::RemoveRule(None) => Effect::Changes("every request rule is removed".into()),
             Self::Advance(span) => Effect::Changes(format!("the clock is moved on by {span:?}")),
-            Self::Configure(..) | Self::Skip(_) => Effect::Changes(format!("a command is given: {self}")),
+            Self::Configure(..) | Self::Skip(_) | Self::DeleteRecords(..) => {
+                Effect::Changes(format!("a command is given: {self}"))
+            }
             Self::CreateTopic(_)
             | Self::DeleteTopic(_)
             | Self::Seed(_)

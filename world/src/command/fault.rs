@@ -1,10 +1,9 @@
 //! The finer faults of the network and the clocks.
 
-use std::fmt;
 use std::time::Duration;
 
-use super::parse::{Words, number};
-use super::{Command, Held, Target, compact};
+use super::held::Held;
+use crate::line::{Argument, Target, Word, Words, compact};
 
 /// Messages that are held back take memory.
 const MAX_HOLD: Duration = Duration::from_secs(600);
@@ -55,50 +54,31 @@ impl Default for Skew {
     }
 }
 
-pub(super) fn read_hold_back(words: &mut Words<'_>) -> Result<Command, String> {
-    let mut hold = HoldBack::new(words.next()?, words.span()?);
-    hold.check()?;
-    for (key, value) in words.options(&["from", "to", "times"])? {
-        match key.as_str() {
-            "from" => hold.from = Some(value.parse()?),
-            "to" => hold.to = Some(value.parse()?),
-            _ => hold.times = Some(number(&value)?),
-        }
-    }
-    Ok(Command::HoldBack(hold))
-}
+crate::arguments!(HoldBack: kind, span, from = "from", to = "to", times = "times"; HoldBack::check);
 
-pub(super) fn read_skew(words: &mut Words<'_>) -> Result<Command, String> {
-    let (node, mut skew) = (words.next()?, Skew::default());
-    for (key, value) in words.options(&["wall", "speed"])? {
-        if key == "speed" {
+impl Argument for Skew {
+    fn take(words: &mut Words) -> Result<Self, String> {
+        let mut skew = Self::default();
+        if let Some(word) = words.named::<Option<String>>("speed")? {
             let percent =
-                value.trim_end_matches('%').parse().ok().filter(|percent| (50..=200).contains(percent));
-            skew.speed = percent.ok_or_else(|| format!("{value:?} is not from 50% to 200%"))?;
-        } else {
-            let span = humantime::parse_duration(value.trim_start_matches(['+', '-'])).ok();
-            let millis =
-                span.and_then(|span| i64::try_from(span.as_millis()).ok()).filter(|millis| *millis < 1 << 40);
-            let millis = millis
-                .ok_or_else(|| format!("{value:?} is not a time like 5s or -2m, of at most 30 years"))?;
-            skew.wall_millis = if value.starts_with('-') { -millis } else { millis };
+                word.trim_end_matches('%').parse().ok().filter(|percent| (50..=200).contains(percent));
+            skew.speed = percent.ok_or_else(|| format!("{word:?} is not from 50% to 200%"))?;
         }
+        if let Some(word) = words.named::<Option<String>>("wall")? {
+            let span = Duration::read(word.trim_start_matches(['+', '-'])).ok();
+            let millis = span.map(|span| span.as_millis()).filter(|millis| *millis < 1 << 40);
+            let millis = millis
+                .ok_or_else(|| format!("{word:?} is not a time like 5s or -2m, of at most 30 years"))?;
+            skew.wall_millis = millis as i64 * if word.starts_with('-') { -1 } else { 1 };
+        }
+        Ok(skew)
     }
-    Ok(Command::SkewClock(node, skew))
-}
 
-impl fmt::Display for HoldBack {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.kind, compact(self.span))?;
-        self.from.iter().try_for_each(|from| write!(f, " from={from}"))?;
-        self.to.iter().try_for_each(|to| write!(f, " to={to}"))?;
-        self.times.iter().try_for_each(|times| write!(f, " times={times}"))
-    }
-}
-
-impl fmt::Display for Skew {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn put(&self, line: &mut Vec<String>) {
         let (sign, span) = (if self.wall_millis < 0 { "-" } else { "" }, self.wall_millis.unsigned_abs());
-        write!(f, "wall={sign}{} speed={}%", compact(Duration::from_millis(span)), self.speed)
+        line.extend([
+            format!("wall={sign}{}", compact(Duration::from_millis(span))),
+            format!("speed={}%", self.speed),
+        ]);
     }
 }

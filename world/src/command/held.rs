@@ -6,7 +6,9 @@ use std::str::FromStr;
 use mootlog_broker::Traffic;
 use mootlog_metadata::quorum::MessageKind;
 
-/// A kind of message that a [`Command`](super::Command) can hold back.
+use crate::line::Word;
+
+/// A kind of message that a command can hold back.
 ///
 /// Each has a connection of its own in Kafka, which its sender gives up and replaces, so others can overtake it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,6 +78,16 @@ impl FromStr for Held {
     fn from_str(word: &str) -> Result<Self, String> {
         let kind = Self::ALL.into_iter().find(|kind| kind.name() == word);
         kind.ok_or_else(|| format!("{word:?} is not one of {}", Self::ALL.map(Self::name).join(", ")))
+    }
+}
+
+impl Word for Held {
+    fn read(word: &str) -> Result<Self, String> {
+        word.parse()
+    }
+
+    fn write(&self) -> String {
+        self.name().into()
     }
 }
 

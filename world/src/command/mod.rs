@@ -4,31 +4,28 @@ mod data;
 pub(crate) mod effect;
 mod fault;
 mod held;
-mod parse;
 mod records;
 mod reply;
 mod rule;
+mod syntax;
 mod topic;
 mod wait;
-mod words;
 
-use std::fmt;
 use std::time::Duration;
 
-use mootlog_base::{NodeId, TopicName, TopicPartition};
+use mootlog_base::{NodeId, Offset, TopicName, TopicPartition};
 use serde::{Deserialize, Serialize};
 
 pub use data::Data;
 pub use fault::{HoldBack, Skew};
 pub use held::Held;
-pub use parse::{USAGE, Usage};
-pub use records::{RecordQuery, SeedRecords};
+pub use records::{RecordQuery, SeedRecord, SeedRecords};
 pub(crate) use rule::api_named;
 pub use rule::{Rule, RuleAction, RuleId, RuleInfo};
 pub use topic::TopicSpec;
-pub use wait::{CONDITIONS, Condition, Wait};
-pub use words::quote;
+pub use wait::{Condition, Wait};
 
+use crate::line::Target;
 use crate::{ClusterState, GroupInfo, PartitionInfo, Records, RequestInfo};
 
 /// Pairs a command with its outcome. Whoever drives the world picks the numbers.
@@ -37,8 +34,7 @@ use crate::{ClusterState, GroupInfo, PartitionInfo, Records, RequestInfo};
 pub struct CommandId(pub u64);
 
 /// Something to do to a cluster. It is read from one line of text, and displays and is stored as that line.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Command {
     /// Does something to one node.
@@ -86,8 +82,10 @@ pub enum Command {
     Advance(Duration),
     /// Does at once what this much time would do to segments, producers, offsets and transactional ids.
     Skip(Duration),
-    /// Writes records to a partition.
+    /// Writes records to a topic.
     Seed(SeedRecords),
+    /// Deletes a partition's records before this offset or, with none, before its high watermark.
+    DeleteRecords(TopicPartition, Option<Offset>),
     /// Waits for a condition, and moves no clock.
     Wait(Wait),
     /// Describes one partition and its replicas.
@@ -142,20 +140,6 @@ pub enum NodeAction {
     MendDisk,
 }
 
-/// A node, by its id or by what it is when the command runs.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Target {
-    /// `2`, `b2` or `c100`.
-    Node(NodeId),
-    /// `controller`: the active one.
-    ActiveController,
-    /// `leader:orders-0`.
-    LeaderOf(TopicPartition),
-    /// `coordinator:billing`: the broker that coordinates this group.
-    CoordinatorOf(String),
-}
-
 /// What a command that succeeded has to say.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
@@ -196,88 +180,4 @@ pub enum CommandError {
     /// The cluster cannot do it in its present state.
     #[error("{0}")]
     Refused(String),
-}
-
-impl From<NodeId> for Target {
-    fn from(id: NodeId) -> Self {
-        Self::Node(id)
-    }
-}
-
-impl From<i32> for Target {
-    fn from(id: i32) -> Self {
-        Self::Node(NodeId(id))
-    }
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Node(id) => id.fmt(f),
-            Self::ActiveController => f.write_str("controller"),
-            Self::LeaderOf(partition) => write!(f, "leader:{partition}"),
-            Self::CoordinatorOf(group) => write!(f, "coordinator:{}", quote(group)),
-        }
-    }
-}
-
-impl fmt::Display for Command {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Node(action, node) => write!(f, "{} {node}", action.verb()),
-            Self::Cut(a, b) => write!(f, "cut {a} {b}"),
-            Self::CutOneWay(a, b) => write!(f, "cut-one-way {a} {b}"),
-            Self::Delay(a, b, span) => write!(f, "delay {a} {b} {}", compact(*span)),
-            Self::HoldNext(from, to, kind) => write!(f, "hold-next {from} {to} {kind}"),
-            Self::Deliver(from, to) => write!(f, "deliver {from} {to}"),
-            Self::HoldBack(hold) => write!(f, "hold-back {hold}"),
-            Self::SkewClock(node, skew) => write!(f, "skew-clock {node} {skew}"),
-            Self::Heal => f.write_str("heal"),
-            Self::Elect { partition, broker, unclean } => {
-                write!(f, "elect {partition} {broker}{}", if *unclean { " --unclean" } else { "" })
-            }
-            Self::CreateTopic(topic) => write!(f, "create-topic {topic}"),
-            Self::DeleteTopic(topic) => write!(f, "delete-topic {topic}"),
-            Self::Reassign(partition, Some(replicas)) => {
-                write!(f, "reassign {partition} {}", commas(replicas))
-            }
-            Self::Reassign(partition, None) => write!(f, "reassign {partition} cancel"),
-            Self::Configure(topic, configs) => {
-                write!(f, "configure {topic}")?;
-                configs.iter().try_for_each(|(key, value)| write!(f, " {}={}", quote(key), quote(value)))
-            }
-            Self::AddRule(rule) => write!(f, "rule {rule}"),
-            Self::RemoveRule(Some(id)) => write!(f, "remove-rule {id}"),
-            Self::RemoveRule(None) => f.write_str("remove-rule all"),
-            Self::Rules => f.write_str("rules"),
-            Self::Advance(span) => write!(f, "advance {}", compact(*span)),
-            Self::Skip(span) => write!(f, "skip {}", compact(*span)),
-            Self::Seed(records) => write!(f, "seed {records}"),
-            Self::Wait(wait) => write!(f, "wait {wait}"),
-            Self::Partition(partition) => write!(f, "partition {partition}"),
-            Self::Records(query) => write!(f, "records {query}"),
-            Self::Groups => f.write_str("groups"),
-            Self::Group(id) => write!(f, "group {}", quote(id)),
-            Self::Requests(None) => f.write_str("requests"),
-            Self::Requests(Some(limit)) => write!(f, "requests limit={limit}"),
-            Self::Settle => f.write_str("settle"),
-            Self::State => f.write_str("state"),
-            Self::Report => f.write_str("report"),
-        }
-    }
-}
-
-impl From<Command> for String {
-    fn from(command: Command) -> Self {
-        command.to_string()
-    }
-}
-
-/// A span as one word.
-pub(crate) fn compact(span: Duration) -> String {
-    humantime::format_duration(span).to_string().replace(' ', "")
-}
-
-pub(crate) fn commas(ids: &[NodeId]) -> String {
-    ids.iter().map(NodeId::to_string).collect::<Vec<_>>().join(",")
 }

@@ -1,46 +1,72 @@
 //! Records to write to a topic, and which of a topic's to show.
 
-use std::fmt;
-
 use mootlog_base::{Offset, PartitionIndex, TopicName, TopicPartition};
 
-use super::parse::{Words, number};
-use super::{Command, Data, Target, quote};
+use super::data::Data;
+use crate::line::{Argument, Target, Token, Word, Words, quote};
 
-/// Records for one partition, which its leader checks, appends and replicates as it does a producer's.
+/// Records for a topic, which its leaders check, append and replicate as they do a producer's.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 #[must_use = "nothing is written until a cluster is given this"]
 pub struct SeedRecords {
-    /// Where they go.
-    pub partition: TopicPartition,
-    /// Each key and value.
-    pub records: Vec<(Option<Data>, Option<Data>)>,
+    /// The topic.
+    pub topic: TopicName,
+    /// The partition or, with none, for each record the one that its key belongs to.
+    pub partition: Option<PartitionIndex>,
+    /// The records, in order.
+    pub records: Vec<SeedRecord>,
     /// Whether to write as with acks=1 instead of acks=all.
     pub leader_only: bool,
 }
 
+/// One record of [`SeedRecords`].
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SeedRecord {
+    /// Its key.
+    pub key: Option<Data>,
+    /// Its value.
+    pub value: Option<Data>,
+    /// Each header's name and value.
+    pub headers: Vec<(Data, Option<Data>)>,
+}
+
 impl SeedRecords {
-    /// No records yet.
+    /// No records yet, for one partition.
     pub fn to(topic: &str, partition: i32) -> Self {
-        Self { partition: TopicPartition::new(topic, partition), records: Vec::new(), leader_only: false }
+        Self { partition: Some(partition.into()), ..Self::by_key(topic) }
+    }
+
+    /// No records yet. Each will go where Kafka's Java producer sends its key, and those without one to partition 0.
+    pub fn by_key(topic: &str) -> Self {
+        Self { topic: topic.into(), partition: None, records: Vec::new(), leader_only: false }
     }
 
     /// Adds records without keys.
-    pub fn values(mut self, values: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
-        self.records.extend(values.into_iter().map(|value| (None, Some(Data::copy(value)))));
-        self
+    pub fn values(self, values: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+        values.into_iter().fold(self, |seed, value| seed.record(None, Some(Data::copy(value))))
     }
 
     /// Adds a record with a key.
-    pub fn keyed(mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Self {
-        self.records.push((Some(Data::copy(key)), Some(Data::copy(value))));
-        self
+    pub fn keyed(self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Self {
+        self.record(Some(Data::copy(key)), Some(Data::copy(value)))
     }
 
     /// Adds a record with a key and a null value.
-    pub fn tombstone(mut self, key: impl AsRef<[u8]>) -> Self {
-        self.records.push((Some(Data::copy(key)), None));
+    pub fn tombstone(self, key: impl AsRef<[u8]>) -> Self {
+        self.record(Some(Data::copy(key)), None)
+    }
+
+    /// Adds a header to the record that was added last.
+    ///
+    /// # Panics
+    ///
+    /// If no record has been added.
+    #[track_caller]
+    pub fn header(mut self, name: &str, value: impl AsRef<[u8]>) -> Self {
+        let record = self.records.last_mut().expect("a header is added after its record");
+        record.headers.push((Data::copy(name), Some(Data::copy(value))));
         self
     }
 
@@ -48,41 +74,107 @@ impl SeedRecords {
     pub fn leader_only(self) -> Self {
         Self { leader_only: true, ..self }
     }
+
+    fn record(mut self, key: Option<Data>, value: Option<Data>) -> Self {
+        self.records.push(SeedRecord { key, value, headers: Vec::new() });
+        self
+    }
 }
 
-pub(super) fn read_seed(words: &mut Words<'_>) -> Result<Command, String> {
-    let mut seed = SeedRecords { partition: words.next()?, records: Vec::new(), leader_only: false };
-    let mut key = None;
-    for word in &mut words.0 {
-        match word.split_once('=') {
-            Some(("acks", acks @ ("1" | "all"))) => seed.leader_only = acks == "1",
-            Some(("acks", _)) => return Err("acks is 1 or all".into()),
-            Some(("key" | "key-hex", _)) if key.is_some() => return Err("a key has no value".into()),
-            Some(("key", text)) => key = Some(Data::copy(text)),
-            Some(("key-hex", hex)) => key = Some(Data::from_hex(hex)?),
-            Some(("value", text)) => seed.records.push((key.take(), Some(Data::copy(text)))),
-            Some(("value-hex", hex)) => seed.records.push((key.take(), Some(Data::from_hex(hex)?))),
-            _ => seed.records.push((key.take(), (word != "null").then(|| Data::copy(word)))),
+impl Argument for SeedRecords {
+    fn take(words: &mut Words) -> Result<Self, String> {
+        let name: String = words.take()?;
+        let mut seed = match (words.named::<Option<String>>("partition")?.as_deref(), name.parse()) {
+            (None, Ok(TopicPartition { topic, index })) => Self::to(&topic, index.0),
+            (None | Some("key"), _) => Self::by_key(&TopicName::read(&name)?),
+            (Some(index), _) => Self::to(&TopicName::read(&name)?, i32::read(index)?),
+        };
+        for (_, acks) in words.pairs(|key| key == "acks") {
+            seed.leader_only = acks == "1";
+            if !seed.leader_only && acks != "all" {
+                return Err("acks is 1 or all".into());
+            }
+        }
+        let mut record = SeedRecord::default();
+        for token in words.rest() {
+            if record.take_word(&token)? {
+                seed.records.push(std::mem::take(&mut record));
+            }
+        }
+        if record == SeedRecord::default() {
+            Ok(seed)
+        } else {
+            Err("a key or header has no value after it".into())
         }
     }
-    match key {
-        Some(_) => Err("a key has no value".into()),
-        None => Ok(Command::Seed(seed)),
+
+    fn put(&self, line: &mut Vec<String>) {
+        match self.partition {
+            Some(index) => line.push(format!("{}-{index}", self.topic)),
+            // A name such as `events-2024` would otherwise be read as a partition.
+            None if self.topic.parse::<TopicPartition>().is_ok() => {
+                line.extend([self.topic.write(), "partition=key".into()]);
+            }
+            None => line.push(self.topic.write()),
+        }
+        line.extend(self.leader_only.then(|| "acks=1".into()));
+        self.records.iter().for_each(|record| record.put(line));
     }
 }
 
-impl fmt::Display for SeedRecords {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl SeedRecord {
+    /// Takes in a key, a header or the value, and returns whether it was the value, which ends a record.
+    fn take_word(&mut self, Token { text, quoted_from }: &Token) -> Result<bool, String> {
+        const LABELS: [&str; 6] = ["key", "key-hex", "header", "header-hex", "value", "value-hex"];
+        let (label, data) =
+            text.split_once('=').filter(|(label, _)| LABELS.contains(label)).unwrap_or(("", text));
+        // Quotes inside the data were probably meant to be stored, and splitting the line has removed them.
+        let before_quotes =
+            text[..quoted_from.unwrap_or(0)].get(text.len() - data.len()..).unwrap_or_default();
+        if !before_quotes.is_empty() && (label != "header" || data.find(':') != Some(before_quotes.len() - 1))
+        {
+            return Err(format!(
+                "the quotes after {before_quotes:?} would be lost; put the word in single quotes"
+            ));
+        }
+        match label {
+            "key" | "key-hex" if self.key.is_some() => return Err("a key has no value after it".into()),
+            "key" => self.key = Some(Data::copy(data)),
+            "key-hex" => self.key = Some(Data::from_hex(data)?),
+            "header" => {
+                let (name, value) =
+                    data.split_once(':').ok_or_else(|| format!("{data:?} is not NAME:TEXT"))?;
+                self.headers.push((Data::copy(name), Some(Data::copy(value))));
+            }
+            "header-hex" => {
+                let (name, value) =
+                    data.split_once(':').map_or((data, None), |(name, value)| (name, Some(value)));
+                self.headers.push((Data::from_hex(name)?, value.map(Data::from_hex).transpose()?));
+            }
+            "value-hex" => self.value = Some(Data::from_hex(data)?),
+            _ => self.value = (text != "null" || quoted_from.is_some()).then(|| Data::copy(data)),
+        }
+        Ok(!label.starts_with("key") && !label.starts_with("header"))
+    }
+
+    fn put(&self, line: &mut Vec<String>) {
         let labelled = |label: &str, data: &Data| match data.text() {
             Some(text) if label == "value" && text != "null" && !text.contains('=') => quote(text).into(),
             Some(text) => format!("{label}={}", quote(text)),
             None => format!("{label}-hex={}", data.hex()),
         };
-        write!(f, "{}{}", self.partition, if self.leader_only { " acks=1" } else { "" })?;
-        self.records.iter().try_for_each(|(key, value)| {
-            key.iter().try_for_each(|key| write!(f, " {}", labelled("key", key)))?;
-            write!(f, " {}", value.as_ref().map_or("null".into(), |value| labelled("value", value)))
-        })
+        line.extend(self.key.iter().map(|key| labelled("key", key)));
+        line.extend(self.headers.iter().map(|(name, value)| {
+            match (name.text(), value.as_ref().map(Data::text)) {
+                (Some(name), Some(Some(text))) if !name.contains(':') => {
+                    format!("header={}", quote(&[name, text].join(":")))
+                }
+                _ => value
+                    .iter()
+                    .fold(format!("header-hex={}", name.hex()), |word, value| word + ":" + &value.hex()),
+            }
+        }));
+        line.push(self.value.as_ref().map_or("null".into(), |value| labelled("value", value)));
     }
 }
 
@@ -136,25 +228,4 @@ impl From<&str> for RecordQuery {
     }
 }
 
-pub(super) fn read_query(words: &mut Words<'_>) -> Result<Command, String> {
-    let mut query = RecordQuery::new(&words.topic()?);
-    for (key, value) in words.options(&["partition", "from", "limit", "broker"])? {
-        query = match key.as_str() {
-            "partition" => query.partition(number(&value)?),
-            "from" => query.from_offset(number(&value)?),
-            "limit" => query.limit(number(&value)?),
-            _ => query.broker(value.parse::<Target>()?),
-        };
-    }
-    Ok(Command::Records(query))
-}
-
-impl fmt::Display for RecordQuery {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.topic.fmt(f)?;
-        self.partition.iter().try_for_each(|index| write!(f, " partition={index}"))?;
-        self.from.iter().try_for_each(|offset| write!(f, " from={offset}"))?;
-        self.limit.iter().try_for_each(|count| write!(f, " limit={count}"))?;
-        self.broker.iter().try_for_each(|broker| write!(f, " broker={broker}"))
-    }
-}
+crate::arguments!(RecordQuery: topic, partition = "partition", from = "from", limit = "limit", broker = "broker");

@@ -7,8 +7,7 @@ use mootlog_base::{ErrorCode, TopicName, nearest};
 use mootlog_protocol::wire::{SERVED, ServedApi};
 use serde::{Deserialize, Serialize};
 
-use super::parse::Words;
-use super::{Command, Target, compact, quote};
+use crate::line::{Argument, Syntax, Target, Word, Words};
 
 /// Makes brokers mistreat the requests that match all of its filters.
 ///
@@ -138,59 +137,58 @@ pub(crate) fn api_named(name: &str) -> Result<&'static ServedApi, String> {
     })
 }
 
-pub(super) fn read_rule(words: &mut Words<'_>) -> Result<Command, String> {
-    let mut rule = match words.word()? {
-        "error" => Rule::error(words.next()?),
-        "delay" => Rule::delay(words.span()?),
-        "drop" => Rule::drop_connection(),
-        "lose-reply" => Rule::lose_reply(),
-        word => return Err(format!("{word:?} is not error, delay, drop or lose-reply")),
-    };
-    for (key, value) in words.options(&["api", "broker", "topic", "group", "client", "times"])? {
-        rule = match key.as_str() {
-            "api" => rule.api(api_named(&value)?.name),
-            "broker" => rule.broker(value.parse::<Target>()?),
-            "topic" => rule.topic(value.as_str()),
-            "group" => rule.group(value),
-            "client" => rule.client_id(value),
-            _ => rule.times(super::parse::number(&value)?),
-        };
-    }
-    Ok(Command::AddRule(rule))
+crate::syntax! {
+    RuleAction;
+    "error" "CODE" "Answer with this code": code => Error(code);
+    "delay" "TIME" "Carry the request out this much later": span => Delay(span);
+    "drop" "" "Close the connection in place of carrying the request out": => Drop;
+    "lose-reply" "" "Close the connection in place of the reply": => LoseReply;
 }
 
-pub(super) fn read_removal(words: &mut Words<'_>) -> Result<Command, String> {
-    match words.word()? {
-        "all" => Ok(Command::RemoveRule(None)),
-        word => Ok(Command::RemoveRule(Some(RuleId(super::parse::number(word)?)))),
+impl Argument for RuleAction {
+    fn take(words: &mut Words) -> Result<Self, String> {
+        Self::take_verb(words)
+    }
+
+    fn put(&self, line: &mut Vec<String>) {
+        line.extend(self.words());
     }
 }
 
-impl fmt::Display for RuleAction {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Error(code) if code.name().is_some() => write!(f, "error {code}"),
-            Self::Error(code) => write!(f, "error {}", code.0),
-            Self::Delay(span) => write!(f, "delay {}", compact(*span)),
-            Self::Drop => f.write_str("drop"),
-            Self::LoseReply => f.write_str("lose-reply"),
-        }
+crate::arguments!(
+    Rule: action, api = "api", broker = "broker", topic = "topic", group = "group", client_id = "client", times = "times";
+    |rule: &mut Rule| rule.api.iter_mut().try_for_each(spell_api)
+);
+
+/// Replaces an API's name with Kafka's spelling of it.
+pub(super) fn spell_api(name: &mut String) -> Result<(), String> {
+    api_named(name).map(|api| *name = api.name.into())
+}
+
+impl Word for RuleId {
+    fn read(word: &str) -> Result<Self, String> {
+        u64::read(word).map(Self)
+    }
+
+    fn write(&self) -> String {
+        self.to_string()
+    }
+}
+
+/// One rule, or `all`.
+impl Word for Option<RuleId> {
+    fn read(word: &str) -> Result<Self, String> {
+        (word != "all").then(|| Word::read(word)).transpose()
+    }
+
+    fn write(&self) -> String {
+        self.as_ref().map_or("all".into(), Word::write)
     }
 }
 
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.action.fmt(f)?;
-        self.api.iter().try_for_each(|api| write!(f, " api={}", quote(api)))?;
-        self.broker.iter().try_for_each(|broker| write!(f, " broker={broker}"))?;
-        let filters = [
-            ("topic", self.topic.as_ref().map(ToString::to_string)),
-            ("group", self.group.clone()),
-            ("client", self.client_id.clone()),
-            ("times", self.times.map(|times| times.to_string())),
-        ];
-        let mut filters = filters.iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
-        filters.try_for_each(|(key, value)| write!(f, " {key}={}", quote(value)))
+        f.write_str(&self.line())
     }
 }
 

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use mootlog_base::{NodeId, TopicName};
 use mootlog_metadata::quorum::NewTopic;
 
-use super::{commas, quote};
+use crate::line::{Argument, Word, Words};
 
 /// A topic to create: `NAME[:PARTITIONS[:REPLICAS]]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -93,16 +93,30 @@ impl FromStr for TopicSpec {
     }
 }
 
+impl Argument for TopicSpec {
+    fn take(words: &mut Words) -> Result<Self, String> {
+        let topic: Self = words.take::<String>()?.parse()?;
+        let replicas = words.pairs(|key| key == "replicas");
+        let assignment = replicas.iter().map(|(_, ids)| Word::read(ids)).collect::<Result<_, _>>()?;
+        let configs = if words.peek().is_some() { words.take()? } else { Vec::new() };
+        Ok(Self { assignment, configs, ..topic })
+    }
+
+    fn put(&self, line: &mut Vec<String>) {
+        let name = &self.name;
+        line.push(match (self.partitions, self.replication_factor) {
+            (Some(partitions), Some(replicas)) => format!("{name}:{partitions}:{replicas}"),
+            (Some(partitions), None) => format!("{name}:{partitions}"),
+            (None, Some(replicas)) => format!("{name}::{replicas}"),
+            (None, None) => name.to_string(),
+        });
+        line.extend(self.assignment.iter().map(|replicas| format!("replicas={}", replicas.write())));
+        self.configs.put(line);
+    }
+}
+
 impl fmt::Display for TopicSpec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.name.fmt(f)?;
-        match (self.partitions, self.replication_factor) {
-            (Some(partitions), Some(replicas)) => write!(f, ":{partitions}:{replicas}")?,
-            (Some(partitions), None) => write!(f, ":{partitions}")?,
-            (None, Some(replicas)) => write!(f, "::{replicas}")?,
-            (None, None) => {}
-        }
-        self.assignment.iter().try_for_each(|replicas| write!(f, " replicas={}", commas(replicas)))?;
-        self.configs.iter().try_for_each(|(key, value)| write!(f, " {}={}", quote(key), quote(value)))
+        f.write_str(&self.line())
     }
 }

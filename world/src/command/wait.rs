@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use mootlog_base::{NodeId, Offset, TopicName, TopicPartition};
 
-use super::parse::{Words, node_ids, number};
-use super::{Command, RuleId, api_named, commas, compact, quote};
+use super::rule::{RuleId, spell_api};
+use crate::line::{Argument, Named, Syntax, Word, Words};
 
 /// A condition to wait for, with a deadline.
 ///
@@ -112,77 +112,52 @@ impl From<Condition> for Wait {
     }
 }
 
-/// How each condition is written.
-pub const CONDITIONS: &[&str] = &[
-    "records TOPIC N",
-    "committed GROUP TOPIC-P OFFSET",
-    "caught-up GROUP TOPIC",
-    "members GROUP N",
-    "isr TOPIC-P 1,2",
-    "leader TOPIC-P ID|any",
-    "hits RULE N",
-    "requests API N",
-    "ready",
-];
+crate::syntax! {
+    Condition;
+    "records" "TOPIC N" "The topic has at least N records below its high watermarks, aborted ones included":
+        topic, count => Records(topic, count);
+    "committed" "GROUP TOPIC-P OFFSET" "The group has committed that offset or a later one":
+        group, partition, offset => Committed(group, partition, offset);
+    "caught-up" "GROUP TOPIC" "The group has committed past every record of the topic":
+        group, topic => CaughtUp(group, topic);
+    "members" "GROUP N" "The group has exactly N members and is not rebalancing": group, count => Members(group, count);
+    "isr" "TOPIC-P 1,2" "Exactly those replicas are in sync": partition, replicas => Isr(partition, replicas);
+    "leader" "TOPIC-P ID|any" "That broker leads the partition and is running":
+        partition, leader => Leader(partition, leader);
+    "hits" "RULE N" "The rule has acted at least N times": rule, count => Hits(rule, count);
+    "requests" "API N" "The brokers have received at least N such requests since the cluster started":
+        api, count => Requests(api, count);
+    "ready" "" "Some broker serves, and none is still starting": => Ready;
+}
 
-pub(super) fn read_wait(words: &mut Words<'_>) -> Result<Command, String> {
-    let condition =
-        read_condition(words).map_err(|why| format!("{why}; a CONDITION is {}", CONDITIONS.join(" | ")));
-    let mut wait = Wait::from(condition?);
-    for (_, span) in words.options(&["within"])? {
-        wait.within = Words(vec![span.as_str()].into_iter()).span()?;
+/// One broker, or `any`.
+impl Word for Option<NodeId> {
+    fn read(word: &str) -> Result<Self, String> {
+        (word != "any").then(|| Word::read(word)).transpose()
     }
-    Ok(Command::Wait(wait))
+
+    fn write(&self) -> String {
+        self.as_ref().map_or("any".into(), Word::write)
+    }
 }
 
-fn read_condition(words: &mut Words<'_>) -> Result<Condition, String> {
-    Ok(match words.word()? {
-        "records" => Condition::Records(words.topic()?, number(words.word()?)?),
-        "committed" => {
-            Condition::Committed(words.word()?.into(), words.next()?, Offset(number(words.word()?)?))
+impl Argument for Wait {
+    fn take(words: &mut Words) -> Result<Self, String> {
+        let mut condition = Condition::take_verb(words)?;
+        if let Condition::Requests(api, _) = &mut condition {
+            spell_api(api)?;
         }
-        "caught-up" => Condition::CaughtUp(words.word()?.into(), words.topic()?),
-        "members" => Condition::Members(words.word()?.into(), number(words.word()?)?),
-        "isr" => Condition::Isr(words.next()?, node_ids(words.word()?)?),
-        "leader" => match (words.next()?, words.word()?) {
-            (partition, "any") => Condition::Leader(partition, None),
-            (partition, id) => {
-                Condition::Leader(partition, Some(NodeId(number(id.trim_start_matches('b'))?)))
-            }
-        },
-        "hits" => Condition::Hits(RuleId(number(words.word()?)?), number(words.word()?)?),
-        "requests" => Condition::Requests(api_named(words.word()?)?.name.into(), number(words.word()?)?),
-        "ready" => Condition::Ready,
-        word => return Err(format!("{word:?} is not a condition")),
-    })
-}
+        Ok(Self { condition, within: words.named::<Option<_>>("within")?.unwrap_or(Self::USUAL_DEADLINE) })
+    }
 
-impl fmt::Display for Condition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Records(topic, count) => write!(f, "records {topic} {count}"),
-            Self::Committed(group, partition, offset) => {
-                write!(f, "committed {} {partition} {offset}", quote(group))
-            }
-            Self::CaughtUp(group, topic) => write!(f, "caught-up {} {topic}", quote(group)),
-            Self::Members(group, count) => write!(f, "members {} {count}", quote(group)),
-            Self::Isr(partition, replicas) => write!(f, "isr {partition} {}", commas(replicas)),
-            Self::Leader(partition, Some(leader)) => write!(f, "leader {partition} {leader}"),
-            Self::Leader(partition, None) => write!(f, "leader {partition} any"),
-            Self::Hits(rule, count) => write!(f, "hits {rule} {count}"),
-            Self::Requests(api, count) => write!(f, "requests {} {count}", quote(api)),
-            Self::Ready => f.write_str("ready"),
-        }
+    fn put(&self, line: &mut Vec<String>) {
+        line.extend(self.condition.words());
+        Some(self.within).filter(|within| *within != Self::USUAL_DEADLINE).put("within", line);
     }
 }
 
 impl fmt::Display for Wait {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.condition.fmt(f)?;
-        if self.within == Self::USUAL_DEADLINE {
-            Ok(())
-        } else {
-            write!(f, " within={}", compact(self.within))
-        }
+        f.write_str(&self.line())
     }
 }

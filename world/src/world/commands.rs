@@ -148,6 +148,7 @@ impl World {
             Command::Settle => return Ok(Pending::Settled(self.now.mono + self.settle_limit())),
             Command::Skip(span) => self.skip(span)?,
             Command::Seed(records) => return self.seed(&records),
+            Command::DeleteRecords(name, before) => return self.delete_records(name, before),
             Command::Wait(wait) => return self.begin_wait(wait),
             Command::Elect { partition, broker, unclean } => {
                 self.partition_named(&partition)?;

@@ -9,7 +9,8 @@ use mootlog_coordinator::partition_for;
 use serde::{Deserialize, Serialize};
 
 use super::World;
-use crate::{CommandError, quote};
+use crate::CommandError;
+use crate::line::quote;
 
 /// A group, with how far behind it is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -18,6 +18,7 @@ mod processes;
 mod records;
 mod requests;
 mod rules;
+mod seed;
 mod settle;
 mod skip;
 mod state;

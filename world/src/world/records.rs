@@ -1,18 +1,17 @@
-//! Looking at a topic's records, and seeding it with some.
+//! Looking at a topic's records.
 
 use std::fmt;
 use std::ops::Range;
 
 use mootlog_base::{
-    ApiError, LeaderEpoch, NodeId, Offset, PartitionId, PartitionIndex, TopicName, TopicPartition, WallTime,
+    ApiError, LeaderEpoch, NodeId, Offset, PartitionId, PartitionIndex, TopicPartition, WallTime,
 };
-use mootlog_replica::{Acks, Partition};
+use mootlog_replica::Partition;
 use mootlog_storage::{Batch, Log, Record};
 use serde::{Deserialize, Serialize};
 
-use super::commands::Pending;
-use super::{NodeStatus, World};
-use crate::{CommandError, CommandReply, Data, RecordQuery, SeedRecords, Target};
+use super::World;
+use crate::{CommandError, Data, RecordQuery, Target};
 
 const USUAL_RECORDS: usize = 1000;
 /// A listing ends with the record that takes it past this size.
@@ -134,26 +133,6 @@ impl World {
             scan(log, range.clone(), |batch| listing.take(log, batch, &range))?;
         }
         Ok(listing.found)
-    }
-
-    pub(super) fn seed(&mut self, seed: &SeedRecords) -> Result<Pending, CommandError> {
-        let name = &seed.partition;
-        let (leader, id) = self.leader_replica(name).map(|(leader, replica)| (leader, replica.id()))?;
-        let refused =
-            |why: &dyn fmt::Display| CommandError::Refused(format!("cannot write to {name}: {why}"));
-        match self.machines[leader].status() {
-            _ if TopicName::is_internal(&name.topic) => return Err(refused(&"only a coordinator may")),
-            NodeStatus::Running => {}
-            status => return Err(refused(&format!("its leader, broker {leader}, is {status}"))),
-        }
-        let mut written = Ok(None);
-        let acks = if seed.leader_only { Acks::Leader } else { Acks::All };
-        let records = seed.records.iter().map(|(key, value)| (key.as_deref(), value.as_deref()));
-        self.with_broker(leader, |broker| written = broker.seed(id, records, acks));
-        Ok(match written.map_err(|error| refused(&error))? {
-            Some((epoch, end)) if !seed.leader_only => self.await_replication(name.clone(), epoch, end),
-            _ => Pending::Nothing(Ok(CommandReply::Done {})),
-        })
     }
 }
 

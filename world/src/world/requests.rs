@@ -12,7 +12,8 @@ use mootlog_protocol::wire::Header;
 use serde::{Deserialize, Serialize};
 
 use super::World;
-use crate::{RuleId, quote};
+use crate::RuleId;
+use crate::line::quote;
 
 const KEPT: usize = 1024;
 

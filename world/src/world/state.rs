@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::World;
 use super::machine::Machine;
 use crate::CommandError;
-use crate::command::commas;
+use crate::line::commas;
 
 /// The whole cluster at one moment.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

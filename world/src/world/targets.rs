@@ -4,21 +4,15 @@ use mootlog_base::{NodeId, TopicName, TopicPartition, nearest};
 use mootlog_metadata::{PartitionState, TopicImage};
 
 use super::World;
-use crate::command::commas;
+use crate::line::{Syntax, commas};
 use crate::{Command, CommandError, Target};
 
 impl World {
     pub(super) fn resolve_targets(&self, command: &mut Command) -> Result<(), CommandError> {
-        let targets = match command {
-            Command::Node(_, node) | Command::Elect { broker: node, .. } => vec![node],
-            Command::Cut(a, b) | Command::CutOneWay(a, b) | Command::Delay(a, b, _) => vec![a, b],
-            Command::HoldNext(a, b, _) | Command::Deliver(a, b) => vec![a, b],
-            Command::SkewClock(node, _) => vec![node],
-            Command::HoldBack(hold) => hold.from.iter_mut().chain(&mut hold.to).collect(),
-            Command::AddRule(rule) => rule.broker.iter_mut().collect(),
-            _ => Vec::new(),
-        };
-        targets.into_iter().try_for_each(|target| self.resolve(target).map(|id| *target = Target::Node(id)))
+        command
+            .targets_mut()
+            .into_iter()
+            .try_for_each(|target| self.resolve(target).map(|id| *target = Target::Node(id)))
     }
 
     pub(super) fn resolve(&self, target: &Target) -> Result<NodeId, CommandError> {

@@ -11,11 +11,12 @@ use mootlog_storage::Log;
 use super::commands::Pending;
 use super::records::scan;
 use super::{NodeStatus, World};
-use crate::command::{api_named, commas, compact};
+use crate::command::api_named;
+use crate::line::{commas, compact};
 use crate::{CommandError, Condition, Target, Wait};
 
 const MAX_WAITS: usize = 1000;
-/// How long seeded records have to reach the in-sync replicas.
+/// How long a write or a deletion has to reach the other replicas.
 const REPLICATION_DEADLINE: Duration = Duration::from_secs(5);
 
 /// Nothing if a condition holds, and otherwise what is pending.
@@ -34,8 +35,10 @@ pub(super) struct Waiting {
 #[derive(Debug)]
 enum Goal {
     Condition(Condition),
-    /// The leader of this epoch has committed up to this offset.
-    Replicated(TopicPartition, LeaderEpoch, Offset),
+    /// In each partition, what the leader of this epoch had up to this offset is committed.
+    Replicated(Vec<(TopicPartition, LeaderEpoch, Offset)>),
+    /// Every live replica has deleted the records before this offset.
+    Deleted(TopicPartition, Offset),
 }
 
 fn require(holds: bool, pending: impl FnOnce() -> String) -> Check {
@@ -57,8 +60,12 @@ impl World {
         Ok(self.await_goal(Goal::Condition(condition), within))
     }
 
-    pub(super) fn await_replication(&self, name: TopicPartition, epoch: LeaderEpoch, end: Offset) -> Pending {
-        self.await_goal(Goal::Replicated(name, epoch, end), REPLICATION_DEADLINE)
+    pub(super) fn await_replication(&self, ends: Vec<(TopicPartition, LeaderEpoch, Offset)>) -> Pending {
+        self.await_goal(Goal::Replicated(ends), REPLICATION_DEADLINE)
+    }
+
+    pub(super) fn await_deletion(&self, name: TopicPartition, start: Offset) -> Pending {
+        self.await_goal(Goal::Deleted(name, start), REPLICATION_DEADLINE)
     }
 
     fn await_goal(&self, goal: Goal, within: Duration) -> Pending {
@@ -87,7 +94,10 @@ impl World {
         }
         let check = match &waiting.goal {
             Goal::Condition(condition) => self.check(condition, &waiting.recount_at),
-            Goal::Replicated(name, epoch, end) => self.check_replicated(name, *epoch, *end),
+            Goal::Replicated(ends) => {
+                ends.iter().try_for_each(|(name, epoch, end)| self.check_replicated(name, *epoch, *end))
+            }
+            Goal::Deleted(name, start) => self.check_deleted(name, *start),
         };
         let after = |reason| format!("gave up after {}: {reason}", compact(waiting.within));
         match check {
@@ -166,6 +176,12 @@ impl World {
         require(log.high_watermark() >= end, || {
             format!("the leader of {name} has the records, but not every in-sync replica does")
         })
+    }
+
+    fn check_deleted(&self, name: &TopicPartition, start: Offset) -> Check {
+        let (leader, replica) = self.leader_replica(name)?;
+        let lowest = self.broker(leader).and_then(|broker| broker.replicas().low_watermark(replica.id()));
+        require(lowest >= Some(start), || format!("not every live replica of {name} has deleted the records"))
     }
 
     fn leader_logs(&self, topic: &TopicName) -> Result<Vec<&Log>, CommandError> {

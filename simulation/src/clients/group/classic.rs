@@ -45,7 +45,7 @@ impl Session {
     }
 
     fn version(&self, newest: i16) -> i16 {
-        if self.subscription.manner.protocol == Protocol::Oldest { 0 } else { newest }
+        if self.subscription.membership.protocol == Some(Protocol::Oldest) { 0 } else { newest }
     }
 
     fn join(&self, cx: &Context<'_>) -> JoinGroupRequest {
@@ -82,7 +82,7 @@ impl Session {
 
     fn farewell(&self, cx: &Context<'_>) -> LeaveGroupRequest {
         let request = LeaveGroupRequest::default().with_group_id(self.group_id());
-        if self.subscription.manner.protocol == Protocol::Oldest {
+        if self.subscription.membership.protocol == Some(Protocol::Oldest) {
             return request.with_member_id(self.id.clone());
         }
         let member = MemberIdentity::default().with_member_id(self.id.clone());

@@ -24,7 +24,7 @@ impl Session {
         let (epoch, question) = match self.stage {
             Stage::Joining | Stage::Syncing { .. } => (JOINING, Question::ConsumerHeartbeat),
             Stage::Member => (self.generation, Question::ConsumerHeartbeat),
-            _ if self.subscription.manner.is_static => (LEAVING_FOR_NOW, Question::Leave),
+            _ if self.subscription.membership.is_static => (LEAVING_FOR_NOW, Question::Leave),
             _ => (LEAVING, Question::Leave),
         };
         let mut request = ConsumerGroupHeartbeatRequest::default()

@@ -6,9 +6,10 @@ use kafka_protocol::messages::OffsetCommitResponse;
 use mootlog_base::{ErrorCode, NodeId};
 
 use super::line::{Line, succeeded};
-use super::{Manner, Session, Subscription, Topic};
+use super::{Session, Subscription, Topic};
 use crate::clients::transaction::copier::Copier;
-use crate::plan::{Deed, Words, deed};
+use crate::engine::{Simulation, SimulationError};
+use crate::plan::Membership;
 use crate::{Actor, Context, Exchange, GroupFact, Reply, Tag};
 
 /// The mean time between two requests about offsets.
@@ -28,36 +29,36 @@ enum Question {
     Commit(Tag),
 }
 
-pub(crate) fn spawn(words: &mut Words<'_>) -> Result<Deed, String> {
-    let (name, topic, manner): (String, String, _) = (words.next()?, words.next()?, Manner::read(words)?);
-    deed(move |simulation| {
-        let group = format!("{topic}-members");
-        let subscription = Subscription::new(simulation, group, Topic::named(simulation, &topic)?, manner);
-        simulation.spawn(&name, move || Member {
-            session: Session::new(subscription.clone()),
-            line: Line::default(),
-            resumed: None,
-        })
+pub(crate) fn spawn(
+    simulation: &mut Simulation,
+    name: &str,
+    topic: &str,
+    membership: Membership,
+) -> Result<(), SimulationError> {
+    let group = format!("{topic}-members");
+    let subscription = Subscription::new(simulation, group, Topic::named(simulation, topic)?, membership);
+    simulation.spawn(name, move || Member {
+        session: Session::new(subscription.clone()),
+        line: Line::default(),
+        resumed: None,
     })
 }
 
-pub(crate) fn leave(words: &mut Words<'_>) -> Result<Deed, String> {
-    let name: String = words.next()?;
-    deed(move |simulation| {
-        simulation.tell(&name, |member: &mut Member, cx| {
-            member.session.leave(cx);
-            member.pump(cx);
-        })
+pub(crate) fn leave(simulation: &mut Simulation, name: &str) -> Result<(), SimulationError> {
+    simulation.tell(name, |member: &mut Member, cx| {
+        member.session.leave(cx);
+        member.pump(cx);
     })
 }
 
-pub(crate) fn silence(words: &mut Words<'_>) -> Result<Deed, String> {
-    let (name, span): (String, Duration) = (words.next()?, words.next()?);
-    deed(move |simulation| {
-        simulation.tell(&name, |member: &mut Member, cx| member.session.fall_silent(cx, span)).or_else(|_| {
-            simulation.tell(&name, |copier: &mut Copier, cx| copier.session.fall_silent(cx, span))
-        })
-    })
+pub(crate) fn silence(
+    simulation: &mut Simulation,
+    name: &str,
+    span: Duration,
+) -> Result<(), SimulationError> {
+    simulation
+        .tell(name, |member: &mut Member, cx| member.session.fall_silent(cx, span))
+        .or_else(|_| simulation.tell(name, |copier: &mut Copier, cx| copier.session.fall_silent(cx, span)))
 }
 
 impl Member {

@@ -75,7 +75,7 @@ impl Session {
         let topic = OffsetCommitRequestTopic::default()
             .with_name(self.subscription.topic.wire_name())
             .with_partitions(self.held.iter().map(partition).collect());
-        let expires = self.subscription.manner.protocol == Protocol::Oldest;
+        let expires = self.subscription.membership.protocol == Some(Protocol::Oldest);
         let request = OffsetCommitRequest::default()
             .with_group_id(self.group_id())
             .with_member_id(self.id.clone())

@@ -176,7 +176,11 @@ impl Session {
     /// Starts to give up all but `kept`.
     pub(super) fn revoke(&mut self, cx: &mut Context<'_>, kept: Partitions) {
         let until = self.revoking.take().map(|(until, _)| until).unwrap_or_else(|| {
-            let span = if self.hurried { Duration::ZERO } else { self.subscription.manner.revoke };
+            let span = if self.hurried {
+                Duration::ZERO
+            } else {
+                self.subscription.membership.revoke.unwrap_or_default().0
+            };
             cx.set_timer(span, 0);
             cx.now().mono + span
         });
@@ -201,7 +205,7 @@ impl Session {
     }
 
     fn is_classic(&self) -> bool {
-        self.subscription.manner.protocol != Protocol::Consumer
+        self.subscription.membership.protocol != Some(Protocol::Consumer)
     }
 
     pub(super) fn group_id(&self) -> GroupId {
@@ -209,7 +213,7 @@ impl Session {
     }
 
     pub(super) fn instance(&self, cx: &Context<'_>) -> Option<StrBytes> {
-        self.subscription.manner.is_static.then(|| text(cx.name()))
+        self.subscription.membership.is_static.then(|| text(cx.name()))
     }
 
     pub(in crate::clients) fn record(&self, cx: &mut Context<'_>, fact: GroupFact) {

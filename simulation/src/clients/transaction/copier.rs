@@ -10,8 +10,9 @@ use mootlog_protocol::settings::keys;
 use super::feed::Feed;
 use super::producer::{Options, Producer, Work};
 use crate::clients::group::line::Line;
-use crate::clients::group::{Manner, Session, Subscription, Topic};
-use crate::plan::{Deed, Words, deed};
+use crate::clients::group::{Session, Subscription, Topic};
+use crate::engine::{Simulation, SimulationError};
+use crate::plan::NewCopier;
 use crate::{Actor, Context, Fact, Intent, Reply, Router, TransactionFact};
 
 /// Small enough that a backlog makes several transactions.
@@ -49,39 +50,27 @@ struct Source {
     told: Option<Offset>,
 }
 
-pub(crate) fn spawn(words: &mut Words<'_>) -> Result<Deed, String> {
-    let (name, from, to): (String, String, String) = (words.next()?, words.next()?, words.next()?);
-    if from == to {
-        return Err(format!("copying {from:?} to itself would never end"));
+pub(crate) fn spawn(simulation: &mut Simulation, new: &NewCopier) -> Result<(), SimulationError> {
+    let NewCopier { name, from, to, .. } = new;
+    let (id, is_old) = (new.id.as_ref().unwrap_or(name), new.version.is_some_and(|it| it.0 == 1));
+    let timeout = new.timeout.map_or(Duration::from_secs(10), |it| it.0).max(Duration::from_millis(1));
+    let habits = Habits { linger: new.linger.unwrap_or_default().0, abort: new.abort.map(|it| it.0) };
+    let (input, output) = (Topic::named(simulation, from)?, Topic::named(simulation, to)?);
+    let subscription = Subscription::new(simulation, format!("{from}-to-{to}"), input, new.membership);
+    let longest = simulation.world().config().settings.get(keys::TRANSACTION_MAX_TIMEOUT);
+    if timeout > longest {
+        return Err(SimulationError::Refused(format!("the timeout may be {longest:?} at most")));
     }
-    let (manner, id) = (Manner::read(words)?, words.option("id")?.unwrap_or_else(|| name.clone()));
-    if !manner.can_be_fenced() || id.is_empty() {
-        return Err("a copier needs an id, and a newer protocol than oldest".into());
-    }
-    let is_old = words.count("version", 1..=2)? == Some(1);
-    let timeout = words.option("timeout")?.unwrap_or(Duration::from_secs(10)).max(Duration::from_millis(1));
-    let habits = Habits {
-        linger: words.option("linger")?.unwrap_or_default(),
-        abort: words.count("abort", 2..=1000)?,
-    };
-    deed(move |simulation| {
-        let (input, output) = (Topic::named(simulation, &from)?, Topic::named(simulation, &to)?);
-        let subscription = Subscription::new(simulation, format!("{from}-to-{to}"), input, manner);
-        let longest = simulation.world().config().settings.get(keys::TRANSACTION_MAX_TIMEOUT);
-        if timeout > longest {
-            return Err(crate::SimulationError::Refused(format!("the timeout may be {longest:?} at most")));
-        }
-        let options = Options { id: id.as_str().into(), output, is_old, timeout };
-        simulation.spawn(&name, move || Copier {
-            session: Session::new(subscription.clone()),
-            producer: Producer::new(options.clone()),
-            habits,
-            begun: 0,
-            router: Router::default(),
-            line: Line::default(),
-            resumed: None,
-            sources: Vec::new(),
-        })
+    let options = Options { id: id.as_str().into(), output, is_old, timeout };
+    simulation.spawn(name, move || Copier {
+        session: Session::new(subscription.clone()),
+        producer: Producer::new(options.clone()),
+        habits,
+        begun: 0,
+        router: Router::default(),
+        line: Line::default(),
+        resumed: None,
+        sources: Vec::new(),
     })
 }
 

@@ -4,7 +4,8 @@ use mootlog_base::Offset;
 
 use super::feed::Feed;
 use crate::clients::group::Topic;
-use crate::plan::{Deed, Words, deed};
+use crate::engine::{Simulation, SimulationError};
+use crate::plan::FetchBytes;
 use crate::{Actor, Context, FetchOptions, Reply, Router};
 
 #[derive(Debug)]
@@ -15,18 +16,19 @@ struct Reader {
     feeds: Vec<Feed>,
 }
 
-pub(crate) fn spawn(words: &mut Words<'_>) -> Result<Deed, String> {
-    let (name, topic): (String, String) = (words.next()?, words.next()?);
-    let max_bytes =
-        words.count("max-bytes", 1..=1 << 30)?.map_or(FetchOptions::default().max_bytes, |it| it as i32);
-    deed(move |simulation| {
-        let topic = Topic::named(simulation, &topic)?;
-        simulation.spawn(&name, move || Reader {
-            feeds: topic.partitions.iter().map(|id| Feed::new(*id, Offset::ZERO)).collect(),
-            topic: topic.clone(),
-            max_bytes,
-            router: Router::default(),
-        })
+pub(crate) fn spawn(
+    simulation: &mut Simulation,
+    name: &str,
+    topic: &str,
+    max_bytes: Option<FetchBytes>,
+) -> Result<(), SimulationError> {
+    let max_bytes = max_bytes.map_or(FetchOptions::default().max_bytes, |it| it.0 as i32);
+    let topic = Topic::named(simulation, topic)?;
+    simulation.spawn(name, move || Reader {
+        feeds: topic.partitions.iter().map(|id| Feed::new(*id, Offset::ZERO)).collect(),
+        topic: topic.clone(),
+        max_bytes,
+        router: Router::default(),
     })
 }
 

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use mootlog::{Cluster, ClusterBuilder, Command};
-use mootlog_simulation::{Scenario, ScenarioError, Script, ScriptStep};
+use mootlog_simulation::Scenario;
+use mootlog_world::plan::{Instruction, ScenarioError, Setup, Trigger};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::UsageError;
@@ -18,7 +19,9 @@ const GRACE: Duration = Duration::from_secs(1);
 #[derive(Debug, Default)]
 pub(super) struct Stage {
     name: String,
-    script: Script,
+    setup: Setup,
+    /// Each with its line.
+    steps: VecDeque<(usize, Instruction)>,
 }
 
 /// A [`Stage`] that is under way.
@@ -26,7 +29,7 @@ pub(super) struct Stage {
 pub(super) struct Performance {
     name: String,
     /// The first is the one that is pending.
-    steps: VecDeque<ScriptStep>,
+    steps: VecDeque<(usize, Instruction)>,
 }
 
 impl Stage {
@@ -37,12 +40,13 @@ impl Stage {
             .map_err(|error| UsageError(format!("cannot read {name}: {error}")))?;
         let located = |error: ScenarioError| UsageError(format!("{name}:{}: {}", error.line, error.reason));
         let script = Scenario::parse(&bytes).and_then(|scenario| scenario.script()).map_err(located)?;
-        Ok(Self { name, script })
+        let steps = script.steps().map(|(instruction, block)| (block.line, instruction.clone())).collect();
+        Ok(Self { name, setup: script.plan.setup, steps })
     }
 
     /// What the `cluster` line says takes the place of the flags, since the steps were written for it.
     pub(super) fn shape(&self, mut builder: ClusterBuilder) -> ClusterBuilder {
-        let Script { brokers, controllers, seed, settings, .. } = &self.script;
+        let Setup { brokers, controllers, seed, settings, .. } = &self.setup;
         builder = brokers.iter().copied().fold(builder, ClusterBuilder::brokers);
         builder = controllers.iter().copied().fold(builder, ClusterBuilder::controllers);
         builder = seed.iter().copied().fold(builder, ClusterBuilder::seed);
@@ -51,8 +55,10 @@ impl Stage {
 
     /// Carries out the steps before the first that waits, so that the program finds them done.
     pub(super) async fn set(self, cluster: &Cluster) -> anyhow::Result<Performance> {
-        let mut performance = Performance { name: self.name, steps: self.script.steps.into() };
-        let is_immediate = |step: &ScriptStep| step.at.is_none() && !matches!(step.command, Command::Wait(_));
+        let mut performance = Performance { name: self.name, steps: self.steps };
+        let is_immediate = |(_, step): &(_, Instruction)| {
+            step.trigger == Trigger::Next && !matches!(step.action, Command::Wait(_))
+        };
         while performance.steps.front().is_some_and(is_immediate) {
             performance.step(cluster).await?;
         }
@@ -88,9 +94,10 @@ impl Performance {
 
     async fn play(&mut self, cluster: &Cluster) -> anyhow::Result<()> {
         let began = Instant::now();
-        while let Some(step) = self.steps.front() {
-            if let Some(at) = step.at {
-                sleep_until(began + at).await;
+        while let Some((_, step)) = self.steps.front() {
+            match step.trigger {
+                Trigger::Next => {}
+                Trigger::At(time) => sleep_until(began + time).await,
             }
             self.step(cluster).await?;
         }
@@ -98,7 +105,7 @@ impl Performance {
     }
 
     async fn step(&mut self, cluster: &Cluster) -> anyhow::Result<()> {
-        let reply = cluster.command_async(self.steps[0].command.clone()).await;
+        let reply = cluster.command_async(self.steps[0].1.action.clone()).await;
         // The cause is kept as text: whatever its kind, the run has failed, and it was no mistake of usage.
         let reply = reply.map_err(|error| anyhow::anyhow!("{error}")).with_context(|| self.pending())?;
         _ = std::io::Write::write_all(&mut std::io::stderr(), reply.to_string().as_bytes());
@@ -107,7 +114,7 @@ impl Performance {
     }
 
     fn pending(&self) -> String {
-        let ScriptStep { line, command, .. } = &self.steps[0];
-        format!("{}:{line}: {command}", self.name)
+        let (line, Instruction { action, .. }) = &self.steps[0];
+        format!("{}:{line}: {action}", self.name)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use mootlog_simulation::{Outcome, Plan, Runner};
+use mootlog_simulation::{Outcome, Runner, draw_plan};
 
 /// How many finished runs a thread may hold while an earlier seed is still running.
 const RUNS_AHEAD: usize = 64;
@@ -60,7 +60,7 @@ impl Campaign {
 
     fn run_seed(&self, seed: u64) -> Run {
         let started = Instant::now();
-        Run { seed, outcome: self.runner.run(&Plan::from_seed(seed)), took: started.elapsed() }
+        Run { seed, outcome: self.runner.run(&draw_plan(seed)), took: started.elapsed() }
     }
 
     fn progress_bar(&self) -> ProgressBar {

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use campaign::{Campaign, Run};
-use mootlog_simulation::{Detail, Plan};
+use mootlog_simulation::{Detail, draw_plan};
 pub(crate) use plant::Plant;
 use report::Summary;
 
@@ -67,13 +67,13 @@ fn seed_range(text: &str) -> Result<RangeInclusive<u64>, String> {
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Some(runner) = args.plant.runner()? else { return Ok(ExitCode::SUCCESS) };
     if let Some(seed) = args.seed.filter(|_| args.plan) {
-        print(Plan::from_seed(seed))?;
+        print(draw_plan(seed))?;
         return Ok(ExitCode::SUCCESS);
     }
     show_only_the_first_panic();
     if let Some((path, seed)) = args.html.as_deref().zip(args.seed) {
         let (file, title) = (PageFile::beside(path, args.save.as_deref())?, format!("simulated seed {seed}"));
-        file.write(&Page::of_plan(title, &runner, &Plan::from_seed(seed))?)?;
+        file.write(&Page::of_plan(title, &runner, &draw_plan(seed))?)?;
     }
     let detail = [Detail::Quiet, Detail::Trace, Detail::Messages][usize::from(args.trace.min(2))];
     let campaign = Campaign {

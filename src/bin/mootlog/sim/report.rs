@@ -6,7 +6,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use mootlog_base::Mark;
-use mootlog_simulation::{Detail, Failure, Plan, Runner, Scenario};
+use mootlog_simulation::{Detail, Failure, Plan, Runner, Scenario, draw_plan};
+use mootlog_world::line::Syntax;
 
 use super::Run;
 
@@ -105,12 +106,13 @@ impl fmt::Display for Summary {
 
 /// Reports a failing seed, and writes it, shrunk, to `file`. `flags` are those that repeat the failure.
 pub(super) fn explain(runner: &Runner, seed: u64, file: &Path, page: Option<&Path>, flags: &str) -> String {
-    let plan = Plan::from_seed(seed);
+    let plan = draw_plan(seed);
     let traced = runner.clone().detail(Detail::Trace).run(&plan);
     let Some(failure) = &traced.failure else { return format!("seed {seed} did not fail again\n") };
     let mut text =
         format!("\nmootlog {}, seed {seed}\nconfiguration:\n  {}\n", env!("CARGO_PKG_VERSION"), plan.setup);
-    let topics = plan.instructions.iter().take_while(|instruction| instruction.verb() == "create-topic");
+    let topics =
+        plan.instructions.iter().take_while(|instruction| instruction.action.verb() == "create-topic");
     topics.for_each(|topic| _ = writeln!(text, "  {topic}"));
     _ = writeln!(text, "checker: {}\nevidence: {}\nrecent events:", failure.checker, failure.evidence);
     recent_events(&traced.lines, failure).for_each(|line| _ = writeln!(text, "{line}"));
@@ -135,6 +137,6 @@ fn recent_events<'a>(trace: &'a [String], failure: &Failure) -> impl Iterator<It
 }
 
 fn save(runner: &Runner, plan: &Plan, title: &str, file: &Path, page: Option<&Path>) -> anyhow::Result<()> {
-    let played = Scenario::parse(format!("# {title}\n{plan}").as_bytes())?.play(runner)?;
+    let played = runner.play(&Scenario::parse(format!("# {title}\n{plan}").as_bytes())?)?;
     Ok(mootlog::OutputFile::claim("scenario", file, page)?.replace(played.text)?)
 }

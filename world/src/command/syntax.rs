@@ -1,0 +1,160 @@
+//! How each command is written. Its usage, its parsing and its printing all come from its row here.
+
+use std::str::FromStr;
+
+use mootlog_base::NodeId;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{Command, CommandError, NodeAction};
+use crate::line::{Syntax, Word, Words, version1};
+
+crate::syntax! {
+    Command;
+    "stop" "NODE" "Shut down in a controlled way": node => Node(NodeAction::Stop, node);
+    "kill" "NODE" "Crash; what was written but not synced survives": node => Node(NodeAction::Kill, node);
+    "power-cut" "NODE" "Crash, and lose what was not synced": node => Node(NodeAction::PowerCut, node);
+    "wipe" "NODE" "Crash if running, and empty the broker's disk": node => Node(NodeAction::Wipe, node);
+    "start" "NODE" "Start on what the disk holds": node => Node(NodeAction::Start, node);
+    "pause" "NODE" "Freeze; connections are accepted and input queues": node => Node(NodeAction::Pause, node);
+    "resume" "NODE" "Carry on after a pause": node => Node(NodeAction::Resume, node);
+    "isolate" "NODE" "Cut off from the other nodes; clients still reach it": node => Node(NodeAction::Isolate, node);
+    "hold-replication" "NODE" "Stop fetching from leaders": node => Node(NodeAction::HoldReplication, node);
+    "hold-metadata" "NODE" "Stop replaying the metadata log, but keep heartbeating": node => Node(NodeAction::HoldMetadata, node);
+    "release" "NODE" "End both holds": node => Node(NodeAction::Release, node);
+    "fill-disk" "NODE" "Make the broker's disk take no more bytes": node => Node(NodeAction::FillDisk, node);
+    "fail-disk" "NODE" "Make the broker's disk refuse reads and writes": node => Node(NodeAction::FailDisk, node);
+    "mend-disk" "NODE" "Make the broker's disk work again": node => Node(NodeAction::MendDisk, node);
+    "cut" "NODE NODE" "Drop every message between the two": a, b => Cut(a, b);
+    "cut-one-way" "NODE NODE" "Drop every message from the first to the second": from, to => CutOneWay(from, to);
+    "delay" "NODE NODE TIME" "Make every message between the two take this long": a, b, span => Delay(a, b, span);
+    "hold-next" "NODE NODE KIND"
+        "Hold back the next message of a kind, such as fetch or metadata, from the first to the second":
+        from, to, kind => HoldNext(from, to, kind);
+    "deliver" "NODE NODE" "Send on what was held back from the first to the second": from, to => Deliver(from, to);
+    "hold-back" "KIND TIME [from=NODE] [to=NODE] [times=N]"
+        "Deliver messages of one kind, such as fetch or alter-partition, only when this time is over":
+        hold => HoldBack(hold);
+    "skew-clock" "NODE [wall=-5s] [speed=110%]" "Set a node's wall clock off, or its timers' pace":
+        node, skew => SkewClock(node, skew);
+    "heal" "" "End every cut, isolation, delay and hold-back": => Heal;
+    "elect" "TOPIC-P NODE [--unclean]" "Make that replica the leader":
+        partition, broker, unclean = "--unclean" => Elect { partition, broker, unclean };
+    "create-topic" "NAME[:PARTITIONS[:REPLICAS]] [replicas=1,2]... [KEY=VALUE]..." "Create a topic":
+        topic => CreateTopic(topic);
+    "delete-topic" "NAME" "Delete a topic": topic => DeleteTopic(topic);
+    "reassign" "TOPIC-P 1,2,3|cancel" "Move a partition to other replicas":
+        partition, replicas => Reassign(partition, replicas);
+    "configure" "TOPIC KEY=VALUE..." "Change a topic's settings": topic, settings => Configure(topic, settings);
+    "rule" "error CODE|delay TIME|drop|lose-reply [api=] [broker=] [topic=] [group=] [client=] [times=]"
+        "Mistreat the requests that match": rule => AddRule(rule);
+    "remove-rule" "ID|all" "Remove a rule, or all": id => RemoveRule(id);
+    "rules" "" "List the rules with their hits": => Rules;
+    "advance" "TIME" "Move the clocks on, firing every timer on the way": span => Advance(span);
+    "skip" "TIME" "Age segments, producers, offsets and transactional ids at once": span => Skip(span);
+    "settle" "" "Advance until fencing, elections and ISR changes have finished": => Settle;
+    "report" "" "Say what the clients have lost, doubled or skipped, and why": => Report;
+    "state" "" "Describe the nodes, partitions and replicas": => State;
+    "partition" "TOPIC-P" "Describe one partition and its replicas": partition => Partition(partition);
+    "records" "TOPIC [partition=] [from=] [limit=] [broker=]" "List a topic's records": query => Records(query);
+    "groups" "" "Describe the groups, with their members and lag": => Groups;
+    "group" "GROUP" "Describe one group": id => Group(id);
+    "requests" "[limit=]" "List the latest requests": limit = "limit" => Requests(limit);
+    "seed" "TOPIC[-P] [partition=N|key] [acks=1] [[key=KEY] [header=NAME:TEXT]... VALUE]..."
+        "Write records to a partition, or each to the partition of its key": records => Seed(records);
+    "wait" "CONDITION [within=TIME]" "Wait until the condition holds": wait => Wait(wait);
+    "delete-records" "TOPIC-P [before=N]" "Delete the records before an offset, by default the high watermark":
+        partition, before = "before" => DeleteRecords(partition, before);
+}
+
+/// The replicas of a reassignment, or `cancel`.
+impl Word for Option<Vec<NodeId>> {
+    fn read(word: &str) -> Result<Self, String> {
+        (word != "cancel").then(|| Word::read(word)).transpose()
+    }
+
+    fn write(&self) -> String {
+        self.as_ref().map_or("cancel".into(), Word::write)
+    }
+}
+
+impl FromStr for Command {
+    type Err = CommandError;
+
+    fn from_str(line: &str) -> Result<Self, CommandError> {
+        Words::new(line).and_then(Self::from_words).map_err(CommandError::Malformed)
+    }
+}
+
+impl Serialize for Command {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// A stored command was printed and not typed. Every release prints only what the rules of version 1 read back,
+/// while the rules for typed lines would take the single quotes off a value that 0.1 printed as `'tea'`.
+impl<'de> Deserialize<'de> for Command {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let line = String::deserialize(deserializer)?;
+        version1::command(&line).and_then(Self::from_words).map_err(serde::de::Error::custom)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_displays_as_the_line_that_it_was_read_from() {
+        for line in [
+            "power-cut 2",
+            "kill leader:my-orders-0",
+            "cut 1 controller",
+            "delay 1 2 1s500ms",
+            "hold-next 1 controller alter-partition",
+            "deliver 2 1",
+            "elect orders-0 3 --unclean",
+            "create-topic orders::2 retention.ms=5",
+            "create-topic orders replicas=1,2 replicas=2,3",
+            "reassign orders-0 cancel",
+            "configure orders cleanup.policy=compact,delete",
+            "advance 1m30s",
+            "hold-back fetch-reply 2s from=1 to=controller times=1",
+            "skew-clock 2 wall=-5s speed=110%",
+            "rule error NOT_COORDINATOR api=JoinGroup broker=2 group=\"my group\" client=app times=3",
+            "rule delay 2s topic=orders",
+            "remove-rule all",
+            "kill coordinator:\"my group\"",
+            "skip 7days",
+            "records orders partition=1 from=5 limit=2 broker=leader:orders-0",
+            r#"seed orders-0 acks=1 tea "green tea" "" key=a null value=null key-hex=ff value=key=b"#,
+            r#"seed orders key=a header=trace:1 header="b:c d" header-hex=ff "{\"id\":1}" "'tea'" value=header=a:b"#,
+            "seed events-2024 partition=key key=a b",
+            "delete-records orders-0 before=5",
+            "wait committed billing orders-0 7 within=2s",
+            "wait leader orders-0 any",
+        ] {
+            let command = line.parse::<Command>().unwrap();
+            assert_eq!(command.to_string(), line);
+            assert_eq!(serde_json::from_value::<Command>(line.into()).unwrap(), command);
+        }
+    }
+
+    #[test]
+    fn an_error_names_the_word() {
+        for (line, word) in [
+            ("kil 1", "nearest is kill"),
+            ("kill one", "\"one\""),
+            ("heal 1", "\"1\""),
+            ("advance 5", "\"5\""),
+            ("rule drop tims=1", "nearest is times"),
+            ("rule drop times=1 times=2", "twice"),
+            ("seed t-0 tea header=a:b", "no value"),
+            ("seed t-0 header=a tea", "NAME:TEXT"),
+            ("seed t-0 name=\"bob\"", "single quotes"),
+            ("seed t-0 key=user:'7' tea", "single quotes"),
+        ] {
+            assert!(line.parse::<Command>().unwrap_err().to_string().contains(word), "{line}");
+        }
+    }
+}
