@@ -62,8 +62,8 @@ pub use mootlog_coordinator::group::{GroupSummary, MemberSummary, OffsetSummary}
 pub use mootlog_protocol::ConnectionId;
 pub use mootlog_report::Fault;
 pub use mootlog_world::{
-    ClusterState, CommandReply, Finding, FindingKind, GroupInfo, NodeState, NodeStatus, PartitionInfo,
-    PartitionLag, RecordInfo, Records, ReplicaInfo, Report, RequestInfo, RuleInfo,
+    Allow, ClusterState, CommandReply, Finding, FindingKind, GroupInfo, NodeState, NodeStatus, Outcome,
+    PartitionInfo, PartitionLag, RecordInfo, Records, ReplicaInfo, Report, RequestInfo, RuleInfo, Seen,
 };
 
 /// Runs the Rust samples of the README and the manual.

@@ -52,7 +52,7 @@ fn produce(address: &str) {
 fn the_program_finds_the_cluster_and_gives_its_status() {
     let script = r#"test "$A $B" = "$KAFKA_BOOTSTRAP_SERVERS $A" && "$MOOTLOG" ctl report --json; exit 7"#;
     let (status, out, err) = finish(start(&["--env", "A", "--env", "B", "--strict"], script));
-    assert_eq!((status, err.as_str()), (7, "mootlog: verdict: no findings\n"));
+    assert_eq!((status, err.lines().next()), (7, Some("mootlog: verdict: no findings")));
     assert!(out.starts_with(r#"{"findings":[]"#), "{out}");
     assert_eq!(finish(start(&[], "kill -KILL $$")).0, 128 + 9);
 }

@@ -38,5 +38,5 @@ pub use world::{
     Advertised, ClusterState, Event, FIRST_CONTROLLER, Input, NodeState, NodeStatus, Output, PartitionInfo,
     ReplicaInfo, Step, World, WorldConfig, WorldError,
 };
-pub use world::{ChaosConfig, Finding, FindingKind, Report};
+pub use world::{Allow, ChaosConfig, Finding, FindingKind, Outcome, Report, Seen};
 pub use world::{GroupInfo, PartitionLag, RecordInfo, Records, RequestInfo, RuleHit};

@@ -47,7 +47,7 @@ pub use records::{RecordInfo, Records};
 pub use requests::RequestInfo;
 pub use rules::RuleHit;
 pub use state::{ClusterState, NodeState, NodeStatus, PartitionInfo, ReplicaInfo};
-pub use verdict::{Finding, FindingKind, Report};
+pub use verdict::{Allow, Finding, FindingKind, Outcome, Report, Seen};
 
 use chaos::Chaos;
 use commands::Pending;

@@ -43,6 +43,10 @@ impl Witness {
         let Some(image) = scene.broker(broker).map(|it| it.image()) else { return };
         let (mut sent, commit) = (SmallVec::new(), commits::named(request, image));
         let mut owner = None;
+        self.clients.extend((self.clients.len() < 100).then(|| call.client_id.clone()));
+        self.concluded.seen.clients = self.clients.len() as u64;
+        self.concluded.seen.connections += u64::from(self.last_connection < Some(call.id.connection));
+        self.last_connection = self.last_connection.max(Some(call.id.connection));
         self.evidence_bytes += self.endings.observe(request);
         match request {
             Request::Produce(produce) if produce.acks != 0 => {
@@ -94,9 +98,10 @@ impl Witness {
         let (now, exchange) = (scene.now, self.exchanges.get(&connection));
         let (is_awaited, owner) = (exchange.is_some(), exchange.and_then(|it| it.owner.clone()));
         let Some(ledger) = self.ledger_for(scene, write.partition, &write.span) else { return };
-        let mut bytes = 0;
+        let (mut bytes, mut written) = (0, 0);
         if !write.deduplicated {
             ledger.written(write.span.epoch, now);
+            written = write.stamp.records.unsigned_abs().into();
             bytes += ledger.written_in_transaction(&write, owner, now);
         }
         if let Some(hazard) = write.hazard {
@@ -112,6 +117,7 @@ impl Witness {
             bytes += ledger.look_for_retry(&write, is_awaited.then_some(connection), replica.log(), now);
         }
         self.evidence_bytes += bytes;
+        self.concluded.seen.records_written += written;
         if let Some(exchange) = self.exchanges.get_mut(&connection) {
             exchange.stored.push(write);
         }
@@ -130,6 +136,7 @@ impl Witness {
             let refused =
                 response.zip(image).map(|(it, image)| commits::refused(it, image)).unwrap_or_default();
             for partition in partitions.into_iter().filter(|it| !refused.contains(it)) {
+                self.concluded.seen.commits += 1;
                 self.committed(scene, partition, &group, &exchange.client);
             }
         }
@@ -140,6 +147,8 @@ impl Witness {
             }
             Some(_) => {
                 for (partition, deed, span) in exchange.fetched {
+                    self.concluded.seen.records_read +=
+                        (span.offsets.end - span.offsets.start).unsigned_abs();
                     self.note(scene, partition, deed, &exchange.client, span);
                 }
             }

@@ -6,8 +6,8 @@
 mod commits;
 mod exchange;
 mod ledger;
+mod output;
 mod ranges;
-mod report;
 mod retries;
 mod transactions;
 mod unheard;
@@ -18,10 +18,10 @@ use mootlog_base::{MonoTime, NodeId, Offset, PartitionId, TopicPartition};
 use mootlog_broker::Broker;
 use mootlog_broker::{Sighting, Span, Stamp, Write};
 use mootlog_protocol::ConnectionId;
-use mootlog_replica::{Change, Outcome, Partition, Role, Transition};
-use mootlog_report::{Fault, FaultHistory as Faults};
+use mootlog_replica::{Change, Partition, Role, Transition};
 
-pub use report::{Finding, FindingKind, Report};
+use mootlog_report::{Fault, FaultHistory as Faults};
+pub use output::{Allow, Finding, FindingKind, Outcome, Report, Seen};
 
 use exchange::Exchange;
 use ledger::Ledger;
@@ -35,7 +35,6 @@ use super::{Event, World};
 const MAX_EVIDENCE_BYTES: usize = 16 << 20;
 /// What the collections spend on an entry, besides any text in it.
 const ENTRY_BYTES: usize = 512;
-const MAX_FINDINGS: usize = 1000;
 
 /// Watches all brokers at once. Nothing that they do depends on it.
 #[derive(Debug, Default)]
@@ -48,6 +47,8 @@ pub(super) struct Witness {
     endings: Endings,
     /// The brokers that have loaded their logs at least once.
     loaded: BTreeSet<NodeId>,
+    clients: BTreeSet<kafka_protocol::protocol::StrBytes>,
+    last_connection: Option<ConnectionId>,
     evidence_bytes: usize,
     /// What came of the evidence that has been dropped.
     concluded: Report,
@@ -87,9 +88,10 @@ impl World {
     pub fn verdict(&self) -> Report {
         let (witness, scene) = (&self.witness, Scene { now: self.now.mono, machines: &self.machines });
         let mut report = witness.concluded.clone();
-        report.extend(witness.ledgers.values().flat_map(Ledger::findings));
-        report.extend(witness.open_transactions(scene));
-        report.extend(witness.skipped_records(scene));
+        report.add(witness.ledgers.values().flat_map(Ledger::findings).collect());
+        report.add(witness.open_transactions(scene));
+        report.add(witness.skipped_records(scene));
+        (report.unsettled, report.seen.chaos) = (self.unsettled(), self.chaos.is_some());
         report.findings.sort_by_key(|finding| finding.at);
         report
     }
@@ -104,6 +106,10 @@ impl World {
 
 impl Witness {
     pub(super) fn observe(&mut self, scene: Scene<'_>, event: &Event) {
+        self.concluded.seen.faults += u64::from(
+            matches!(event, Event::Rule(_))
+                || matches!(event, Event::Fault(mootlog_report::FaultChange::Began(..))),
+        );
         match event {
             Event::Fault(change) => self.faults.observe(change, scene.now),
             Event::Rule(hit) => self.rule_hit(scene, hit),
@@ -126,7 +132,7 @@ impl Witness {
             {
                 ledger.watched_from = ledger.watched_from.max(end);
             }
-            if (*role, *outcome) == (Role::Leader, Outcome::NewLeaderEpoch)
+            if (*role, *outcome) == (Role::Leader, mootlog_replica::Outcome::NewLeaderEpoch)
                 && let Some(ledger) = self.ledgers.get_mut(id)
                 && let Some(leader) = scene.replica(broker, *id)
             {
@@ -153,7 +159,7 @@ impl Witness {
 
     /// Keeps the findings and drops the evidence, so that endless load takes no more memory.
     fn forget(&mut self, now: MonoTime) {
-        self.concluded.extend(std::mem::take(&mut self.ledgers).values().flat_map(Ledger::findings));
+        self.concluded.add(std::mem::take(&mut self.ledgers).values().flat_map(Ledger::findings).collect());
         self.concluded.forgotten_until = Some(now);
         (self.endings, self.evidence_bytes) = (Endings::default(), 0);
     }

@@ -10,7 +10,7 @@ pub(super) const RANGE_BYTES: usize = 32;
 
 /// The start and end of ranges that do not touch.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Ranges(BTreeMap<Offset, Offset>);
+pub(in crate::world) struct Ranges(BTreeMap<Offset, Offset>);
 
 impl Ranges {
     /// Returns how many bytes the set grew by.

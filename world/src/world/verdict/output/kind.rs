@@ -1,0 +1,72 @@
+//! The table of the kinds of finding.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! kinds {
+    ($($(#[$doc:meta])* $kind:ident $name:literal $headline:literal,)*) => {
+        /// The sort of a [`Finding`](super::Finding). It displays as, and is read from, its name in JSON.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[non_exhaustive]
+        pub enum FindingKind {
+            $($(#[$doc])* #[serde(rename = $name)] $kind,)*
+        }
+
+        impl FindingKind {
+            /// Every kind.
+            pub const ALL: &[Self] = &[$(Self::$kind),*];
+
+            fn name(self) -> &'static str {
+                match self {
+                    $(Self::$kind => $name,)*
+                }
+            }
+
+            /// What happened, with `{}` where the number of records goes.
+            pub(super) fn headline(self) -> &'static str {
+                match self {
+                    $(Self::$kind => $headline,)*
+                }
+            }
+        }
+    };
+}
+
+kinds! {
+    /// Records were acknowledged, and the leader does not have them.
+    Lost "lost" "{} acknowledged and then lost",
+    /// A retry stored records a second time.
+    Doubled "doubled" "{} doubled by a retry",
+    /// A retry stored records after ones that were sent later.
+    Reordered "reordered" "{} reordered by a retry",
+    /// A group committed an offset past records that it had not fetched.
+    Skipped "skipped" "{} committed past but never fetched",
+    /// Records were fetched, and the leader does not have them.
+    ReadTruncated "read-truncated" "{} read and then truncated",
+    /// Records of an aborted transaction were fetched with `read_uncommitted`.
+    ReadAborted "read-aborted" "{} read from an aborted transaction",
+    /// A transaction was neither committed nor aborted by its producer.
+    OpenTransaction "open-transaction" "{} in a transaction left open",
+    /// Kafka takes these batches, but other clients cannot read them properly.
+    Unreadable "unreadable" "{} that other clients cannot read properly",
+}
+
+impl fmt::Display for FindingKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for FindingKind {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let wanted = text.to_ascii_lowercase().replace('_', "-");
+        Self::ALL.iter().copied().find(|kind| kind.name() == wanted).ok_or_else(|| {
+            let names: Vec<_> = Self::ALL.iter().map(|kind| kind.name()).collect();
+            format!("{text:?} is not a kind of finding; the kinds are {}", names.join(", "))
+        })
+    }
+}
