@@ -2,6 +2,7 @@
 
 #![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -34,8 +35,6 @@ struct Entry {
     length: u64,
     /// What a simulated power cut leaves.
     synced: u64,
-    /// Whether its folder has been synced since it got its name.
-    is_linked: bool,
 }
 
 fn failure(path: &Path) -> impl Fn(io::Error) -> DiskError {
@@ -45,17 +44,46 @@ fn failure(path: &Path) -> impl Fn(io::Error) -> DiskError {
     }
 }
 
+/// Makes what was created, renamed or removed in `folder` survive a power cut.
+pub(crate) fn sync_folder(folder: &Path) -> Result<(), DiskError> {
+    // Only Unix can open a folder. The dot makes an empty path name the current folder.
+    let sync = || File::open(folder.join("."))?.sync_all();
+    if cfg!(unix) { sync().map_err(failure(folder)) } else { Ok(()) }
+}
+
 fn sync_folder_of(path: &Path) -> Result<(), DiskError> {
-    // Only Unix can open a folder.
-    let Some(folder) = path.parent().filter(|_| cfg!(unix)) else { return Ok(()) };
-    File::open(folder).and_then(|folder| folder.sync_all()).map_err(failure(folder))
+    path.parent().map_or(Ok(()), sync_folder)
+}
+
+/// Creates a folder and any that are missing above it, durably and for their owner alone.
+pub(crate) fn create_folder(path: &Path) -> Result<(), DiskError> {
+    if path.is_dir() || path.as_os_str().is_empty() {
+        return Ok(());
+    }
+    path.parent().map_or(Ok(()), create_folder)?;
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    // With `recursive`, it is no error that another process has just created it.
+    builder.recursive(true).create(path).map_err(failure(path))?;
+    sync_folder_of(path)
+}
+
+/// Options under which a new file is for its owner alone, since records and passwords are stored in it.
+pub(crate) fn private_file() -> OpenOptions {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true);
+    options
 }
 
 impl FileDisk {
     /// The disk in `root`, which is created if need be. The files found there count as synced.
     pub fn new(root: impl AsRef<Path>) -> Result<Self, DiskError> {
         let root = root.as_ref();
-        let root = fs::create_dir_all(root).and_then(|()| root.canonicalize()).map_err(failure(root))?;
+        create_folder(root)?;
+        let root = root.canonicalize().map_err(failure(root))?;
         let mut state = State {
             root,
             files: FileTable::default(),
@@ -69,6 +97,17 @@ impl FileDisk {
             state.adopt(&prefix, &mut folders).map_err(failure(&folder))?;
         }
         Ok(Self(Mutex::new(state)))
+    }
+
+    /// Syncs what a killed node left unsynced, whatever health the disk has been told to have.
+    pub(crate) fn sync_all(&self) -> Result<(), DiskError> {
+        let mut state = self.0.lock();
+        for (_, id) in state.files.under("") {
+            if state.files.get(id).is_ok_and(|entry| entry.synced < entry.length) {
+                state.sync(id)?;
+            }
+        }
+        Ok(())
     }
 
     fn access(&self) -> Result<MutexGuard<'_, State>, DiskError> {
@@ -89,8 +128,7 @@ impl State {
                 folders.push(name + "/");
             } else if metadata.is_file() {
                 let length = metadata.len();
-                self.files
-                    .insert(&name, Entry { path: found.path(), length, synced: length, is_linked: true });
+                self.files.insert(&name, Entry { path: found.path(), length, synced: length });
                 self.used += length;
             }
         }
@@ -104,10 +142,7 @@ impl State {
             match folder.symlink_metadata() {
                 Ok(found) if found.is_dir() => {}
                 Ok(_) => return Err(DiskError::BadPath(path.into())),
-                Err(_) => {
-                    fs::create_dir(&folder).map_err(failure(&folder))?;
-                    sync_folder_of(&folder)?;
-                }
+                Err(_) => create_folder(&folder)?,
             }
         }
         Ok(self.root.join(path))
@@ -137,11 +172,18 @@ impl State {
 
     fn set_length(&mut self, id: FileId, length: u64) -> Result<(), DiskError> {
         if self.files.get(id)?.length != length {
-            self.with_file(id, |file| file.set_len(length))?;
+            self.with_file(id, |file| file.set_len(length).and_then(|()| file.sync_data()))?;
             let entry = self.files.get(id)?;
             self.used = self.used - entry.length + length;
             (entry.length, entry.synced) = (length, entry.synced.min(length));
         }
+        Ok(())
+    }
+
+    fn sync(&mut self, id: FileId) -> Result<(), DiskError> {
+        self.with_file(id, |file| file.sync_data())?;
+        let entry = self.files.get(id)?;
+        entry.synced = entry.length;
         Ok(())
     }
 
@@ -152,6 +194,7 @@ impl State {
 
     fn remove(&mut self, path: &str) -> Result<(), DiskError> {
         self.close(path);
+        let mut changed = BTreeSet::new();
         for (name, id) in self.files.under(path) {
             let entry = self.files.get(id)?;
             match fs::remove_file(&entry.path) {
@@ -161,18 +204,16 @@ impl State {
                 _ => self.used -= entry.length,
             }
             self.files.remove(&name);
-            self.prune_above(&name);
+            changed.insert(self.prune_above(&name));
         }
-        Ok(())
+        // A folder that lost one file may have been pruned with a later one.
+        changed.iter().filter(|folder| folder.is_dir()).try_for_each(|folder| sync_folder(folder))
     }
 
-    /// Removes the folders above `path` that are now empty.
-    fn prune_above(&self, path: &str) {
-        for (end, _) in path.rmatch_indices('/') {
-            if fs::remove_dir(self.root.join(&path[..end])).is_err() {
-                break;
-            }
-        }
+    /// Removes the folders above `path` that are now empty, and returns the nearest that is left.
+    fn prune_above(&self, path: &str) -> PathBuf {
+        let mut above = path.rmatch_indices('/').map(|(end, _)| self.root.join(&path[..end]));
+        above.find(|folder| fs::remove_dir(folder).is_err()).unwrap_or_else(|| self.root.clone())
     }
 }
 
@@ -189,12 +230,12 @@ impl Disk for FileDisk {
         }
         let mut state = self.access()?;
         let path = state.prepare(name)?;
-        let file = File::create_new(&path).map_err(failure(&path))?;
+        let file = private_file().read(true).create_new(true).open(&path).map_err(failure(&path))?;
         // A temporary file's name does not matter until it is renamed.
-        let id =
-            state.files.insert(name, Entry { path, length: 0, synced: 0, is_linked: name.ends_with(".tmp") });
+        let linked = if name.ends_with(".tmp") { Ok(()) } else { sync_folder_of(&path) };
+        let id = state.files.insert(name, Entry { path, length: 0, synced: 0 });
         state.keep_open(id, file);
-        Ok(id)
+        linked.map(|()| id)
     }
 
     fn find(&self, path: &str) -> Result<Option<FileId>, DiskError> {
@@ -238,14 +279,7 @@ impl Disk for FileDisk {
     }
 
     fn sync(&self, id: FileId) -> Result<(), DiskError> {
-        let mut state = self.access()?;
-        state.with_file(id, |file| file.sync_data())?;
-        let entry = state.files.get(id)?;
-        if !entry.is_linked {
-            sync_folder_of(&entry.path)?;
-        }
-        (entry.synced, entry.is_linked) = (entry.length, true);
-        Ok(())
+        self.access()?.sync(id)
     }
 
     fn rename(&self, from: &str, to: &str) -> Result<(), DiskError> {
@@ -264,8 +298,9 @@ impl Disk for FileDisk {
         for (name, id) in state.files.under(to) {
             state.files.get(id)?.path = state.root.join(name);
         }
-        state.prune_above(from);
-        sync_folder_of(&target)
+        let left = state.prune_above(from);
+        sync_folder_of(&target)?;
+        if target.parent() == Some(&left) { Ok(()) } else { sync_folder(&left) }
     }
 
     fn remove(&self, path: &str) -> Result<(), DiskError> {

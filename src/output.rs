@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use mootlog_metadata::kraft::LogFile;
 use tempfile::NamedTempFile;
 
+use crate::file_disk::private_file;
 use crate::{Error, data_dir};
 
 /// The most symbolic links that Linux follows in one path.
@@ -109,20 +110,16 @@ fn unwritable(name: &str, error: &io::Error) -> Error {
 
 /// Opens the file without changing it, and returns its real path too if it is new.
 fn open(path: &Path, inputs: &[&Path]) -> io::Result<(File, Option<PathBuf>)> {
-    let mut options = File::options();
-    options.write(true);
     // A device or a pipe, such as /dev/stdout, has no contents to lose.
     if path.metadata().is_ok_and(|found| !found.is_file()) {
-        return Ok((options.open(path)?, None));
+        return Ok((File::options().write(true).open(path)?, None));
     }
     let path = resolve(path)?;
     if let Some(harm) = harm_of_writing(&path, inputs) {
         return Err(io::Error::other(harm));
     }
     let is_new = !path.exists();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    let file = options.create_new(is_new).open(&path)?;
+    let file = private_file().create_new(is_new).open(&path)?;
     match file.try_lock() {
         Err(TryLockError::WouldBlock) => {
             Err(io::Error::other("it would overwrite a file that a run is writing"))

@@ -2,6 +2,10 @@
 
 #![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
+pub mod common;
+#[path = "cluster/damage.rs"]
+mod damage;
+
 use std::fs;
 use std::net::TcpListener;
 use std::path::Path;

@@ -175,9 +175,7 @@ impl ClusterBuilder {
         for node in config.broker_ids().chain(config.controller_ids()) {
             disks.insert(
                 node,
-                data_dir
-                    .as_ref()
-                    .map_or_else(|| Ok(Arc::new(MemoryDisk::new()) as _), |dir| dir.disk(node))?,
+                data_dir.as_ref().map_or_else(|| Arc::new(MemoryDisk::new()) as _, |dir| dir.disk(node)),
             );
         }
         let addresses =

@@ -76,6 +76,10 @@ impl EpochCache {
     }
 
     pub(crate) fn parse(file: &[u8]) -> Result<Self, String> {
+        // Its last line may have lost digits, and would then put an epoch at the wrong offset.
+        if !file.ends_with(b"\n") {
+            return Err("it is cut short".into());
+        }
         let entries = text::parse_checkpoint(file, |[epoch, offset]| {
             Some((LeaderEpoch(epoch.parse().ok()?).known()?, Offset(offset.parse().ok()?).known()?))
         })?;

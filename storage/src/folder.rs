@@ -47,3 +47,9 @@ pub(crate) fn parse_numbered(name: &str) -> Option<(Offset, &str)> {
     let is_ours = digits.len() == 20 && digits.bytes().all(|byte| byte.is_ascii_digit());
     Some((Offset(digits.parse().ok().filter(|_| is_ours)?), extension))
 }
+
+/// The offsets in the sorted `names` that have this extension.
+pub(crate) fn numbered(names: &[String], extension: &str) -> Vec<Offset> {
+    let parsed = names.iter().filter_map(|name| parse_numbered(name));
+    parsed.filter(|(_, other)| *other == extension).map(|(offset, _)| offset).collect()
+}

@@ -33,6 +33,7 @@ mod dir;
 mod disk;
 mod epochs;
 mod folder;
+mod inspection;
 mod log;
 mod producer;
 mod segment;
@@ -40,16 +41,17 @@ mod text;
 
 pub use batch::{
     Batch, BatchBuilder, BatchError, BatchHeader, Batches, CheckedBatch, Hazard, Marker, Record, RecordError,
-    RecordHeader,
+    RecordHeader, contains_sound_batch,
 };
 #[doc(hidden)]
 pub use batch::{check_produced, peek_produced};
 pub use chunks::Chunks;
 pub use codec::{Codec, CompressionLevels, InflateError, MAX_INFLATED_BYTES, MAX_INFLATED_REQUEST_BYTES};
 pub use config::{LogConfig, TimestampType};
-pub use dir::{Loaded, LogDir};
+pub use dir::{CLEAN_SHUTDOWN, Loaded, LogDir, Stray};
 pub use disk::{Disk, DiskError, DiskHealth, FileId, FileTable, MemoryDisk, Remains};
 pub use epochs::EpochEntry;
+pub use inspection::{Inspection, SoundLog};
 pub use log::{Appended, Log, Replicated, TimestampedOffset};
 pub use producer::{Origin, ProducerState, VerificationGuard};
 pub use segment::AbortedTransaction;

@@ -14,7 +14,7 @@ super::sites! {
         TruncatedIntoSealedSegment = "truncation reached a sealed segment",
         SegmentExpired = "retention removed a segment",
         LogCompacted = "log compacted",
-        StrayLogRemoved = "stray log removed on loading",
+        StrayLogFound = "stray log found on loading",
 
         // The metadata loader.
         SnapshotLoaded = "broker caught up from a metadata snapshot",

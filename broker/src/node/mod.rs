@@ -248,9 +248,10 @@ impl Broker {
     /// The new image already answers clients. Now the replicas follow it, and then those who depend on them.
     fn publish(&mut self, delta: &MetadataDelta) {
         let Services { id, controller, replicas, outbox, now, .. } = &mut self.services;
+        let ever_assigned = controller.take_ever_assigned();
         let image = controller.image();
         if self.stage == Stage::CatchingUp {
-            if let Err(error) = replicas.recover(image, *now) {
+            if let Err(error) = replicas.recover_and_delete(image, &ever_assigned, *now) {
                 return outbox.push_back(Outgoing::Halted(format!("cannot load its logs: {error}")));
             }
             self.stage = Stage::Recovered;

@@ -1,17 +1,19 @@
 //! A broker's side of the controller protocol: its registration, its session and its copy of the metadata.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use mootlog_base::{ApiError, BrokerEpoch, LeaderEpoch, MonoTime, NodeId, Now, Offset, Probes, Rng};
+use mootlog_base::{
+    ApiError, BrokerEpoch, LeaderEpoch, MonoTime, NodeId, Now, Offset, PartitionId, Probes, Rng,
+};
 
 use super::calls::Calls;
 use super::link::Link;
 use super::message::{Body, Fetch, Message, Reply, Request};
 use super::{ControllerRequest, ControllerResponse, RequestId};
 use crate::controller::{Heartbeat, Registration};
-use crate::record::Endpoint;
+use crate::record::{Endpoint, MetadataRecord};
 use crate::{LoadError, Loader, MetadataDelta, MetadataImage};
 
 /// Who a broker is, and how it talks to the controllers.
@@ -75,6 +77,7 @@ pub struct ControllerClient {
     loader: Loader,
     /// What [`ControllerClient::image`] shows until the first publication.
     blank: Option<MetadataImage>,
+    ever_assigned: BTreeSet<PartitionId>,
     metadata_held: bool,
     next_heartbeat: MonoTime,
     /// Since when a registration or a heartbeat has gone unanswered.
@@ -109,6 +112,7 @@ impl ControllerClient {
             calls: Calls::new(probes.clone()),
             loader: Loader::new().with_probes(probes),
             blank: Some(MetadataImage::default()),
+            ever_assigned: BTreeSet::new(),
             metadata_held: false,
             next_heartbeat: now.mono + config.heartbeat_interval,
             unanswered_since: None,
@@ -120,6 +124,13 @@ impl ControllerClient {
     /// The image of the latest [`ClientEvent::Published`]; empty before the first.
     pub fn image(&self) -> &MetadataImage {
         self.blank.as_ref().unwrap_or(self.loader.image())
+    }
+
+    /// Takes the partitions that the log gave this broker at any point before the first publication.
+    ///
+    /// One that the image no longer gives it is known to have been removed. A snapshot hides what was removed before it.
+    pub fn take_ever_assigned(&mut self) -> BTreeSet<PartitionId> {
+        std::mem::take(&mut self.ever_assigned)
     }
 
     /// The epoch of this process's registration, once it has one. It never changes.
@@ -245,12 +256,14 @@ impl ControllerClient {
                 tracing::debug!(broker = %self.config.id, %error, "the controller turned the broker away");
             }
             Reply::Batches { batches, high_watermark } => {
+                self.note_assignments(batches.iter().flat_map(|batch| &batch.records));
                 let end_offset = batches.last().map_or(Offset::ZERO, |batch| batch.end_offset());
                 self.replay(end_offset, high_watermark, now, |loader| {
                     loader.load(batches.iter().map(Arc::as_ref))
                 });
             }
             Reply::Snapshot { snapshot, high_watermark } => {
+                self.note_assignments(&snapshot.records);
                 self.replay(snapshot.end_offset, high_watermark, now, |loader| {
                     loader.load_snapshot(&snapshot)
                 });
@@ -259,6 +272,23 @@ impl ControllerClient {
                 self.calls.answer(id, offset, Arc::unwrap_or_clone(result))
             }
             Reply::Connected | Reply::Registered(Ok(_)) | Reply::Heartbeat(Ok(_)) => {}
+        }
+    }
+
+    fn note_assignments<'a>(&mut self, records: impl IntoIterator<Item = &'a MetadataRecord>) {
+        if self.blank.is_none() {
+            return;
+        }
+        for record in records {
+            let assignment = if let MetadataRecord::Partition(created) = record {
+                Some((created.id, &created.replicas))
+            } else if let MetadataRecord::PartitionChange(change) = record {
+                change.replicas.as_ref().map(|replicas| (change.id, &replicas.0))
+            } else {
+                None
+            };
+            let own = assignment.filter(|(_, replicas)| replicas.contains(&self.config.id));
+            self.ever_assigned.extend(own.map(|(id, _)| id));
         }
     }
 

@@ -9,7 +9,8 @@ use mootlog_storage::{Batch, Disk, DiskError};
 use raft::eraftpb::{self, Entry, MessageType};
 use raft::{RawNode, SnapshotStatus, StateRole};
 
-use super::log::{Log, LogEntry, epoch, node_id, raft_id};
+use super::format::LogEntry;
+use super::log::{Log, epoch, node_id, raft_id};
 use super::message::{Body, Message, Outbox};
 use super::{ControllerConfig, StartError, logger};
 use crate::record::NoOpRecord;

@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use mootlog_base::{LeaderEpoch, NodeId, Offset};
-use mootlog_storage::{Batch, Disk, DiskError, FileId};
+use mootlog_storage::{Disk, DiskError, FileId};
 
 use super::StartError;
-use super::format::{self, SnapshotId, Vote};
-use crate::MetadataSnapshot;
+use super::format::{self, LogEntry, SnapshotId, Vote};
 use crate::kraft::{FOLDER, LogFile};
+use crate::{Loader, MetadataSnapshot};
 
 const VOTE: &str = "__cluster_metadata-0/raft-state";
 
@@ -21,33 +21,76 @@ pub(super) struct Folder {
     segment: FileId,
 }
 
-/// What a folder held when it was opened.
+/// What a folder holds.
 #[derive(Debug)]
 pub(super) struct Contents {
+    /// Whether it has yet to be set up.
+    pub(super) is_new: bool,
     pub(super) vote: Vote,
-    pub(super) snapshot: Option<(SnapshotId, MetadataSnapshot)>,
-    pub(super) batches: Vec<Batch>,
+    /// Its snapshot; all zeros if there is none.
+    pub(super) base: SnapshotId,
+    /// Holds the snapshot's image.
+    pub(super) loader: Loader,
+    pub(super) entries: Vec<LogEntry>,
+    /// Whether a part of one more batch follows the entries.
+    pub(super) is_torn: bool,
 }
 
-impl Folder {
-    /// Reads the folder, or sets up a new one, and clears away what a crash left half done.
-    pub(super) fn open(disk: Arc<dyn Disk>, voters: Vec<NodeId>) -> Result<(Self, Contents), StartError> {
-        let vote = read_vote(&*disk, voters)?;
-        let snapshot = read_newest_snapshot(&*disk)?;
-        let base = snapshot.as_ref().map(|(id, _)| *id).unwrap_or_default();
+impl Contents {
+    /// Reads and checks the folder, and changes nothing.
+    pub(super) fn read(disk: &dyn Disk, voters: &[NodeId]) -> Result<Self, StartError> {
+        let mut voters = voters.to_vec();
+        voters.sort();
+        let stored_vote = read_vote(disk, &voters)?;
+        let is_new = stored_vote.is_none();
+        let vote = stored_vote.unwrap_or(Vote { voters, term: LeaderEpoch::ZERO, voted_for: NodeId::NONE });
+        let (mut base, mut loader) = (SnapshotId::default(), Loader::new());
+        if let Some((id, snapshot)) = read_newest_snapshot(disk)? {
+            loader.load_snapshot(&snapshot).map_err(|error| damaged(&snapshot_path(id), error))?;
+            base = id;
+        }
 
         let path = segment_path(base.end_offset);
         let bytes = match disk.read_file(&path)? {
             Some(bytes) => bytes,
             None if vote.term == LeaderEpoch::ZERO => Bytes::new(),
-            None => return Err(damaged(&path, "it is missing")),
+            None => return Err(damaged(&path, "it is missing, and so is a snapshot that replaces it")),
         };
-        let batches = format::split_segment(&bytes).map_err(|reason| damaged(&path, reason))?;
+        let (mut entries, mut offset, mut term) = (Vec::new(), base.end_offset, base.term);
+        for stored in format::split_segment(&bytes).map_err(|reason| damaged(&path, reason))? {
+            // The checksum does not cover these two fields.
+            if stored.base_offset() != offset || !(term..=vote.term).contains(&stored.leader_epoch()) {
+                let reason = format!("the batch due at offset {offset} has an impossible offset or epoch");
+                return Err(damaged(&path, reason));
+            }
+            let entry = LogEntry::decode(&stored).map_err(|reason| damaged(&path, reason))?;
+            (offset, term) = (entry.batch.end_offset(), entry.term);
+            entries.push(entry);
+        }
+        let contents = Self { is_new, vote, base, loader, entries, is_torn: false };
+        Ok(Self { is_torn: contents.size() < bytes.len(), ..contents })
+    }
 
+    /// The bytes of the entries.
+    pub(super) fn size(&self) -> usize {
+        self.entries.iter().map(|entry| entry.bytes.len()).sum()
+    }
+}
+
+impl Folder {
+    /// Sets up a new folder, or clears away what a crash left half done in one that holds `contents`.
+    pub(super) fn open(disk: Arc<dyn Disk>, contents: &Contents) -> Result<Self, DiskError> {
+        if contents.is_new {
+            disk.replace_file(VOTE, contents.vote.encode())?;
+        }
+        let path = segment_path(contents.base.end_offset);
+        if contents.is_torn {
+            tracing::warn!("{path}: dropping the last batch, which a crash tore");
+        }
         let mut folder = Self { segment: disk.open(&path)?, disk };
-        folder.truncate(batches.iter().map(|batch| batch.size()).sum())?;
-        folder.remove_all_but(base)?;
-        Ok((folder, Contents { vote, snapshot, batches }))
+        folder.truncate(contents.size())?;
+        folder.remove_all_but(contents.base)?;
+        Ok(folder)
     }
 
     pub(super) fn write_vote(&mut self, vote: &Vote) -> Result<(), DiskError> {
@@ -93,21 +136,19 @@ impl Folder {
     }
 }
 
-/// The vote is the first file of a new folder, so a log without one is not ours to touch.
-fn read_vote(disk: &dyn Disk, voters: Vec<NodeId>) -> Result<Vote, StartError> {
+/// `None` for a new folder. The vote is the first file to be written, so a log without one is damaged.
+fn read_vote(disk: &dyn Disk, voters: &[NodeId]) -> Result<Option<Vote>, StartError> {
     let Some(bytes) = disk.read_file(VOTE)? else {
         if disk.list(FOLDER)?.iter().any(|name| !name.ends_with(".tmp")) {
             return Err(damaged(VOTE, "it is missing, though the folder holds other files"));
         }
-        let vote = Vote { voters, term: LeaderEpoch::ZERO, voted_for: NodeId::NONE };
-        disk.replace_file(VOTE, vote.encode())?;
-        return Ok(vote);
+        return Ok(None);
     };
     let vote = Vote::decode(&bytes).ok_or_else(|| damaged(VOTE, "it is damaged, or of a later version"))?;
     if vote.voters != voters {
-        return Err(StartError::OtherVoters { stored: vote.voters, configured: voters });
+        return Err(StartError::OtherVoters { stored: vote.voters, configured: voters.to_vec() });
     }
-    Ok(vote)
+    Ok(Some(vote))
 }
 
 fn read_newest_snapshot(disk: &dyn Disk) -> Result<Option<(SnapshotId, MetadataSnapshot)>, StartError> {
@@ -125,7 +166,7 @@ pub(super) fn segment_path(base_offset: Offset) -> String {
     format!("{FOLDER}/{:020}.log", base_offset.0)
 }
 
-pub(super) fn snapshot_path(id: SnapshotId) -> String {
+fn snapshot_path(id: SnapshotId) -> String {
     format!("{FOLDER}/{:020}-{:010}.checkpoint", id.end_offset.0, id.term.0)
 }
 

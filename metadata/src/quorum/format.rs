@@ -1,8 +1,10 @@
 //! The bytes of a voter's files. Batches and snapshots are laid out as Kafka lays out its own.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use mootlog_base::{LeaderEpoch, NodeId, Offset, WallTime};
-use mootlog_storage::{Batch, BatchBuilder, BatchHeader, Batches};
+use mootlog_storage::{Batch, BatchBuilder, BatchHeader, Batches, contains_sound_batch};
 
 use crate::record::{MetadataRecord, frame};
 use crate::{MetadataBatch, MetadataSnapshot};
@@ -33,7 +35,26 @@ pub(super) struct Vote {
     pub(super) voted_for: NodeId,
 }
 
-pub(super) fn encode_batch(batch: &MetadataBatch, term: LeaderEpoch) -> Bytes {
+/// A batch in both its forms: voters exchange the bytes, and brokers share the records.
+#[derive(Debug)]
+pub(super) struct LogEntry {
+    pub(super) term: LeaderEpoch,
+    pub(super) bytes: Bytes,
+    pub(super) batch: Arc<MetadataBatch>,
+}
+
+impl LogEntry {
+    pub(super) fn encode(batch: MetadataBatch, term: LeaderEpoch) -> Self {
+        Self { term, bytes: encode_batch(&batch, term), batch: Arc::new(batch) }
+    }
+
+    pub(super) fn decode(stored: &Batch) -> Result<Self, String> {
+        let batch = Arc::new(decode_batch(stored)?);
+        Ok(Self { term: stored.leader_epoch(), bytes: stored.bytes().clone(), batch })
+    }
+}
+
+fn encode_batch(batch: &MetadataBatch, term: LeaderEpoch) -> Bytes {
     encode_records(&batch.records, batch.base_offset, term, batch.timestamp)
 }
 
@@ -44,7 +65,7 @@ fn encode_records(records: &[MetadataRecord], base: Offset, term: LeaderEpoch, t
 }
 
 /// The records of a batch whose checksum is known to be right.
-pub(super) fn decode_batch(batch: &Batch) -> Result<MetadataBatch, String> {
+fn decode_batch(batch: &Batch) -> Result<MetadataBatch, String> {
     let decode = |value: Option<Bytes>| match value.as_deref() {
         Some([version, body @ ..]) if u32::from(*version) == frame::FRAME_VERSION => {
             frame::decode(body).map_err(|error| format!("a record cannot be read: {error}"))
@@ -61,9 +82,10 @@ pub(super) fn decode_batch(batch: &Batch) -> Result<MetadataBatch, String> {
 pub(super) fn split_segment(segment: &Bytes) -> Result<Vec<Batch>, String> {
     let batches = sound_batches(segment);
     let position: usize = batches.iter().map(|batch| batch.size()).sum();
-    let rest = &segment[position..];
-    let torn_size = BatchHeader::parse(rest).map_or(BatchHeader::SIZE, |header| header.size());
-    if rest.iter().skip(torn_size).any(|byte| *byte != 0) {
+    let rest = segment.slice(position..);
+    let torn_size = BatchHeader::parse(&rest).map_or(BatchHeader::SIZE, |header| header.size());
+    // A damaged length can make all that follows seem part of one torn batch.
+    if rest.iter().skip(torn_size).any(|byte| *byte != 0) || contains_sound_batch(&rest) {
         return Err(format!("the batch at position {position} is damaged, and is not the last"));
     }
     Ok(batches)
@@ -141,5 +163,7 @@ impl Vote {
             term: LeaderEpoch(term.parse().ok()?).known()?,
             voted_for: NodeId(voted_for.parse().ok()?),
         })
+        // A file that is cut short can end in a part of a voter's id.
+        .filter(|vote| vote.voted_for == NodeId::NONE || vote.voters.contains(&vote.voted_for))
     }
 }

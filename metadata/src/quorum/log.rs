@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use mootlog_base::{LeaderEpoch, NodeId, Offset};
-use mootlog_storage::{Batch, Disk, DiskError};
+use mootlog_storage::{Disk, DiskError};
 use raft::eraftpb::{ConfState, Entry, HardState, Snapshot};
 use raft::{GetEntriesContext, RaftState, StorageError};
 
 use super::StartError;
-use super::folder::{self, Contents, Folder};
-use super::format::{self, SnapshotId, Vote};
+use super::folder::{Contents, Folder};
+use super::format::{self, LogEntry, SnapshotId, Vote};
 use crate::{Loader, MetadataBatch, MetadataImage, MetadataSnapshot};
 
 /// The log since the last snapshot, in memory as on disk.
@@ -23,49 +23,14 @@ pub(super) struct Log {
     size: usize,
 }
 
-/// A batch in both its forms: voters exchange the bytes, and brokers share the records.
-#[derive(Debug)]
-pub(super) struct LogEntry {
-    pub(super) term: LeaderEpoch,
-    pub(super) bytes: Bytes,
-    pub(super) batch: Arc<MetadataBatch>,
-}
-
-impl LogEntry {
-    pub(super) fn encode(batch: MetadataBatch, term: LeaderEpoch) -> Self {
-        Self { term, bytes: format::encode_batch(&batch, term), batch: Arc::new(batch) }
-    }
-
-    pub(super) fn decode(stored: &Batch) -> Result<Self, String> {
-        let batch = Arc::new(format::decode_batch(stored)?);
-        Ok(Self { term: stored.leader_epoch(), bytes: stored.bytes().clone(), batch })
-    }
-}
-
 impl Log {
     /// Opens the log, and returns it with a loader that holds its snapshot.
     pub(super) fn open(disk: Arc<dyn Disk>, voters: &[NodeId]) -> Result<(Self, Loader), StartError> {
-        let mut voters = voters.to_vec();
-        voters.sort();
-        let (folder, Contents { vote, snapshot, batches }) = Folder::open(disk, voters)?;
-        let mut log = Self { folder, vote, base: SnapshotId::default(), entries: Vec::new(), size: 0 };
-        let mut loader = Loader::new();
-        if let Some((id, snapshot)) = snapshot {
-            loader
-                .load_snapshot(&snapshot)
-                .map_err(|error| folder::damaged(&folder::snapshot_path(id), error))?;
-            log.base = id;
-        }
-        let segment = folder::segment_path(log.base.end_offset);
-        for stored in &batches {
-            // The checksum does not cover these two fields.
-            let (offset, terms) = (log.end_offset(), log.last_term()..=log.vote.term);
-            if stored.base_offset() != offset || !terms.contains(&stored.leader_epoch()) {
-                let reason = format!("the batch due at offset {offset} has an impossible offset or epoch");
-                return Err(folder::damaged(&segment, reason));
-            }
-            log.push(LogEntry::decode(stored).map_err(|reason| folder::damaged(&segment, reason))?);
-        }
+        let contents = Contents::read(&*disk, voters)?;
+        let folder = Folder::open(disk, &contents)?;
+        let size = contents.size();
+        let Contents { vote, base, loader, entries, .. } = contents;
+        let log = Self { folder, vote, base, entries, size };
         Ok((log, loader))
     }
 
@@ -144,10 +109,6 @@ impl Log {
         let (id, snapshot) = format::decode_snapshot(&file, end_offset).map_err(DiskError::Corrupt)?;
         self.restart_from(id, file, Vec::new())?;
         Ok(snapshot)
-    }
-
-    fn last_term(&self) -> LeaderEpoch {
-        self.entries.last().map_or(self.base.term, |entry| entry.term)
     }
 
     fn push(&mut self, entry: LogEntry) {

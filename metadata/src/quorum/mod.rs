@@ -58,11 +58,13 @@ mod log;
 mod logger;
 mod message;
 mod node;
+mod stored;
 
 pub use calls::RequestId;
 pub use client::{ClientConfig, ClientEvent, ControllerClient};
 pub use message::{Message, MessageKind};
 pub use node::{ControllerNode, StartError};
+pub use stored::StoredLog;
 
 pub use crate::controller::request::{
     ConfigChange, ConfigOp, ControllerRequest, ElectionType, NewPartitions, NewTopic, TopicRef,

@@ -1,5 +1,6 @@
 //! From a metadata delta to replicas.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use indexmap::map::Entry;
@@ -7,7 +8,7 @@ use mootlog_base::{
     BrokerEpoch, Bug, MonoTime, NodeId, Now, PartitionId, TopicId, TopicName, TopicPartition,
 };
 use mootlog_metadata::{ConfigResource, LocalChange, LocalRole, MetadataDelta, MetadataImage};
-use mootlog_storage::{DiskError, Log, LogConfig};
+use mootlog_storage::{DiskError, Log, LogConfig, Stray};
 
 use super::ReplicaManager;
 use crate::fetcher::Fetcher;
@@ -18,11 +19,22 @@ use crate::{FetcherAction, Outcome, Partition, Role, TopicConfig, Transition};
 type LastConfig = Option<(TopicId, TopicConfig)>;
 
 impl ReplicaManager {
-    /// Recovers the logs on the disk that `image` assigns to this broker, and removes the others.
+    /// Recovers the logs on the disk that `image` assigns to this broker, and sets the others aside.
     ///
     /// It must come before the first delta: a topic that was re-created while the broker was down needs its
     /// old folder gone (KAFKA-14616).
     pub fn recover(&mut self, image: &MetadataImage, now: Now) -> Result<(), DiskError> {
+        self.recover_and_delete(image, &BTreeSet::new(), now)
+    }
+
+    /// Like [`recover`](Self::recover), but deletes the logs that the metadata log took from this broker: those
+    /// that are among `ever_assigned`, and that `image` no longer assigns.
+    pub fn recover_and_delete(
+        &mut self,
+        image: &MetadataImage,
+        ever_assigned: &BTreeSet<PartitionId>,
+        now: Now,
+    ) -> Result<(), DiskError> {
         let cx = &self.cx;
         let wanted = |name: &TopicPartition, id: Option<TopicId>| -> Option<Arc<LogConfig>> {
             let topic = image.topic_named(&name.topic)?;
@@ -31,8 +43,13 @@ impl ReplicaManager {
             (same_topic && assigned).then(|| (cx.config.topics.0)(image, &name.topic).log)
         };
         let loaded = self.dir.load(now, wanted)?;
-        for (name, _) in loaded.strays {
-            tracing::info!(broker = %cx.me(), "removed the stray log of {name}");
+        for Stray { partition: name, topic_id, folder } in loaded.strays {
+            if topic_id.is_some_and(|id| ever_assigned.contains(&PartitionId::new(id, name.index))) {
+                tracing::info!(broker = %cx.me(), "deleting {name}, which was removed while the broker was down");
+                self.dir.disk().remove(&folder)?;
+            } else {
+                tracing::warn!(broker = %cx.me(), "the metadata log does not explain {name}: set aside as {folder}");
+            }
             if cx.planted(Bug::Kafka14616) {
                 self.recovered.insert(name, None);
             }

@@ -69,6 +69,10 @@ impl BatchHeader {
         header
     }
 
+    pub(super) fn has_possible_offsets(&self) -> bool {
+        self.base_offset().known().is_some() && self.last_offset_delta() >= 0
+    }
+
     fn field<const N: usize>(&self, start: usize) -> [u8; N] {
         *self.0[start..].first_chunk().expect("a field lies inside the header")
     }

@@ -131,7 +131,7 @@ impl SoundBatch {
     /// For batches from a leader or from a file.
     pub(crate) fn verify(batch: Batch) -> Result<Self, BatchError> {
         batch.verify_checksum()?;
-        if batch.base_offset().known().is_none() || batch.last_offset_delta() < 0 {
+        if !batch.has_possible_offsets() {
             return Err(BatchError::corrupt(format!("{:?} has impossible offsets", batch.header)));
         }
         Ok(Self(batch))
@@ -154,6 +154,21 @@ impl Deref for SoundBatch {
     fn deref(&self) -> &Batch {
         &self.0
     }
+}
+
+/// Whether a batch with a right checksum begins anywhere in `bytes`. None does in the tail that a crash tore.
+pub fn contains_sound_batch(bytes: &Bytes) -> bool {
+    // Checksums are computed over a bounded number of bytes, however many headers a damaged file seems to hold.
+    let mut budget = 4 * bytes.len();
+    bytes.windows(BatchHeader::SIZE).enumerate().any(|(position, window)| {
+        let header = (window[header::at::MAGIC] == header::MAGIC).then(|| BatchHeader::parse(window).ok());
+        let fits = |header: &BatchHeader| header.size() <= budget.min(bytes.len() - position);
+        let Some(header) = header.flatten().filter(|it| fits(it) && it.has_possible_offsets()) else {
+            return false;
+        };
+        budget -= header.size();
+        Batch { header, bytes: bytes.slice(position..position + header.size()) }.verify_checksum().is_ok()
+    })
 }
 
 /// The batches in a run of bytes. It ends in silence at one that is cut short, and after the first error.

@@ -23,7 +23,7 @@ pub(crate) enum Point {
 impl Point {
     pub(crate) const ALL: [Self; 4] = [Self::HighWatermark, Self::Recovery, Self::LogStart, Self::Cleaner];
 
-    fn file(self) -> &'static str {
+    pub(crate) fn file(self) -> &'static str {
         match self {
             Self::HighWatermark => "replication-offset-checkpoint",
             Self::Recovery => "recovery-point-offset-checkpoint",
@@ -114,7 +114,18 @@ impl Checkpoints {
         points
     }
 
-    /// Takes an earlier log of this name out of the files, lest a crash apply its offsets to the new one.
+    /// Writes all the files anew, for a broker that is not running.
+    pub(crate) fn replace(
+        &self,
+        disk: &dyn Disk,
+        logs: BTreeMap<TopicPartition, Offsets>,
+    ) -> Result<(), DiskError> {
+        logs.into_iter().for_each(|(partition, offsets)| _ = self.register(&partition, offsets));
+        self.change_all();
+        self.write(disk)
+    }
+
+    /// Takes an earlier log of this name out of the files. After a crash its offsets would be applied to the new one.
     pub(crate) fn purge(&self, disk: &dyn Disk, partition: &TopicPartition) -> Result<(), DiskError> {
         let registry = self.registry.lock();
         if !registry.logs.contains_key(partition) && !registry.departed.contains(partition) {

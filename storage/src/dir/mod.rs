@@ -6,15 +6,16 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use mootlog_base::{BrokerEpoch, Mark, Now, Probes, TopicId, TopicPartition};
+use mootlog_base::{BrokerEpoch, Mark, Now, Probes, TopicId, TopicPartition, Uuid};
 
-pub(crate) use checkpoints::{Checkpoints, Point, Points};
+pub(crate) use checkpoints::{Checkpoints, Offsets, Point, Points};
 
 use crate::folder::{Folder, METADATA};
 use crate::{Disk, DiskError, Log, LogConfig, VerificationGuard, text};
 
-const CLEAN_SHUTDOWN: &str = ".kafka_cleanshutdown";
-/// Ends the name of a folder that is on its way out.
+/// The file that a clean stop leaves at the top of a log directory, and that loading removes.
+pub const CLEAN_SHUTDOWN: &str = ".kafka_cleanshutdown";
+/// Ends the name of a folder that is being deleted.
 const DELETED: &str = "-delete";
 /// Its folder may lie beside those of the partitions, and belongs to the controller.
 const METADATA_TOPIC: &str = "__cluster_metadata";
@@ -37,10 +38,21 @@ struct Shared {
 pub struct Loaded {
     /// The logs that had files, recovered.
     pub logs: Vec<Log>,
-    /// The logs that were not wanted, and have been removed.
-    pub strays: Vec<(TopicPartition, Option<TopicId>)>,
+    /// The logs that were not wanted, and have been set aside.
+    pub strays: Vec<Stray>,
     /// The epoch in which the broker stopped, if it stopped cleanly.
     pub clean_shutdown: Option<BrokerEpoch>,
+}
+
+/// A log that [`LogDir::load`] has moved out of the way, to a folder that it never loads.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Stray {
+    /// The partition that its folder was named after.
+    pub partition: TopicPartition,
+    /// The topic id in it, if that could be read.
+    pub topic_id: Option<TopicId>,
+    /// Where it is now.
+    pub folder: String,
 }
 
 impl LogDir {
@@ -71,7 +83,7 @@ impl LogDir {
 
     /// Opens and recovers every log on the disk. Call it before any [`Log`] of this directory is written to.
     ///
-    /// A log for which `config_of` has no settings is a stray, and is removed. The topic id is `None` if its file
+    /// A log for which `config_of` has no settings is a stray, and is set aside. The topic id is `None` if its file
     /// is missing or damaged; such a log, if kept, has [`TopicId::ZERO`].
     pub fn load(
         &self,
@@ -82,23 +94,20 @@ impl LogDir {
         let mut loaded = Loaded { clean_shutdown: self.clean_shutdown_epoch()?, ..Loaded::default() };
         disk.remove(CLEAN_SHUTDOWN)?;
         let mut stored = self.checkpoints().load(&**disk)?;
-        for name in disk.list("")? {
-            if name.ends_with(DELETED) {
-                disk.remove(&name)?;
-            }
-            let Some(partition) = self.partition_of(&name)? else { continue };
-            let metadata = disk.read_file(&Folder::new(disk, &partition).path(METADATA))?;
-            let topic_id = metadata.and_then(|file| text::parse_partition_metadata(&file));
+        let is_half_deleted = |name: &String| {
+            let parts = name.strip_suffix(DELETED).and_then(|stem| stem.split_once('.'));
+            parts.is_some_and(|(id, index)| id.parse::<Uuid>().is_ok() && index.parse::<i32>().is_ok())
+        };
+        disk.list("")?.into_iter().filter(is_half_deleted).try_for_each(|name| disk.remove(&name))?;
+        for (partition, topic_id) in self.stored_logs()? {
             if let Some(config) = config_of(&partition, topic_id) {
                 let points =
                     self.checkpoints().register(&partition, stored.remove(&partition).unwrap_or_default());
                 let log = Log::new(self.clone(), partition, topic_id.unwrap_or_default(), config);
                 loaded.logs.push(log.load(points, loaded.clean_shutdown.is_some(), now)?);
             } else {
-                self.probes().mark(Mark::StrayLogRemoved);
-                tracing::warn!("removing the stray log {partition}");
-                self.remove_folder(&partition, topic_id.unwrap_or_default())?;
-                loaded.strays.push((partition, topic_id));
+                self.probes().mark(Mark::StrayLogFound);
+                loaded.strays.push(self.set_aside(partition, topic_id)?);
             }
         }
         stored.keys().for_each(|partition| self.checkpoints().unregister(partition));
@@ -143,13 +152,32 @@ impl LogDir {
         }
     }
 
-    /// The partition whose folder has this name, if it is one.
-    fn partition_of(&self, name: &str) -> Result<Option<TopicPartition>, DiskError> {
-        let is_log =
-            |partition: &TopicPartition| partition.to_string() == name && *partition.topic != *METADATA_TOPIC;
-        match name.parse().ok().filter(is_log) {
-            Some(partition) if self.disk().find(name)?.is_none() => Ok(Some(partition)),
-            _ => Ok(None),
+    /// Each partition that has a folder, with the topic id in it if that can be read.
+    pub(crate) fn stored_logs(&self) -> Result<Vec<(TopicPartition, Option<TopicId>)>, DiskError> {
+        let (disk, mut logs) = (self.disk(), Vec::new());
+        for name in disk.list("")? {
+            let is_log = |it: &TopicPartition| it.to_string() == name && *it.topic != *METADATA_TOPIC;
+            if let Some(partition) = name.parse().ok().filter(is_log)
+                && disk.find(&name)?.is_none()
+            {
+                let metadata = disk.read_file(&Folder::new(disk, &partition).path(METADATA))?;
+                logs.push((partition, metadata.and_then(|file| text::parse_partition_metadata(&file))));
+            }
         }
+        Ok(logs)
+    }
+
+    fn set_aside(&self, partition: TopicPartition, topic_id: Option<TopicId>) -> Result<Stray, DiskError> {
+        // The topic's name may already be as long as a file name can be.
+        let stem = format!("{:.200}-{}", partition.topic.as_str(), partition.index);
+        let mut folder = String::new();
+        for number in 1.. {
+            folder = format!("{stem}.{number}-stray");
+            if self.disk().list(&folder)?.is_empty() && self.disk().find(&folder)?.is_none() {
+                break;
+            }
+        }
+        self.disk().rename(&partition.to_string(), &folder)?;
+        Ok(Stray { partition, topic_id, folder })
     }
 }

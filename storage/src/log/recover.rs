@@ -7,7 +7,7 @@ use mootlog_base::{Bug, Mark, Now, Offset, Probes};
 use super::{Files, Log};
 use crate::dir::{Point, Points};
 use crate::epochs::EpochCache;
-use crate::folder::{CLEANED, EPOCHS, Folder, LOG, SNAPSHOT, SWAP, parse_numbered};
+use crate::folder::{CLEANED, EPOCHS, Folder, LOG, SNAPSHOT, SWAP, numbered, parse_numbered};
 use crate::producer::Producers;
 use crate::segment::{BULK, INDEXES, LOOKUP, Scan, Segment};
 use crate::{DiskError, LogConfig};
@@ -214,12 +214,6 @@ impl Recovery<'_> {
             other => other.map(|()| None),
         }
     }
-}
-
-/// The offsets in the sorted `names` that have this extension.
-fn numbered(names: &[String], extension: &str) -> Vec<Offset> {
-    let parsed = names.iter().filter_map(|name| parse_numbered(name));
-    parsed.filter(|(_, other)| *other == extension).map(|(offset, _)| offset).collect()
 }
 
 /// The next header, where damage counts as the end.

@@ -100,10 +100,20 @@ impl Segment {
         Ok(segment)
     }
 
-    /// Removes the records first, since indexes without them are swept up on loading.
+    /// The greatest offset that the segment's indexes name, as far as they can be read.
+    pub(crate) fn last_indexed_offset(folder: &Folder, base: Offset) -> Result<Option<Offset>, DiskError> {
+        let (disk, mut segment) = (&*folder.disk, Self::unindexed(folder, base, "")?);
+        let by_offset = segment.offsets.load(disk).and_then(|_| segment.offsets.last(disk)).ok().flatten();
+        let by_time = segment.times.load(disk).and_then(|_| segment.times.last(disk)).ok().flatten();
+        let last = by_offset.map(|it| it.relative_offset).max(by_time.map(|it| it.relative_offset));
+        Ok(last.map(|relative| segment.absolute(relative)))
+    }
+
+    /// Removes the indexes first. A crash then never leaves an index without its segment, so one that is found
+    /// alone shows that the segment was lost.
     pub(crate) fn remove_files(folder: &Folder, base: Offset, suffix: &str) -> Result<(), DiskError> {
-        folder.disk.remove(&(folder.numbered(base, LOG) + suffix))?;
-        Self::remove_indexes(folder, base, suffix)
+        Self::remove_indexes(folder, base, suffix)?;
+        folder.disk.remove(&(folder.numbered(base, LOG) + suffix))
     }
 
     pub(crate) fn remove_indexes(folder: &Folder, base: Offset, suffix: &str) -> Result<(), DiskError> {

@@ -86,15 +86,17 @@ fn a_tail_torn_or_damaged_at_any_byte_is_cut() {
 }
 
 #[test]
-fn strays_are_removed_and_other_files_left_alone() {
-    let mut rig = Rig::plain();
-    rig.fill([batch("a")]);
-    for path in ["__cluster_metadata-0/raft", "notes-1", "x.0-delete/old"] {
-        rig.disk.open(path).unwrap();
+fn strays_are_set_aside_and_other_files_left_alone() {
+    let disk = Rig::plain().disk;
+    let kept = ["__cluster_metadata-0/raft", "mine-delete/old", "notes-1"];
+    for round in 1..=2 {
+        for path in kept.into_iter().chain(["t-0/records", &format!("{TOPIC}.0-delete/old")]) {
+            disk.open(path).unwrap();
+        }
+        let loaded = LogDir::new(disk.clone(), Default::default()).load(Default::default(), |_, _| None);
+        assert_eq!(loaded.unwrap().strays[0].folder, format!("t-0.{round}-stray"));
     }
-    let loaded = LogDir::new(rig.disk.clone(), Default::default()).load(rig.now, |_, _| None).unwrap();
-    assert_eq!((loaded.logs.len(), loaded.strays), (0, vec![(TopicPartition::new("t", 0), Some(TOPIC))]));
-    assert_eq!(rig.disk.paths(), ["__cluster_metadata-0/raft", "notes-1"]);
+    assert_eq!(disk.paths(), [&kept[..], &["t-0.1-stray/records", "t-0.2-stray/records"]].concat());
 }
 
 #[test]

@@ -1,0 +1,83 @@
+//! `mootlog.properties`, which says that a folder is a data directory, and of which cluster.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::Path;
+
+use mootlog_base::Uuid;
+use mootlog_protocol::settings::{MAX_PROPERTIES_BYTES, parse_properties};
+use mootlog_world::WorldConfig;
+
+use super::{LOCK, Refusal};
+
+const FORMAT_VERSION: u64 = 1;
+pub(super) const MARKER: &str = "mootlog.properties";
+
+#[derive(Debug)]
+pub(super) struct Marker {
+    pub(super) cluster_id: Uuid,
+    brokers: usize,
+    controllers: usize,
+    pub(super) starts: u64,
+}
+
+impl Marker {
+    /// The marker of a folder that can hold this cluster; a new one if the folder is empty or missing.
+    pub(super) fn of(folder: &Path, config: &WorldConfig) -> Result<Self, Refusal> {
+        let (brokers, controllers) = (config.settings.brokers(), config.controllers);
+        if !folder.join(MARKER).exists() {
+            for entry in folder.exists().then(|| fs::read_dir(folder)).transpose()?.into_iter().flatten() {
+                let name = entry?.file_name();
+                if ![LOCK, &format!("{MARKER}.tmp"), "lost+found"].iter().any(|harmless| name == *harmless) {
+                    let reason = format!(
+                        "it holds {name:?} and no {MARKER}, so it is not mootlog's or has lost that file"
+                    );
+                    return Err(format!("{reason}; name an empty folder").into());
+                }
+            }
+            return Ok(Self { cluster_id: config.cluster_id, brokers, controllers, starts: 0 });
+        }
+        let marker = Self::read(folder)?;
+        for (what, held, wanted) in
+            [("brokers", marker.brokers, brokers), ("controllers", marker.controllers, controllers)]
+        {
+            if held != wanted {
+                return Err(format!("it holds a cluster of {held} {what}, not {wanted}").into());
+            }
+        }
+        Ok(marker)
+    }
+
+    fn read(folder: &Path) -> Result<Self, Refusal> {
+        let mut bytes = Vec::new();
+        File::open(folder.join(MARKER))?.take(MAX_PROPERTIES_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        let properties = parse_properties(&bytes).map_err(|error| format!("{MARKER}: {error}"))?;
+        let text = |name: &str| properties.iter().find(|it| it.name == name).map_or("", |it| it.value.trim());
+        let damaged = |name: &str| format!("{MARKER} has no valid {name}");
+        let number = |name: &str| text(name).parse::<u64>().map_err(|_| damaged(name));
+        let version = number("version")?;
+        if version > FORMAT_VERSION {
+            return Err(format!(
+                "its format is version {version}, and this mootlog reads up to {FORMAT_VERSION}"
+            )
+            .into());
+        }
+        // The count of starts comes last. With a digit lost, the topic ids of an earlier start would be drawn again.
+        if bytes.last().is_some_and(u8::is_ascii_digit) {
+            return Err(format!("{MARKER} is cut short: its last line has no end").into());
+        }
+        Ok(Self {
+            cluster_id: text("cluster.id").parse().map_err(|_| damaged("cluster.id"))?,
+            brokers: number("brokers")?.try_into()?,
+            controllers: number("controllers")?.try_into()?,
+            starts: number("starts")?,
+        })
+    }
+
+    pub(super) fn render(&self) -> String {
+        let Self { cluster_id, brokers, controllers, starts } = self;
+        format!(
+            "version={FORMAT_VERSION}\ncluster.id={cluster_id}\nbrokers={brokers}\ncontrollers={controllers}\nstarts={starts}\n"
+        )
+    }
+}
