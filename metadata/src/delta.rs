@@ -161,6 +161,11 @@ impl DeltaBuilder {
         self.0.configs.insert(resource);
     }
 
+    /// The changes so far, in log order.
+    pub(crate) fn partitions(&self) -> &[PartitionDelta] {
+        &self.0.partitions
+    }
+
     /// Folds each partition's changes into one, from its first state to its last.
     pub(crate) fn finish(mut self) -> MetadataDelta {
         let partitions = &mut self.0.partitions;

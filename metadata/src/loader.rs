@@ -16,11 +16,26 @@ pub struct Loader {
     image: MetadataImage,
     next_offset: Offset,
     /// The open transaction's records. They touch nothing until it ends, so an abort has nothing to undo.
-    transaction: Option<Vec<(Offset, MetadataRecord)>>,
+    transaction: Option<Transaction>,
     probes: Probes,
 }
 
-/// Why a log cannot be replayed further. The image holds the records before the one at fault.
+type Transaction = Vec<(Offset, MetadataRecord)>;
+
+/// What one call of [`Loader::load`] has done so far, and what undoes it.
+///
+/// Keeping a clone of the image would be simpler, but every change must then copy the nodes that it shares with
+/// the clone. Most deliveries only change partitions, and the delta is enough to undo that.
+#[derive(Default)]
+struct Delivery {
+    delta: DeltaBuilder,
+    /// The image before the first record of another kind, and how many partition changes came before that.
+    saved: Option<(MetadataImage, usize)>,
+    /// The first transaction that it closed.
+    closed: Option<Transaction>,
+}
+
+/// Why a log cannot be replayed further. The loader is as it was before the call that failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum LoadError {
@@ -76,12 +91,35 @@ impl Loader {
 
     /// Replays one delivery, and returns how the image changed.
     ///
-    /// Offsets that were seen before are passed over, since a partition change must not count twice.
+    /// Offsets that were seen before are passed over, since a partition change must not count twice. After an
+    /// error nothing of the delivery has been applied, so the image still matches the deltas returned so far.
     pub fn load<'a>(
         &mut self,
         batches: impl IntoIterator<Item = &'a MetadataBatch>,
     ) -> Result<MetadataDelta, LoadError> {
-        let mut delta = DeltaBuilder::default();
+        let (next_offset, end_offset) = (self.next_offset, self.image.end_offset);
+        let (held, mut delivery) = (self.transaction.as_ref().map(Vec::len), Delivery::default());
+        let Err(error) = self.replay(batches, &mut delivery) else { return Ok(delivery.delta.finish()) };
+
+        let mut changes = delivery.delta.partitions();
+        if let Some((image, earlier_changes)) = delivery.saved {
+            (self.image, changes) = (image, &changes[..earlier_changes]);
+        }
+        changes.iter().rev().for_each(|change| self.image.undo_partition_change(change));
+        (self.next_offset, self.image.end_offset) = (next_offset, end_offset);
+        self.transaction =
+            delivery.closed.or(self.transaction.take()).zip(held).map(|(mut records, held)| {
+                records.truncate(held);
+                records
+            });
+        Err(error)
+    }
+
+    fn replay<'a>(
+        &mut self,
+        batches: impl IntoIterator<Item = &'a MetadataBatch>,
+        delivery: &mut Delivery,
+    ) -> Result<(), LoadError> {
         for (batch, (offset, record)) in
             batches.into_iter().flat_map(|it| std::iter::repeat(it).zip(it.iter()))
         {
@@ -92,17 +130,17 @@ impl Loader {
                 && offset.next().next() == batch.end_offset()
                 && !self.in_transaction()
             {
-                self.accept(offset, record, &mut delta)?;
+                self.accept(offset, record, delivery)?;
                 self.next_offset = batch.end_offset();
             } else if offset == self.next_offset {
-                self.accept(offset, record, &mut delta)?;
+                self.accept(offset, record, delivery)?;
                 self.next_offset = offset.next();
             }
         }
         if self.in_transaction() {
             self.probes.mark(Mark::MetadataTransactionWithheld);
         }
-        Ok(delta.finish())
+        Ok(())
     }
 
     /// Replaces the image with the snapshot's, drops any open transaction, and returns how the image changed.
@@ -127,7 +165,7 @@ impl Loader {
         &mut self,
         offset: Offset,
         record: &MetadataRecord,
-        delta: &mut DeltaBuilder,
+        delivery: &mut Delivery,
     ) -> Result<(), LoadError> {
         match (record, &mut self.transaction) {
             (MetadataRecord::BeginTransaction(_), Some(_)) => {
@@ -138,21 +176,23 @@ impl Loader {
                 return Err(LoadError::NoTransaction(offset));
             }
             (MetadataRecord::EndTransaction(_), Some(_)) => {
-                for (offset, record) in self.transaction.take().into_iter().flatten() {
-                    self.apply(offset, &record, delta)?;
-                }
+                let records = self.transaction.take().unwrap_or_default();
+                let applied =
+                    records.iter().try_for_each(|(offset, record)| self.apply(*offset, record, delivery));
+                delivery.closed.get_or_insert(records);
+                applied?;
                 self.image.end_offset = offset.next();
             }
             // Kafka discards only at the end of a delivery, and publishes the records if another follows.
             (MetadataRecord::AbortTransaction(_), Some(_)) => {
                 self.probes.mark(Mark::MetadataTransactionAborted);
-                self.transaction = None;
+                delivery.closed.get_or_insert(self.transaction.take().unwrap_or_default());
                 self.image.end_offset = offset.next();
             }
             (_, Some(held)) if !self.probes.planted(Bug::ResumeInsideTransaction) => {
                 held.push((offset, record.clone()))
             }
-            _ => self.apply(offset, record, delta)?,
+            _ => self.apply(offset, record, delivery)?,
         }
         Ok(())
     }
@@ -161,9 +201,14 @@ impl Loader {
         &mut self,
         offset: Offset,
         record: &MetadataRecord,
-        delta: &mut DeltaBuilder,
+        delivery: &mut Delivery,
     ) -> Result<(), LoadError> {
-        self.image.replay(record, delta).map_err(|error| LoadError::Record(offset, error))?;
+        if delivery.saved.is_none()
+            && !matches!(record, MetadataRecord::PartitionChange(_) | MetadataRecord::NoOp(_))
+        {
+            delivery.saved = Some((self.image.clone(), delivery.delta.partitions().len()));
+        }
+        self.image.replay(record, &mut delivery.delta).map_err(|error| LoadError::Record(offset, error))?;
         self.image.end_offset = offset.next();
         Ok(())
     }

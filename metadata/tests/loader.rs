@@ -113,6 +113,25 @@ proptest! {
     }
 
     #[test]
+    fn a_delivery_that_fails_leaves_no_trace(seed: u64) {
+        let mut rng = Rng::new(seed, "log");
+        let (log, images) = draw_log(&mut rng);
+        let (mut loader, mut start) = (Loader::new(), 0);
+        while start < log.len() {
+            let (before, end) = (loader.clone(), log.len().min(start + 1 + rng.index(12)));
+            // The orphan fails at once, or at the end of the transaction that holds it.
+            let bad = [PartitionChangeRecord::new(partition(7, 0)).into(), EndTransactionRecord::default().into()];
+            let delivery = MetadataBatch::new(Offset(start as i64), [&log[start..end], &bad].concat());
+            prop_assert!(loader.load([&delivery]).is_err());
+            prop_assert_eq!((loader.image(), loader.next_offset()), (before.image(), before.next_offset()));
+            let records = log[start..end].to_vec();
+            prop_assert_eq!(load(&mut loader, records.clone()), load(&mut before.clone(), records));
+            prop_assert_eq!(&loader.image().snapshot().records, &images[end]);
+            start = end;
+        }
+    }
+
+    #[test]
     fn a_crash_at_any_record_applies_a_transaction_whole_or_not_at_all(seed: u64) {
         let (log, images) = draw_log(&mut Rng::new(seed, "log"));
         let whole = MetadataBatch::new(Offset::ZERO, log.clone());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use mootlog_base::{BrokerEpoch, NodeId, PartitionId, TopicId, TopicName};
 
 use super::{BrokerRegistration, ConfigResource, MetadataImage, PartitionState, TopicImage};
-use crate::delta::DeltaBuilder;
+use crate::delta::{DeltaBuilder, PartitionDelta};
 use crate::record::{
     BrokerChangeRecord, ConfigRecord, MetadataRecord, NodeList, PartitionChangeRecord, PartitionRecord,
     TopicRecord,
@@ -67,6 +67,16 @@ impl MetadataImage {
             | MetadataRecord::AbortTransaction(_) => {}
         }
         Ok(())
+    }
+
+    /// Takes back what a partition change record did.
+    pub(crate) fn undo_partition_change(&mut self, change: &PartitionDelta) {
+        let (topic, before) = self
+            .topics
+            .get_mut(&change.id.topic)
+            .zip(change.before.clone())
+            .expect("a changed partition existed");
+        topic.partitions.insert(change.id.index, before);
     }
 
     fn registration(

@@ -161,7 +161,14 @@ impl<'a, 'out> Feed<'a, 'out> {
 
         batch.records.truncate(kept);
         let shown = batch.records.split_off(quiet);
-        self.load(&batch)?;
+        if self.load(&batch).is_err() {
+            // The loader has taken back the whole batch, but the records before the bad one are to be shown.
+            for (offset, record) in batch.iter() {
+                let mut single = MetadataBatch::new(offset, vec![record.clone()]);
+                single.timestamp = time;
+                self.load(&single)?;
+            }
+        }
         for (index, (place, record)) in (quiet..).zip(places.skip(quiet).zip(shown)) {
             self.show(place, record, (index, length))?;
         }
