@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use mootlog_base::{NodeId, Now, Offset, Probes, Rng};
-use mootlog_metadata::Loader;
 use mootlog_metadata::kraft::{SegmentReader, SnapshotReader};
 use mootlog_metadata::quorum::{ControllerNode, StartError};
+use mootlog_metadata::{ConfigResource, Loader};
 use mootlog_storage::{Disk, MemoryDisk};
 
 use crate::network::{Network, VOTERS, config, create};
@@ -122,4 +122,45 @@ fn a_log_does_not_pass_to_other_voters() {
     let disk = Network::new(0, 1).disks[&VOTERS[0]].clone();
     assert!(matches!(start_among(&disk, &VOTERS), Err(StartError::OtherVoters { .. })));
     assert!(matches!(start_among(&disk, &VOTERS[1..]), Err(StartError::Config(_))));
+}
+
+#[test]
+fn a_damaged_length_does_not_pass_for_a_torn_tail() {
+    let disk = Network::new(0, 1).disks[&VOTERS[0]].clone();
+    let mut segment = read(&disk, FIRST_SEGMENT).to_vec();
+    segment[9] ^= 0x10;
+    let damaged = copy_with(&disk, FIRST_SEGMENT, &segment);
+    assert!(matches!(start(&damaged), Err(StartError::Damaged { .. })));
+    assert_eq!(read(&damaged, FIRST_SEGMENT), segment);
+}
+
+/// Release 0.1.0 wrote these files, with frame 100 and Raft state 1. They are never regenerated.
+#[test]
+fn the_first_releases_snapshot_log_and_vote_are_read() {
+    macro_rules! stored {
+        ($($name:literal),*) => { [$(($name, &include_bytes!(concat!("../data/controller-1/", $name))[..])),*] };
+    }
+    let disk = Arc::new(MemoryDisk::new());
+    for (name, bytes) in
+        stored!["00000000000000000032-0000000001.checkpoint", "00000000000000000032.log", "raft-state"]
+    {
+        disk.replace_file(&format!("__cluster_metadata-0/{name}"), bytes.into()).unwrap();
+    }
+    let controller = start(&disk).unwrap();
+    let image = controller.image();
+    let partitions = image.topics().flat_map(|topic| {
+        topic.partitions().map(|(id, it)| {
+            format!(
+                "{}-{} {:?} {}",
+                topic.name(),
+                id.index,
+                it.replicas.iter().map(|id| id.0).collect::<Vec<_>>(),
+                it.partition_epoch
+            )
+        })
+    });
+    assert_eq!(Vec::from_iter(partitions), ["orders-0 [1, 2] 2", "orders-1 [1] 3", "payments-0 [2] 0"]);
+    assert_eq!(Vec::from_iter(image.brokers().map(|broker| broker.epoch.0)), [8, 25]);
+    assert_eq!(image.configs(&ConfigResource::Topic("orders".into()))["retention.ms"], "1000");
+    assert_eq!(controller.active_term().map(|term| term.0), Some(2));
 }
