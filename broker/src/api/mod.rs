@@ -25,15 +25,19 @@ use mootlog_protocol::wire::Request;
 
 pub(crate) use markers::{MarkerSlot, MarkerWrites};
 
+use admin::{
+    Step, acls, alter_configs, cluster, describe_configs, describe_topics, log_dirs, partitions, resource,
+    topics,
+};
 use verification::Clearances;
 
 pub(crate) use verification::Verifications;
 
 use crate::Broker;
-use crate::node::{Asked, Outgoing, Services};
+use crate::node::{Asked, Services};
 
 impl Broker {
-    /// Whether a fetch session includes the topic of `scope`, which its requests need not name.
+    /// Whether a fetch session includes a partition of `scope`, which its requests need not name.
     pub fn fetch_session_has(&self, session: i32, scope: &Scope) -> bool {
         self.services.fetches.session_has(session, scope)
     }
@@ -43,7 +47,8 @@ impl Broker {
         self.services.fetch(call, request, Some((scope, code)));
     }
 
-    /// Takes a client's request. [`Outgoing::Reply`] or [`Outgoing::Hangup`] follows, at once or later.
+    /// Takes a client's request. A [reply](crate::Outgoing::Reply) or a [hangup](crate::Outgoing::Hangup)
+    /// follows, at once or later.
     pub fn handle(&mut self, call: Call, request: Request) {
         let Self { services, groups, transactions, .. } = self;
         match request {
@@ -94,20 +99,59 @@ impl Broker {
             Request::ListTransactions(request) => {
                 services.reply(call.id, transactions.list_transactions(services, &request))
             }
-            request => services.administer(call, request),
+            Request::CreateTopics(request) => services.administer(call, |_| topics::create(request)),
+            Request::DeleteTopics(request) => services.administer(call, |_| topics::delete(request)),
+            Request::CreatePartitions(request) => services.administer(call, |_| topics::grow(request)),
+            Request::DescribeTopicPartitions(request) => {
+                services.administer(call, |it| Step::reply(describe_topics::describe(&request, it)))
+            }
+            Request::DescribeConfigs(request) => {
+                services.administer(call, |it| Step::reply(describe_configs::describe(&request, it)))
+            }
+            Request::AlterConfigs(request) => {
+                services.administer(call, |it| alter_configs::replace(request, it))
+            }
+            Request::IncrementalAlterConfigs(request) => {
+                services.administer(call, |it| alter_configs::edit(request, it))
+            }
+            Request::ListConfigResources(request) => {
+                services.administer(call, |it| Step::reply(resource::list(&request, it)))
+            }
+            Request::ElectLeaders(request) => services.administer(call, |it| partitions::elect(request, it)),
+            Request::AlterPartitionReassignments(request) => {
+                services.administer(call, |_| partitions::reassign(request))
+            }
+            Request::ListPartitionReassignments(request) => {
+                services.administer(call, |_| partitions::list_reassignments(request))
+            }
+            Request::DescribeCluster(request) => {
+                services.administer(call, |it| Step::reply(cluster::describe(&request, it)))
+            }
+            Request::DescribeQuorum(request) => {
+                services.administer(call, |_| cluster::describe_quorum(&request))
+            }
+            Request::UnregisterBroker(request) => {
+                services.administer(call, |_| cluster::unregister(&request))
+            }
+            Request::DescribeLogDirs(request) => {
+                services.administer(call, |it| Step::reply(log_dirs::describe(&request, it)))
+            }
+            Request::DescribeAcls(_filter) => services.administer(call, |_| Step::reply(acls::describe())),
+            Request::CreateAcls(request) => {
+                services.administer(call, |_| Step::reply(acls::create(&request)))
+            }
+            Request::DeleteAcls(request) => {
+                services.administer(call, |_| Step::reply(acls::delete(&request)))
+            }
         }
     }
 }
 
 impl Services {
-    fn administer(&mut self, call: Call, request: Request) {
-        let size_of = |id| self.replicas.partition(id).map(|replica| replica.log().size_bytes());
-        match admin::handle(request, &self.admin_context(&call), size_of) {
-            Some(admin::Step::Reply(response)) => self.reply(call.id, response),
-            Some(admin::Step::Ask { request, timeout, then }) => {
-                self.ask(request, timeout, Asked::Admin(call, then))
-            }
-            None => self.outbox.push_back(Outgoing::Hangup(call.id, "its API has no handler".into())),
+    fn administer(&mut self, call: Call, handler: impl FnOnce(&admin::Context<'_>) -> Step) {
+        match handler(&self.admin_context(&call)) {
+            Step::Reply(response) => self.reply(call.id, response),
+            Step::Ask { request, timeout, then } => self.ask(request, timeout, Asked::Admin(call, then)),
         }
     }
 
@@ -117,6 +161,7 @@ impl Services {
             cluster_id: self.config.cluster_id,
             stand_in_controller: self.stand_in_controller(),
             image: self.controller.image(),
+            replicas: &self.replicas,
             settings: &self.config.settings,
             listener: &call.listener,
             version: call.version,

@@ -4,14 +4,14 @@ use kafka_protocol::messages::api_versions_response::{ApiVersion, FinalizedFeatu
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
 use mootlog_base::ErrorCode;
 use mootlog_protocol::Call;
-use mootlog_protocol::wire::{SERVED, ServedApi, text};
+use mootlog_protocol::wire::{ServedApi, text};
 
 use crate::node::Services;
 
 impl Services {
     pub(super) fn api_versions(&self, call: &Call, request: &ApiVersionsRequest) -> ApiVersionsResponse {
-        let response = ApiVersionsResponse::default();
-        let this_api = SERVED.iter().filter(|api| api.key == ApiKey::ApiVersions);
+        let (apis, response) = (self.config.release.apis(), ApiVersionsResponse::default());
+        let this_api = apis.iter().filter(|api| api.key == ApiKey::ApiVersions);
         if this_api.clone().any(|api| !api.versions.contains(&call.version)) {
             return response
                 .with_error_code(ErrorCode::UNSUPPORTED_VERSION.0)
@@ -22,7 +22,7 @@ impl Services {
         {
             return response.with_error_code(ErrorCode::INVALID_REQUEST.0);
         }
-        let mut response = response.with_api_keys(SERVED.iter().map(advertise).collect());
+        let mut response = response.with_api_keys(apis.iter().map(advertise).collect());
         response.api_keys.sort_by_key(|api| api.api_key);
         if call.version >= 3 {
             let image = self.controller.image();

@@ -3,6 +3,7 @@
 use mootlog_base::{NodeId, Uuid};
 use mootlog_metadata::record::Endpoint;
 use mootlog_protocol::settings::Settings;
+use mootlog_protocol::wire::Release;
 
 /// All that a broker is told before it has read the metadata log.
 #[derive(Clone, Debug)]
@@ -15,6 +16,8 @@ pub struct BrokerConfig {
     pub controllers: Vec<NodeId>,
     /// What it tells clients, for each listener.
     pub endpoints: Vec<Endpoint>,
+    /// The release of Kafka that it behaves as.
+    pub release: Release,
     /// Kafka's broker settings.
     pub settings: Settings,
 }

@@ -1,11 +1,14 @@
-//! What request rules need to know of each API: what a request is about, and how it is refused.
+//! What is known of each API besides its bytes: which resources a request names, how all or part of one is refused,
+//! and which errors Kafka gives for it. Request rules go by it.
 
-mod amendment;
+mod api;
+mod apis;
+mod possible;
 mod refusal;
 mod scope;
 #[cfg(test)]
 mod tests;
 
-pub use amendment::Amendment;
-pub use refusal::{Refused, refuse};
-pub use scope::{Scope, names_groups, names_topics};
+pub use api::{Profile, profile, refusal_errors, retriable_errors};
+pub use refusal::{Amendment, Refusal, Refused};
+pub use scope::{Kind, Resources, Scope};

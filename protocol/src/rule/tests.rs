@@ -1,12 +1,14 @@
 //! Every API is refused at every version in a way that a client can read.
 
+use std::time::Duration;
+
 use bytes::{Bytes, BytesMut};
 use kafka_protocol::messages::*;
-use kafka_protocol::protocol::{Decodable, Request as Asks, StrBytes};
-use mootlog_base::ErrorCode;
+use kafka_protocol::protocol::{Decodable, Encodable, Request as Asks, StrBytes};
+use mootlog_base::{ErrorCode, PartitionIndex};
 
 use super::*;
-use crate::wire::{Request, Response, SERVED};
+use crate::wire::{Release, Request, Response, SERVED, decode_request};
 
 /// No field of a reply holds this number by chance.
 const CODE: ErrorCode = ErrorCode(12_345);
@@ -34,42 +36,65 @@ fn group() -> GroupId {
     named("billing")
 }
 
-/// Whether the reply, once encoded and decoded, holds the code; and whether the rule's topic and group select it.
+fn txn() -> TransactionalId {
+    named("checkout")
+}
+
+/// A scope for each kind of resource: that of the samples, or one that they do not name.
+fn scopes(named: bool) -> [Scope; 4] {
+    let name = |name| Some(String::from(if named { name } else { "other" }));
+    [
+        Scope { topic: name("orders").map(|it| it.as_str().into()), ..Scope::default() },
+        Scope { partition: Some(PartitionIndex(if named { 0 } else { 7 })), ..Scope::default() },
+        Scope { group: name("billing"), ..Scope::default() },
+        Scope { transactional_id: name("checkout"), ..Scope::default() },
+    ]
+}
+
+fn decode<R: Asks>(request: &R, version: i16) -> Request {
+    let mut frame = BytesMut::new();
+    let header = RequestHeader::default().with_request_api_key(R::KEY).with_request_api_version(version);
+    header.encode(&mut frame, R::header_version(version)).unwrap();
+    request.encode(&mut frame, version).unwrap();
+    decode_request(frame, Release::default()).unwrap().2
+}
+
+/// Checks that the scopes select what the API's profile says, and that a client can read the code in each refusal.
 fn check<R: Asks + Default>(fill: impl Fn(&mut R, i16))
 where
     R::Response: std::fmt::Debug,
 {
     let api = SERVED.iter().find(|api| api.key as i16 == R::KEY).unwrap();
     for version in api.versions.clone() {
-        let (mut request, mut bytes) = (R::default(), BytesMut::new());
+        let (mut request, name) = (R::default(), format!("{} v{version}", api.name));
         fill(&mut request, version);
-        request
-            .encode(&mut bytes, version)
-            .unwrap_or_else(|error| panic!("{} v{version}: {error}", api.name));
-        let decode = || Request::decode(api.key, version, &mut bytes.clone().freeze()).unwrap();
-        let by_topic = |name: &str| Scope { topic: Some(name.into()), ..Scope::default() };
-        let by_group = |id: &str| Scope { group: Some(id.into()), ..Scope::default() };
-        let selects = |scope: Scope| scope.selects(&decode(), version, |_| false);
-        assert_eq!(selects(by_topic("orders")), names_topics(api.key), "{} v{version}", api.name);
-        assert_eq!(selects(by_group("billing")), names_groups(api.key), "{} v{version}", api.name);
-        assert!(!selects(by_topic("other")) && !selects(by_group("other")), "{} v{version}", api.name);
-        for scope in [Scope::default(), by_topic("orders"), by_group("billing")] {
-            let response = match selects(scope.clone()).then(|| refuse(decode(), version, &scope, CODE)) {
-                Some(Refused::Wholly(response)) => response,
-                Some(Refused::Partly(_, amendment)) => {
+        let selects = |scope: &Scope| scope.selects(&decode(&request, version).resources(version));
+        let kinds = Vec::from_iter(scopes(true).iter().filter(|it| selects(it)).flat_map(Scope::kinds));
+        // One FindCoordinator is about groups or about transactions, and the sample is about a group.
+        let names = profile(api.key).unwrap().names;
+        assert_eq!(kinds, if api.key == ApiKey::FindCoordinator { &names[..1] } else { names }, "{name}");
+        assert!(!scopes(false).iter().any(selects), "{name}");
+        for scope in scopes(true).into_iter().chain([Scope::default()]).filter(selects) {
+            let mut response = match decode(&request, version).refuse(&Refusal { scope, code: CODE, version })
+            {
+                Refused::Wholly(response) => response,
+                Refused::Partly(amendment) => {
                     let mut response = honest_reply(api.key, version);
-                    assert!(amendment.apply(Some(&mut response)));
+                    assert_eq!(response.first_error(), None, "{name}");
+                    amendment.apply(&mut response);
                     response
                 }
-                Some(other) => panic!("{other:?}"),
-                None => continue,
+                Refused::InFetch(_) => panic!("{name}"),
             };
+            assert_eq!(response.first_error(), Some(CODE), "{name}");
+            response.throttle(Duration::from_millis(54_321));
             let mut out = BytesMut::new();
-            response
-                .encode(version, &mut out)
-                .unwrap_or_else(|error| panic!("{} v{version}: {error}", api.name));
+            response.encode(version, &mut out).unwrap_or_else(|error| panic!("{name}: {error}"));
             let read = format!("{:?}", R::Response::decode(&mut Bytes::from(out), version).unwrap());
-            assert!(read.contains("error_code: 12345"), "{} v{version}: {read}", api.name);
+            assert!(read.contains("error_code: 12345"), "{name}: {read}");
+            if version == *api.versions.end() {
+                assert_eq!(read.contains("throttle_time_ms: 54321"), api.throttles, "{name}");
+            }
         }
     }
 }
@@ -113,13 +138,19 @@ fn every_api_is_refused_readably_at_every_version() {
     let asked = metadata_request::MetadataRequestTopic::default().with_name(Some(topic()));
     let elected =
         elect_leaders_request::TopicPartitions::default().with_topic(topic()).with_partitions(vec![0]);
-    let fetched = offset_fetch_request::OffsetFetchRequestTopic::default().with_name(topic());
-    let fetched_in_group = offset_fetch_request::OffsetFetchRequestTopics::default().with_name(topic());
+    let fetched = offset_fetch_request::OffsetFetchRequestTopic::default()
+        .with_name(topic())
+        .with_partition_indexes(vec![0]);
+    let fetched_in_group = offset_fetch_request::OffsetFetchRequestTopics::default()
+        .with_name(topic())
+        .with_partition_indexes(vec![0]);
     each! {
         ListOffsetsRequest { topics: [name: (topic()), partitions: []] }
         MetadataRequest { topics: (Some(vec![asked.clone()])) }
         OffsetCommitRequest { group_id: (group()), topics: [name: (topic()), partitions: []] }
-        TxnOffsetCommitRequest { group_id: (group()), topics: [name: (topic()), partitions: []] }
+        TxnOffsetCommitRequest {
+            transactional_id: (txn()), group_id: (group()), topics: [name: (topic()), partitions: []]
+        }
         OffsetDeleteRequest { group_id: (group()), topics: [name: (topic()), partitions: []] }
         OffsetFetchRequest { group_id: (group()), topics: (Some(vec![fetched.clone()])) },
             from 8 { groups: [group_id: (group()), topics: (Some(vec![fetched_in_group.clone()]))] }
@@ -128,7 +159,7 @@ fn every_api_is_refused_readably_at_every_version() {
         HeartbeatRequest { group_id: (group()) }
         LeaveGroupRequest { group_id: (group()) }
         SyncGroupRequest { group_id: (group()) }
-        AddOffsetsToTxnRequest { group_id: (group()) }
+        AddOffsetsToTxnRequest { transactional_id: (txn()), group_id: (group()) }
         ConsumerGroupHeartbeatRequest { group_id: (group()) }
         DescribeGroupsRequest { groups: (vec![group()]) }
         ConsumerGroupDescribeRequest { group_ids: (vec![group()]) }
@@ -142,20 +173,50 @@ fn every_api_is_refused_readably_at_every_version() {
         DescribeProducersRequest { topics: [name: (topic()), partition_indexes: []] }
         AlterPartitionReassignmentsRequest { topics: [name: (topic()), partitions: []] }
         ElectLeadersRequest { topic_partitions: (Some(vec![elected.clone()])) }
-        AddPartitionsToTxnRequest { v3_and_below_topics: [name: (topic()), partitions: []] },
-            from 4 { transactions: [topics: [name: (topic()), partitions: []]] }
+        AddPartitionsToTxnRequest {
+            v3_and_below_transactional_id: (txn()), v3_and_below_topics: [name: (topic()), partitions: []]
+        },
+            from 4 { transactions: [transactional_id: (txn()), topics: [name: (topic()), partitions: []]] }
         WriteTxnMarkersRequest { markers: [topics: [partition_indexes: []]] }
         DescribeConfigsRequest { resources: [resource_type: (2), resource_name: (topic().0)] }
         AlterConfigsRequest { resources: [resource_type: (2), resource_name: (topic().0)] }
         IncrementalAlterConfigsRequest { resources: [resource_type: (2), resource_name: (topic().0)] }
         CreateAclsRequest { creations: [] }
         DeleteAclsRequest { filters: [] }
-        DescribeTransactionsRequest { transactional_ids: [] }
-        ListGroupsRequest {} ApiVersionsRequest {} InitProducerIdRequest {} EndTxnRequest {} DescribeAclsRequest {}
+        DescribeTransactionsRequest { transactional_ids: (vec![txn()]) }
+        InitProducerIdRequest { transactional_id: (Some(txn())) }
+        EndTxnRequest { transactional_id: (txn()) }
+        ListGroupsRequest {} ApiVersionsRequest {} DescribeAclsRequest {}
         DescribeLogDirsRequest {} ListPartitionReassignmentsRequest {} DescribeQuorumRequest {}
         DescribeClusterRequest {} UnregisterBrokerRequest {} ListTransactionsRequest {} ListConfigResourcesRequest {}
     }
     // Produce and Fetch have codecs of their own, and are refused over a socket in the root crate's tests.
     let unchecked = SERVED.iter().filter(|api| !checked.contains(&(api.key as i16)));
     assert_eq!(Vec::from_iter(unchecked.map(|api| api.name)), [""; 0]);
+}
+
+#[test]
+fn a_topic_that_is_refused_in_part_is_answered_once() {
+    let (mut asked, mut answer) = (ListOffsetsRequest::default(), ListOffsetsResponse::default());
+    sample!(asked { topics: [name: (topic()), partitions: [], partitions: [partition_index: (1)]] });
+    sample!(answer { topics: [name: (topic()), partitions: [partition_index: (1)]] });
+    let (mut request, [_, scope, ..]) = (Request::ListOffsets(asked), scopes(true));
+    let Refused::Partly(amendment) = request.refuse(&Refusal { scope, code: CODE, version: 5 }) else {
+        panic!()
+    };
+    assert_eq!(request.resources(5).topics[0].1, [PartitionIndex(1)]);
+    let mut response = answer.clone().into();
+    amendment.apply(&mut response);
+    let topic = &mut answer.topics[0];
+    sample!(topic { partitions: [error_code: (CODE.0)] });
+    assert_eq!(response, answer.into());
+}
+
+#[test]
+fn only_a_transactional_producer_is_sent_to_another_coordinator() {
+    let errors = |id| {
+        let request = Request::InitProducerId(InitProducerIdRequest::default().with_transactional_id(id));
+        retriable_errors(ApiKey::InitProducerId).iter().filter(|code| request.can_get(4, **code)).count()
+    };
+    assert_eq!((errors(None), errors(Some(txn()))), (1, 4));
 }

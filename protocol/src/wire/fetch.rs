@@ -5,13 +5,15 @@ use mootlog_base::{ErrorCode, LeaderEpoch, NodeId, Offset, PartitionIndex};
 use mootlog_replica::Fetched;
 use mootlog_storage::Chunks;
 
-use super::TopicKey;
+use super::api::Encode;
+use super::{TopicKey, WireError};
 
 /// A smaller piece costs less to copy than to hand to the kernel by itself.
 const SHARE_FROM_BYTES: usize = 1024;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct FetchResponse {
+    pub throttle_time_ms: i32,
     pub error: ErrorCode,
     pub session_id: i32,
     /// Neighbours with the same topic are listed under it together.
@@ -64,10 +66,9 @@ struct Writer {
     out: BytesMut,
 }
 
-impl FetchResponse {
-    /// Writes the body: its start to `head`, and what follows that to the chunks returned.
-    pub(super) fn encode(&self, version: i16, head: &mut BytesMut) -> Chunks {
-        head.put_i32(0);
+impl Encode for FetchResponse {
+    fn encode(&self, version: i16, head: &mut BytesMut) -> Result<Chunks, WireError> {
+        head.put_i32(self.throttle_time_ms);
         if version >= 7 {
             head.put_i16(self.error.0);
             head.put_i32(self.session_id);
@@ -88,7 +89,7 @@ impl FetchResponse {
             (version >= 16 && !self.endpoints.is_empty()).then(|| endpoints(&self.endpoints, version))
         ]);
         writer.done.push(writer.out.freeze());
-        writer.done
+        Ok(writer.done)
     }
 }
 

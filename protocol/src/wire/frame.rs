@@ -6,7 +6,7 @@ use kafka_protocol::protocol::StrBytes;
 use mootlog_storage::Chunks;
 
 use super::reader::Reader;
-use super::{ProduceRequest, Request, Response, SERVED, ServedApi, WireError};
+use super::{Release, Request, Response, ServedApi, WireError};
 
 /// The most bytes in a request other than Produce. Decoded, one takes some tens of times its size.
 pub const MAX_CONTROL_REQUEST_BYTES: usize = 8 << 20;
@@ -25,11 +25,11 @@ pub struct Header {
 }
 
 /// Decodes a frame without its length, and returns the client id as well.
-pub fn decode_request(frame: BytesMut) -> Result<(Header, StrBytes, Request), WireError> {
+pub fn decode_request(frame: BytesMut, release: Release) -> Result<(Header, StrBytes, Request), WireError> {
     let mut reader = Reader { bytes: frame, flexible: false };
     let (key, version) = (reader.bytes.try_get_i16()?, reader.bytes.try_get_i16()?);
     let correlation_id = reader.bytes.try_get_i32()?;
-    let api = SERVED.iter().find(|api| api.key as i16 == key);
+    let api = release.apis().iter().find(|api| api.key as i16 == key);
     let api = api.ok_or_else(|| WireError(format!("API key {key} is not served")))?;
     let header = Header { api, version, correlation_id };
     let client_id = reader.nullable_string()?.unwrap_or_default();
@@ -45,12 +45,10 @@ pub fn decode_request(frame: BytesMut) -> Result<(Header, StrBytes, Request), Wi
     }
     reader.flexible = api.key.request_header_version(version) >= 2;
     reader.skip_tags()?;
-    let request = match api.key {
-        ApiKey::Produce => ProduceRequest::decode(&mut reader, version).map(Request::Produce),
-        _ if reader.bytes.len() > MAX_CONTROL_REQUEST_BYTES => {
-            Err(WireError(format!("it is over the limit of {MAX_CONTROL_REQUEST_BYTES} bytes")))
-        }
-        key => Request::decode(key, version, &mut reader.bytes.freeze()).and_then(within_limits),
+    let request = if api.key != ApiKey::Produce && reader.bytes.len() > MAX_CONTROL_REQUEST_BYTES {
+        Err(WireError(format!("it is over the limit of {MAX_CONTROL_REQUEST_BYTES} bytes")))
+    } else {
+        Request::decode(api.key, version, reader).and_then(within_limits)
     };
     let request =
         request.map_err(|error| WireError(format!("{} v{version} is malformed: {error}", api.name)))?;
@@ -85,10 +83,7 @@ pub fn encode_response(header: Header, response: &Response) -> Result<Chunks, Wi
     if header.api.key.response_header_version(version) >= 1 {
         head.put_u8(0);
     }
-    let rest = match response {
-        Response::Fetch(reply) => reply.encode(version, &mut head),
-        _ => response.encode(version, &mut head).map(|()| Chunks::new())?,
-    };
+    let rest = response.encode(version, &mut head)?;
     let length = i32::try_from(head.len() + rest.len() - 4);
     head[..4].copy_from_slice(&length.map_err(|_| WireError("it is over 2 GiB".into()))?.to_be_bytes());
     Ok([head.freeze()].into_iter().chain(rest).collect())

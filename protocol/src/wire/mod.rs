@@ -11,8 +11,8 @@ mod guard;
 mod produce;
 mod reader;
 
-pub use api::{Request, Response};
-pub use api::{SERVED, ServedApi};
+pub(crate) use api::with_apis;
+pub use api::{Release, Request, Response, SERVED, ServedApi};
 pub use convert::{TopicKey, millis, text, topic_id, topic_name, wire_uuid};
 pub use fetch::{BrokerAddress, FetchResponse, FetchedPartition};
 pub use frame::MAX_CONTROL_REQUEST_BYTES;

@@ -7,6 +7,7 @@ use bytes::{Buf, BytesMut};
 use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{PartitionIndex, TopicId, Uuid};
 
+use super::api::Decode;
 use super::reader::Reader;
 use super::{TopicKey, WireError, millis};
 
@@ -28,13 +29,13 @@ pub struct ProduceTopic {
     pub partitions: Vec<(PartitionIndex, BytesMut)>,
 }
 
-impl ProduceRequest {
-    pub(super) fn decode(reader: &mut Reader, version: i16) -> Result<Self, WireError> {
+impl Decode for ProduceRequest {
+    fn decode(mut reader: Reader, version: i16) -> Result<Self, WireError> {
         let frame_bytes = reader.bytes.len();
         let transactional_id = reader.nullable_string()?;
         let (acks, timeout) = (reader.bytes.try_get_i16()?, millis(reader.bytes.try_get_i32()?));
         let (mut topic_room, mut partition_room) = (MAX_ENTRIES, MAX_ENTRIES);
-        let mut topics = array(reader, &mut topic_room, |reader| {
+        let mut topics = array(&mut reader, &mut topic_room, |reader| {
             let topic = match version {
                 13.. => TopicKey::Id(TopicId(Uuid::from_u128(reader.bytes.try_get_u128()?))),
                 _ => TopicKey::Name(

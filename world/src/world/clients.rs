@@ -4,13 +4,11 @@ use std::collections::btree_map::Entry;
 
 use bytes::BytesMut;
 use mootlog_base::NodeId;
-use mootlog_protocol::CallId;
 use mootlog_protocol::ConnectionId;
 use mootlog_protocol::settings::keys;
-use mootlog_protocol::wire::{Response, encode_response};
 
 use super::connection::Connection;
-use super::{NodeStatus, Output, World};
+use super::{Output, World};
 
 impl World {
     /// Whether the driver should go on reading this connection. If not, [`Output::Readable`] says when to resume.
@@ -62,7 +60,7 @@ impl World {
         }
     }
 
-    fn queue_if_ready(&mut self, id: ConnectionId) {
+    pub(super) fn queue_if_ready(&mut self, id: ConnectionId) {
         let Some(connection) = self.connections.get_mut(&id) else { return };
         if connection.is_ready() && !std::mem::replace(&mut connection.queued, true) {
             self.ready.push_back(id);
@@ -86,65 +84,18 @@ impl World {
         self.connections.iter().filter(|(_, it)| it.broker == broker).map(|(id, _)| *id).collect()
     }
 
-    pub(super) fn serve(&mut self, id: ConnectionId) {
-        let Some(broker) = self.connections.get(&id).map(|connection| connection.broker) else { return };
-        let connection = self.connections.get_mut(&id).expect("it was just found");
-        connection.queued = false;
-        if !connection.is_ready()
-            || !matches!(self.machines[broker].status(), NodeStatus::Running | NodeStatus::Stopping)
-        {
-            return;
-        }
-        let was_reading = connection.wants_bytes();
-        let (call, request) = match connection.next_request(id) {
-            Ok(request) => request,
-            Err(reason) => return self.hang_up(id, &reason),
-        };
-        if !was_reading && connection.wants_bytes() {
-            self.outputs.push_back(Output::Readable(id));
-        }
-        let closing = connection.closing;
-        let header = connection.in_flight.expect("a request was just read");
-        connection.number = self.requests.note(self.now.mono, broker, header, &call);
-        self.check_memory(broker, &request);
-        self.witnessed(|witness, scene| witness.asked(scene, broker, &call, &request));
-        let beat = self.beat(broker, header.api, &request);
-        self.dispatch(broker, header.api, call, request);
-        beat.into_iter().for_each(|beat| self.pace_chaos(beat));
-        if closing {
-            self.client_left(id);
-        }
-    }
-
-    pub(super) fn reply(&mut self, call: CallId, mut response: Option<Response>) {
-        let id = call.connection;
-        self.amend(id, response.as_mut());
-        let heard = response.as_ref().filter(|_| self.connections.get(&id).is_some_and(|it| !it.closing));
-        self.witnessed(|witness, scene| witness.ended(scene, id, heard));
-        let Some(connection) = self.connections.get_mut(&id) else { return };
-        let header = connection.finish(call);
-        match response.map(|response| encode_response(header, &response)) {
-            Some(Ok(frame)) => {
-                self.requests.answered(connection.number, self.now.mono);
-                let confirm = connection.sent(frame.len());
-                self.outputs.push_back(Output::Send { connection: id, frame, confirm });
-            }
-            Some(Err(error)) => {
-                return self.hang_up(
-                    id,
-                    &format!("cannot encode the reply to {} v{}: {error}", header.api.name, header.version),
-                );
-            }
-            None => {}
-        }
-        self.queue_if_ready(id);
-    }
-
     /// Tells the witness, while the broker still has its logs, that a connection is about to be reset.
     pub(super) fn announce_reset(&mut self, id: ConnectionId) {
         if let Some(&Connection { broker, pipelines, .. }) = self.connections.get(&id) {
             self.witnessed(|witness, scene| witness.resetting(scene, broker, id, pipelines));
         }
+    }
+
+    /// Closes a connection without a warning, since that was asked for.
+    pub(super) fn cut_off(&mut self, id: ConnectionId) {
+        self.announce_reset(id);
+        self.forget(id);
+        self.outputs.push_back(Output::Close(id));
     }
 
     pub(super) fn hang_up(&mut self, id: ConnectionId, reason: &str) {

@@ -8,6 +8,7 @@ use mootlog_base::{NodeId, Rng, Uuid};
 use mootlog_broker::BrokerConfig;
 use mootlog_metadata::record::Endpoint;
 use mootlog_protocol::settings::Settings;
+use mootlog_protocol::wire::Release;
 use serde::{Deserialize, Serialize};
 
 use super::{ChaosConfig, WorldError};
@@ -24,6 +25,9 @@ const MAX_CONTROLLERS: usize = 9;
 pub struct WorldConfig {
     /// Kafka's broker settings, and the number of brokers.
     pub settings: Settings,
+    /// The release of Kafka that the brokers behave as.
+    #[serde(default)]
+    pub release: Release,
     /// How many controllers vote on the metadata log.
     pub controllers: usize,
     /// The source of all randomness. Two worlds on the same disks must not share it, or their ids collide.
@@ -77,6 +81,7 @@ impl WorldConfig {
     pub fn new(settings: Settings, seed: u64) -> Self {
         let mut config = Self {
             settings,
+            release: Release::default(),
             controllers: 1,
             seed,
             cluster_id: Rng::new(seed, "cluster id").uuid(),
@@ -117,6 +122,7 @@ impl WorldConfig {
                 .endpoints_of(id)
                 .map(|it| Endpoint::new(&it.listener, &it.host, it.port))
                 .collect(),
+            release: self.release,
             settings: self.settings.clone(),
         }
     }

@@ -8,7 +8,7 @@ use kafka_protocol::protocol::StrBytes;
 use mootlog_base::NodeId;
 use mootlog_protocol::ConnectionId;
 use mootlog_protocol::rule::Amendment;
-use mootlog_protocol::wire::{Header, Request, decode_request, text};
+use mootlog_protocol::wire::{Header, Release, Request, decode_request, text};
 use mootlog_protocol::{Call, CallId};
 
 /// How much may be sent before the driver must confirm that it has been written.
@@ -33,8 +33,7 @@ pub(super) struct Connection {
     pub(super) in_flight: Option<Header>,
     /// That request's number among the world's.
     pub(super) number: u64,
-    /// What a rule does to the reply to that request.
-    pub(super) amendment: Option<Amendment>,
+    pub(super) plan: ReplyPlan,
     unconfirmed: usize,
     /// Whether the client has gone, leaving requests that it did not wait for, as with acks=0.
     pub(super) closing: bool,
@@ -42,6 +41,22 @@ pub(super) struct Connection {
     pub(super) pipelines: bool,
     /// Whether it is in the world's queue of connections to look at.
     pub(super) queued: bool,
+}
+
+/// What is done to the reply to the request in flight, once its handler has made it.
+#[derive(Debug, Default)]
+pub(super) struct ReplyPlan {
+    /// The errors of the parts that were refused.
+    pub(super) amendments: Vec<Amendment>,
+    pub(super) fate: Fate,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) enum Fate {
+    #[default]
+    Send,
+    /// The connection closes in its place.
+    Close,
 }
 
 impl Connection {
@@ -58,7 +73,7 @@ impl Connection {
             requests: 0,
             in_flight: None,
             number: 0,
-            amendment: None,
+            plan: ReplyPlan::default(),
             unconfirmed: 0,
             closing: false,
             pipelines: false,
@@ -104,10 +119,15 @@ impl Connection {
     }
 
     /// The next request, or why the connection must be closed.
-    pub(super) fn next_request(&mut self, id: ConnectionId) -> Result<(Call, Request), String> {
+    pub(super) fn next_request(
+        &mut self,
+        id: ConnectionId,
+        release: Release,
+    ) -> Result<(Call, Request), String> {
         let frame = self.frames.pop_front().ok_or_else(|| self.garbled.clone().unwrap_or_default())?;
         self.frame_bytes -= frame.len();
-        let (header, client_id, request) = decode_request(frame).map_err(|error| error.to_string())?;
+        let (header, client_id, request) =
+            decode_request(frame, release).map_err(|error| error.to_string())?;
         if client_id != self.client_id {
             // Copied, since those who keep it must not keep the frame.
             self.client_id = text(client_id.as_str());

@@ -14,6 +14,7 @@ mod machine;
 mod memory;
 mod network;
 mod node_actions;
+mod pipeline;
 mod processes;
 mod records;
 mod requests;

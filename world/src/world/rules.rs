@@ -6,11 +6,12 @@ use kafka_protocol::messages::ApiKey;
 use mootlog_base::{ErrorCode, MonoTime, NodeId, TopicName};
 use mootlog_broker::Broker;
 use mootlog_protocol::ConnectionId;
-use mootlog_protocol::rule::{Amendment, Refused, Scope, names_groups, names_topics, refuse};
-use mootlog_protocol::wire::{Request, Response, ServedApi};
+use mootlog_protocol::rule::{Kind, Refusal, Scope, profile};
+use mootlog_protocol::wire::{Request, ServedApi};
 use mootlog_protocol::{Call, CallId};
 
-use super::{Event, Output, Step, World};
+use super::connection::Fate;
+use super::{Event, Step, World};
 use crate::command::api_named;
 use crate::{CommandError, Rule, RuleAction, RuleId, RuleInfo, Target};
 
@@ -69,35 +70,40 @@ impl Entry {
         let api = rule.api.as_deref().map(api_named).transpose()?;
         rule.api = api.map(|api| api.name.into());
         rule.topic.as_deref().map(TopicName::check).transpose()?;
+        let names = |api, kind| profile(api).is_some_and(|it| it.names.contains(&kind));
         match api {
             _ if rule.times == Some(0) => return Err("a rule acts at least once".into()),
             _ if rule.action == RuleAction::Error(ErrorCode::NONE) => {
                 return Err("NONE is not an error".into());
             }
-            Some(api) if rule.topic.is_some() && !names_topics(api.key) => {
+            Some(api) if rule.topic.is_some() && !names(api.key, Kind::Topic) => {
                 return Err(format!("a rule cannot select {} requests by topic", api.name));
             }
-            Some(api) if rule.group.is_some() && !names_groups(api.key) => {
+            Some(api) if rule.group.is_some() && !names(api.key, Kind::Group) => {
                 return Err(format!("a rule cannot select {} requests by group", api.name));
             }
             _ => {}
         }
-        let scope = Scope { topic: rule.topic.clone(), topic_id: None, group: rule.group.clone() };
+        let scope = Scope { topic: rule.topic.clone(), group: rule.group.clone(), ..Scope::default() };
         Ok(Self { rule, api: api.map(|api| api.key), scope, hits: 0 })
     }
 
     fn matches(&mut self, broker: &Broker, api: ApiKey, call: &Call, request: &Request) -> bool {
         let Self { rule, scope, .. } = self;
-        let has_no_reply = matches!(request, Request::Produce(produce) if produce.acks == 0);
         if self.api.is_some_and(|wanted| wanted != api)
             || rule.broker.as_ref().is_some_and(|wanted| *wanted != Target::Node(broker.id()))
             || rule.client_id.as_ref().is_some_and(|wanted| wanted != call.client_id.as_str())
-            || (has_no_reply && rule.action == RuleAction::LoseReply)
+            || (!request.expects_response() && rule.action == RuleAction::LoseReply)
         {
             return false;
         }
         scope.topic_id = scope.topic.as_ref().and_then(|name| Some(broker.image().topic_named(name)?.id()));
-        scope.selects(request, call.version, |session| broker.fetch_session_has(session, scope))
+        // An incremental Fetch does not repeat the partitions of its session.
+        let is_in_session = || {
+            matches!(request, Request::Fetch(it) if it.session_epoch > 0 && broker.fetch_session_has(it.session_id, scope))
+                && scope.kinds().all(|kind| matches!(kind, Kind::Topic | Kind::Partition))
+        };
+        scope.kinds().next().is_none() || scope.selects(&request.resources(call.version)) || is_in_session()
     }
 
     fn describe(&self, id: RuleId) -> RuleInfo {
@@ -186,13 +192,19 @@ impl World {
         Ok(())
     }
 
-    /// Hands a request to its broker, unless a rule has other plans for it.
-    pub(super) fn dispatch(&mut self, node: NodeId, api: &'static ServedApi, call: Call, request: Request) {
+    /// Lets the oldest rule that matches act on a request, and returns what is to be handled now.
+    pub(super) fn apply_rules(
+        &mut self,
+        node: NodeId,
+        api: &'static ServedApi,
+        call: Call,
+        request: Request,
+    ) -> Option<(Call, Request)> {
         let machine = &self.machines[node];
         let (broker, run, connection) = (machine.id, machine.run, call.id.connection);
         let hit = machine.broker().and_then(|broker| self.rules.hit(broker, api.key, &call, &request));
         let Some((rule, action, scope)) = hit else {
-            return self.with_broker(node, |broker| broker.handle(call, request));
+            return Some((call, request));
         };
         tracing::info!(%broker, client = ?call.client_id.as_str(), "rule {rule} on {}: {action}", api.name);
         self.requests.hit_by(rule);
@@ -206,37 +218,16 @@ impl World {
             }
             RuleAction::Delay(_) => self.hang_up(connection, "too many requests are delayed"),
             RuleAction::Drop => self.cut_off(connection),
-            RuleAction::LoseReply => self.handle_amended(node, call, request, Amendment::Close),
-            RuleAction::Error(code) => match refuse(request, call.version, &scope, code) {
-                Refused::Wholly(response) => self.reply(call.id, Some(response)),
-                Refused::Partly(rest, amendment) => self.handle_amended(node, call, rest, amendment),
-                Refused::InFetch(request) => {
-                    self.with_broker(node, |broker| broker.fetch_refusing(call, request, scope, code));
-                }
-                Refused::Close => self.cut_off(connection),
-            },
+            RuleAction::LoseReply => {
+                self.plan_reply(call.id).fate = Fate::Close;
+                return Some((call, request));
+            }
+            RuleAction::Error(code) => {
+                let refusal = Refusal { scope, code, version: call.version };
+                return self.refuse(node, call, request, refusal);
+            }
         }
-    }
-
-    fn handle_amended(&mut self, node: NodeId, call: Call, request: Request, amendment: Amendment) {
-        let connection = self.connections.get_mut(&call.id.connection).expect("its request was just read");
-        connection.amendment = Some(amendment);
-        self.with_broker(node, |broker| broker.handle(call, request));
-    }
-
-    /// Does to a reply what a rule left to be done, which may be to close its connection.
-    pub(super) fn amend(&mut self, id: ConnectionId, response: Option<&mut Response>) {
-        let Some(connection) = self.connections.get_mut(&id) else { return };
-        if connection.amendment.take().is_some_and(|amendment| !amendment.apply(response)) {
-            self.cut_off(id);
-        }
-    }
-
-    /// Closes a connection without a warning, since that was asked for.
-    fn cut_off(&mut self, id: ConnectionId) {
-        self.announce_reset(id);
-        self.forget(id);
-        self.outputs.push_back(Output::Close(id));
+        None
     }
 
     /// Carries out the first delayed request, if the broker that received it still runs.
@@ -246,7 +237,7 @@ impl World {
         if machine.run == delayed.run && machine.paused.is_some() {
             self.rules.overdue.push(delayed);
         } else if machine.run == delayed.run {
-            self.with_broker(delayed.node, |broker| broker.handle(delayed.call, delayed.request));
+            self.handle(delayed.node, delayed.call, delayed.request);
         }
         Step::Request(connection)
     }

@@ -13,16 +13,16 @@ fn disabled() -> Result<(), ApiError> {
     Err(ErrorCode::SECURITY_DISABLED.because("mootlog has no authorizer"))
 }
 
-pub(super) fn describe() -> DescribeAclsResponse {
+pub(crate) fn describe() -> DescribeAclsResponse {
     with_status!(DescribeAclsResponse, &disabled())
 }
 
-pub(super) fn create(request: &CreateAclsRequest) -> CreateAclsResponse {
+pub(crate) fn create(request: &CreateAclsRequest) -> CreateAclsResponse {
     let result = with_status!(AclCreationResult, &disabled());
     CreateAclsResponse::default().with_results(vec![result; request.creations.len()])
 }
 
-pub(super) fn delete(request: &DeleteAclsRequest) -> DeleteAclsResponse {
+pub(crate) fn delete(request: &DeleteAclsRequest) -> DeleteAclsResponse {
     let result = with_status!(DeleteAclsFilterResult, &disabled());
     DeleteAclsResponse::default().with_filter_results(vec![result; request.filters.len()])
 }

@@ -21,7 +21,7 @@ use super::resource::Resource;
 /// A resource's type and name, as the request gave them and the response repeats them.
 type Named = (i8, StrBytes);
 
-pub(super) fn replace(request: AlterConfigsRequest, context: &Context<'_>) -> Step {
+pub(crate) fn replace(request: AlterConfigsRequest, context: &Context<'_>) -> Step {
     let changes = request.resources.into_iter().map(|part| {
         let change = stored(part.resource_type, &part.resource_name, ErrorCode::INVALID_REQUEST, context)
             .map(|of| {
@@ -43,7 +43,7 @@ pub(super) fn replace(request: AlterConfigsRequest, context: &Context<'_>) -> St
     })
 }
 
-pub(super) fn edit(request: IncrementalAlterConfigsRequest, context: &Context<'_>) -> Step {
+pub(crate) fn edit(request: IncrementalAlterConfigsRequest, context: &Context<'_>) -> Step {
     let changes = request.resources.into_iter().map(|part| {
         let change = stored(part.resource_type, &part.resource_name, ErrorCode::INVALID_CONFIG, context)
             .and_then(|of| {

@@ -15,7 +15,7 @@ use super::{CLUSTER_OPERATIONS, Context};
 
 const METADATA_TOPIC: &str = "__cluster_metadata";
 
-pub(super) fn describe(request: &DescribeClusterRequest, context: &Context<'_>) -> DescribeClusterResponse {
+pub(crate) fn describe(request: &DescribeClusterRequest, context: &Context<'_>) -> DescribeClusterResponse {
     let endpoint = match request.endpoint_type {
         1 => Ok(()),
         2 => Err(ErrorCode::MISMATCHED_ENDPOINT_TYPE.because("this is a broker, not a controller")),
@@ -44,7 +44,7 @@ pub(super) fn describe(request: &DescribeClusterRequest, context: &Context<'_>) 
     response
 }
 
-pub(super) fn describe_quorum(request: &DescribeQuorumRequest) -> Step {
+pub(crate) fn describe_quorum(request: &DescribeQuorumRequest) -> Step {
     if let [topic] = request.topics.as_slice()
         && let [partition] = topic.partitions.as_slice()
         && (topic.topic_name.as_str(), partition.partition_index) == (METADATA_TOPIC, 0)
@@ -93,7 +93,7 @@ fn described(quorum: &QuorumDescription, context: &Context<'_>) -> DescribeQuoru
     response
 }
 
-pub(super) fn unregister(request: &UnregisterBrokerRequest) -> Step {
+pub(crate) fn unregister(request: &UnregisterBrokerRequest) -> Step {
     let ask = ControllerRequest::UnregisterBroker(NodeId(request.broker_id.0));
     Step::ask(ask, None, |answer, _| with_status!(UnregisterBrokerResponse, &answer))
 }

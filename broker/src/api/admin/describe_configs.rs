@@ -21,7 +21,7 @@ use super::resource::Resource;
 /// The most settings that one request may have described: all those of 30,000 topics. A few bytes ask for hundreds.
 pub(super) const MAX_DESCRIBED_SETTINGS: usize = 1_000_000;
 
-pub(super) fn describe(request: &DescribeConfigsRequest, context: &Context<'_>) -> DescribeConfigsResponse {
+pub(crate) fn describe(request: &DescribeConfigsRequest, context: &Context<'_>) -> DescribeConfigsResponse {
     let mut response = DescribeConfigsResponse::default();
     let mut described = 0;
     for resource in &request.resources {

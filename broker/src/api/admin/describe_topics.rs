@@ -13,7 +13,7 @@ use mootlog_protocol::wire::{topic_name, wire_uuid};
 
 use super::{Context, TOPIC_OPERATIONS, broker_ids};
 
-pub(super) fn describe(
+pub(crate) fn describe(
     request: &DescribeTopicPartitionsRequest,
     context: &Context<'_>,
 ) -> DescribeTopicPartitionsResponse {

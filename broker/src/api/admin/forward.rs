@@ -45,7 +45,7 @@ impl fmt::Debug for Finish {
 }
 
 impl Step {
-    pub(super) fn reply(response: impl Into<Response>) -> Self {
+    pub(crate) fn reply(response: impl Into<Response>) -> Self {
         Self::Reply(response.into())
     }
 

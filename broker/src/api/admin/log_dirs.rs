@@ -12,15 +12,10 @@ use mootlog_protocol::wire::{text, topic_name};
 
 use super::Context;
 
-/// `size_of` gives the bytes in a partition's log, if this broker holds a replica of it.
-pub(super) fn describe(
-    request: &DescribeLogDirsRequest,
-    context: &Context<'_>,
-    size_of: impl Fn(PartitionId) -> Option<u64>,
-) -> DescribeLogDirsResponse {
+pub(crate) fn describe(request: &DescribeLogDirsRequest, context: &Context<'_>) -> DescribeLogDirsResponse {
     let stored = |topic: &TopicImage, ids: Vec<PartitionId>| {
         let partitions = Vec::from_iter(ids.into_iter().filter_map(|id| {
-            let size = i64::try_from(size_of(id)?).unwrap_or(i64::MAX);
+            let size = i64::try_from(context.replicas.partition(id)?.log().size_bytes()).unwrap_or(i64::MAX);
             Some(
                 DescribeLogDirsPartition::default()
                     .with_partition_index(id.index.0)

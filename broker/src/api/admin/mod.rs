@@ -1,25 +1,25 @@
 //! The admin APIs. A handler is a function of the request and of what the broker knows; one that changes the
 //! cluster yields a request for the controller, and the way to turn its answer into the client's.
 
-mod acls;
-mod alter_configs;
-mod cluster;
-mod describe_configs;
-mod describe_topics;
+pub(super) mod acls;
+pub(super) mod alter_configs;
+pub(super) mod cluster;
+pub(super) mod describe_configs;
+pub(super) mod describe_topics;
 mod forward;
-mod log_dirs;
-mod partitions;
-mod resource;
+pub(super) mod log_dirs;
+pub(super) mod partitions;
+pub(super) mod resource;
 #[cfg(test)]
 mod tests;
-mod topics;
+pub(super) mod topics;
 
 use kafka_protocol::messages::BrokerId;
-use mootlog_base::{NodeId, PartitionId, Uuid};
+use mootlog_base::{NodeId, Uuid};
 use mootlog_metadata::record::Endpoint;
 use mootlog_metadata::{BrokerRegistration, MetadataImage};
 use mootlog_protocol::settings::{Settings, SettingsView};
-use mootlog_protocol::wire::Request;
+use mootlog_replica::ReplicaManager;
 
 pub(crate) use forward::{Finish, Step};
 
@@ -35,6 +35,7 @@ pub(crate) struct Context<'a> {
     /// The broker that clients are told is the controller.
     pub(crate) stand_in_controller: NodeId,
     pub(crate) image: &'a MetadataImage,
+    pub(crate) replicas: &'a ReplicaManager,
     pub(crate) settings: &'a Settings,
     pub(crate) listener: &'a str,
     pub(crate) version: i16,
@@ -50,37 +51,6 @@ impl Context<'_> {
         let brokers = self.image.brokers().filter(move |broker| with_fenced || !broker.fenced);
         brokers.filter_map(|broker| Some((broker, broker.endpoint(self.listener)?)))
     }
-}
-
-/// Handles a request, unless it is not for an admin API. `size_of` gives the bytes in a replica's log.
-pub(crate) fn handle(
-    request: Request,
-    context: &Context<'_>,
-    size_of: impl Fn(PartitionId) -> Option<u64>,
-) -> Option<Step> {
-    Some(match request {
-        Request::CreateTopics(request) => topics::create(request),
-        Request::DeleteTopics(request) => topics::delete(request),
-        Request::CreatePartitions(request) => topics::grow(request),
-        Request::DescribeTopicPartitions(request) => {
-            Step::reply(describe_topics::describe(&request, context))
-        }
-        Request::DescribeConfigs(request) => Step::reply(describe_configs::describe(&request, context)),
-        Request::AlterConfigs(request) => alter_configs::replace(request, context),
-        Request::IncrementalAlterConfigs(request) => alter_configs::edit(request, context),
-        Request::ListConfigResources(request) => Step::reply(resource::list(&request, context)),
-        Request::ElectLeaders(request) => partitions::elect(request, context),
-        Request::AlterPartitionReassignments(request) => partitions::reassign(request),
-        Request::ListPartitionReassignments(request) => partitions::list_reassignments(request),
-        Request::DescribeCluster(request) => Step::reply(cluster::describe(&request, context)),
-        Request::DescribeQuorum(request) => cluster::describe_quorum(&request),
-        Request::UnregisterBroker(request) => cluster::unregister(&request),
-        Request::DescribeLogDirs(request) => Step::reply(log_dirs::describe(&request, context, size_of)),
-        Request::DescribeAcls(_filter) => Step::reply(acls::describe()),
-        Request::CreateAcls(request) => Step::reply(acls::create(&request)),
-        Request::DeleteAcls(request) => Step::reply(acls::delete(&request)),
-        _ => return None,
-    })
 }
 
 fn node_ids(ids: &[BrokerId]) -> Vec<NodeId> {

@@ -20,7 +20,7 @@ use mootlog_protocol::wire::topic_name;
 use super::forward::{Step, or_each_failed, payload, status, with_status};
 use super::{Context, broker_ids, node_ids};
 
-pub(super) fn elect(request: ElectLeadersRequest, context: &Context<'_>) -> Step {
+pub(crate) fn elect(request: ElectLeadersRequest, context: &Context<'_>) -> Step {
     let partitions: Option<Vec<_>> = request
         .topic_partitions
         .map(|topics| topics.iter().flat_map(|it| partitions_of(&it.topic, &it.partitions)).collect());
@@ -54,7 +54,7 @@ fn elected(
     ElectLeadersResponse::default().with_error_code(code).with_replica_election_results(results.collect())
 }
 
-pub(super) fn reassign(request: AlterPartitionReassignmentsRequest) -> Step {
+pub(crate) fn reassign(request: AlterPartitionReassignmentsRequest) -> Step {
     let targets = Vec::from_iter(request.topics.iter().flat_map(|topic| {
         let name = TopicName::from(topic.name.as_str());
         topic.partitions.iter().map(move |it| {
@@ -79,7 +79,7 @@ pub(super) fn reassign(request: AlterPartitionReassignmentsRequest) -> Step {
     })
 }
 
-pub(super) fn list_reassignments(request: ListPartitionReassignmentsRequest) -> Step {
+pub(crate) fn list_reassignments(request: ListPartitionReassignmentsRequest) -> Step {
     let partitions = request
         .topics
         .map(|topics| topics.iter().flat_map(|it| partitions_of(&it.name, &it.partition_indexes)).collect());

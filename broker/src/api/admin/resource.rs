@@ -41,7 +41,7 @@ impl Resource {
     }
 }
 
-pub(super) fn list(
+pub(crate) fn list(
     request: &ListConfigResourcesRequest,
     context: &Context<'_>,
 ) -> ListConfigResourcesResponse {

@@ -1,83 +1,85 @@
 //! What the conformance suite cannot ask of Kafka: every version, a silent controller, and our own limits.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::BytesMut;
 use kafka_protocol::messages::*;
 use mootlog_base::{ErrorCode, Now, Probes, Rng};
-use mootlog_metadata::quorum::{ClientConfig, ClientEvent, ControllerClient, ControllerNode};
-use mootlog_protocol::wire::{Response, SERVED, text, topic_name};
+use mootlog_metadata::quorum::ControllerNode;
+use mootlog_protocol::wire::{Request, Response, SERVED, text, topic_name};
+use mootlog_protocol::{Call, CallId, ConnectionId};
 use mootlog_storage::MemoryDisk;
 
 use super::*;
+use crate::{Broker, BrokerConfig, Message, Outgoing};
 
 const BROKER: NodeId = NodeId(1);
 const VOTER: NodeId = NodeId(100);
 
-/// One broker's admin handlers, with a controller behind them.
+/// One broker, with a controller behind it.
 struct Bench {
-    settings: Settings,
     controller: ControllerNode,
-    client: ControllerClient,
+    broker: Broker,
+    now: Now,
     controller_is_silent: bool,
 }
 
 impl Bench {
     /// A cluster that has the topic `orders`.
     fn new(properties: &str) -> Self {
-        let mut settings = Settings::for_brokers(1);
+        let (mut settings, now) = (Settings::for_brokers(1), Now::default());
         settings.set_properties(properties.as_bytes()).unwrap();
-        let (config, disk) = (settings.controller_config(VOTER, &[VOTER]), Arc::new(MemoryDisk::new()));
-        let controller =
-            ControllerNode::start(config, disk, Rng::new(0, "voter"), Probes::default(), Now::default());
-        let mut config = ClientConfig::new(BROKER, [VOTER]);
-        config.endpoints.push(Endpoint::new("PLAINTEXT", "localhost", 9092));
-        let client = ControllerClient::new(config, Rng::new(0, "broker"), Probes::default(), Now::default());
-        let mut bench =
-            Self { settings, controller: controller.unwrap(), client, controller_is_silent: false };
+        let (config, disk) = (settings.controller_config(VOTER, &[VOTER]), || Arc::new(MemoryDisk::new()));
+        let controller = ControllerNode::start(config, disk(), Rng::new(0, "voter"), Probes::default(), now);
+        let config = BrokerConfig {
+            id: BROKER,
+            cluster_id: Uuid::from_u128(1),
+            controllers: vec![VOTER],
+            endpoints: vec![Endpoint::new("PLAINTEXT", "localhost", 9092)],
+            release: Default::default(),
+            settings,
+        };
+        let broker = Broker::start(config, disk(), Rng::new(0, "broker"), Probes::default(), now).unwrap();
+        let mut bench = Self { controller: controller.unwrap(), broker, now, controller_is_silent: false };
         bench.exchange();
         bench.ask(create("orders"), 7);
         bench
     }
 
-    fn exchange(&mut self) {
-        while let Some((_, message)) = self.client.poll_message() {
-            self.controller.receive(BROKER, message, Now::default());
-            while let Some((_, reply)) = self.controller.poll_message() {
-                self.client.receive(VOTER, reply, Now::default());
+    /// Passes messages until none is left, and returns what the broker has replied.
+    fn exchange(&mut self) -> Option<Response> {
+        let mut response = None;
+        while let Some(outgoing) = self.broker.poll() {
+            match outgoing {
+                Outgoing::Reply(_, reply) => response = reply,
+                Outgoing::Send(_, Message::Quorum(message)) if !self.controller_is_silent => {
+                    self.controller.receive(BROKER, message, self.now);
+                    while let Some((_, reply)) = self.controller.poll_message() {
+                        self.broker.receive(VOTER, Message::Quorum(reply));
+                    }
+                }
+                _ => {}
             }
         }
-    }
-
-    fn context(&self, version: i16) -> Context<'_> {
-        Context {
-            broker: BROKER,
-            cluster_id: Uuid::from_u128(1),
-            stand_in_controller: BROKER,
-            image: self.client.image(),
-            settings: &self.settings,
-            listener: "PLAINTEXT",
-            version,
-        }
+        response
     }
 
     /// The response, which must encode in `version`.
     fn ask(&mut self, request: Request, version: i16) -> Response {
-        let response = match handle(request, &self.context(version), |_| Some(0)).unwrap() {
-            Step::Reply(response) => response,
-            Step::Ask { then, .. } if self.controller_is_silent => {
-                then.with(Err(ErrorCode::REQUEST_TIMED_OUT.because("no answer")), &self.context(version))
-            }
-            Step::Ask { request, timeout, then } => {
-                self.client.call(request, timeout, Now::default());
-                self.exchange();
-                let answer = std::iter::from_fn(|| self.client.poll_event()).find_map(|event| match event {
-                    ClientEvent::Response(_, answer) => Some(answer),
-                    _ => None,
-                });
-                then.with(answer.unwrap(), &self.context(version))
-            }
+        let call = Call {
+            id: CallId { connection: ConnectionId(1), sequence: 1 },
+            version,
+            client_id: text("admin"),
+            client_host: "/127.0.0.1".into(),
+            listener: "PLAINTEXT".into(),
         };
+        self.broker.handle(call, request);
+        let response = self.exchange().unwrap_or_else(|| {
+            self.now = self.now + Duration::from_secs(3600);
+            self.broker.at(self.now).fire_timers();
+            self.exchange().unwrap()
+        });
         response.encode(version, &mut BytesMut::new()).unwrap_or_else(|error| panic!("v{version}: {error}"));
         response
     }

@@ -20,7 +20,7 @@ use super::describe_configs::{self, MAX_DESCRIBED_SETTINGS};
 use super::forward::{Step, or_each_failed, payload, with_status};
 use super::{Context, node_ids};
 
-pub(super) fn create(request: CreateTopicsRequest) -> Step {
+pub(crate) fn create(request: CreateTopicsRequest) -> Step {
     let topics: Vec<NewTopic> = request.topics.iter().map(new_topic).collect();
     let names = topics.iter().map(|topic| topic.name.clone()).collect();
     let validate_only = request.validate_only;
@@ -70,7 +70,7 @@ fn effective_settings(topic: &CreatedTopic, context: &Context<'_>) -> Vec<Creata
         .collect()
 }
 
-pub(super) fn delete(request: DeleteTopicsRequest) -> Step {
+pub(crate) fn delete(request: DeleteTopicsRequest) -> Step {
     let by_name = request.topic_names.iter().map(|name| (Some(name.as_str()), TopicId::ZERO));
     let either_way =
         request.topics.iter().map(|it| (it.name.as_ref().map(|name| name.as_str()), topic_id(it.topic_id)));
@@ -111,7 +111,7 @@ fn deleted(name: Option<&str>, id: TopicId, outcome: &Result<(), ApiError>) -> D
     with_status!(DeletableTopicResult, outcome).with_name(name.map(topic_name)).with_topic_id(wire_uuid(id))
 }
 
-pub(super) fn grow(request: CreatePartitionsRequest) -> Step {
+pub(crate) fn grow(request: CreatePartitionsRequest) -> Step {
     let topics = Vec::from_iter(request.topics.iter().map(|topic| {
         let assignment =
             topic.assignments.as_ref().map(|all| all.iter().map(|it| node_ids(&it.broker_ids)).collect());

@@ -68,7 +68,7 @@ impl Fetches {
     }
 
     pub(crate) fn session_has(&self, session: i32, scope: &Scope) -> bool {
-        self.sessions.topics(session).any(|topic| scope.has_key(topic))
+        self.sessions.partitions(session).any(|(topic, index)| scope.has_partition(topic, *index))
     }
 
     pub(crate) fn reread(&mut self, settings: SettingsView<'_>) {

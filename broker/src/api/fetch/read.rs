@@ -82,7 +82,9 @@ impl Services {
         bytes_so_far: usize,
         reply: &mut FetchedPartition,
     ) -> Result<(), ErrorCode> {
-        if let Some((_, code)) = fetch.refused.as_ref().filter(|(scope, _)| scope.has_key(&reply.topic)) {
+        if let Some((_, code)) =
+            fetch.refused.as_ref().filter(|(scope, _)| scope.has_partition(&reply.topic, reply.index))
+        {
             return Err(*code);
         }
         let replica = self.replica(id)?;

@@ -73,12 +73,8 @@ impl Sessions {
     }
 
     /// The topic of each of a session's partitions.
-    pub(super) fn topics(&self, id: i32) -> impl Iterator<Item = &TopicKey> {
-        self.sessions
-            .get(&id)
-            .into_iter()
-            .flat_map(|session| session.partitions.keys())
-            .map(|(topic, _)| topic)
+    pub(super) fn partitions(&self, id: i32) -> impl Iterator<Item = &Key> {
+        self.sessions.get(&id).into_iter().flat_map(|session| session.partitions.keys())
     }
 
     pub(super) fn close(&mut self, id: i32) {

@@ -197,7 +197,7 @@ fn a_listing_meets_every_filter() {
     let list = |request: ListTransactionsRequest| {
         let response = rig.coordinator.list_transactions(&rig.host, &request);
         (0..=2).for_each(|version| {
-            Response::from(response.clone()).encode(version, &mut BytesMut::new()).unwrap()
+            Response::from(response.clone()).encode(version, &mut BytesMut::new()).unwrap();
         });
         let ids = response.transaction_states.iter().map(|state| state.transactional_id.as_str());
         let unknown = response.unknown_state_filters.iter().map(|name| name.as_str());

@@ -1,0 +1,114 @@
+//! The way of every client's request, from its connection to its reply.
+//!
+//! The stages are rules, handler and throttle. A stage may answer the request, or take parts out of it and add their
+//! errors to the [`ReplyPlan`]. Kafka authenticates before all of them, which here is in `serve` ahead of the rules. It
+//! authorises just before the handler, which is in `handle`, where `refuse` can answer the resources that are denied.
+
+use mootlog_base::NodeId;
+use mootlog_protocol::rule::{Refusal, Refused};
+use mootlog_protocol::wire::{Request, Response, encode_response};
+use mootlog_protocol::{Call, CallId, ConnectionId};
+
+use super::connection::{Fate, ReplyPlan};
+use super::{NodeStatus, Output, World};
+
+impl World {
+    /// Reads the next request of a connection, and takes it through the stages.
+    pub(super) fn serve(&mut self, id: ConnectionId) {
+        let Some(broker) = self.connections.get(&id).map(|connection| connection.broker) else { return };
+        let connection = self.connections.get_mut(&id).expect("it was just found");
+        connection.queued = false;
+        if !connection.is_ready()
+            || !matches!(self.machines[broker].status(), NodeStatus::Running | NodeStatus::Stopping)
+        {
+            return;
+        }
+        let was_reading = connection.wants_bytes();
+        let (call, request) = match connection.next_request(id, self.config.release) {
+            Ok(request) => request,
+            Err(reason) => return self.hang_up(id, &reason),
+        };
+        if !was_reading && connection.wants_bytes() {
+            self.outputs.push_back(Output::Readable(id));
+        }
+        let closing = connection.closing;
+        let header = connection.in_flight.expect("a request was just read");
+        connection.number = self.requests.note(self.now.mono, broker, header, &call);
+        self.check_memory(broker, &request);
+        self.witnessed(|witness, scene| witness.asked(scene, broker, &call, &request));
+        let beat = self.beat(broker, header.api, &request);
+        if let Some((call, request)) = self.apply_rules(broker, header.api, call, request) {
+            self.handle(broker, call, request);
+        }
+        beat.into_iter().for_each(|beat| self.pace_chaos(beat));
+        if closing {
+            self.client_left(id);
+        }
+    }
+
+    /// The stages after the rules. A request that a rule delayed goes on from here.
+    pub(super) fn handle(&mut self, broker: NodeId, call: Call, request: Request) {
+        self.with_broker(broker, |broker| broker.handle(call, request));
+    }
+
+    /// Answers what `refusal` selects with its error, and returns what is left for the handler.
+    pub(super) fn refuse(
+        &mut self,
+        broker: NodeId,
+        call: Call,
+        mut request: Request,
+        refusal: Refusal,
+    ) -> Option<(Call, Request)> {
+        // A producer with acks=0 can only be told by closing its connection.
+        if !request.expects_response() {
+            self.plan_reply(call.id).fate = Fate::Close;
+        }
+        match request.refuse(&refusal) {
+            Refused::Wholly(response) => self.reply(call.id, Some(response)),
+            Refused::Partly(amendment) => {
+                self.plan_reply(call.id).amendments.push(amendment);
+                return Some((call, request));
+            }
+            Refused::InFetch(request) => {
+                self.with_broker(broker, |it| it.fetch_refusing(call, request, refusal.scope, refusal.code));
+            }
+        }
+        None
+    }
+
+    /// What is to be done to the reply to a request that has just been read.
+    pub(super) fn plan_reply(&mut self, call: CallId) -> &mut ReplyPlan {
+        &mut self.connections.get_mut(&call.connection).expect("its request was just read").plan
+    }
+
+    pub(super) fn reply(&mut self, call: CallId, mut response: Option<Response>) {
+        let id = call.connection;
+        let plan = self.connections.get_mut(&id).map(|it| std::mem::take(&mut it.plan)).unwrap_or_default();
+        if let Some(response) = &mut response {
+            plan.amendments.into_iter().for_each(|amendment| amendment.apply(response));
+        }
+        match plan.fate {
+            Fate::Send => {}
+            Fate::Close => self.cut_off(id),
+        }
+        let heard = response.as_ref().filter(|_| self.connections.get(&id).is_some_and(|it| !it.closing));
+        self.witnessed(|witness, scene| witness.ended(scene, id, heard));
+        let Some(connection) = self.connections.get_mut(&id) else { return };
+        let header = connection.finish(call);
+        match response.map(|response| encode_response(header, &response)) {
+            Some(Ok(frame)) => {
+                self.requests.answered(connection.number, self.now.mono);
+                let confirm = connection.sent(frame.len());
+                self.outputs.push_back(Output::Send { connection: id, frame, confirm });
+            }
+            Some(Err(error)) => {
+                return self.hang_up(
+                    id,
+                    &format!("cannot encode the reply to {} v{}: {error}", header.api.name, header.version),
+                );
+            }
+            None => {}
+        }
+        self.queue_if_ready(id);
+    }
+}
