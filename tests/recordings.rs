@@ -84,6 +84,16 @@ fn a_recording_of_the_first_format_still_plays() {
     check(play(FIXTURE), 0, "all 2 replies are the same");
 }
 
+/// Release 0.1.0 seeded values such as `'tea'` and fetched them, and did so again after `advance 1s`. It stamped
+/// that last record with the advanced time, and this release does not.
+#[test]
+fn an_older_recording_keeps_its_commands_and_names_the_first_reply_that_now_differs() {
+    let played = play(include_bytes!("data/recordings/version-1-words.rec"));
+    check(played.clone(), 1, "made by mootlog 0.1.0");
+    check(played.clone(), 1, "reply 2 differs");
+    check(played, 1, "Fetch v4");
+}
+
 #[test]
 fn a_script_stores_what_was_typed() {
     let script = r#"mootlog-scenario 2

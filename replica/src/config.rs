@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use mootlog_base::{NodeId, Probes, TopicName};
 use mootlog_metadata::{ConfigResource, MetadataImage};
-use mootlog_storage::LogConfig;
+use mootlog_storage::{AddedTime, LogConfig};
 
 /// The broker settings that replication uses. [`ReplicaConfig::new`] gives Kafka's defaults.
 #[derive(Clone, Debug)]
@@ -38,6 +38,8 @@ pub struct ReplicaConfig {
     pub producer_expiry_interval: Duration,
     /// Where a simulator sees marks and plants bugs.
     pub probes: Probes,
+    /// The time that a test has added to the cluster's.
+    pub added_time: AddedTime,
     pub(crate) topics: TopicConfigSource,
 }
 
@@ -80,6 +82,7 @@ impl ReplicaConfig {
             cleaner_interval: Some(Duration::from_secs(15)),
             producer_expiry_interval: Duration::from_secs(600),
             probes: Probes::default(),
+            added_time: AddedTime::default(),
             topics: TopicConfigSource(Arc::new(topics)),
         }
     }

@@ -217,11 +217,17 @@ impl ClusterBuilder {
     }
 
     fn prepare(&self, cluster: &Cluster) -> Result<(), Error> {
-        cluster.settle()?;
+        if let Err(error) = cluster.settle() {
+            if cluster.hub.lock().world()?.unsettled().is_some() {
+                return Err(error);
+            }
+            // A stored partition that cannot get a leader needs a running cluster to be given one.
+            tracing::warn!("{error}");
+        }
         if let Some(reason) = cluster.hub.lock().world()?.halted().next() {
             return Err(Error::invalid(reason));
         }
-        let stored = cluster.hub.lock().world()?.image().cloned().unwrap_or_default();
+        let stored = cluster.hub.lock().world()?.image().clone();
         for topic in self.topics.iter().filter(|topic| stored.topic_named(&topic.name).is_none()) {
             let created = cluster.command(Command::CreateTopic(topic.clone()));
             created

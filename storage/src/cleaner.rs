@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::time::Duration;
 
 use mootlog_base::{LeaderEpoch, Offset, ProducerId, WallTime};
 
@@ -116,9 +115,7 @@ impl<'a> Cleaner<'a> {
             let is_needed = header.next_offset() == self.end
                 || begins_epoch
                 || producers.get(header.producer_id()).is_some_and(|producer| producer.rests_on(&header));
-            let filtered = self
-                .filter(scan.batch()?, verdict, source.skipped().0)
-                .map_err(|error| scan.damage(&error.reason))?;
+            let filtered = self.filter(scan.batch()?, verdict).map_err(|error| scan.damage(&error.reason))?;
             if filtered.record_count() > 0 || is_needed || header.base_offset() >= self.end {
                 cleaned.append(disk, filtered, self.config, self.now)?;
             }
@@ -155,16 +152,11 @@ impl<'a> Cleaner<'a> {
     }
 
     /// The batch itself if nothing changes, and else its replacement, which may be empty.
-    fn filter(
-        &self,
-        batch: SoundBatch,
-        verdict: Verdict,
-        skipped: Duration,
-    ) -> Result<SoundBatch, BatchError> {
+    fn filter(&self, batch: SoundBatch, verdict: Verdict) -> Result<SoundBatch, BatchError> {
         if verdict == Verdict::Keep {
             return Ok(batch);
         }
-        let horizon = batch.delete_horizon().map(|horizon| horizon - skipped);
+        let horizon = batch.delete_horizon();
         let expires = |record: &RawRecord<'_>| verdict == Verdict::Expire || record.value.is_none();
         let keeps = |record: &RawRecord<'_>| {
             let offset = record.offset(&batch);

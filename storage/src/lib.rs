@@ -24,6 +24,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod added_time;
 mod batch;
 mod chunks;
 mod cleaner;
@@ -39,6 +40,7 @@ mod producer;
 mod segment;
 mod text;
 
+pub use added_time::AddedTime;
 pub use batch::{
     Batch, BatchBuilder, BatchError, BatchHeader, Batches, CheckedBatch, Hazard, Marker, Record, RecordError,
     RecordHeader, contains_sound_batch,

@@ -114,3 +114,100 @@ fn a_week_expires_offsets_and_transactional_ids_even_across_a_change_of_coordina
     assert_eq!(client.call(broker, 0, &ListTransactionsRequest::default())?.transaction_states, []);
     Ok(())
 }
+
+/// A record as a real client stamps it, whatever has been done to the cluster's clock.
+fn stamped_now(builder: BatchBuilder, value: &str) -> bytes::Bytes {
+    let now = std::time::SystemTime::now().duration_since(std::time::UNIX_EPOCH).unwrap();
+    builder.record(mootlog::WallTime(0) + now, Some(b"key"), Some(value.as_bytes())).build()
+}
+
+#[test]
+fn an_advance_ages_only_what_was_written_before_it() -> Outcome {
+    let (cluster, mut client) = orders();
+    cluster
+        .command("configure orders retention.ms=1000000 message.timestamp.before.max.ms=60000".parse()?)?;
+    client.offset_of(1, &write(&["orders"], -1, stamped_now(BatchBuilder::new(), "old")))?;
+    cluster.advance(5 * UPKEEP)?;
+    assert_eq!(values(&cluster, 1), [""; 0]);
+    client.offset_of(1, &write(&["orders"], -1, stamped_now(BatchBuilder::new(), "new")))?;
+    cluster.seed_records(SeedRecords::to("orders", 0).values(["seeded"]))?;
+    cluster.advance(2 * UPKEEP)?;
+    assert_eq!([values(&cluster, 1), values(&cluster, 2)], [["new", "seeded"]; 2]);
+    let records = cluster.records("orders")?.records;
+    assert!(records[1].timestamp - records[0].timestamp < UPKEEP, "the broker's time is the client's");
+    cluster.advance(3 * UPKEEP)?;
+    assert_eq!(values(&cluster, 1), [""; 0]);
+    Ok(())
+}
+
+#[test]
+fn an_advance_neither_expires_a_later_producer_nor_compacts_a_later_record_early() -> Outcome {
+    let topic = "orders cleanup.policy=compact min.compaction.lag.ms=1000000 min.cleanable.dirty.ratio=0 segment.ms=1";
+    let cluster = Cluster::builder().brokers(1).config("producer.id.expiration.ms", 1_000_000).start()?;
+    cluster.command(format!("create-topic {topic}").parse()?)?;
+    let mut client = crate::common::Client::new(cluster.bootstrap(), "app");
+    let request = |sequence, value| {
+        let builder = BatchBuilder::new().producer(ProducerId(7), ProducerEpoch(0), sequence);
+        write(&["orders"], -1, stamped_now(builder, value))
+    };
+    cluster.advance(5 * UPKEEP)?;
+    client.offset_of(1, &request(0, "first"))?;
+    client.offset_of(1, &request(1, "second"))?;
+    cluster.skip(UPKEEP)?;
+    assert_eq!(values(&cluster, 1), ["first", "second"]);
+    assert_eq!(client.offset_of(1, &request(1, "second")), Ok(1), "the retry is known for what it is");
+    cluster.skip(3 * UPKEEP)?;
+    assert_eq!(values(&cluster, 1), ["second"]);
+    assert_eq!(client.offset_of(1, &request(9, "third")), Ok(2), "the producer has expired");
+    Ok(())
+}
+
+#[test]
+fn skips_add_up_across_restarts_downtime_and_a_new_disk() {
+    for story in [
+        "skip 4d; stop 1; stop 2; start 2; start 1; settle",
+        "stop 1; kill 2; skip 4d; start 2; start 1; settle",
+        "skip 4d; wipe 2; start 2; settle; stop 1",
+    ] {
+        let (cluster, _) = orders();
+        let run =
+            |lines: &str| lines.split(';').for_each(|it| _ = cluster.command(it.parse().unwrap()).expect(it));
+        run("configure orders segment.ms=86400000; seed orders-0 old");
+        run(story);
+        assert_eq!(values(&cluster, 2), ["old"], "{story}");
+        run("seed orders-0 new; skip 4d");
+        assert_eq!(values(&cluster, 2), ["new"], "{story}");
+        run("stop 1; stop 2; skip 4d; start 2; settle");
+        assert_eq!(values(&cluster, 2), [""; 0], "{story}");
+    }
+}
+
+#[test]
+fn skips_add_up_across_starts_on_one_data_directory() -> Outcome {
+    let folder = tempfile::tempdir()?;
+    let start = || Cluster::builder().brokers(1).data_dir(folder.path()).topic("orders", 1, 1).start();
+    let mut left = Vec::new();
+    for value in ["first", "second", "third"] {
+        let cluster = start()?;
+        cluster.command("configure orders segment.ms=86400000".parse()?)?;
+        cluster.seed_records(SeedRecords::to("orders", 0).values([value]))?;
+        let mut client = crate::common::Client::new(cluster.bootstrap(), "app");
+        client.commit(value, 1)?;
+        cluster.skip(4 * DAY)?;
+        left.push((values(&cluster, 1).concat(), client.committed("first")?));
+    }
+    assert_eq!(left, [("first".into(), Some(1)), ("second".into(), None), ("third".into(), None)]);
+    Ok(())
+}
+
+#[test]
+fn a_record_at_the_offset_of_a_lost_one_does_not_inherit_its_age() -> Outcome {
+    let (cluster, _) = orders();
+    let story = "stop 2; seed orders-0 lost; skip 4d; kill 1; start 2; advance 20s; elect orders-0 2 --unclean; \
+                 settle; seed orders-0 new; skip 4d";
+    for line in story.split(';') {
+        cluster.command(line.parse()?)?;
+    }
+    assert_eq!(values(&cluster, 2), ["new"]);
+    Ok(())
+}

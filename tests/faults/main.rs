@@ -5,6 +5,7 @@
 
 mod binary;
 mod clock;
+mod commands;
 #[path = "../common/mod.rs"]
 pub mod common;
 mod control;

@@ -4,6 +4,7 @@ use mootlog_base::{NodeId, Uuid};
 use mootlog_metadata::record::Endpoint;
 use mootlog_protocol::settings::Settings;
 use mootlog_protocol::wire::Release;
+use mootlog_storage::AddedTime;
 
 /// All that a broker is told before it has read the metadata log.
 #[derive(Clone, Debug)]
@@ -20,4 +21,6 @@ pub struct BrokerConfig {
     pub release: Release,
     /// Kafka's broker settings.
     pub settings: Settings,
+    /// The time that a test has added to the cluster's.
+    pub added_time: AddedTime,
 }

@@ -16,7 +16,8 @@ const LOAD_BUFFER_BYTES: usize = 5 << 20;
 
 impl Host for Services {
     fn now(&self) -> Now {
-        Now { wall: self.now.wall + self.skipped, ..self.now }
+        // Coordinators compare only times of their own, so their wall clock can have the added time.
+        Now { wall: self.now.wall + self.config.added_time.total(), ..self.now }
     }
 
     fn image(&self) -> &MetadataImage {

@@ -172,14 +172,9 @@ impl Broker {
         self.services.ask(request, CONTROLLER_TIMEOUT, Asked::Driver(token));
     }
 
-    /// Puts the coordinators' wall clock this far ahead.
-    pub fn set_skipped(&mut self, skipped: Duration) {
-        self.services.skipped = skipped;
-    }
-
-    /// Makes what its logs hold this much older.
-    pub fn age_logs(&mut self, span: Duration) {
-        self.services.replicas.age_logs(span, self.services.now);
+    /// Does the upkeep of its logs now, and not when its timers say, since time has been added.
+    pub fn maintain_logs(&mut self) {
+        self.services.replicas.maintain_logs(self.services.now);
     }
 
     /// How many bytes clients may still store.

@@ -32,8 +32,6 @@ pub(crate) struct Services {
     pub(crate) id: NodeId,
     pub(crate) config: Arc<BrokerConfig>,
     pub(crate) now: Now,
-    /// How far `skip` has put the coordinators' wall clock ahead.
-    pub(crate) skipped: Duration,
     pub(crate) rng: Rng,
     pub(crate) probes: Probes,
     pub(crate) controller: ControllerClient,
@@ -96,7 +94,6 @@ impl Services {
             id,
             config,
             now,
-            skipped: Duration::ZERO,
             rng,
             probes,
             replicas,
@@ -176,6 +173,7 @@ impl Services {
 }
 
 fn replica_config(broker: &Arc<BrokerConfig>, probes: Probes) -> ReplicaConfig {
+    let added_time = broker.added_time.clone();
     let (id, settings, broker) = (broker.id, &broker.settings, broker.clone());
     let mut config = ReplicaConfig::new(id).with_topic_configs(move |image, name| {
         let topic = broker.settings.view(id, image).topic(name);
@@ -193,7 +191,7 @@ fn replica_config(broker: &Arc<BrokerConfig>, probes: Probes) -> ReplicaConfig {
     config.cleaner_interval =
         settings.get(keys::LOG_CLEANER_ENABLE).then(|| settings.get(keys::LOG_CLEANER_BACKOFF));
     config.producer_expiry_interval = settings.get(keys::PRODUCER_ID_EXPIRATION_CHECK_INTERVAL);
-    config.probes = probes;
+    (config.probes, config.added_time) = (probes, added_time);
     // Links without latency would spin on a wait of zero.
     for wait in [&mut config.fetch_wait, &mut config.fetch_backoff] {
         *wait = Duration::from_millis(1).max(*wait);

@@ -68,8 +68,9 @@ impl ReplicaManager {
         self.cx.report(id, Change::Isr);
     }
 
-    /// Runs retention, compaction and the expiry of producers now, as after a jump of the wall clock.
-    fn maintain_logs(&mut self, now: Now) {
+    /// Rolls old segments, and runs retention, compaction and the expiry of producers now, as after a jump in time.
+    pub fn maintain_logs(&mut self, now: Now) {
+        self.maintain_each(|log| log.roll_if_old(now).map(|()| None));
         for task in PERIODIC {
             if task.period(&self.cx.config).is_some() {
                 self.run(task, now);
@@ -84,12 +85,6 @@ impl ReplicaManager {
         if let Some(period) = Task::Compaction.period(&self.cx.config).filter(|_| is_scheduled) {
             self.tasks.set_at_latest(Task::Compaction, now.mono + period);
         }
-    }
-
-    /// Makes what the logs hold `span` older, and does the upkeep that this makes due.
-    pub fn age_logs(&mut self, span: Duration, now: Now) {
-        self.maintain_each(|log| log.age(span, now).map(|()| None));
-        self.maintain_logs(now);
     }
 
     pub(super) fn schedule_log_tasks(&mut self, now: MonoTime) {

@@ -55,7 +55,7 @@ impl ReplicaManager {
     /// A manager with no replicas. If `disk` may hold logs, call [`recover`](Self::recover) first.
     pub fn new(config: ReplicaConfig, disk: Arc<dyn Disk>) -> Self {
         Self {
-            dir: LogDir::new(disk, config.probes.clone()),
+            dir: LogDir::with_added_time(disk, config.probes.clone(), config.added_time.clone()),
             cx: Context::new(config),
             partitions: Map::default(),
             recovered: BTreeMap::new(),

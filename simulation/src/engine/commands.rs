@@ -118,11 +118,9 @@ impl Simulation {
     }
 
     fn settle(&mut self) -> Result<(), SimulationError> {
-        self.run_until(self.now() + COMMAND_LIMIT, |it| it.world.unsettled().is_none());
-        let unsettled = self.world.unsettled();
-        unsettled.map_or(Ok(()), |why| {
-            Err(SimulationError::Refused(format!("the cluster has not settled: {why}")))
-        })
+        let limit = self.now() + COMMAND_LIMIT.max(self.world.settle_limit());
+        self.run_until(limit, |it| it.world.settle_outcome(false).is_some());
+        Ok(self.world.settle_outcome(true).unwrap_or(Ok(()))?)
     }
 
     /// Gives the world a command, and does not wait for it.

@@ -106,7 +106,7 @@ impl Simulation {
                     .trace(format_args!("b{broker} {} {view}", self.around.ledger.name_of(id)));
             }
             hints.expiry =
-                Expiry::of(replica.log().config(), self.world.now_at(broker).wall + self.world.skipped());
+                Expiry::of(replica.log().config(), self.world.now_at(broker).wall + self.world.added_time());
             let read = |from: Offset| crate::ledger::read_log(replica.log(), from);
             let Some(mut change) = self.around.ledger.take_replica(view, hints, read) else { continue };
             if change.before.is_none() {

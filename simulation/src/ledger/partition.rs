@@ -210,6 +210,11 @@ impl PartitionLedger {
         self.highest_starts.get(&broker).copied().unwrap_or_default()
     }
 
+    /// The offset below which some replica has at some time deleted its records.
+    pub fn deleted_end(&self) -> Offset {
+        self.highest_starts.values().copied().max().unwrap_or_default()
+    }
+
     /// Whether retention may have deleted a record with this timestamp.
     pub fn may_have_expired(&self, timestamp: WallTime) -> bool {
         timestamp <= self.expiry.records

@@ -34,6 +34,8 @@ pub enum TransactionFact {
     Refused(Tag),
     /// It knows that this group has copied the partition up to this offset.
     Reached(Arc<str>, PartitionId, Offset),
+    /// It was to copy these offsets for this group, and was told that the log starts after them.
+    FoundDeleted(Arc<str>, PartitionId, Range<Offset>),
     /// It read a batch of this transaction.
     Shown(Tag, PartitionId, Offset),
     /// It passed a batch of this transaction over, as aborted.
@@ -127,7 +129,9 @@ impl Transactions {
             TransactionFact::Skipped(tag, id, offset) => {
                 self.change(tag, |it| _ = it.skipped.get_or_insert((id, offset)))
             }
-            TransactionFact::Reached(..) | TransactionFact::Stable(..) => {}
+            TransactionFact::Reached(..)
+            | TransactionFact::FoundDeleted(..)
+            | TransactionFact::Stable(..) => {}
         }
     }
 
@@ -152,6 +156,9 @@ impl fmt::Display for TransactionFact {
             Self::Committed(tag) => write!(f, "is told that {tag} has committed"),
             Self::Refused(tag) => write!(f, "may not commit {tag}"),
             Self::Reached(_, id, offset) => write!(f, "has copied partition {} up to {offset}", id.index),
+            Self::FoundDeleted(_, id, it) => {
+                write!(f, "finds {}..{} of partition {} deleted", it.start, it.end, id.index)
+            }
             Self::Shown(tag, id, offset) => write!(f, "reads {tag} at {offset} of partition {}", id.index),
             Self::Skipped(tag, id, offset) => write!(f, "skips {tag} at {offset} of partition {}", id.index),
             Self::Stable(id, stable, end) => {

@@ -11,7 +11,7 @@ use mootlog_base::{BrokerEpoch, Mark, Now, Probes, TopicId, TopicPartition, Uuid
 pub(crate) use checkpoints::{Checkpoints, Offsets, Point, Points};
 
 use crate::folder::{Folder, METADATA};
-use crate::{Disk, DiskError, Log, LogConfig, VerificationGuard, text};
+use crate::{AddedTime, Disk, DiskError, Log, LogConfig, VerificationGuard, text};
 
 /// The file that a clean stop leaves at the top of a log directory, and that loading removes.
 pub const CLEAN_SHUTDOWN: &str = ".kafka_cleanshutdown";
@@ -28,6 +28,7 @@ pub struct LogDir(Arc<Shared>);
 struct Shared {
     disk: Arc<dyn Disk>,
     probes: Probes,
+    added_time: AddedTime,
     checkpoints: Checkpoints,
     guards: AtomicU64,
 }
@@ -58,9 +59,15 @@ pub struct Stray {
 impl LogDir {
     /// A directory on `disk`. This reads and writes nothing.
     pub fn new(disk: Arc<dyn Disk>, probes: Probes) -> Self {
+        Self::with_added_time(disk, probes, AddedTime::default())
+    }
+
+    /// [`LogDir::new`], in a cluster whose clock a test can move.
+    pub fn with_added_time(disk: Arc<dyn Disk>, probes: Probes, added_time: AddedTime) -> Self {
         Self(Arc::new(Shared {
             disk,
             probes,
+            added_time,
             checkpoints: Checkpoints::default(),
             guards: AtomicU64::new(0),
         }))
@@ -69,6 +76,11 @@ impl LogDir {
     /// The disk.
     pub fn disk(&self) -> &Arc<dyn Disk> {
         &self.0.disk
+    }
+
+    /// The time that has been added to the cluster's.
+    pub fn added_time(&self) -> &AddedTime {
+        &self.0.added_time
     }
 
     /// The world's probes.

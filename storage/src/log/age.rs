@@ -1,33 +1,66 @@
-//! Making a log older than the clock says.
+//! How old a log's records are, counting the time that a test has added.
 
 use std::time::Duration;
 
-use mootlog_base::{Now, WallTime};
+use mootlog_base::{LeaderEpoch, Now, Offset, PartitionId, WallTime};
 
 use super::Log;
-use crate::DiskError;
+use crate::epochs::EpochCache;
+use crate::segment::Segment;
+use crate::{AddedTime, DiskError};
+
+/// Tells the age of one log's records.
+#[derive(Clone, Copy)]
+pub(super) struct Ages<'a> {
+    pub(super) added: &'a AddedTime,
+    pub(super) id: PartitionId,
+    pub(super) epochs: &'a EpochCache,
+}
+
+impl Ages<'_> {
+    /// The time that has been added since the record at `offset` was written.
+    pub(super) fn added_since(self, offset: Offset) -> Duration {
+        // The cache has no entry for the records below the log's start.
+        let epoch =
+            || self.epochs.epoch_at(offset).or(self.epochs.entries().first().map(|entry| entry.epoch));
+        self.added.since(self.id, || (epoch().unwrap_or(LeaderEpoch::NONE), offset))
+    }
+
+    /// The time from which a segment's age counts.
+    pub(super) fn began(self, segment: &Segment) -> WallTime {
+        let began =
+            if segment.first_timestamp().0 < 0 { segment.first_write() } else { segment.first_timestamp() };
+        began - self.added_since(segment.base())
+    }
+
+    /// The time from which a segment's retention counts.
+    pub(super) fn last_activity(self, segment: &Segment) -> WallTime {
+        segment.last_activity() - self.added_since(segment.end() - 1)
+    }
+}
 
 impl Log {
-    /// Treats what the log holds as `span` older, for rolling, retention, compaction and the expiry of producers.
-    ///
-    /// Records keep their timestamps, and later ones are as fresh as they say. An active segment that is now too
-    /// old is rolled. The added age is kept in memory only.
-    pub fn age(&mut self, span: Duration, now: Now) -> Result<(), DiskError> {
+    /// Rolls the active segment if it is too old, which otherwise only the next append would.
+    pub fn roll_if_old(&mut self, now: Now) -> Result<(), DiskError> {
         self.repair()?;
-        let Some(files) = &mut self.files else { return Ok(()) };
-        files.segments.iter_mut().for_each(|segment| segment.age(span));
-        files.producers.age(span);
-        let active = self.segments().last().expect("a log with files has a segment");
-        let began = if active.first_timestamp() < WallTime(0) {
-            active.first_write()
-        } else {
-            active.first_timestamp()
-        };
-        if active.size() > 0 && now.wall - began > self.max_age(active) {
-            let files = self.files.as_mut().expect("they were just aged");
-            files.seal(&self.epochs, files.end())?;
-            files.add_segment(files.end())?;
-        }
-        Ok(())
+        let active = self.segments().last().filter(|active| active.size() > 0);
+        let is_old = active.is_some_and(|active| now.wall - self.ages().began(active) > self.max_age(active));
+        let Some(files) = self.files.as_mut().filter(|_| is_old) else { return Ok(()) };
+        files.seal(&self.epochs, files.end())?;
+        files.add_segment(files.end())
+    }
+
+    pub(super) fn ages(&self) -> Ages<'_> {
+        Ages { added: self.dir.added_time(), id: self.id(), epochs: &self.epochs }
+    }
+
+    pub(super) fn id(&self) -> PartitionId {
+        PartitionId::new(self.topic_id, self.partition.index)
+    }
+
+    /// Notes that what the log holds has been written by now, so that time which is added later makes it older.
+    pub(super) fn note_end(&self) {
+        let end = self.end_offset();
+        self.dir.added_time().note(self.id(), (self.epoch_at(end - 1).unwrap_or(LeaderEpoch::NONE), end));
     }
 }

@@ -69,7 +69,9 @@ impl Log {
             log_append_time: if batch.is_log_append_time() { batch.max_timestamp() } else { WallTime::NONE },
             duplicate: false,
         };
-        self.store(batch, now)?;
+        let stored = self.store(batch, now);
+        self.note_end();
+        stored?;
         Ok(appended)
     }
 
@@ -154,10 +156,10 @@ impl Log {
         if active.size() == 0 {
             return header.base_offset() > active.base() && !active.reaches(header.last_offset());
         }
-        let age = match active.first_timestamp() {
-            WallTime(..0) => now - active.first_write(),
-            first => header.max_timestamp() - first,
-        };
+        // A follower may be copying a batch to which time has been added too.
+        let added = self.dir.added_time().since(self.id(), || (header.leader_epoch(), header.base_offset()));
+        let written = if active.first_timestamp().0 < 0 { now } else { header.max_timestamp() - added };
+        let age = written - self.ages().began(active);
         active.size() + header.size() as u64 > self.config.segment_bytes.into()
             || age > self.max_age(active)
             || active.has_full_index(&self.config)

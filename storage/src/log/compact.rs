@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use mootlog_base::{Mark, Now, Offset, WallTime};
 
+use super::age::Ages;
 use super::{Files, Log};
 use crate::cleaner::Cleaner;
 use crate::dir::Point;
@@ -19,12 +20,16 @@ impl Log {
     pub fn compact(&mut self, now: Now) -> Result<bool, DiskError> {
         self.repair()?;
         let stable = self.last_stable_offset();
+        let ages = Ages { added: self.dir.added_time(), id: self.id(), epochs: &self.epochs };
         let Some(files) = self.files.as_mut().filter(|_| self.config.compact) else { return Ok(false) };
-        let Some(dirty) = files.due_for_cleaning(&self.config, stable, now.wall) else { return Ok(false) };
+        let Some(dirty) = files.due_for_cleaning(&self.config, stable, now.wall, ages) else {
+            return Ok(false);
+        };
         self.dir.probes().mark(Mark::LogCompacted);
 
         let aborted = files.aborted_transactions(files.segments[0].base(), dirty.end)?;
-        let mut cleaner = Cleaner::new(&self.config, aborted, now.wall);
+        // Only the cleaner sets and reads delete horizons, so they can be on a clock that has the added time.
+        let mut cleaner = Cleaner::new(&self.config, aborted, now.wall + ages.added.total());
         let end = cleaner.learn_keys(&*files.folder.disk, &files.segments, dirty)?;
         let mut first = 0;
         while files.segments[first].base() < end {
@@ -35,9 +40,7 @@ impl Log {
                 Segment::remove_files(&files.folder, base, CLEANED).ok();
                 return Err(error);
             }
-            let (_, skipped_idle) = files.segments[group.end - 1].skipped();
             files.change(|files| files.swap_in(group))?;
-            files.segments[first].inherit_idleness(skipped_idle);
             first += 1;
         }
         files.points.set(Point::Cleaner, end);
@@ -47,19 +50,22 @@ impl Log {
 
 impl Files {
     /// The offsets that have not been compacted and may be, if it is time.
-    fn due_for_cleaning(&self, config: &LogConfig, stable: Offset, now: WallTime) -> Option<Range<Offset>> {
+    fn due_for_cleaning(
+        &self,
+        config: &LogConfig,
+        stable: Offset,
+        now: WallTime,
+        ages: Ages<'_>,
+    ) -> Option<Range<Offset>> {
         let start = self.points.get(Point::Cleaner).max(self.start());
         let (clean, rest) = self.segments.split_at(self.segment_of(start));
         let lag = config.min_compaction_lag;
-        let too_young = rest.iter().find(|segment| !lag.is_zero() && segment.last_activity() > now - lag);
+        let too_young = rest.iter().find(|segment| !lag.is_zero() && ages.last_activity(segment) > now - lag);
         let end = stable.min(too_young.unwrap_or(self.active()).base());
 
         let dirty = &rest[..rest.partition_point(|segment| segment.base() < end)];
         let size = |segments: &[Segment]| segments.iter().map(Segment::size).sum::<u64>() as f64;
-        let is_overdue = dirty.iter().any(|segment| match segment.first_timestamp() {
-            WallTime(..0) => now - segment.first_write() > config.max_compaction_lag,
-            first => now - first > config.max_compaction_lag,
-        });
+        let is_overdue = dirty.iter().any(|segment| now - ages.began(segment) > config.max_compaction_lag);
         let is_dirty = size(dirty) > config.min_cleanable_dirty_ratio * (size(clean) + size(dirty));
         (start < end && (is_overdue || is_dirty)).then_some(start..end)
     }

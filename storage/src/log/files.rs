@@ -164,7 +164,7 @@ impl Files {
     ) -> Result<(), DiskError> {
         self.remove_snapshots(|offset| offset > end)?;
         let from = self.load_snapshot()?;
-        self.producers.expire(expiry_cutoff);
+        self.producers.expire(|_| expiry_cutoff);
         for segment in self.segments.iter().filter(|segment| segment.end() > from) {
             match replay(&self.folder, segment, from, &mut self.producers) {
                 Err(DiskError::Corrupt(reason)) => {
@@ -183,7 +183,7 @@ impl Files {
         while let Some(&offset) = self.snapshots.last().filter(|offset| **offset > self.start()) {
             let path = self.folder.numbered(offset, SNAPSHOT);
             if let Some(producers) =
-                self.folder.disk.read_file(&path)?.and_then(|file| Producers::from_snapshot(&file))
+                self.folder.disk.read_file(&path)?.and_then(|file| Producers::from_snapshot(&file, offset))
             {
                 self.producers = producers;
                 return Ok(offset);

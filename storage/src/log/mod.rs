@@ -15,6 +15,7 @@ use mootlog_base::{
     ApiError, LeaderEpoch, Mark, Now, Offset, ProducerEpoch, ProducerId, TopicId, TopicPartition,
 };
 
+use age::Ages;
 pub use append::{Appended, Replicated};
 use files::Files;
 pub use read::TimestampedOffset;
@@ -201,13 +202,17 @@ impl Log {
             return Ok(None);
         }
         let (verifications, fresh) = (self.verifications.get_or_insert_default(), self.dir.new_guard());
-        Ok(Some(verifications.begin((producer, epoch, base_sequence), transaction_v2, fresh, now.wall)))
+        let began = now.wall + self.dir.added_time().total();
+        Ok(Some(verifications.begin((producer, epoch, base_sequence), transaction_v2, fresh, began)))
     }
 
     /// Forgets the producers that have been idle too long, and counts them.
     pub fn expire_producers(&mut self, now: Now) -> usize {
         let cutoff = now.wall - self.config.producer_id_expiration;
-        self.edit_verifications(|verifications| verifications.expire(cutoff));
+        let added = self.dir.added_time().total();
+        self.edit_verifications(|verifications| verifications.expire(cutoff + added));
+        let ages = Ages { added: self.dir.added_time(), id: self.id(), epochs: &self.epochs };
+        let cutoff = |last_offset| cutoff + ages.added_since(last_offset);
         let expired = self.files.as_mut().map_or(0, |files| files.producers.expire(cutoff));
         if expired > 0 {
             self.dir.probes().mark(Mark::ProducerExpired);

@@ -28,6 +28,8 @@ impl Log {
             files.producers = Producers::default();
         }
         self.files = Some(Box::new(files));
+        self.note_end();
+        self.expire_producers(now);
         Ok(self)
     }
 
@@ -85,7 +87,7 @@ impl Recovery<'_> {
         files.points.cut(files.end());
         files.points.set(Point::HighWatermark, files.points.get(Point::HighWatermark).max(files.start()));
         files.producers.note_high_watermark(files.points.get(Point::HighWatermark));
-        files.producers.expire(expiry_cutoff);
+        files.producers.expire(|_| expiry_cutoff);
         self.epochs.cut_head(files.start());
         self.epochs.cut_tail(files.end());
         Ok(())

@@ -2,6 +2,7 @@
 
 use mootlog_base::{ApiError, ErrorCode, Mark, Now, Offset, WallTime};
 
+use super::age::Ages;
 use super::{Files, Log};
 use crate::dir::Point;
 use crate::segment::Segment;
@@ -28,11 +29,9 @@ impl Log {
     /// This works on a full disk.
     pub fn apply_retention(&mut self, now: Now) -> Result<usize, DiskError> {
         self.repair()?;
-        let Some(files) = &mut self.files else { return Ok(0) };
-        let expired = files.count_expired(&self.config, now.wall);
-        if expired == 0 {
-            return Ok(0);
-        }
+        let expired =
+            self.files.as_ref().map_or(0, |files| files.count_expired(&self.config, now.wall, self.ages()));
+        let Some(files) = self.files.as_mut().filter(|_| expired > 0) else { return Ok(0) };
         self.dir.probes().mark(Mark::SegmentExpired);
         let start = files.upper_bound(expired - 1);
         files.change(|files| files.remove_oldest(expired))?;
@@ -49,7 +48,7 @@ impl Log {
 }
 
 impl Files {
-    fn count_expired(&self, config: &LogConfig, now: WallTime) -> usize {
+    fn count_expired(&self, config: &LogConfig, now: WallTime, ages: Ages<'_>) -> usize {
         let (last, high_watermark) = (self.segments.len() - 1, self.points.get(Point::HighWatermark));
         let removable = |index: usize| {
             self.upper_bound(index) <= high_watermark && (index < last || self.active().size() > 0)
@@ -66,7 +65,7 @@ impl Files {
             });
         }
         if let Some(limit) = config.retention.filter(|_| config.delete) {
-            count = count_from(count, &mut |index| now - self.segments[index].last_activity() > limit);
+            count = count_from(count, &mut |index| now - ages.last_activity(&self.segments[index]) > limit);
         }
         count
     }

@@ -47,6 +47,8 @@ pub(crate) struct Producer {
     epoch: ProducerEpoch,
     coordinator_epoch: LeaderEpoch,
     last_timestamp: WallTime,
+    /// That of its last batch or marker.
+    last_offset: Offset,
     transaction_start: Option<Offset>,
     /// The newest batches of the present epoch, oldest first.
     batches: SmallVec<[Remembered; WINDOW]>,
@@ -111,6 +113,7 @@ impl Producers {
             epoch,
             coordinator_epoch: LeaderEpoch::NONE,
             last_timestamp: timestamp,
+            last_offset,
             transaction_start: None,
             batches: SmallVec::new(),
         });
@@ -118,7 +121,7 @@ impl Producers {
             producer.epoch = epoch;
             producer.batches.clear();
         }
-        producer.last_timestamp = timestamp;
+        (producer.last_timestamp, producer.last_offset) = (timestamp, last_offset);
         if !header.is_control() {
             if producer.batches.len() == WINDOW {
                 producer.batches.remove(0);
@@ -156,18 +159,13 @@ impl Producers {
         self.unreplicated.iter().map(|(first, _)| *first).chain(self.open.first().copied()).min()
     }
 
-    /// Makes each producer's last write count as `span` older.
-    pub(crate) fn age(&mut self, span: std::time::Duration) {
-        for producer in self.by_id.values_mut() {
-            producer.last_timestamp = producer.last_timestamp - span;
-        }
-    }
-
-    /// Forgets those without an open transaction that last wrote at or before `cutoff`, and counts them.
-    pub(crate) fn expire(&mut self, cutoff: WallTime) -> usize {
+    /// Forgets those without an open transaction that last wrote at or before the `cutoff` for that
+    /// write's offset, and counts them.
+    pub(crate) fn expire(&mut self, cutoff: impl Fn(Offset) -> WallTime) -> usize {
         let before = self.by_id.len();
-        self.by_id
-            .retain(|_, producer| producer.transaction_start.is_some() || producer.last_timestamp > cutoff);
+        self.by_id.retain(|_, producer| {
+            producer.transaction_start.is_some() || producer.last_timestamp > cutoff(producer.last_offset)
+        });
         before - self.by_id.len()
     }
 

@@ -32,19 +32,19 @@ impl Producers {
         out.into()
     }
 
-    /// `None` if the file is damaged or of another version.
-    pub(crate) fn from_snapshot(mut file: &[u8]) -> Option<Self> {
+    /// Reads the snapshot of the records before `end`. `None` if the file is damaged or of another version.
+    pub(crate) fn from_snapshot(mut file: &[u8], end: Offset) -> Option<Self> {
         let sound = file.try_get_i16().ok()? == VERSION
             && file.try_get_u32().ok()? == crc32c::crc32c(file)
             && (file.try_get_u32().ok()? as usize).checked_mul(ENTRY_SIZE)? == file.len();
-        let by_id = sound.then(|| file.chunks_exact(ENTRY_SIZE).map(decode).collect())?;
+        let by_id = sound.then(|| file.chunks_exact(ENTRY_SIZE).map(|entry| decode(entry, end)).collect())?;
         let mut producers = Self { by_id, ..Self::default() };
         producers.open = producers.by_id.values().filter_map(|producer| producer.transaction_start).collect();
         Some(producers)
     }
 }
 
-fn decode(mut entry: &[u8]) -> (ProducerId, Producer) {
+fn decode(mut entry: &[u8], end: Offset) -> (ProducerId, Producer) {
     let (id, epoch) = (ProducerId(entry.get_i64()), ProducerEpoch(entry.get_i16()));
     let last = Remembered {
         last_sequence: entry.get_i32(),
@@ -55,6 +55,8 @@ fn decode(mut entry: &[u8]) -> (ProducerId, Producer) {
     let producer = Producer {
         epoch,
         last_timestamp: last.timestamp,
+        // The file does not say where a marker is, only that it is before the end.
+        last_offset: last.last_offset.known().unwrap_or(end - 1),
         coordinator_epoch: LeaderEpoch(entry.get_i32()),
         transaction_start: Offset(entry.get_i64()).known(),
         batches: last.last_offset.known().map(|_| last).into_iter().collect(),

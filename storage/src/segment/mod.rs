@@ -4,7 +4,6 @@ mod index;
 mod scan;
 
 use std::collections::VecDeque;
-use std::time::Duration;
 
 use mootlog_base::{Offset, WallTime};
 
@@ -34,9 +33,6 @@ pub(crate) struct Segment {
     /// By the broker's clock. They stand in for records that have no timestamp.
     first_write: WallTime,
     last_write: WallTime,
-    /// The age that has been added since the first write, and since the last.
-    skipped: Duration,
-    skipped_idle: Duration,
     offsets: Index<OffsetEntry>,
     times: Index<TimeEntry>,
     aborts: Index<AbortedTransaction>,
@@ -71,8 +67,6 @@ impl Segment {
             newest: TimeEntry { timestamp: WallTime::NONE, relative_offset: 0 },
             first_write: now,
             last_write: now,
-            skipped: Duration::ZERO,
-            skipped_idle: Duration::ZERO,
             offsets: Index::new(path(OFFSET_INDEX)),
             times: Index::new(path(TIME_INDEX)),
             aborts: Index::new(path(ABORT_INDEX)),
@@ -148,9 +142,9 @@ impl Segment {
         self.first_write
     }
 
-    /// The time from which retention counts.
+    /// Its greatest timestamp or, if no record has one, when it was last written to.
     pub(crate) fn last_activity(&self) -> WallTime {
-        if self.newest.timestamp.0 >= 0 { self.newest.timestamp - self.skipped_idle } else { self.last_write }
+        if self.newest.timestamp.0 >= 0 { self.newest.timestamp } else { self.last_write }
     }
 
     /// Whether the indexes can express `offset`.
@@ -196,28 +190,7 @@ impl Segment {
             self.index_time(disk);
         }
         self.size += header.size() as u64;
-        (self.last_write, self.skipped_idle) = (now, Duration::ZERO);
-    }
-
-    /// Makes what it holds count as `span` older.
-    pub(crate) fn age(&mut self, span: Duration) {
-        if self.size > 0 {
-            for time in [&mut self.first_timestamp, &mut self.first_write, &mut self.last_write] {
-                *time = *time - span;
-            }
-            self.skipped += span;
-            self.skipped_idle += span;
-        }
-    }
-
-    /// The age that has been added since the first write, and since the last.
-    pub(crate) fn skipped(&self) -> (Duration, Duration) {
-        (self.skipped, self.skipped_idle)
-    }
-
-    /// Keeps a compacted segment as near to its retention as the newest of those that it replaces.
-    pub(crate) fn inherit_idleness(&mut self, skipped_idle: Duration) {
-        self.skipped_idle = skipped_idle;
+        self.last_write = now;
     }
 
     pub(crate) fn index_abort(&mut self, disk: &dyn Disk, aborted: AbortedTransaction) {

@@ -75,7 +75,7 @@ impl Command {
                 let words =
                     format!("the next {kind} message from {} to {} is held back", name(id(a)), name(id(b)));
                 self.harm(words, Reach::Link(id(a), id(b)), [])
-                    .cured_by([Self::Heal, Self::Deliver(a.clone(), b.clone())])
+                    .cured_by([Self::Deliver(a.clone(), b.clone())])
             }
             Self::HoldBack(hold) => {
                 let reach = match (hold.from.as_ref().map(id), hold.to.as_ref().map(id)) {

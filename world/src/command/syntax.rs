@@ -30,13 +30,13 @@ crate::syntax! {
     "hold-next" "NODE NODE KIND"
         "Hold back the next message of a kind, such as fetch or metadata, from the first to the second":
         from, to, kind => HoldNext(from, to, kind);
-    "deliver" "NODE NODE" "Send on what was held back from the first to the second": from, to => Deliver(from, to);
+    "deliver" "NODE NODE" "End hold-next from the first to the second, and send on what it caught": from, to => Deliver(from, to);
     "hold-back" "KIND TIME [from=NODE] [to=NODE] [times=N]"
         "Deliver messages of one kind, such as fetch or alter-partition, only when this time is over":
         hold => HoldBack(hold);
     "skew-clock" "NODE [wall=-5s] [speed=110%]" "Set a node's wall clock off, or its timers' pace":
         node, skew => SkewClock(node, skew);
-    "heal" "" "End every cut, isolation, delay and hold-back": => Heal;
+    "heal" "" "End every cut, isolation, delay and hold-back, and send on what they or hold-next held": => Heal;
     "elect" "TOPIC-P NODE [--unclean]" "Make that replica the leader":
         partition, broker, unclean = "--unclean" => Elect { partition, broker, unclean };
     "create-topic" "NAME[:PARTITIONS[:REPLICAS]] [replicas=1,2]... [KEY=VALUE]..." "Create a topic":

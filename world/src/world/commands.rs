@@ -111,12 +111,14 @@ impl World {
                 self.network.cut(b, a);
             }
             Command::CutOneWay(from, to) => self.network.cut(self.resolve(&from)?, self.resolve(&to)?),
-            Command::Delay(a, b, delay) => self.network.delay(self.resolve(&a)?, self.resolve(&b)?, delay),
+            Command::Delay(a, b, delay) => {
+                self.network.delay(self.resolve(&a)?, self.resolve(&b)?, delay, self.now.mono)
+            }
             Command::HoldNext(from, to, kind) => {
                 self.network.hold_next(self.resolve(&from)?, self.resolve(&to)?, kind)
             }
             Command::Deliver(from, to) => {
-                if !self.network.send_held(self.resolve(&from)?, self.resolve(&to)?, self.now.mono) {
+                if !self.network.deliver(self.resolve(&from)?, self.resolve(&to)?, self.now.mono) {
                     return Err(CommandError::Refused(format!("no message from {from} to {to} is held")));
                 }
             }
@@ -134,7 +136,7 @@ impl World {
                 self.machines[node].clock.set(skew, self.now);
                 self.drain(node);
             }
-            Command::Heal => self.network.heal().into_iter().for_each(|(from, to)| self.reset(from, to)),
+            Command::Heal => self.heal(),
             Command::AddRule(rule) => {
                 return Ok(Pending::Nothing(self.add_rule(rule).map(CommandReply::Rule)));
             }
@@ -205,11 +207,22 @@ impl World {
         Ok(Pending::DONE)
     }
 
+    /// A `hold-next` that has caught nothing stays, so that it can catch the first message of a healed link.
+    fn heal(&mut self) {
+        let were_cut = self.network.heal(self.now.mono);
+        for (from, to) in self.network.holding() {
+            self.network.deliver(from, to, self.now.mono);
+            self.cure(&Command::Deliver(from.into(), to.into()));
+        }
+        were_cut.into_iter().for_each(|(from, to)| self.reset(from, to));
+    }
+
     /// With nothing due, ends the first command that can end, or moves the clock for a `settle`.
     pub(super) fn progress_commands(&mut self) -> bool {
         let ended =
             self.pending.iter().enumerate().find_map(|(place, (_, it))| Some((place, self.outcome(it)?)));
         if let Some((place, outcome)) = ended {
+            self.save_added_time();
             let (id, _) = self.pending.remove(place);
             self.outputs.extend((id != CHAOS_COMMAND).then_some(Output::Done(id, outcome)));
             return true;
@@ -242,11 +255,9 @@ impl World {
             Pending::Answer(node, run, _) => has_ended(node, run).then(|| {
                 refused(format!("{} went down before the controller answered", self.machines[node].name()))
             }),
-            Pending::Settled(limit) => match self.unsettled() {
-                Some(reason) => (self.now.mono >= limit)
-                    .then(|| refused(format!("the cluster has not settled: {reason}"))),
-                None => Some(DONE),
-            },
+            Pending::Settled(limit) => {
+                self.settle_outcome(self.now.mono >= limit).map(|outcome| outcome.and(DONE))
+            }
             Pending::Wait(ref waiting) => self.wait_outcome(waiting).map(|ended| ended.and(DONE)),
             Pending::Look(Look(ref describe)) => Some(describe(self)),
         }

@@ -9,6 +9,7 @@ use mootlog_broker::BrokerConfig;
 use mootlog_metadata::record::Endpoint;
 use mootlog_protocol::settings::Settings;
 use mootlog_protocol::wire::Release;
+use mootlog_storage::AddedTime;
 use serde::{Deserialize, Serialize};
 
 use super::{ChaosConfig, WorldError};
@@ -113,7 +114,7 @@ impl WorldConfig {
         self.endpoints.iter().filter(move |endpoint| endpoint.broker == broker)
     }
 
-    pub(super) fn broker_config(&self, id: NodeId) -> BrokerConfig {
+    pub(super) fn broker_config(&self, id: NodeId, added_time: AddedTime) -> BrokerConfig {
         BrokerConfig {
             id,
             cluster_id: self.cluster_id,
@@ -124,6 +125,7 @@ impl WorldConfig {
                 .collect(),
             release: self.release,
             settings: self.settings.clone(),
+            added_time,
         }
     }
 

@@ -66,7 +66,7 @@ impl World {
     }
 
     pub(super) fn coordinator_of(&self, group: &str) -> Result<NodeId, CommandError> {
-        let image = self.image().ok_or_else(|| CommandError::Refused("every node is down".into()))?;
+        let image = self.image();
         let partition =
             partition_for(image, TopicName::CONSUMER_OFFSETS, group).ok_or_else(|| no_group(group))?;
         let leader = image.partition(partition).and_then(|state| state.leader);

@@ -19,7 +19,7 @@ use crate::{Command, CommandError, CommandId, CommandReply};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Input {
-    /// The driver's clocks now read this. The world's are ahead by whatever commands have added.
+    /// The driver's clocks now read this. The world's monotonic one is ahead by whatever commands have added.
     Clock(Now),
     /// A client has connected.
     Connect {

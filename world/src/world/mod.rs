@@ -1,5 +1,6 @@
 //! The nodes, the links between them, their disks and the clocks.
 
+mod added_time;
 mod administration;
 mod chaos;
 mod clients;
@@ -21,7 +22,6 @@ mod requests;
 mod rules;
 mod seed;
 mod settle;
-mod skip;
 mod state;
 mod targets;
 mod timeline;
@@ -76,11 +76,13 @@ pub struct World {
     rng: Rng,
     /// The driver's last reading.
     reading: Now,
-    /// How far commands have put the world's clocks ahead of the driver's.
+    /// How far commands have put the world's monotonic clock ahead of the driver's.
     ahead: Duration,
     /// It catches up with the reading one event at a time, so a long gap fences nobody.
     now: Now,
     machines: Machines,
+    /// The newest committed image when a process last ended, since the nodes that are left may know less.
+    last_image: MetadataImage,
     network: Network,
     connections: BTreeMap<ConnectionId, Connection>,
     /// The connections that have a request to take.
@@ -89,8 +91,7 @@ pub struct World {
     faults: faults::Faults,
     rules: Rules,
     requests: RequestLog,
-    /// The sum of every `skip`.
-    skipped: Duration,
+    added: added_time::Added,
     chaos: Option<Chaos>,
     witness: Witness,
     outputs: VecDeque<Output>,
@@ -114,17 +115,15 @@ impl World {
         now: Now,
     ) -> Result<Self, WorldError> {
         config.check()?;
+        let nodes = config.broker_ids().chain(config.controller_ids());
+        let machines: Machines = nodes.map(|id| Machine::new(id, disk_of(id))).collect();
         let mut world = Self {
             probes,
             rng: Rng::new(config.seed, "world"),
             reading: now,
             ahead: Duration::ZERO,
             now,
-            machines: config
-                .broker_ids()
-                .chain(config.controller_ids())
-                .map(|id| Machine::new(id, disk_of(id)))
-                .collect(),
+            last_image: MetadataImage::default(),
             network: Network::new(config.latency.clone(), Rng::new(config.seed, "network")),
             connections: BTreeMap::new(),
             ready: VecDeque::new(),
@@ -132,7 +131,8 @@ impl World {
             faults: faults::Faults::default(),
             rules: Rules::default(),
             requests: RequestLog::new(),
-            skipped: Duration::ZERO,
+            added: added_time::Added::load(&*machines[FIRST_CONTROLLER].disk).map_err(WorldError)?,
+            machines,
             chaos: config.chaos.map(Chaos::new),
             witness: Witness::default(),
             outputs: VecDeque::new(),
@@ -176,8 +176,7 @@ impl World {
             self.serve(connection);
             return Some(Step::Request(connection));
         }
-        let mono = due.map_or(target.mono, |due| due.max(self.now.mono));
-        self.now = Now { mono, wall: target.wall - (target.mono - mono) };
+        self.move_clocks(due.map_or(target.mono, |due| due.max(self.now.mono)));
         match due {
             None => (self.progress_chaos() || self.progress_commands()).then_some(Step::Command),
             _ if due == chaos => Some(self.fire_chaos_timer()),
@@ -270,12 +269,15 @@ impl World {
         active.max().map(|(_, id)| id)
     }
 
-    /// The newest committed image that any node has, unless all are down.
-    pub fn image(&self) -> Option<&MetadataImage> {
+    /// The newest committed image that any node has or, before it went down, had.
+    pub fn image(&self) -> &MetadataImage {
         let images = self.machines.iter().filter_map(|machine| {
             machine.controller().map(ControllerNode::image).or_else(|| machine.broker().map(Broker::image))
         });
-        images.max_by_key(|image| image.end_offset())
+        images.fold(
+            &self.last_image,
+            |newest, image| if image.end_offset() < newest.end_offset() { newest } else { image },
+        )
     }
 
     fn machine(&self, id: NodeId) -> Option<&Machine> {

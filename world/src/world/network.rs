@@ -32,6 +32,8 @@ pub(super) struct Network {
 #[derive(Debug)]
 pub(super) struct Envelope {
     pub(super) arrives: MonoTime,
+    /// When it would arrive if no fault slowed it.
+    undelayed: MonoTime,
     pub(super) from: NodeId,
     pub(super) to: NodeId,
     /// The run of the receiver that it is meant for.
@@ -88,13 +90,11 @@ impl Network {
         {
             return self.held.entry((from, to)).or_default().push((run, message));
         }
-        let mut arrives = now;
-        if from != to {
-            arrives += self.delays.get(&(from, to)).copied().unwrap_or_default();
-            if !self.latency.end().is_zero() {
-                arrives += self.rng.duration(self.latency.clone());
-            }
+        let mut undelayed = now;
+        if from != to && !self.latency.end().is_zero() {
+            undelayed += self.rng.duration(self.latency.clone());
         }
+        let mut arrives = undelayed + self.delays.get(&(from, to)).copied().unwrap_or_default();
         let held_until = self.held_until((from, to), &message, arrives);
         arrives = held_until.unwrap_or(arrives);
         let course = held_until.map_or(Course::InOrder, |_| Course::Held);
@@ -109,7 +109,7 @@ impl Network {
             }
             place -= 1;
         }
-        self.in_flight.insert(place, Envelope { arrives, from, to, run, message, course });
+        self.in_flight.insert(place, Envelope { arrives, undelayed, from, to, run, message, course });
     }
 
     fn held_until(&mut self, (from, to): Link, message: &Message, arrives: MonoTime) -> Option<MonoTime> {
@@ -131,6 +131,7 @@ impl Network {
         for (from, message) in inbox.into_iter().rev() {
             self.in_flight.push_front(Envelope {
                 arrives: MonoTime::ZERO,
+                undelayed: MonoTime::ZERO,
                 from,
                 to,
                 run,
@@ -178,25 +179,54 @@ impl Network {
         self.cuts.iter().filter(move |link| link.0 == from).map(|link| link.1)
     }
 
-    pub(super) fn delay(&mut self, a: NodeId, b: NodeId, delay: Duration) {
+    /// Sets a link's delay. A shorter one also applies to the messages that are on their way.
+    pub(super) fn delay(&mut self, a: NodeId, b: NodeId, delay: Duration, now: MonoTime) {
         self.delays.extend([((a, b), delay), ((b, a), delay)]);
+        self.hasten(now);
+    }
+
+    /// Lets each message in flight, unless it is held back, arrive as soon as its link's delay and order now allow.
+    fn hasten(&mut self, now: MonoTime) {
+        let mut last_arrivals = BTreeMap::<Link, MonoTime>::new();
+        for envelope in self.in_flight.iter_mut().filter(|it| it.course == Course::InOrder) {
+            let link = (envelope.from, envelope.to);
+            let (delay, last) = (
+                self.delays.get(&link).copied().unwrap_or_default(),
+                last_arrivals.entry(link).or_insert(now),
+            );
+            envelope.arrives = envelope.arrives.min((envelope.undelayed + delay).max(*last));
+            *last = envelope.arrives.max(*last);
+        }
+        self.in_flight.make_contiguous().sort_by_key(|envelope| envelope.arrives);
     }
 
     pub(super) fn hold_next(&mut self, from: NodeId, to: NodeId, kind: Held) {
         self.awaited.insert(((from, to), kind));
     }
 
-    /// Sends what is held on one link, and says whether anything was.
-    pub(super) fn send_held(&mut self, from: NodeId, to: NodeId, now: MonoTime) -> bool {
-        let Some(held) = self.held.remove(&(from, to)) else { return false };
-        held.into_iter().for_each(|(run, message)| self.send(from, to, run, message, now));
-        true
+    /// Ends every `hold-next` on one link and sends what they caught. Returns whether there were any.
+    pub(super) fn deliver(&mut self, from: NodeId, to: NodeId, now: MonoTime) -> bool {
+        let (awaited, held) = (self.awaited.len(), self.held.remove(&(from, to)));
+        self.awaited.retain(|(link, _)| *link != (from, to));
+        let were_any = held.is_some() || self.awaited.len() < awaited;
+        held.into_iter().flatten().for_each(|(run, message)| self.send(from, to, run, message, now));
+        were_any
     }
 
-    /// Ends every cut, delay and hold, and returns both directions of the links that were cut.
-    pub(super) fn heal(&mut self) -> BTreeSet<Link> {
+    /// The links on which `hold-next` has caught a message.
+    pub(super) fn holding(&self) -> Vec<Link> {
+        self.held.keys().copied().collect()
+    }
+
+    /// Ends every cut, delay and `hold-back`, also for the messages that are on their way. Returns both directions of
+    /// the links that were cut.
+    pub(super) fn heal(&mut self, now: MonoTime) -> BTreeSet<Link> {
         self.delays.clear();
         self.holds.clear();
+        for envelope in self.in_flight.iter_mut().filter(|it| it.course == Course::Held) {
+            envelope.course = Course::InOrder;
+        }
+        self.hasten(now);
         std::mem::take(&mut self.cuts).into_iter().flat_map(|(a, b)| [(a, b), (b, a)]).collect()
     }
 }

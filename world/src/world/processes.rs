@@ -40,10 +40,9 @@ impl World {
             let controller = ControllerNode::start(config, disk, rng, probes, now);
             Process::Controller(Box::new(controller.map_err(|error| cannot_start(&error))?))
         } else {
-            let broker = Broker::start(self.config.broker_config(id), disk, rng, probes, now);
-            let mut broker = broker.map_err(|error| cannot_start(&error))?;
-            broker.set_skipped(self.skipped);
-            Process::Broker(Box::new(broker))
+            let config = self.config.broker_config(id, self.added.time.clone());
+            let broker = Broker::start(config, disk, rng, probes, now);
+            Process::Broker(Box::new(broker.map_err(|error| cannot_start(&error))?))
         };
         (machine.process, machine.halted) = (Some(process), None);
         machine.run += 1;
@@ -53,6 +52,7 @@ impl World {
 
     /// Ends a process at once. A pause and the holds end with it.
     pub(super) fn terminate(&mut self, id: NodeId) -> Option<Process> {
+        self.last_image = self.image().clone();
         self.connections_of(id).into_iter().for_each(|id| self.announce_reset(id));
         let machine = &mut self.machines[id];
         let process = machine.process.take()?;
@@ -194,6 +194,7 @@ impl World {
             }),
             Outgoing::Answered(token, answer) => self.controller_answered(CommandId(token.0), answer),
             Outgoing::Serving => {
+                self.make_up_for_skip(id);
                 self.report_status(id);
                 self.wake_connections(id);
             }

@@ -2,25 +2,80 @@
 
 use std::time::Duration;
 
-use mootlog_base::{NodeId, PartitionId};
+use mootlog_base::{NodeId, PartitionId, TopicPartition};
 use mootlog_metadata::{MetadataImage, PartitionState};
 use mootlog_protocol::settings::keys;
 use mootlog_replica::Partition;
 use mootlog_storage::DiskHealth;
 
 use super::machine::Machine;
-use super::{NodeStatus, World};
+use super::{FIRST_CONTROLLER, NodeStatus, World};
+use crate::command::CommandError;
+
+/// What would give a leader to a partition that has none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Outlook {
+    /// The return of a broker that may lead it. Time alone changes nothing, so it counts as settled.
+    BrokerReturns,
+    /// The controller's next periodic look, since unclean elections were allowed after it lost its leader.
+    UncleanSweep,
+    /// Nothing but an administrator's unclean election, even with every broker running.
+    Stranded,
+}
 
 impl World {
     /// Long enough for every timeout that leads to a settled cluster, twice over.
-    pub(super) fn settle_limit(&self) -> Duration {
+    pub fn settle_limit(&self) -> Duration {
         let settings = &self.config.settings;
         let timeouts =
             [keys::REPLICA_LAG_TIME_MAX, keys::BROKER_SESSION_TIMEOUT, keys::REPLICA_SOCKET_TIMEOUT];
         let longest = timeouts
             .into_iter()
             .fold(Duration::from_secs(10), |sum, key| sum.saturating_add(settings.get(key)));
-        longest.saturating_mul(2).min(Duration::from_secs(60 * 60))
+        let sweep = self.leaderless().any(|(_, outlook)| outlook == Outlook::UncleanSweep);
+        let sweep = if sweep { settings.get(keys::UNCLEAN_ELECTION_INTERVAL) } else { Duration::ZERO };
+        longest.saturating_mul(2).saturating_add(sweep).min(Duration::from_secs(60 * 60))
+    }
+
+    /// How a `settle` ends now, unless it should go on. Once it `is_late` it ends in any case.
+    pub fn settle_outcome(&self, is_late: bool) -> Option<Result<(), CommandError>> {
+        let first = |wanted| self.leaderless().find(|(_, outlook)| *outlook == wanted).map(|(name, _)| name);
+        let pending = self.unsettled().or_else(|| {
+            first(Outlook::UncleanSweep)
+                .map(|name| format!("{name} awaits the next round of unclean elections"))
+        });
+        let reason = match (pending, first(Outlook::Stranded)) {
+            (Some(_), _) if !is_late => return None,
+            (Some(reason), _) => format!("the cluster has not settled: {reason}"),
+            (None, Some(name)) => format!(
+                "{name} has no leader and will not get one: its ISR and its eligible leader replicas are empty, as \
+                 in Kafka after min.insync.replicas is set while a partition has no leader. Only an unclean \
+                 election helps, such as: elect {name} BROKER --unclean"
+            ),
+            (None, None) => return Some(Ok(())),
+        };
+        Some(Err(CommandError::Refused(reason)))
+    }
+
+    /// The partitions that have no leader, and what could give each one.
+    fn leaderless(&self) -> impl Iterator<Item = (TopicPartition, Outlook)> {
+        let image = self.image();
+        let partitions =
+            image.topics().flat_map(|topic| topic.partitions().map(move |(id, state)| (topic, id, state)));
+        partitions.filter(|(.., state)| state.leader.is_none()).map(|(topic, id, state)| {
+            let settings = self.config.settings.view(FIRST_CONTROLLER, image);
+            let allows_unclean = settings.topic(topic.name()).unclean_leader_election();
+            let outlook = if allows_unclean && state.replicas.iter().any(|id| image.is_active(*id)) {
+                Outlook::UncleanSweep
+            } else if allows_unclean
+                || [&state.isr, &state.elr, &state.last_known_elr].iter().any(|it| !it.is_empty())
+            {
+                Outlook::BrokerReturns
+            } else {
+                Outlook::Stranded
+            };
+            (TopicPartition::new(topic.name().clone(), id.index), outlook)
+        })
     }
 
     /// The active controller, if it is awake and a majority of the voters can hear it.

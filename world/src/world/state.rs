@@ -130,7 +130,7 @@ impl World {
         let image = self.image();
         let (controllers, brokers): (Vec<_>, Vec<_>) =
             self.machines.iter().partition(|machine| machine.is_controller());
-        let partitions = image.into_iter().flat_map(MetadataImage::topics).flat_map(|topic| {
+        let partitions = image.topics().flat_map(|topic| {
             topic.partitions().map(|(id, state)| self.describe_partition(topic.name(), id, state))
         });
         ClusterState {
@@ -148,8 +148,8 @@ impl World {
         Ok(self.describe_partition(&name.topic, id, self.partition_named(name)?))
     }
 
-    fn describe_node(&self, machine: &Machine, image: Option<&MetadataImage>) -> NodeState {
-        let registration = image.and_then(|image| image.broker(machine.id));
+    fn describe_node(&self, machine: &Machine, image: &MetadataImage) -> NodeState {
+        let registration = image.broker(machine.id);
         let own_image = machine.broker().map(|it| it.image()).or(machine.controller().map(|it| it.image()));
         NodeState {
             id: machine.id,

@@ -37,7 +37,7 @@ impl World {
     }
 
     pub(super) fn topic_named(&self, name: &TopicName) -> Result<&TopicImage, CommandError> {
-        let image = self.image().ok_or_else(|| CommandError::Refused("every node is down".into()))?;
+        let image = self.image();
         image.topic_named(name).ok_or_else(|| {
             let nearest = nearest(name, image.topics().take(1000).map(|topic| topic.name().as_str()));
             let hint = nearest.map(|nearest| format!("; the nearest is {nearest}")).unwrap_or_default();

@@ -10,7 +10,7 @@ impl World {
     #[doc(hidden)]
     pub fn keep_timeline(&mut self) {
         if self.timeline.is_none() {
-            self.timeline = Some(Box::new(Observer::new(self.image().cloned().unwrap_or_default())));
+            self.timeline = Some(Box::new(Observer::new(self.image().clone())));
             self.config
                 .broker_ids()
                 .for_each(|id| self.tell_timeline(&Event::Node(id, self.machines[id].status())));

@@ -63,14 +63,18 @@ fn an_election_that_the_controller_refuses_is_no_cause() {
 
 #[test]
 fn chaos_heals_no_fault_of_the_users() {
-    for fault in ["hold-back registration 10m", "hold-next 2 3 registration", "delay 2 3 1ms"] {
+    for (fault, cure) in [
+        ("hold-back registration 10m", "heal"),
+        ("hold-next 2 3 registration", "deliver 2 3"),
+        ("delay 2 3 1ms", "heal"),
+    ] {
         let mut rig = Rig::with(|config| config.set_chaos(1, false));
         rig.ctl(fault);
         for number in 0..600 {
             rig.produce(rig.leader(), LEADER, batch([number]).build());
             rig.wait(Duration::from_millis(100));
         }
-        assert!(rig.commands.iter().all(|(_, line)| line != "heal"), "{fault}");
-        assert_eq!(rig.world.repairs(), ["heal".parse().unwrap()]);
+        assert!(rig.commands.iter().all(|(_, line)| line != "heal" && line != cure), "{fault}");
+        assert_eq!(rig.world.repairs(), [cure.parse().unwrap()]);
     }
 }

@@ -23,7 +23,7 @@ fn deliver(rig: &mut Rig, acks: i16, pause: Duration, batches: impl IntoIterator
     }
     rig.ctl("settle");
     assert_eq!(rig.world.repairs(), [], "chaos heals");
-    let id = rig.world.image().unwrap().topic_named("orders").unwrap().partitions().next().unwrap().0;
+    let id = rig.world.image().topic_named("orders").unwrap().partitions().next().unwrap().0;
     let leader = rig.world.partition(&TopicPartition::new("orders", 0)).unwrap().leader;
     rig.world.broker(leader).unwrap().replicas().partition(id).unwrap().log().end_offset().0
 }

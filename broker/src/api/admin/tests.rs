@@ -33,6 +33,7 @@ impl Bench {
         let (config, disk) = (settings.controller_config(VOTER, &[VOTER]), || Arc::new(MemoryDisk::new()));
         let controller = ControllerNode::start(config, disk(), Rng::new(0, "voter"), Probes::default(), now);
         let config = BrokerConfig {
+            added_time: Default::default(),
             id: BROKER,
             cluster_id: Uuid::from_u128(1),
             controllers: vec![VOTER],

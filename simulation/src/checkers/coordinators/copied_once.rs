@@ -1,4 +1,4 @@
-//! Each record of a copier's input is in exactly one transaction that commits.
+//! Each record of a copier's input is in exactly one transaction that commits, unless it was deleted before its turn.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -11,7 +11,7 @@ use crate::checkers::require;
 use crate::{Checker, Fact, Ledger, Tag, TransactionFact, Verdict};
 
 #[derive(Debug, Default)]
-pub(super) struct CopiedOnce {
+pub(in crate::checkers) struct CopiedOnce {
     inputs: BTreeMap<(Arc<str>, PartitionId), Input>,
 }
 
@@ -21,6 +21,8 @@ struct Input {
     copied: BTreeMap<Offset, (Offset, Tag)>,
     /// How far the copiers believe that they have come.
     reached: Offset,
+    /// What had been deleted when a copier came to it. `early-deletion` judges whether it might be.
+    deleted: Vec<Range<Offset>>,
 }
 
 fn is_excused(ledger: &Ledger, group: &str, id: PartitionId) -> bool {
@@ -36,6 +38,11 @@ impl Checker for CopiedOnce {
         if let Fact::Transaction(TransactionFact::Reached(group, id, offset)) = fact {
             let input = self.inputs.entry((group.clone(), *id)).or_default();
             input.reached = input.reached.max(*offset);
+        }
+        if let Fact::Transaction(TransactionFact::FoundDeleted(group, id, range)) = fact {
+            let really_deleted = ledger.partition(*id).map_or(Offset::ZERO, |it| it.deleted_end());
+            let input = self.inputs.entry((group.clone(), *id)).or_default();
+            input.deleted.push(range.start..range.end.min(really_deleted));
         }
         for (tag, transaction) in
             ledger.history().transactions.told_of(fact).filter(|(_, it)| it.took_effect())
@@ -69,7 +76,7 @@ impl Checker for CopiedOnce {
 
     fn end(&mut self, ledger: &Ledger) -> Verdict {
         for ((group, id), input) in &self.inputs {
-            let gap = first_gap(ledger, group, *id);
+            let gap = first_gap(ledger, group, *id, &input.deleted);
             require!(
                 gap >= input.reached || is_excused(ledger, group, *id),
                 *id,
@@ -81,12 +88,12 @@ impl Checker for CopiedOnce {
     }
 }
 
-/// The first offset that is in no transaction that may have committed.
-fn first_gap(ledger: &Ledger, group: &str, id: PartitionId) -> Offset {
+/// The first offset that is neither `deleted` nor in a transaction that may have committed.
+fn first_gap(ledger: &Ledger, group: &str, id: PartitionId, deleted: &[Range<Offset>]) -> Offset {
     let all = ledger.history().transactions.iter();
     let possible = all.filter(|it| &*it.intent.group == group && it.may_commit && it.skipped.is_none());
     let inputs = possible.flat_map(|it| &it.intent.inputs).filter(|(partition, _)| *partition == id);
-    let mut ranges: Vec<&Range<Offset>> = inputs.map(|(_, range)| range).collect();
+    let mut ranges: Vec<&Range<Offset>> = inputs.map(|(_, range)| range).chain(deleted).collect();
     ranges.sort_by_key(|range| range.start);
     ranges.iter().fold(Offset::ZERO, |end, range| if range.start <= end { end.max(range.end) } else { end })
 }

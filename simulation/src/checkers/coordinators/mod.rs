@@ -2,7 +2,7 @@
 //! asked only for excuses, and for how much input there is.
 
 mod aborted_read;
-mod copied_once;
+pub(super) mod copied_once;
 mod double_assignment;
 mod double_ownership;
 #[cfg(test)]

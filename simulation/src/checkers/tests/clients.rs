@@ -4,6 +4,7 @@ use mootlog_base::ErrorCode;
 
 use super::*;
 use crate::checkers::aborted_read::AbortedRead;
+use crate::checkers::coordinators::copied_once::CopiedOnce;
 use crate::checkers::duplicate::Duplicate;
 use crate::checkers::inconsistent_offsets::InconsistentOffsets;
 use crate::checkers::latest_offset::LatestOffset;
@@ -192,4 +193,24 @@ fn only_a_known_producer_is_refused_for_its_sequence() {
             rig.fact(Fact::Refused(write, ORDERS, ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER));
         },
     );
+}
+
+#[test]
+fn a_copier_may_pass_over_only_what_was_deleted_when_it_came_to_it() {
+    use crate::TransactionFact::{FoundDeleted, Reached};
+    let history = |rig: &mut Rig, log_start, found: std::ops::Range<i64>| {
+        ["tea", "toast"].into_iter().for_each(|value| rig.replicate(value));
+        rig.touch(1, |view| view.log_start = Offset(log_start));
+        rig.fact(Fact::Transaction(FoundDeleted(
+            "group".into(),
+            ORDERS,
+            Offset(found.start)..Offset(found.end),
+        )));
+        rig.fact(Fact::Transaction(Reached("group".into(), ORDERS, Offset(2))));
+        rig.end();
+    };
+    // It passes over a record that is still there.
+    tells_apart(CopiedOnce::default, |rig, bad| history(rig, if bad { 1 } else { 2 }, 0..2));
+    // It had already passed over a record, which has been deleted since.
+    tells_apart(CopiedOnce::default, |rig, bad| history(rig, 2, i64::from(bad)..2));
 }

@@ -174,9 +174,15 @@ impl Actor for Copier {
         if let Some((tenure, _)) = self.line.take(cx, &reply) {
             self.take_offsets(cx, tenure, &reply);
         }
-        for Source { feed, records, .. } in &mut self.sources {
+        for Source { feed, start, records, .. } in &mut self.sources {
+            let was_lost = feed.is_lost();
             let read = feed.take(cx, &mut self.router, &self.session.subscription.topic, &reply);
             records.extend(read.iter().map(|record| record.offset));
+            if was_lost && *start < feed.position {
+                let (group, gone) = (self.session.subscription.group.clone(), *start..feed.position);
+                cx.record(Fact::Transaction(TransactionFact::FoundDeleted(group, feed.partition, gone)));
+                *start = feed.position;
+            }
         }
         self.pump(cx);
     }

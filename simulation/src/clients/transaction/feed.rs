@@ -1,9 +1,9 @@
-//! Reading one partition at `read_committed`.
+//! Reading one partition at `read_committed`, with `auto.offset.reset=earliest`.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use mootlog_base::{Offset, PartitionId};
+use mootlog_base::{ErrorCode, Offset, PartitionId};
 use mootlog_storage::{Marker, Record};
 
 use crate::clients::group::Topic;
@@ -12,6 +12,7 @@ use crate::{Context, Fact, FetchOptions, Fetched, Reply, Router, Tag, Transactio
 
 /// Above the lanes of a coordinator's requests.
 const FIRST_LANE: u32 = 16;
+const EARLIEST: i64 = -2;
 const MAX_WAIT: Duration = Duration::from_millis(700);
 
 #[derive(Debug)]
@@ -19,13 +20,20 @@ pub(super) struct Feed {
     pub(super) partition: PartitionId,
     pub(super) position: Offset,
     line: Line<()>,
+    /// Whether its position was out of range, so that it asks where the log starts in place of fetching.
+    is_lost: bool,
     /// The last stable offset and the high watermark that it last heard of.
     stable: Option<(Offset, Offset)>,
 }
 
 impl Feed {
     pub(super) fn new(partition: PartitionId, position: Offset) -> Self {
-        Self { partition, position, line: Line::default(), stable: None }
+        Self { partition, position, line: Line::default(), is_lost: false, stable: None }
+    }
+
+    /// Whether the reply that it awaits may move it to the log's start, past records that have been deleted.
+    pub(super) fn is_lost(&self) -> bool {
+        self.is_lost
     }
 
     pub(super) fn ask(&mut self, cx: &mut Context<'_>, router: &mut Router, topic: &Topic, max_bytes: i32) {
@@ -38,7 +46,11 @@ impl Feed {
         (route.id, route.lane) = (self.partition, FIRST_LANE + self.partition.index.0 as u32);
         let options =
             FetchOptions { read_committed: true, max_wait: MAX_WAIT, max_bytes, ..Default::default() };
-        let request = cx.fetch(&route, self.position, options);
+        let request = if self.is_lost {
+            cx.list_offset(&route, EARLIEST)
+        } else {
+            cx.fetch(&route, self.position, options)
+        };
         self.line.expect(cx, route.broker, request, ());
     }
 
@@ -53,7 +65,19 @@ impl Feed {
         if self.line.take(cx, reply).is_none() {
             return Vec::new();
         }
-        let Ok(fetched) = reply.fetched() else {
+        let fetched = if std::mem::take(&mut self.is_lost) {
+            match reply.listed() {
+                Ok(start) if start > self.position => {
+                    self.position = start;
+                    return Vec::new();
+                }
+                // Its position is past the end of a log that has lost records, or the request failed.
+                Ok(_) | Err(_) => None,
+            }
+        } else {
+            reply.fetched().inspect_err(|code| self.is_lost = *code == ErrorCode::OFFSET_OUT_OF_RANGE).ok()
+        };
+        let Some(fetched) = fetched else {
             router.forget(&topic.name_of(self.partition));
             self.line.back_off(cx);
             return Vec::new();

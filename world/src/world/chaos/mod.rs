@@ -183,7 +183,7 @@ impl World {
 
     /// The partition that a request is about or, failing that, one that its broker leads.
     fn stage(&self, beat: Beat) -> Option<Stage> {
-        let image = self.image()?;
+        let image = self.image();
         let id = beat.partition.or_else(|| {
             let mut partitions = image.topics().flat_map(|topic| topic.partitions()).take(1000);
             partitions.find(|(_, state)| state.leader == Some(beat.broker)).map(|(id, _)| id)
