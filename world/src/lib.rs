@@ -30,12 +30,12 @@ pub mod recording;
 mod world;
 
 pub use command::{
-    Command, CommandError, CommandId, CommandReply, Condition, Data, Held, HoldBack, NodeAction, RecordQuery,
-    Rule, RuleAction, RuleId, RuleInfo, SeedRecord, SeedRecords, Skew, TopicSpec, Wait,
+    Command, CommandError, CommandId, Condition, Data, FIRST_CONTROLLER, Held, HoldBack, NodeAction,
+    RecordQuery, Rule, RuleAction, RuleId, RuleInfo, SeedRecord, SeedRecords, Skew, TopicSpec, Wait,
 };
 pub use line::Target;
 pub use world::{
-    Advertised, ClusterState, Event, FIRST_CONTROLLER, Input, NodeState, NodeStatus, Output, PartitionInfo,
+    Advertised, ClusterState, CommandReply, Event, Input, NodeState, NodeStatus, Output, PartitionInfo,
     ReplicaInfo, Step, World, WorldConfig, WorldError,
 };
 pub use world::{Allow, ChaosConfig, Finding, FindingKind, Outcome, Report, Seen};

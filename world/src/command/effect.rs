@@ -5,8 +5,7 @@ use std::time::Duration;
 use mootlog_base::NodeId;
 use mootlog_report::{Harm, Reach};
 
-use super::{Command, NodeAction, Skew, Target};
-use crate::FIRST_CONTROLLER;
+use super::{Command, FIRST_CONTROLLER, NodeAction, Skew, Target};
 use crate::line::Argument;
 
 /// What a command means to the faults in force and to observers.

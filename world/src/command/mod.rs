@@ -5,7 +5,6 @@ pub(crate) mod effect;
 mod fault;
 mod held;
 mod records;
-mod reply;
 mod rule;
 mod syntax;
 mod topic;
@@ -26,7 +25,9 @@ pub use topic::TopicSpec;
 pub use wait::{Condition, Wait};
 
 use crate::line::Target;
-use crate::{ClusterState, GroupInfo, PartitionInfo, Records, RequestInfo};
+
+/// The lowest id of a controller. Brokers count from 1.
+pub const FIRST_CONTROLLER: NodeId = NodeId(100);
 
 /// Pairs a command with its outcome. Whoever drives the world picks the numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -138,33 +139,6 @@ pub enum NodeAction {
     FailDisk,
     /// Makes a broker's disk work again.
     MendDisk,
-}
-
-/// What a command that succeeded has to say.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(untagged)]
-#[non_exhaustive]
-pub enum CommandReply {
-    /// Nothing.
-    Done {},
-    /// The answer to [`Command::State`].
-    State(Box<ClusterState>),
-    /// The answer to [`Command::Report`].
-    Report(crate::Report),
-    /// The answer to [`Command::AddRule`].
-    Rule(RuleInfo),
-    /// The answer to [`Command::Rules`].
-    Rules(Vec<RuleInfo>),
-    /// The answer to [`Command::Partition`].
-    Partition(Box<PartitionInfo>),
-    /// The answer to [`Command::Records`].
-    Records(Records),
-    /// The answer to [`Command::Groups`].
-    Groups(Vec<GroupInfo>),
-    /// The answer to [`Command::Group`].
-    Group(Box<GroupInfo>),
-    /// The answer to [`Command::Requests`].
-    Requests(Vec<RequestInfo>),
 }
 
 /// Why a command was not carried out, in one sentence.

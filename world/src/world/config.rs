@@ -13,9 +13,8 @@ use mootlog_storage::AddedTime;
 use serde::{Deserialize, Serialize};
 
 use super::{ChaosConfig, WorldError};
+use crate::command::FIRST_CONTROLLER;
 
-/// The lowest id of a controller. Brokers count from 1.
-pub const FIRST_CONTROLLER: NodeId = NodeId(100);
 const MAX_CONTROLLERS: usize = 9;
 
 /// Everything that a world's behaviour depends on, besides its inputs and what its disks hold.

@@ -18,6 +18,7 @@ mod node_actions;
 mod pipeline;
 mod processes;
 mod records;
+mod reply;
 mod requests;
 mod rules;
 mod seed;
@@ -41,10 +42,11 @@ use mootlog_protocol::settings::keys;
 use mootlog_storage::Disk;
 
 pub use chaos::ChaosConfig;
-pub use config::{Advertised, FIRST_CONTROLLER, WorldConfig};
+pub use config::{Advertised, WorldConfig};
 pub use groups::{GroupInfo, PartitionLag};
 pub use io::{Event, Input, Output, Step};
 pub use records::{RecordInfo, Records};
+pub use reply::CommandReply;
 pub use requests::RequestInfo;
 pub use rules::RuleHit;
 pub use state::{ClusterState, NodeState, NodeStatus, PartitionInfo, ReplicaInfo};
@@ -59,7 +61,7 @@ use requests::RequestLog;
 use rules::Rules;
 use verdict::Witness;
 
-use crate::CommandId;
+use crate::command::{CommandId, FIRST_CONTROLLER};
 
 /// A whole cluster as one state machine.
 ///
