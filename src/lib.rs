@@ -48,7 +48,7 @@ pub use error::{Error, ErrorKind};
 pub use file_disk::FileDisk;
 pub use mootlog_base::{
     ApiError, BrokerEpoch, ErrorCode, InvalidUuid, LeaderEpoch, MonoTime, NodeId, Offset, PartitionEpoch,
-    PartitionIndex, TopicId, TopicName, TopicPartition, Uuid, WallTime,
+    PartitionIndex, ProducerId, TopicId, TopicName, TopicPartition, Uuid, WallTime,
 };
 #[doc(hidden)]
 pub use output::OutputFile;
@@ -61,9 +61,10 @@ pub use mootlog_world::{
 pub use mootlog_coordinator::group::{GroupSummary, MemberSummary, OffsetSummary};
 pub use mootlog_protocol::ConnectionId;
 pub use mootlog_report::Fault;
+pub use mootlog_report::verdict::{Allow, Finding, FindingKind, Outcome, Report, Seen};
 pub use mootlog_world::{
-    Allow, ClusterState, CommandReply, Finding, FindingKind, GroupInfo, NodeState, NodeStatus, Outcome,
-    PartitionInfo, PartitionLag, RecordInfo, Records, ReplicaInfo, Report, RequestInfo, RuleInfo, Seen,
+    ClusterState, CommandReply, GroupInfo, NodeState, NodeStatus, PartitionInfo, PartitionLag, RecordInfo,
+    Records, ReplicaInfo, RequestInfo, RuleInfo,
 };
 
 /// Runs the Rust samples of the README and the manual.

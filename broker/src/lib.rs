@@ -5,8 +5,8 @@
 //! To test an application, use the `mootlog` crate.
 
 mod api;
+mod log_access;
 mod node;
-mod sighting;
 
+pub use log_access::{LogAccess, Span, Spans, Write};
 pub use node::{Broker, BrokerConfig, BrokerEvent, Message, Outgoing, Token, Traffic};
-pub use sighting::{Sighting, Span, Spans, Stamp, Write};

@@ -11,7 +11,7 @@ const MAX_REMEMBERED: usize = 256;
 const MAX_CAUSES: usize = 6;
 
 /// Something that was done to the cluster.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Fault {
     /// When, in microseconds since the cluster started.

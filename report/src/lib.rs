@@ -6,5 +6,6 @@
 mod faults;
 #[doc(hidden)]
 pub mod timeline;
+pub mod verdict;
 
 pub use faults::{Fault, FaultChange, FaultHistory, FaultId, Harm, Reach};

@@ -1,11 +1,11 @@
 //! The commands that have something to say, as methods.
 
 use mootlog_world::{
-    Command, CommandReply, GroupInfo, RecordQuery, Records, Report, RequestInfo, Rule, RuleId, RuleInfo,
+    Command, CommandReply, GroupInfo, RecordQuery, Records, RequestInfo, Rule, RuleId, RuleInfo,
 };
 
 use super::Cluster;
-use crate::Error;
+use crate::{Error, Report};
 
 /// The contents of the one kind of reply that a command has.
 macro_rules! ask {
@@ -23,6 +23,11 @@ impl Cluster {
     /// A write is lost only once a leader without it has been elected, so [`settle`](Self::settle) first.
     pub fn report(&self) -> Result<Report, Error> {
         Ok(ask!(self, Command::Report => Report))
+    }
+
+    /// Starts the verdict afresh, so that tests which share a cluster are each judged on their own.
+    pub fn reset_report(&self) -> Result<(), Error> {
+        self.command(Command::ResetReport).map(drop)
     }
 
     /// Makes the brokers mistreat the requests that match. If several rules match, the oldest acts.

@@ -6,7 +6,8 @@ mod inspect;
 
 use mootlog_base::TopicPartition;
 use mootlog_report::timeline::Picture;
-use mootlog_world::{ClusterState, Command, CommandReply, PartitionInfo, Report};
+use mootlog_report::verdict::Report;
+use mootlog_world::{ClusterState, Command, CommandReply, PartitionInfo};
 
 pub use builder::ClusterBuilder;
 

@@ -14,7 +14,7 @@ use super::reply::{Refusal, Reply};
 use crate::page::Page;
 
 const MAX_BODY_BYTES: usize = 1 << 20;
-const ROUTES: &str = "there are POST /command and GET /, /state, /partitions/TOPIC-P, /records/TOPIC, /groups, \
+const ROUTES: &str = "there are POST /command, DELETE /report and GET /, /state, /partitions/TOPIC-P, /records/TOPIC, /groups, \
     /groups/GROUP, /requests, /rules, /report and /ready";
 
 /// The body of `POST /command`.
@@ -37,6 +37,7 @@ pub(super) async fn route(cluster: &Cluster, request: Request<Incoming>) -> Resu
             return Ok(Reply { content_type: "text/html; charset=utf-8", body });
         }
         (Method::POST, ["command"]) => read_command(body).await?,
+        (Method::DELETE, ["report"]) => line(&["reset-report"], &head.uri),
         (Method::GET, [verb @ ("state" | "report" | "groups" | "requests" | "rules")]) => {
             line(&[verb], &head.uri)
         }

@@ -153,7 +153,7 @@ function doomed(scene, broker) {
   const notes = scene.partition.notes.kept;
   const fate = "the next leader never got them";
   const losses = notes.flatMap(({ at, node, dropped, gap }) =>
-    node === broker && dropped ? [{ at, from: dropped[0], fate: gap ? fate : "lost later" }] : [],
+    node === broker && dropped ? [{ at, from: dropped[0], fate: gap ? fate : "dropped later" }] : [],
   );
   const last = notes.findLast(({ kind, node }) => kind === "election" && node !== null);
   if (last?.gap?.holder !== broker || losses.some(({ at }) => at > last.at)) return losses;
@@ -219,7 +219,7 @@ function drawLane(lane, scene, broker, x, plot) {
   for (const { at, node, kind, dropped } of scene.notes) {
     if (node !== broker || !dropped) continue;
     shape(lane, "line", { x1: x(at), x2: x(at), y1: y(dropped[0]), y2: y(dropped[1]), class: `pin ${kind}` });
-    const count = `${dropped[1] - dropped[0]} lost`;
+    const count = `${dropped[1] - dropped[0]} dropped`;
     shape(lane, "text", { x: x(at) + 5, y: y(dropped[1]) + 2, class: `label halo ${kind}` }, count);
   }
 }

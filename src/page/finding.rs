@@ -3,6 +3,8 @@
 use mootlog_simulation::Failure;
 use serde::Serialize;
 
+use crate::{FindingKind, Offset};
+
 #[derive(Debug, Serialize)]
 pub(super) struct Finding {
     partition: Option<String>,
@@ -10,18 +12,21 @@ pub(super) struct Finding {
     headline: String,
     /// Each with its label.
     details: Vec<(&'static str, String)>,
+    lost: Option<Lost>,
+}
+
+/// Acknowledged records that were lost, to be told where a log drops them.
+#[derive(Debug, Serialize)]
+struct Lost {
+    runs: Vec<(Offset, Offset)>,
+    text: String,
 }
 
 impl From<&crate::Finding> for Finding {
     fn from(finding: &crate::Finding) -> Self {
-        let runs = finding.offsets.iter().map(|(first, last)| match first == last {
-            true => first.to_string(),
-            false => format!("{first}–{last}"),
-        });
-        let noun = if finding.count == 1 { "offset" } else { "offsets" };
         let faults: Vec<_> = finding.faults.iter().map(|fault| fault.command.as_str()).collect();
         let details = [
-            ("Where", format!("{}, {noun} {}", finding.partition, Vec::from_iter(runs).join(", "))),
+            ("Where", finding.place()),
             ("Evidence", finding.evidence.clone()),
             ("Faults", faults.join(", ")),
             ("To prevent it", finding.prevention.clone()),
@@ -31,6 +36,10 @@ impl From<&crate::Finding> for Finding {
             ms: finding.at.as_micros() / 1000,
             headline: format!("Client “{}”: {}", finding.client_id, finding.headline()),
             details: details.into_iter().filter(|(_, text)| !text.is_empty()).collect(),
+            lost: (finding.kind == FindingKind::Lost).then(|| Lost {
+                runs: finding.offsets.clone(),
+                text: format!("Client “{}” has lost records there: {}.", finding.client_id, finding.evidence),
+            }),
         }
     }
 }
@@ -42,6 +51,7 @@ impl From<&Failure> for Finding {
             ms: failure.at.as_micros() / 1000,
             headline: format!("The checker {} failed", failure.checker),
             details: vec![("Evidence", failure.evidence.clone())],
+            lost: None,
         }
     }
 }

@@ -35,6 +35,16 @@ function findingsOf(page, partition) {
   return page.findings.filter((finding) => finding.partition === partition.name);
 }
 
+/**
+ * A log that drops records has lost nothing that a client relied on, unless the verdict says so.
+ * @param {Note} note @param {Finding[]} findings
+ */
+function withLosses(note, findings) {
+  const [from, to] = note.dropped ?? [0, 0];
+  const lost = findings.find((it) => it.lost?.runs.some(([first, last]) => first < to && last >= from))?.lost;
+  return lost ? { ...note, text: `${note.text} ${lost.text}` } : note;
+}
+
 /** The notes that bear on a partition, in order. @param {Page} page @param {Partition} partition */
 function story(page, partition) {
   const brokers = brokersOf(partition);
@@ -48,7 +58,7 @@ function story(page, partition) {
     const at = (told.findLast((note) => note.ms === ms)?.at ?? next - 1) + (index + 1) / (all.length + 1);
     return /** @type {Note} */ ({ at, ms, kind: "finding", node: null, label: "finding", text: headline });
   });
-  return [...told, ...found].sort((a, b) => a.at - b.at);
+  return [...told.map((note) => withLosses(note, findingsOf(page, partition))), ...found].sort((a, b) => a.at - b.at);
 }
 
 /** Unless the reader has chosen, the chart leads up to the first loss, or else shows the latest. @param {Note[]} notes */

@@ -25,6 +25,8 @@ interface Finding {
   ms: number;
   headline: string;
   details: [label: string, text: string][];
+  /** For acknowledged records that were lost, the first and last offset of each run, and a sentence about them. */
+  lost: { runs: [number, number][]; text: string } | null;
 }
 
 interface Note {

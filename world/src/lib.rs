@@ -34,9 +34,9 @@ pub use command::{
     RecordQuery, Rule, RuleAction, RuleId, RuleInfo, SeedRecord, SeedRecords, Skew, TopicSpec, Wait,
 };
 pub use line::Target;
+pub use world::ChaosConfig;
 pub use world::{
     Advertised, ClusterState, CommandReply, Event, Input, NodeState, NodeStatus, Output, PartitionInfo,
     ReplicaInfo, Step, World, WorldConfig, WorldError,
 };
-pub use world::{Allow, ChaosConfig, Finding, FindingKind, Outcome, Report, Seen};
 pub use world::{GroupInfo, PartitionLag, RecordInfo, Records, RequestInfo, RuleHit};

@@ -14,8 +14,8 @@ use mootlog_replica::{Acks, WaitId};
 use mootlog_storage::{BatchBuilder, Origin};
 
 use crate::Broker;
+use crate::log_access::LogAccess;
 use crate::node::{Outgoing, Services, Waiter};
-use crate::sighting::Sighting;
 
 /// The requests for markers that wait for followers.
 #[derive(Debug, Default)]
@@ -107,8 +107,14 @@ impl Broker {
         // A group's memory follows its log, where a marker stays even if it could not be flushed.
         if services.replica(id)?.log().end_offset() > end_before {
             let epoch = services.replica(id)?.leader_epoch();
-            let sighting = Sighting::Marker { partition: id, epoch, producer: producer.id, committed };
-            services.outbox.push_back(Outgoing::Saw(sighting));
+            let access = LogAccess::Marker {
+                partition: id,
+                epoch,
+                offset: end_before,
+                producer: producer.id,
+                committed,
+            };
+            services.outbox.push_back(Outgoing::Accessed(access));
             self.groups.complete_transaction(services, id, producer.id, committed);
         }
         let end = appended.map_err(|error| error.code)?.last_offset.next();

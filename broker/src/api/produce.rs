@@ -13,12 +13,12 @@ use mootlog_protocol::Call;
 use mootlog_protocol::wire::{BrokerAddress, ProduceRequest, Response, TopicKey, text, wire_uuid};
 use mootlog_replica::Acks;
 use mootlog_storage::{
-    Appended, BatchError, CheckedBatch, Log, Origin, RecordError, check_produced, peek_produced,
+    Appended, BatchError, BatchHeader, CheckedBatch, Log, Origin, RecordError, check_produced, peek_produced,
 };
 
 use super::{Clearances, Slot};
+use crate::log_access::{LogAccess, Span, Write};
 use crate::node::{MAX_PARKED, Outgoing, Services, Waiter};
-use crate::sighting::{Sighting, Span, Stamp, Write};
 
 /// The client id with which Kafka lets its own tools write to internal topics.
 const ADMIN_CLIENT: &str = "__admin_client";
@@ -167,7 +167,7 @@ impl Services {
         if acks == Acks::All && self.probes.rare(RarePath::RetriableProduceError) {
             return Err(ErrorCode::NOT_ENOUGH_REPLICAS.into());
         }
-        let stamp = Stamp::of(&records);
+        let header = BatchHeader::parse(&records).ok();
         let (now, budget) = (self.now.wall, &mut produce.inflation_budget);
         let batch = CheckedBatch::from_client_within(records, log.config(), now, &self.probes, budget)?;
         self.check_limits(log, batch.header().producer_id(), acks)?;
@@ -181,12 +181,12 @@ impl Services {
         let hazard = batch.hazard();
         let appended = self.replicas.append(id, batch, Origin::Client { guard }, acks, self.now)?;
         let epoch = self.replica(id)?.log().epoch_at(appended.base_offset);
-        if let Some((stamp, epoch)) = stamp.zip(epoch) {
+        if let Some((header, epoch)) = header.zip(epoch) {
             let span = Span { epoch, offsets: appended.base_offset..appended.last_offset.next() };
             let (client, acks, deduplicated) =
                 (produce.call.client_id.clone(), produce.acks, appended.duplicate);
-            let write = Write { client, partition: id, span, acks, stamp, deduplicated, hazard };
-            self.outbox.push_back(Outgoing::Saw(Sighting::Stored(produce.call.id.connection, write)));
+            let write = Write { client, partition: id, span, acks, header, deduplicated, hazard };
+            self.outbox.push_back(Outgoing::Accessed(LogAccess::Stored(produce.call.id.connection, write)));
         }
         Ok(appended)
     }

@@ -7,7 +7,7 @@ use mootlog_protocol::wire::Response;
 use mootlog_replica::{Change, Transition};
 
 use super::Message;
-use crate::sighting::Sighting;
+use crate::log_access::LogAccess;
 
 /// Pairs a question for the controller with its answer. The broker only hands it back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +25,7 @@ pub enum Outgoing {
     /// For observers.
     Event(BrokerEvent),
     /// Evidence for the verdict on the clients.
-    Saw(Sighting),
+    Accessed(LogAccess),
     /// The controller's answer to [`Broker::ask_controller`](super::Broker::ask_controller).
     Answered(Token, Result<ControllerResponse, ApiError>),
     /// Clients' requests may now be read.

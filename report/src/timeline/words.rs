@@ -154,8 +154,7 @@ pub(super) fn describe_loss(
             before.committed
         );
     } else if before.wrote_from.is_some_and(|from| from <= end) {
-        text +=
-            " It took those writes as leader, but they were never committed: acks=1 does not wait for that.";
+        text += " It took those writes as leader, but they were never committed.";
     }
-    (format!("{broker} loses {}", lost.split_once(' ').map_or("", |(_, range)| range)), text)
+    (format!("{broker} drops {}", lost.split_once(' ').map_or("", |(_, range)| range)), text)
 }

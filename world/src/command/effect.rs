@@ -136,6 +136,7 @@ impl Command {
             | Self::Group(_)
             | Self::Requests(_)
             | Self::State
+            | Self::ResetReport
             | Self::Report => Effect::Nothing,
         }
     }

@@ -105,6 +105,8 @@ pub enum Command {
     State,
     /// Gives the verdict on the clients.
     Report,
+    /// Starts the verdict afresh, so that it is only about what clients do from now on.
+    ResetReport,
 }
 
 /// What can be done to one node.

@@ -53,6 +53,7 @@ crate::syntax! {
     "skip" "TIME" "Age segments, producers, offsets and transactional ids at once": span => Skip(span);
     "settle" "" "Advance until fencing, elections and ISR changes have finished": => Settle;
     "report" "" "Say what the clients have lost, doubled or skipped, and why": => Report;
+    "reset-report" "" "Forget what the clients have done so far, as between two tests": => ResetReport;
     "state" "" "Describe the nodes, partitions and replicas": => State;
     "partition" "TOPIC-P" "Describe one partition and its replicas": partition => Partition(partition);
     "records" "TOPIC [partition=] [from=] [limit=] [broker=]" "List a topic's records": query => Records(query);

@@ -6,6 +6,7 @@ use bytes::BytesMut;
 use mootlog_base::NodeId;
 use mootlog_protocol::ConnectionId;
 use mootlog_protocol::settings::keys;
+use mootlog_report::verdict;
 
 use super::connection::Connection;
 use super::{Output, World};
@@ -54,9 +55,10 @@ impl World {
 
     /// What a client wrote before it left is still carried out, as far as that needs no waiting.
     pub(super) fn client_left(&mut self, id: ConnectionId) {
-        match self.connections.get_mut(&id) {
-            Some(connection) if connection.is_ready() => connection.closing = true,
-            _ => self.forget(id),
+        let Some(connection) = self.connections.get_mut(&id) else { return };
+        connection.closing = true;
+        if !connection.is_ready() {
+            self.forget(id);
         }
     }
 
@@ -84,10 +86,10 @@ impl World {
         self.connections.iter().filter(|(_, it)| it.broker == broker).map(|(id, _)| *id).collect()
     }
 
-    /// Tells the witness, while the broker still has its logs, that a connection is about to be reset.
+    /// Tells the verdict, while the broker still has its logs, that a connection is about to be reset.
     pub(super) fn announce_reset(&mut self, id: ConnectionId) {
-        if let Some(&Connection { broker, pipelines, .. }) = self.connections.get(&id) {
-            self.witnessed(|witness, scene| witness.resetting(scene, broker, id, pipelines));
+        if let Some(&Connection { pipelines, .. }) = self.connections.get(&id) {
+            self.tell_verdict(verdict::Input::Resetting { connection: id, pipelines });
         }
     }
 
@@ -108,7 +110,7 @@ impl World {
 
     pub(super) fn forget(&mut self, id: ConnectionId) {
         let Some(connection) = self.connections.remove(&id) else { return };
-        self.witnessed(|witness, scene| witness.closed(scene, id));
+        self.tell_verdict(verdict::Input::Closed { connection: id, by_client: connection.closing });
         let machine = &mut self.machines[connection.broker];
         machine.connections -= 1;
         if let (Some(call), Some(broker)) = (connection.call_in_flight(id), machine.broker_mut()) {

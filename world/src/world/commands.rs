@@ -185,6 +185,7 @@ impl World {
             }
             Command::State => return look(|world| Ok(CommandReply::State(Box::new(world.state())))),
             Command::Report => return look(|world| Ok(CommandReply::Report(world.verdict()))),
+            Command::ResetReport => self.reset_verdict(),
             Command::Rules => return look(|world| Ok(CommandReply::Rules(world.rules()))),
             Command::Partition(name) => {
                 return look(move |world| Ok(CommandReply::Partition(Box::new(world.partition(&name)?))));

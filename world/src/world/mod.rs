@@ -39,6 +39,7 @@ use mootlog_metadata::MetadataImage;
 use mootlog_metadata::quorum::ControllerNode;
 use mootlog_protocol::ConnectionId;
 use mootlog_protocol::settings::keys;
+use mootlog_report::verdict::Verdict;
 use mootlog_storage::Disk;
 
 pub use chaos::ChaosConfig;
@@ -50,7 +51,6 @@ pub use reply::CommandReply;
 pub use requests::RequestInfo;
 pub use rules::RuleHit;
 pub use state::{ClusterState, NodeState, NodeStatus, PartitionInfo, ReplicaInfo};
-pub use verdict::{Allow, Finding, FindingKind, Outcome, Report, Seen};
 
 use chaos::Chaos;
 use commands::Pending;
@@ -59,7 +59,6 @@ use machine::{Machine, Machines};
 use network::Network;
 use requests::RequestLog;
 use rules::Rules;
-use verdict::Witness;
 
 use crate::command::{CommandId, FIRST_CONTROLLER};
 
@@ -95,7 +94,8 @@ pub struct World {
     requests: RequestLog,
     added: added_time::Added,
     chaos: Option<Chaos>,
-    witness: Witness,
+    /// None only while it is being told something.
+    verdict: Option<Box<Verdict>>,
     outputs: VecDeque<Output>,
     memory: memory::MemoryUse,
     max_request_bytes: usize,
@@ -136,7 +136,7 @@ impl World {
             added: added_time::Added::load(&*machines[FIRST_CONTROLLER].disk).map_err(WorldError)?,
             machines,
             chaos: config.chaos.map(Chaos::new),
-            witness: Witness::default(),
+            verdict: Some(Box::default()),
             outputs: VecDeque::new(),
             memory: memory::MemoryUse::default(),
             max_request_bytes: config.settings.get(keys::SOCKET_REQUEST_MAX_BYTES),
@@ -289,7 +289,7 @@ impl World {
     fn report(&mut self, event: Event) {
         self.tell_timeline(&event);
         self.memory.observe(&event);
-        self.witnessed(|witness, scene| witness.observe(scene, &event));
+        self.tell_verdict_of(&event);
         self.outputs.push_back(Output::Event(event));
     }
 }

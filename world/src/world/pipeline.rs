@@ -8,6 +8,7 @@ use mootlog_base::NodeId;
 use mootlog_protocol::rule::{Refusal, Refused};
 use mootlog_protocol::wire::{Request, Response, encode_response};
 use mootlog_protocol::{Call, CallId, ConnectionId};
+use mootlog_report::verdict;
 
 use super::connection::{Fate, ReplyPlan};
 use super::{NodeStatus, Output, World};
@@ -35,7 +36,14 @@ impl World {
         let header = connection.in_flight.expect("a request was just read");
         connection.number = self.requests.note(self.now.mono, broker, header, &call);
         self.check_memory(broker, &request);
-        self.witnessed(|witness, scene| witness.asked(scene, broker, &call, &request));
+        let (api, is_abandoned) = (header.api.name, closing);
+        self.tell_verdict(verdict::Input::Request {
+            broker,
+            call: &call,
+            api,
+            request: &request,
+            is_abandoned,
+        });
         let beat = self.beat(broker, header.api, &request);
         if let Some((call, request)) = self.apply_rules(broker, header.api, call, request) {
             self.handle(broker, call, request);
@@ -92,7 +100,7 @@ impl World {
             Fate::Close => self.cut_off(id),
         }
         let heard = response.as_ref().filter(|_| self.connections.get(&id).is_some_and(|it| !it.closing));
-        self.witnessed(|witness, scene| witness.ended(scene, id, heard));
+        self.tell_verdict(verdict::Input::Reply(id, heard));
         let Some(connection) = self.connections.get_mut(&id) else { return };
         let header = connection.finish(call);
         match response.map(|response| encode_response(header, &response)) {

@@ -4,6 +4,7 @@ use mootlog_base::NodeId;
 use mootlog_broker::{Broker, Message};
 use mootlog_broker::{BrokerEvent, Outgoing};
 use mootlog_metadata::quorum::ControllerNode;
+use mootlog_report::verdict;
 
 use super::machine::Process;
 use super::network::Envelope;
@@ -184,7 +185,7 @@ impl World {
             Outgoing::Send(to, message) => self.send(id, to, message),
             Outgoing::Reply(call, response) => self.reply(call, response),
             Outgoing::Hangup(call, reason) => self.hang_up(call.connection, &reason),
-            Outgoing::Saw(sighting) => self.witnessed(|witness, scene| witness.saw(scene, id, sighting)),
+            Outgoing::Accessed(access) => self.tell_verdict(verdict::Input::Log(id, access)),
             Outgoing::Event(event) => self.report(match event {
                 BrokerEvent::Applied(end_offset, transitions) => {
                     Event::Applied { broker: id, end_offset, transitions }

@@ -17,7 +17,7 @@ pub enum CommandReply {
     /// The answer to [`Command::State`](crate::Command::State).
     State(Box<ClusterState>),
     /// The answer to [`Command::Report`](crate::Command::Report).
-    Report(crate::Report),
+    Report(mootlog_report::verdict::Report),
     /// The answer to [`Command::AddRule`](crate::Command::AddRule).
     Rule(RuleInfo),
     /// The answer to [`Command::Rules`](crate::Command::Rules).

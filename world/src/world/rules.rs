@@ -9,6 +9,7 @@ use mootlog_protocol::ConnectionId;
 use mootlog_protocol::rule::{Kind, Refusal, Scope, profile};
 use mootlog_protocol::wire::{Request, ServedApi};
 use mootlog_protocol::{Call, CallId};
+use mootlog_report::{Fault, verdict};
 
 use super::connection::Fate;
 use super::{Event, Step, World};
@@ -210,6 +211,15 @@ impl World {
         self.requests.hit_by(rule);
         let client_id = call.client_id.to_string();
         self.report(Event::Rule(RuleHit { rule, action, broker, connection, api: api.name, client_id }));
+        let effect = verdict::RuleEffect {
+            fault: Fault::new(self.now.mono, format!("rule {action} api={}", api.name)),
+            is_carried_out: match action {
+                RuleAction::Delay(_) | RuleAction::LoseReply => true,
+                RuleAction::Drop | RuleAction::Error(_) => false,
+            },
+            persists: self.rules.active.get(&rule).is_some_and(|it| it.rule.times.is_none()),
+        };
+        self.tell_verdict(verdict::Input::Rule(connection, &request, effect));
         match action {
             RuleAction::Delay(by) if self.rules.delayed.len() + self.rules.overdue.len() < MAX_DELAYED => {
                 self.rules

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use mootlog_base::TopicPartition;
-use mootlog_world::FindingKind::*;
+use mootlog_report::verdict::FindingKind::*;
 
 use crate::rig::{ALL, LEADER, Rig, batch};
 

@@ -2,6 +2,10 @@
 
 mod causes;
 mod chaos;
+mod reactions;
 mod reads;
+mod report;
+mod retries;
 mod rig;
+mod transactions;
 mod writes;

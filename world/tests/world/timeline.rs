@@ -55,7 +55,7 @@ fn a_loss_says_whether_the_records_had_been_committed() {
     assert_eq!(
         loss_after(&format!("{alone}; kill 1; settle; start 1; settle")),
         "Broker 1 drops offsets 1–2 to match its new leader, broker 2. It took those writes as leader, but they \
-         were never committed: acks=1 does not wait for that. Offset 1 had the key “k” and the value “b”."
+         were never committed. Offset 1 had the key “k” and the value “b”."
     );
     let unclean =
         loss_after(&format!("{alone}; settle; kill 1; settle; elect orders-0 2 --unclean; start 1; settle"));

@@ -113,7 +113,7 @@ impl Services {
     }
 
     fn answer_fetch(&mut self, fetch: &Fetch, mut response: FetchResponse) {
-        self.witness_fetch(fetch, &response);
+        self.tell_fetched(fetch, &response);
         if let Some(id) = fetch.session {
             response.session_id = id;
             self.fetches.sessions.tell(id, &mut response.partitions, fetch.incremental);

@@ -2,11 +2,11 @@
 
 use mootlog_base::{ErrorCode, NodeId, PartitionId, RarePath};
 use mootlog_protocol::wire::{FetchResponse, FetchedPartition, TopicKey};
-use mootlog_replica::{FetchSpec, Isolation, Partition};
+use mootlog_replica::{FetchSpec, Partition};
 
 use super::{Fetch, Wanted};
+use crate::log_access::{LogAccess, Span};
 use crate::node::{Outgoing, Services};
-use crate::sighting::{Sighting, Span};
 
 /// One attempt at a response.
 #[derive(Default)]
@@ -46,17 +46,17 @@ impl Services {
     }
 
     /// `response` has an entry for each partition that was wanted, in their order.
-    pub(super) fn witness_fetch(&mut self, fetch: &Fetch, response: &FetchResponse) {
+    pub(super) fn tell_fetched(&mut self, fetch: &Fetch, response: &FetchResponse) {
         for (wanted, reply) in fetch.wanted.iter().zip(&response.partitions) {
             if !reply.fetched.records.is_empty()
                 && let Ok(partition) = self.resolve(wanted)
             {
-                self.outbox.push_back(Outgoing::Saw(Sighting::Fetched {
-                    connection: fetch.call.id.connection,
+                let spans = Span::fetched(&reply.fetched.records, wanted.spec.offset);
+                self.outbox.push_back(Outgoing::Accessed(LogAccess::Fetched(
+                    fetch.call.id.connection,
                     partition,
-                    committed_only: wanted.spec.isolation == Isolation::ReadCommitted,
-                    spans: Span::fetched(&reply.fetched.records, wanted.spec.offset),
-                }));
+                    spans,
+                )));
             }
         }
     }

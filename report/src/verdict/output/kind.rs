@@ -51,6 +51,18 @@ kinds! {
     OpenTransaction "open-transaction" "{} in a transaction left open",
     /// Kafka takes these batches, but other clients cannot read them properly.
     Unreadable "unreadable" "{} that other clients cannot read properly",
+    /// A transaction ended, and the leader has its records but not the marker that says how.
+    LostMarker "lost-marker" "{} in a transaction whose marker was lost",
+    /// A batch was acknowledged but not stored, because its sequence numbers were those of other records.
+    Deduplicated "deduplicated" "{} acknowledged but dropped as a duplicate",
+    /// A write failed, and its records were never stored.
+    GaveUp "gave-up" "{} refused and then given up",
+    /// A client stopped fetching, producing or committing after a failure, although the cluster had healed.
+    Stalled "stalled" "stalled after the cluster had healed",
+    /// A client sends one request again and again, and that cannot succeed.
+    NoProgress "no-progress" "repeats one request without progress",
+    /// A member loses its place in its group again and again, with no fault to explain it.
+    Evicted "evicted" "evicted from its group again and again",
 }
 
 impl fmt::Display for FindingKind {

@@ -2,12 +2,12 @@
 
 use std::fmt;
 
-use mootlog_base::{MonoTime, Offset, TopicPartition};
+use mootlog_base::{MonoTime, Offset, ProducerId, TopicPartition};
+use mootlog_protocol::ConnectionId;
 use serde::{Deserialize, Serialize};
 
 use super::{FindingKind, counted, plain};
-use crate::world::verdict::ranges::Ranges;
-use mootlog_report::Fault;
+use crate::Fault;
 
 const PRINTED_RUNS: usize = 6;
 
@@ -19,6 +19,10 @@ pub struct Finding {
     pub kind: FindingKind,
     /// The client's `client.id`.
     pub client_id: String,
+    /// The connection on which the client was first seen to do it.
+    pub connection: ConnectionId,
+    /// The client's producer id, if the finding is about an idempotent producer.
+    pub producer_id: Option<ProducerId>,
     /// Where the records are, or were. For a whole group or transaction, the partition of its coordinator.
     pub partition: TopicPartition,
     /// How many records. It is 0 for a finding that is about none.
@@ -34,28 +38,13 @@ pub struct Finding {
     pub faults: Vec<Fault>,
     /// What would have prevented it.
     pub prevention: String,
+    /// Whether a correct program with the client's settings would have fared the same under those faults.
+    ///
+    /// One example is a duplicate after a lost reply without idempotence. Such a finding still counts.
+    pub unavoidable: bool,
 }
 
 impl Finding {
-    /// None if there are no records.
-    pub(in crate::world) fn new(
-        kind: FindingKind,
-        client_id: &str,
-        partition: &TopicPartition,
-        records: &Ranges,
-        at: MonoTime,
-    ) -> Option<Self> {
-        let count = Some(records.count()).filter(|count| *count > 0)?;
-        let offsets = records.iter().take(64).map(|range| (range.start, range.end - 1)).collect();
-        let (client_id, partition, (evidence, faults, prevention)) =
-            (client_id.into(), partition.clone(), Default::default());
-        Some(Self { kind, client_id, partition, count, offsets, at, evidence, faults, prevention })
-    }
-
-    pub(in crate::world) fn explained(self, evidence: String, faults: &[Fault], prevention: &str) -> Self {
-        Self { evidence, faults: faults.to_vec(), prevention: prevention.into(), ..self }
-    }
-
     /// What happened to how many records, in a few words.
     pub fn headline(&self) -> String {
         let records = if self.count == 0 { "offsets".into() } else { counted(self.count, "record") };
@@ -80,7 +69,8 @@ impl Finding {
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "client {:?}: {}", self.client_id, self.headline())?;
-        write!(f, "  where     {}, at {}", plain(&self.place()), self.at)?;
+        write!(f, "  where     {}, at {}, connection {}", plain(&self.place()), self.at, self.connection)?;
+        self.producer_id.iter().try_for_each(|id| write!(f, ", producer {id}"))?;
         writeln!(f, "\n  evidence  {}", plain(&self.evidence))?;
         if !self.faults.is_empty() {
             let faults = self.faults.iter().map(|it| format!("{} ({})", plain(&it.command), it.at));

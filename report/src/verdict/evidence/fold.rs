@@ -1,0 +1,237 @@
+//! From inputs to events. What a request did counts as told to its client only once the reply is sent.
+
+use std::time::Duration;
+
+use mootlog_base::{NodeId, PartitionId, ProducerId};
+use mootlog_broker::LogAccess;
+use mootlog_protocol::wire::{Request, Response};
+use mootlog_protocol::{Call, ConnectionId};
+use mootlog_replica::{Change, Outcome, Role, Transition};
+
+use super::context::Context;
+use super::event::Event;
+use super::exchange::{Ask, Client, Exchange, Reply};
+use super::offsets::{ENTRY_BYTES, length};
+use super::records::Position;
+use super::{Evidence, PendingCommit};
+use crate::verdict::input::{ClusterView, Input, RuleEffect};
+
+/// The cluster's clock trails the clients' a little while it works. A greater change in the gap is a command's.
+const CLOCK_JUMP: Duration = Duration::from_secs(1);
+
+/// The evidence while it takes in one input.
+pub(super) struct Fold<'a> {
+    pub(super) evidence: &'a mut Evidence,
+    pub(super) cluster: &'a dyn ClusterView,
+    sink: &'a mut dyn FnMut(Context<'_>, Event<'_>),
+}
+
+impl Evidence {
+    /// Takes in an input, and gives `sink` the events that it amounts to.
+    pub(in crate::verdict) fn fold(
+        &mut self,
+        cluster: &dyn ClusterView,
+        input: Input<'_>,
+        sink: &mut dyn FnMut(Context<'_>, Event<'_>),
+    ) {
+        Fold { evidence: self, cluster, sink }.take(input);
+    }
+}
+
+impl Fold<'_> {
+    pub(super) fn cx(&self) -> Context<'_> {
+        Context::new(self.cluster, self.evidence)
+    }
+
+    pub(super) fn emit(&mut self, event: Event<'_>) {
+        (self.sink)(Context::new(self.cluster, self.evidence), event);
+    }
+
+    fn take(&mut self, input: Input<'_>) {
+        match input {
+            Input::Request { broker, call, api, request, is_abandoned } => {
+                self.request(broker, call, api, request, is_abandoned)
+            }
+            Input::Rule(connection, request, effect) => self.rule(connection, request, effect),
+            Input::Log(broker, LogAccess::Stored(connection, write)) => {
+                self.stored(broker, connection, write)
+            }
+            Input::Log(_, LogAccess::Fetched(connection, partition, spans)) => {
+                if let Some(exchange) = self.evidence.connections.exchange(connection) {
+                    exchange.reads.extend(spans.into_iter().map(|span| (partition, span)));
+                }
+            }
+            Input::Log(_, LogAccess::Marker { partition, epoch, offset, producer, committed }) => {
+                self.marker(partition, producer, committed, Position { epoch, offset })
+            }
+            Input::Reply(connection, response) => self.reply(connection, response),
+            Input::Resetting { connection, pipelines } => {
+                self.doubt_acknowledgements(connection, pipelines);
+                self.reply(connection, None);
+            }
+            Input::Closed { connection, by_client } => self.closed(connection, by_client),
+            Input::Applied(broker, transitions) => self.applied(broker, transitions),
+            Input::Replica(id, Change::LogStart(start)) => {
+                self.evidence.partitions.log_start_moved(id, start)
+            }
+            Input::Replica(id, Change::HighWatermark(offset)) => {
+                if self.evidence.partitions.high_watermark_moved(id, offset) {
+                    self.emit(Event::HighWatermark(id, offset));
+                }
+            }
+            Input::Replica(..) => {}
+            Input::Fault(change) => {
+                let Evidence { faults, seen, .. } = &mut *self.evidence;
+                let before = faults.total();
+                faults.observe(change, self.cluster.now());
+                seen.faults = (seen.faults + faults.total()).saturating_sub(before);
+                self.disturb();
+            }
+            Input::ApplicationStopped(fault) => {
+                self.fault_began();
+                self.emit(Event::ApplicationStopped(&fault));
+            }
+        }
+    }
+
+    fn disturb(&mut self) {
+        self.evidence.disturbed_at = self.cx().client_time();
+        self.evidence.disturbances += 1;
+    }
+
+    fn fault_began(&mut self) {
+        self.evidence.seen.faults += 1;
+        self.disturb();
+    }
+
+    fn request(
+        &mut self,
+        broker: NodeId,
+        call: &Call,
+        api: &'static str,
+        request: &Request,
+        is_abandoned: bool,
+    ) {
+        let Some(image) = self.cluster.broker(broker).map(|it| it.image()) else { return };
+        let (now, ahead) = (self.cluster.now(), self.cluster.now() - self.cx().client_time());
+        if std::mem::replace(&mut self.evidence.clock_ahead, ahead) + CLOCK_JUMP <= ahead {
+            self.disturb();
+        }
+        let client = Client { name: call.client_id.clone(), connection: call.id.connection, producer: None };
+        let mut exchange = Exchange::new(client, (broker, image), api, request, now);
+        exchange.is_abandoned = is_abandoned;
+        let names = call.client_id.len() + self.evidence.reads.asked(&call.client_id, &exchange.ask);
+        self.evidence.grew(names + ENTRY_BYTES * (1 + exchange.parts.len()));
+        match exchange.ask {
+            Ask::Produce { .. } => self.read_doubtful_batches(&mut exchange, request),
+            Ask::InitProducer { .. } | Ask::EndTransaction { .. } => self.emit(Event::Asked(&exchange)),
+            _ => {}
+        }
+        self.evidence.connections.begin(exchange);
+    }
+
+    fn rule(&mut self, id: ConnectionId, request: &Request, effect: RuleEffect) {
+        self.fault_began();
+        let Some(mut exchange) = self.evidence.connections.get_mut(id).and_then(|it| it.exchange.take())
+        else {
+            return;
+        };
+        exchange.rule = Some(effect);
+        self.read_doubtful_batches(&mut exchange, request);
+        self.evidence.connections.begin(exchange);
+    }
+
+    fn reply(&mut self, id: ConnectionId, response: Option<&Response>) {
+        let Some(connection) = self.evidence.connections.get_mut(id) else { return };
+        let Some(mut exchange) = connection.exchange.take() else { return };
+        exchange.answer(response.zip(self.cluster.broker(exchange.broker).map(|it| it.image())));
+        let client_time = self.cluster.client_now().mono;
+        for (write, _) in exchange.acknowledged().filter(|(it, _)| !it.header.is_transactional()) {
+            connection.acknowledge(write, client_time);
+        }
+        match &exchange.ask {
+            Ask::Produce { acks, .. } if *acks != 0 && exchange.failure().is_some() => {
+                self.writes_failed(&exchange)
+            }
+            Ask::Fetch { committed_only, .. } if exchange.reply == Reply::Ok => {
+                self.fetched(&exchange, *committed_only)
+            }
+            Ask::Commit { .. } => self.commit(&exchange),
+            _ => {}
+        }
+        self.emit(Event::Answered(&exchange));
+    }
+
+    fn fetched(&mut self, exchange: &Exchange, committed_only: bool) {
+        for (id, span) in exchange.reads.iter().filter(|(_, span)| !span.offsets.is_empty()) {
+            let Evidence { partitions, reads, faults, seen, .. } = &mut *self.evidence;
+            partitions.read((self.cluster, faults), *id, span);
+            let again = reads.sent(&exchange.client, committed_only, (*id, span), self.cluster.now());
+            seen.records_read += length(&span.offsets);
+            seen.records_read_again += again;
+            self.evidence.grew(super::RANGE_BYTES);
+            self.emit(Event::Fetched { exchange, partition: *id, span, again });
+        }
+    }
+
+    fn commit(&mut self, exchange: &Exchange) {
+        let Ask::Commit { group, transactional_id, .. } = &exchange.ask else { return };
+        let client = &exchange.client;
+        let transaction =
+            transactional_id.as_ref().and_then(|_| self.cx().coordinator(&exchange.ask).zip(client.producer));
+        for part in exchange.parts.iter().filter(|part| exchange.is_carried_out(part.reply)) {
+            let (partition, Some(offset)) = (part.partition, part.offset) else { continue };
+            let commit =
+                PendingCommit { client: client.clone(), group: self.cx().keep(group), partition, offset };
+            match transaction {
+                Some(key) => self.evidence.pending_commits.entry(key).or_default().push(commit),
+                None => self.committed(commit),
+            }
+        }
+    }
+
+    fn committed(&mut self, PendingCommit { client, group, partition, offset }: PendingCommit) {
+        if self.evidence.partitions.open((self.cluster, &self.evidence.faults), partition).is_some() {
+            self.evidence.seen.commits += 1;
+            self.emit(Event::Committed { client: &client, group: &group, partition, offset });
+        }
+    }
+
+    fn marker(&mut self, partition: PartitionId, producer: ProducerId, committed: bool, at: Position) {
+        let key = (partition, producer);
+        let Some(records) = self.evidence.producers.marker(key, at.epoch, committed) else { return };
+        self.emit(Event::Marker { partition, producer, committed, at, records: &records });
+        let commits = self.evidence.pending_commits.remove(&key).filter(|_| committed);
+        commits.into_iter().flatten().for_each(|commit| self.committed(commit));
+    }
+
+    fn closed(&mut self, id: ConnectionId, by_client: bool) {
+        self.evidence.connections.exchange(id).into_iter().for_each(|it| it.is_abandoned |= by_client);
+        self.reply(id, None);
+        if let Some(connection) = self.evidence.connections.close(id) {
+            self.emit(Event::Closed { id, connection: &connection, by_client });
+        }
+    }
+
+    fn applied(&mut self, broker: NodeId, transitions: &[Transition]) {
+        let (cluster, is_first) = (self.cluster, self.evidence.loaded.insert(broker));
+        for Transition { partition: id, role, outcome, .. } in transitions {
+            let Some(replica) = cluster.replica(broker, *id) else { continue };
+            if is_first {
+                self.evidence.partitions.watch_from_end(replica);
+            }
+            if (*role, *outcome) != (Role::Leader, Outcome::NewLeaderEpoch) {
+                continue;
+            }
+            if replica.leader_epoch().0 > 0 {
+                self.disturb();
+            }
+            if self.evidence.partitions.elected((cluster, &self.evidence.faults), replica) {
+                self.evidence.grew(ENTRY_BYTES);
+                if cluster.leader(*id).is_some_and(|newest| newest.leader_epoch() == replica.leader_epoch()) {
+                    self.emit(Event::Elected(replica));
+                }
+            }
+        }
+    }
+}

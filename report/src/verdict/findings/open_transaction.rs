@@ -1,0 +1,247 @@
+//! Transactions whose end nobody has asked for, whether they are still open or the cluster has aborted them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use kafka_protocol::protocol::StrBytes;
+use mootlog_base::{MonoTime, PartitionId, ProducerId};
+use mootlog_broker::Span;
+
+use super::Detector;
+use crate::Fault;
+use crate::verdict::evidence::{Ask, Client, Context, ENTRY_BYTES, Event, Exchange, PATIENCE, Reply, Role};
+use crate::verdict::output::{Finding, FindingKind};
+
+#[derive(Debug, Default)]
+pub(super) struct OpenTransaction {
+    open: BTreeMap<ProducerId, Transaction>,
+    /// The `transaction.timeout.ms` of each transactional id.
+    timeouts: BTreeMap<StrBytes, Duration>,
+    aborted: Vec<Finding>,
+}
+
+#[derive(Debug)]
+struct Transaction {
+    client: Client,
+    id: StrBytes,
+    began: MonoTime,
+    /// When it began and when its producer was last heard of, on the client's clock.
+    began_for_client: MonoTime,
+    last_heard: MonoTime,
+    /// The partitions that wait for its marker.
+    partitions: BTreeSet<PartitionId>,
+    has_records: bool,
+    /// Whether its end has been asked for, by its producer or by a successor that takes over the id.
+    is_ending: bool,
+    /// What its producer's last request or connection met, if that went wrong, and why.
+    setback: Option<(String, Vec<Fault>)>,
+    /// When its producer closed a connection, if it has not been heard of since.
+    closed: Option<MonoTime>,
+    /// What killed or paused the application meanwhile.
+    stopped_by: Option<Fault>,
+}
+
+impl Detector for OpenTransaction {
+    fn observe(&mut self, cx: Context<'_>, event: Event<'_>) {
+        match event {
+            Event::Asked(exchange) => self.asked(cx, exchange),
+            Event::Stored { client, write, .. } if write.header.is_transactional() && !write.deduplicated => {
+                if let Some(exchange) = cx.connections.in_flight(client.connection) {
+                    self.add(cx, exchange, write.partition);
+                }
+            }
+            Event::Answered(exchange) if exchange.ask.transactional_id().is_some() => {
+                self.answered(cx, exchange)
+            }
+            Event::Marker { partition, producer, committed, records, .. } => {
+                let Some(transaction) = self.open.get_mut(&producer) else { return };
+                if transaction.partitions.remove(&partition) && !committed {
+                    self.aborted.extend(transaction.judge(
+                        cx,
+                        partition,
+                        records,
+                        self.timeouts.get(&transaction.id).copied(),
+                        true,
+                    ));
+                }
+                if transaction.partitions.is_empty() {
+                    self.open.remove(&producer);
+                }
+            }
+            Event::Closed { connection, by_client, .. } => {
+                for it in self.open.values_mut().filter(|it| connection.may_be(&it.client, Role::Producer)) {
+                    if by_client {
+                        it.closed = Some(cx.client_time());
+                    } else if it.setback.is_none() {
+                        it.setback = Some(("its connection was reset".into(), cx.reset_faults(connection)));
+                    }
+                }
+            }
+            Event::ApplicationStopped(fault) => {
+                self.open.values_mut().for_each(|it| it.stopped_by = Some(fault.clone()))
+            }
+            _ => {}
+        }
+    }
+
+    fn findings(&self, _: Context<'_>) -> Vec<Finding> {
+        self.aborted.clone()
+    }
+
+    fn pending(&self, cx: Context<'_>) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for (producer, transaction) in self.open.iter().filter(|(_, it)| !it.is_ending) {
+            findings.extend(transaction.partitions.iter().filter_map(|id| {
+                let log = cx.cluster.leader(*id)?.log();
+                let records = cx.producers.open(*id, *producer).map_or(&[][..], |spans| spans);
+                log.producers().iter().find(|it| it.id == *producer)?.transaction_start?;
+                transaction.judge(cx, *id, records, None, false)
+            }));
+        }
+        findings
+    }
+
+    fn bytes(&self) -> usize {
+        let open = self
+            .open
+            .values()
+            .map(|it| it.id.len() + it.client.name.len() + ENTRY_BYTES * it.partitions.len());
+        let aborted = self.aborted.iter().map(Finding::bytes);
+        open.chain(aborted).chain(self.timeouts.keys().map(|id| id.len() + ENTRY_BYTES / 4)).sum()
+    }
+}
+
+impl OpenTransaction {
+    fn asked(&mut self, cx: Context<'_>, exchange: &Exchange) {
+        if let Ask::InitProducer { transactional_id, timeout } = &exchange.ask {
+            self.timeouts.insert(cx.keep(transactional_id), *timeout);
+            self.open.values_mut().for_each(|it| it.is_ending |= it.id == *transactional_id);
+        } else if let Some(transaction) = self.of(exchange) {
+            transaction.is_ending = true;
+        }
+    }
+
+    fn of(&mut self, exchange: &Exchange) -> Option<&mut Transaction> {
+        self.open.get_mut(&exchange.client.producer?)
+    }
+
+    fn add(&mut self, cx: Context<'_>, exchange: &Exchange, partition: PartitionId) {
+        let (Some(producer), Some(id)) = (exchange.client.producer, exchange.ask.transactional_id()) else {
+            return;
+        };
+        // A producer writes again only after its last transaction has ended, even if not every marker was seen.
+        if self.open.get(&producer).is_some_and(|it| it.is_ending) {
+            self.open.remove(&producer);
+        }
+        let transaction = self.open.entry(producer).or_insert_with(|| Transaction {
+            client: exchange.client.clone(),
+            id: cx.keep(id),
+            began: cx.now(),
+            began_for_client: cx.client_time(),
+            last_heard: cx.client_time(),
+            partitions: BTreeSet::new(),
+            has_records: false,
+            is_ending: false,
+            setback: None,
+            closed: None,
+            stopped_by: None,
+        });
+        transaction.partitions.insert(partition);
+        transaction.has_records |= matches!(exchange.ask, Ask::Produce { .. });
+    }
+
+    fn answered(&mut self, cx: Context<'_>, exchange: &Exchange) {
+        if matches!(exchange.ask, Ask::Commit { .. })
+            && exchange.parts.iter().any(|part| exchange.is_carried_out(part.reply))
+            && let Some(coordinator) = cx.coordinator(&exchange.ask)
+        {
+            self.add(cx, exchange, coordinator);
+        }
+        let Some(transaction) = self.of(exchange) else { return };
+        (transaction.last_heard, transaction.closed) = (cx.client_time(), None);
+        transaction.setback = exchange.failure().map(|reply| {
+            let failure = cx.subject(exchange).map(|id| cx.failure(exchange, id, reply));
+            (format!("its {} {reply}", exchange.api), failure.map(|it| it.faults).unwrap_or_default())
+        });
+        if matches!(exchange.ask, Ask::EndTransaction { .. }) && exchange.reply != Reply::Ok {
+            transaction.is_ending = exchange.is_carried_out(exchange.reply);
+        }
+    }
+}
+
+impl Transaction {
+    /// The finding for one of its partitions. Its offsets are named only if it has no records.
+    fn judge(
+        &self,
+        cx: Context<'_>,
+        id: PartitionId,
+        records: &[Span],
+        timeout: Option<Duration>,
+        is_aborted: bool,
+    ) -> Option<Finding> {
+        let mut finding = cx.finding(
+            FindingKind::OpenTransaction,
+            &self.client,
+            id,
+            if is_aborted { cx.now() } else { self.began },
+        );
+        if self.is_ending {
+            return None;
+        } else if self.has_records {
+            finding = finding.about(&records.iter().map(|span| span.offsets.clone()).collect())?;
+        }
+        let name = self.id.as_str();
+        let mut evidence = match (is_aborted, finding.offsets.first()) {
+            (true, _) => {
+                format!("transactional id {name:?} never asked for its end, so the cluster aborted it")
+            }
+            (false, Some((start, _))) => format!(
+                "transactional id {name:?} has not asked for its end, and read_committed consumers cannot pass offset {start}"
+            ),
+            (false, None) => {
+                format!(
+                    "transactional id {name:?} has not asked for its end, and the group cannot learn its committed offsets"
+                )
+            }
+        };
+        let is_connected =
+            self.closed.is_none() && cx.connections.of(&self.client, Role::Producer).next().is_some();
+        let silence = self.closed.unwrap_or(cx.client_time()) - self.last_heard;
+        let is_early = timeout.is_some_and(|timeout| cx.client_time() - self.began_for_client < timeout);
+        let (faults, prevention, unavoidable) = match (&self.stopped_by, &self.setback) {
+            (Some(fault), _) => (
+                vec![fault.clone()],
+                "restart with the same transactional.id, which aborts it at once; transaction.timeout.ms bounds the wait otherwise",
+                true,
+            ),
+            (None, Some((what, faults))) if silence >= PATIENCE || is_connected => {
+                evidence += &format!(
+                    "; {what}, and it stayed connected but did not go on for {}s",
+                    silence.as_secs()
+                );
+                let prevention = "the producer hangs or has stopped retrying: give each transactional call a timeout, \
+                    abort when one fails, and see if a newer client library mends it";
+                (faults.clone(), prevention, is_aborted && is_connected && silence < PATIENCE)
+            }
+            (None, Some((what, faults))) => {
+                evidence += &format!("; {what}, and it left");
+                (
+                    faults.clone(),
+                    "retry a call that fails with a retriable error, and abort before closing the producer",
+                    false,
+                )
+            }
+            (None, None) if is_connected => (
+                cx.faults(id, self.began),
+                "commit or abort sooner, or raise transaction.timeout.ms, which bounds how long read_committed consumers wait",
+                is_early,
+            ),
+            (None, None) => (
+                Vec::new(),
+                "commit or abort before closing the producer; transaction.timeout.ms bounds how long read_committed consumers wait",
+                false,
+            ),
+        };
+        Some(Finding { unavoidable, ..finding.explained(evidence, &faults, prevention) })
+    }
+}

@@ -1,0 +1,75 @@
+//! Feeding the [`Verdict`] with what happens in a world.
+
+use mootlog_base::{MonoTime, NodeId, Now};
+use mootlog_broker::Broker;
+use mootlog_report::verdict::{ClusterView, Input, Report, Verdict};
+
+use super::machine::Machine;
+use super::{Event, World};
+use crate::{Command, NodeAction};
+
+impl World {
+    /// What the brokers' evidence proves about the clients so far.
+    ///
+    /// A write is lost only once a leader without it has been elected, so settle first.
+    pub fn verdict(&self) -> Report {
+        let mut report = self.verdict.as_ref().expect("the verdict is not being fed").report(self);
+        report.seen.chaos = self.chaos.is_some();
+        report
+    }
+
+    pub(super) fn reset_verdict(&mut self) {
+        self.with_verdict(|verdict, world| verdict.reset(world));
+    }
+
+    pub(super) fn tell_verdict(&mut self, input: Input<'_>) {
+        self.with_verdict(|verdict, world| verdict.observe(world, input));
+    }
+
+    pub(super) fn tell_verdict_of(&mut self, event: &Event) {
+        self.tell_verdict(match event {
+            Event::Fault(change) => Input::Fault(change),
+            Event::Applied { broker, transitions, .. } => Input::Applied(*broker, transitions),
+            Event::Replica { partition, change, .. } => Input::Replica(*partition, *change),
+            // The verdict hears of a rule together with its request, and of commands only by the faults they cause.
+            Event::Rule(_) | Event::Command(_) => return,
+            Event::Node(..) | Event::Committed(..) | Event::CoordinatorLoaded(..) | Event::Message { .. } => {
+                return;
+            }
+        });
+    }
+
+    /// The verdict is taken out of the world, so that it can change while it looks at all the rest.
+    fn with_verdict(&mut self, act: impl FnOnce(&mut Verdict, &Self)) {
+        let mut verdict = self.verdict.take().expect("the verdict does not call back");
+        act(&mut verdict, self);
+        self.verdict = Some(verdict);
+    }
+}
+
+impl ClusterView for World {
+    fn now(&self) -> MonoTime {
+        self.now.mono
+    }
+
+    fn client_now(&self) -> Now {
+        self.reading
+    }
+
+    fn broker(&self, id: NodeId) -> Option<&Broker> {
+        self.broker(id)
+    }
+
+    fn brokers(&self) -> Vec<&Broker> {
+        self.machines.iter().filter_map(Machine::broker).collect()
+    }
+
+    fn unsettled(&self) -> Option<String> {
+        self.unsettled()
+    }
+
+    fn is_healed(&self) -> bool {
+        self.repairs().iter().all(|it| matches!(it, Command::Node(NodeAction::Start, _)))
+            && self.unsettled().is_none()
+    }
+}
