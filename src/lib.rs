@@ -37,6 +37,9 @@ mod output;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod page;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod replay;
 mod server;
 #[cfg(feature = "simulation")]
 pub mod simulation;

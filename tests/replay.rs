@@ -10,7 +10,8 @@ use std::process::Stdio;
 use mootlog_base::{BrokerEpoch, NodeId, PartitionId, TopicId, Uuid};
 use mootlog_metadata::ConfigResource;
 use mootlog_metadata::record::{
-    BrokerChangeRecord, ConfigRecord, Endpoint, PartitionRecord, RegisterBrokerRecord, TopicRecord,
+    BrokerChangeRecord, ConfigRecord, Endpoint, PartitionChangeRecord, PartitionRecord, RegisterBrokerRecord,
+    TopicRecord,
 };
 use serde_json::{Value, json};
 use support::{FOLDER, Log, RECORDINGS, answer, batch_starts, change, command, edit, own, recording, replay};
@@ -177,6 +178,81 @@ fn the_causes_in_a_recording_are_those_of_its_story() {
         "inferred: the eligible leader replicas were voided",
         "UNCLEAN election",
     ]);
+}
+
+/// The cause given for each change.
+fn causes(outcome: support::Outcome) -> Vec<String> {
+    outcome
+        .says(&[])
+        .lines()
+        .iter()
+        .filter_map(|line| Some(line["inferred_cause"].as_str()?.into()))
+        .collect()
+}
+
+#[test]
+fn a_failed_disk_is_named_even_if_the_range_ends_before_its_record() {
+    for until in [81, 83, 108] {
+        let causes =
+            causes(replay(recording("4.1-failed-disk"), &format!("--since 81 --until {until} --json")));
+        assert_eq!(causes.len(), 3.min(until - 80));
+        assert!(causes.iter().all(|it| it.starts_with("a log directory of broker 2 failed")), "{causes:?}");
+    }
+    replay(recording("4.1-failed-disk"), "--broker 1").says(&["84  a log directory of broker 2 failed"]);
+}
+
+#[test]
+fn a_shutdown_is_named_even_if_the_range_starts_after_its_record() {
+    let log = Log::with_orders().batch([own(RegisterBrokerRecord::new(NodeId(3), BrokerEpoch(0)))]).batch([
+        own(BrokerChangeRecord::controlled_shutdown(NodeId(3), BrokerEpoch(0))),
+        own(change().with_isr([1, 2].map(NodeId))),
+    ]);
+    assert_eq!(causes(log.replay("--since 4 --json")), ["broker 3 began a controlled shutdown"]);
+}
+
+#[test]
+fn no_cause_is_made_up_where_the_log_gives_none() {
+    let other = PartitionId::new(support::ORDERS, 1);
+    let log = Log::with_orders()
+        .batch([own(PartitionRecord::new(other, [2, 1].map(NodeId)))])
+        .batch([own(RegisterBrokerRecord::new(NodeId(2), BrokerEpoch(0)))])
+        .batch([
+            own(change().with_isr([2, 3].map(NodeId)).with_leader(NodeId(2))),
+            own(PartitionChangeRecord::new(other).with_isr([NodeId(2)])),
+        ])
+        .batch([own(change().with_leader(NodeId(2)))])
+        // An election that happens to share a batch with a fencing leaves the fenced broker in the ISR.
+        .batch([
+            own(change().with_leader(NodeId(3))),
+            own(BrokerChangeRecord::fencing(NodeId(2), BrokerEpoch(0), true)),
+        ]);
+    let causes = causes(log.replay("--since 0 --json"));
+    assert!(
+        causes.len() == 4 && causes.iter().all(|it| it.ends_with("the log does not say why")),
+        "{causes:?}"
+    );
+    log.replay("--partition orders-1").says(&["broker 1 left the ISR; the log does not say why"]);
+}
+
+#[test]
+fn an_election_is_not_unclean_because_an_earlier_one_was() {
+    let elect = |id| change().with_isr([NodeId(id)]).with_leader(NodeId(id));
+    let mut unclean = elect(2);
+    unclean.recovering = Some(true);
+    let log = Log::with_orders()
+        .batch([own(change().with_isr([NodeId(1)]))])
+        .batch([own(unclean)])
+        .batch([own(change().with_leader(NodeId::NONE))])
+        .batch([own(elect(2))])
+        .batch([own(change().with_leader(NodeId::NONE))])
+        .batch([own(elect(3))]);
+    let is_unclean =
+        Vec::from_iter(causes(log.replay("--since 3 --json")).iter().map(|it| it.contains("UNCLEAN")));
+    assert_eq!(is_unclean, [true, false, false, false, true]);
+    let page = log.dir.path().join("page.html");
+    let state = log.replay(&format!("--until 5 --html {}", page.display())).says(&["recovering"]);
+    assert!(!state.out.contains("unclean"));
+    assert_eq!(fs::read_to_string(page).unwrap().matches("2 elected uncleanly").count(), 1);
 }
 
 #[test]

@@ -4,6 +4,8 @@
 //! depends on them.
 
 mod faults;
+#[cfg(feature = "replay")]
+pub mod replay;
 #[doc(hidden)]
 pub mod timeline;
 pub mod verdict;

@@ -45,6 +45,18 @@ impl PartitionState {
         self.leader.is_some() && self.leader.as_ref() == self.replicas.first()
     }
 
+    /// Whether the change from `before` made a replica the leader that was not known to hold every committed record.
+    ///
+    /// `recovering` alone does not say: it stays set through later, clean elections until a leader clears it.
+    pub fn is_unclean_election_after(&self, before: &Self) -> bool {
+        let is_unproven =
+            |id| before.leader != Some(id) && !before.isr.contains(&id) && !before.elr.contains(&id);
+        // The change that adds a replica to the ISR can also complete a reassignment, and so make it the leader.
+        let ends_reassignment = before.leader.is_some() && before.is_reassigning() && !self.is_reassigning();
+        let has_just_caught_up = self.isr.len() > 1 || ends_reassignment;
+        self.leader.is_some_and(is_unproven) && (self.recovering && !before.recovering || !has_just_caught_up)
+    }
+
     /// The state after `change`.
     #[must_use]
     pub fn changed_by(&self, change: &PartitionChangeRecord) -> Self {

@@ -121,6 +121,11 @@ fn broker_change(fields: &mut Fields<'_>) -> Field<MetadataRecord> {
                 }
             }
             1 => record.enters_controlled_shutdown = field.bool()?,
+            // Kafka lists the directories that are left, and only when one has gone offline.
+            2 => {
+                record.lost_log_directory =
+                    field.nullable_list(Fields::uuid)?.is_some_and(|left| !left.is_empty())
+            }
             _ => {}
         }
         Ok(())

@@ -96,16 +96,19 @@ pub struct BrokerChangeRecord {
     /// Whether it enters controlled shutdown. Only a new registration leaves it.
     #[prost(bool, tag = 4)]
     pub enters_controlled_shutdown: bool,
+    /// Whether one of its log directories has failed (KIP-858). Only Kafka writes this.
+    #[prost(bool, tag = 5)]
+    pub lost_log_directory: bool,
 }
 
 impl BrokerChangeRecord {
     /// Fences the broker, or unfences it.
     pub fn fencing(id: NodeId, epoch: BrokerEpoch, fenced: bool) -> Self {
-        Self { id, epoch, fenced: Some(fenced), enters_controlled_shutdown: false }
+        Self { id, epoch, fenced: Some(fenced), ..Self::default() }
     }
 
     /// Starts the broker's controlled shutdown.
     pub fn controlled_shutdown(id: NodeId, epoch: BrokerEpoch) -> Self {
-        Self { id, epoch, fenced: None, enters_controlled_shutdown: true }
+        Self { id, epoch, enters_controlled_shutdown: true, ..Self::default() }
     }
 }

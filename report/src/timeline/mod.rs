@@ -206,7 +206,7 @@ impl Timeline {
         cause: impl FnOnce() -> Option<String>,
     ) {
         let rank = match (before, after) {
-            (Some(before), Some(after)) if words::is_unclean(before, after) => Rank::Harmed,
+            (Some(before), Some(after)) if after.is_unclean_election_after(before) => Rank::Harmed,
             (Some(_), Some(_)) => Rank::Changed,
             _ => Rank::Idle,
         };

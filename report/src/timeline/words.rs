@@ -41,10 +41,6 @@ fn absent_from(set: &[NodeId], members: &[NodeId]) -> Vec<NodeId> {
     members.iter().copied().filter(|id| !set.contains(id)).collect()
 }
 
-pub(super) fn is_unclean(before: &PartitionState, after: &PartitionState) -> bool {
-    after.recovering && after.leader.is_some() && after.leader != before.leader
-}
-
 /// None for a change that the chart does not show.
 pub(super) fn describe_change(
     before: Option<&PartitionState>,
@@ -88,7 +84,7 @@ pub(super) fn describe_change(
 fn describe_election(old: &PartitionState, new: &PartitionState) -> (NoteKind, String, String) {
     let (label, words) = match new.leader {
         None => ("no leader".into(), "the partition has no leader".into()),
-        Some(id) if is_unclean(old, new) => (
+        Some(id) if new.is_unclean_election_after(old) => (
             format!("{id} elected uncleanly"),
             format!("broker {id} becomes leader in epoch {}, though it was not in sync", new.leader_epoch),
         ),

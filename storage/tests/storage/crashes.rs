@@ -7,7 +7,10 @@ use bytes::Bytes;
 use mootlog_base::{
     BrokerEpoch, LeaderEpoch, Now, Offset, Probes, ProducerId, Rng, TopicPartition, WallTime,
 };
-use mootlog_storage::{Batch, BatchBuilder, Codec, Disk, Log, LogConfig, LogDir, Marker, MemoryDisk, Origin};
+use mootlog_storage::{
+    Batch, BatchBuilder, Codec, Disk, DiskError, Inspection, Log, LogConfig, LogDir, Marker, MemoryDisk,
+    Origin,
+};
 use proptest::collection::vec;
 use proptest::prelude::*;
 
@@ -55,6 +58,10 @@ struct History {
 }
 
 fn load(disk: Arc<dyn Disk>, config: &Arc<LogConfig>, now: Now) -> Result<Log, Failure> {
+    // Nothing that a crash leaves may pass for lost records.
+    let gaps_below = if config.compact { Offset::MAX } else { Offset::ZERO };
+    let checked = Inspection::new(disk.clone())?.check(&TopicPartition::new("t", 0), gaps_below);
+    assert!(!matches!(checked, Err(DiskError::Corrupt(_))), "{checked:?}");
     let dir = LogDir::new(disk, Probes::default());
     let loaded = dir.load(now, |_, id| id.map(|_| config.clone()))?.logs.pop();
     Ok(loaded.unwrap_or_else(|| Log::new(dir, TopicPartition::new("t", 0), TOPIC, config.clone())))

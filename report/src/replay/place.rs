@@ -1,19 +1,20 @@
-//! `--since` and `--until`.
+//! Places in a log, by offset and by time, and the range that `--since` and `--until` ask for.
 
-use std::fmt;
+use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use anyhow::ensure;
 use jiff::civil::DateTime;
 use jiff::{Timestamp, tz};
 use mootlog_base::{Offset, WallTime};
+use serde::Serialize;
 
-use super::text::Time;
-
-/// One end of the part of the log that was asked for. It belongs to that part.
+/// One end of the part of the log that was asked for. Both ends are included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Bound {
+pub enum Bound {
+    /// The record at this offset.
     Offset(Offset),
+    /// The records written at this time.
     Time(WallTime),
 }
 
@@ -25,8 +26,9 @@ pub(super) struct Place {
     pub(super) time: WallTime,
 }
 
+/// The part of the log that was asked for.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Range {
+pub struct Range {
     pub(super) since: Option<Bound>,
     pub(super) until: Option<Bound>,
 }
@@ -50,7 +52,8 @@ impl Bound {
 }
 
 impl Range {
-    pub(super) fn new(since: Option<Bound>, until: Option<Bound>) -> anyhow::Result<Self> {
+    /// Refuses an end that comes before the start.
+    pub fn new(since: Option<Bound>, until: Option<Bound>) -> anyhow::Result<Self> {
         if let (Some(since), Some(until)) = (since, until) {
             let backwards = match (since, until) {
                 (Bound::Offset(since), Bound::Offset(until)) => since > until,
@@ -81,12 +84,44 @@ impl FromStr for Bound {
     }
 }
 
-impl fmt::Display for Bound {
+impl Display for Bound {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Offset(offset) => write!(f, "offset {offset}"),
             Self::Time(time) => Time(*time).fmt(f),
         }
+    }
+}
+
+/// A time in UTC, in a form that `--since` takes.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Time(pub(super) WallTime);
+
+impl Time {
+    fn known(self) -> Option<Timestamp> {
+        Timestamp::from_millisecond(self.0.0).ok().filter(|_| self.0 != WallTime::NONE)
+    }
+}
+
+impl Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.known() {
+            Some(time) => f.pad(&format!("{time:.3}")),
+            None => f.pad("unknown time"),
+        }
+    }
+}
+
+impl Serialize for Time {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.known().map(|_| self.to_string()).serialize(serializer)
+    }
+}
+
+/// The start of a line of history.
+impl Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:24} {:>7}", Time(self.time), self.offset)
     }
 }
 

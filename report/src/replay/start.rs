@@ -5,16 +5,16 @@ use mootlog_base::{Offset, WallTime};
 use mootlog_metadata::Loader;
 use mootlog_metadata::kraft::{Fault, ReadError, SnapshotReader};
 
-use super::bound::{Bound, Place, Range};
 use super::coverage::Coverage;
 use super::folder::{Entry, Folder};
+use super::place::{Bound, Place, Range, Time};
 use super::text;
 
 /// A loader, ready for the log that follows its snapshot.
 pub(super) struct Start {
     pub(super) loader: Loader,
     pub(super) coverage: Coverage,
-    /// Damage to a better snapshot. The log made up for it, but it is still to be reported.
+    /// Why a newer snapshot could not be used. The replay is complete without it, but ends with this error.
     pub(super) damage: Option<anyhow::Error>,
 }
 
@@ -55,7 +55,7 @@ pub(super) fn load(folder: &Folder, range: Range, for_history: bool) -> anyhow::
         }
     }
     Err(damage.or(failure).unwrap_or_else(|| {
-        let (offset, time) = (oldest.offset, text::Time(oldest.time));
+        let (offset, time) = (oldest.offset, Time(oldest.time));
         anyhow!("--until is too early: the oldest state in the folder is that at offset {offset} ({time})")
     }))
 }
@@ -65,14 +65,14 @@ fn candidates(folder: &Folder) -> Vec<Candidate<'_>> {
     let origin = Candidate { snapshot: None, last: Place { offset: Offset::NONE, time: WallTime::NONE } };
     let snapshots = folder.snapshots.iter().map(|snapshot| {
         // Damage is reported if the snapshot comes to be loaded.
-        let header = snapshot.open().ok().and_then(|file| SnapshotReader::open(file).ok());
+        let header = folder.open(snapshot).ok().and_then(|file| SnapshotReader::open(file).ok());
         let time = header.and_then(|header| header.last_timestamp()).unwrap_or(WallTime::NONE);
         Candidate { snapshot: Some(snapshot), last: Place { offset: snapshot.offset - 1, time } }
     });
     let mut candidates: Vec<_> = std::iter::once(origin).chain(snapshots).collect();
     let log_start = folder.segments.first().map_or(Offset::MAX, |segment| segment.offset);
-    let stranded = candidates.partition_point(|candidate| candidate.last.offset.next() < log_start);
-    candidates.split_off(stranded.min(candidates.len() - 1))
+    let before_log = candidates.partition_point(|candidate| candidate.last.offset.next() < log_start);
+    candidates.split_off(before_log.min(candidates.len() - 1))
 }
 
 impl Candidate<'_> {
@@ -87,7 +87,7 @@ impl Candidate<'_> {
         let (mut loader, mut coverage) = (Loader::new(), Coverage::new(folder));
         if let Some(entry) = self.snapshot {
             let name = || text::path(&entry.path);
-            let read = SnapshotReader::open(entry.open()?).and_then(|reader| reader.read(entry.offset));
+            let read = SnapshotReader::open(folder.open(entry)?).and_then(|reader| reader.read(entry.offset));
             let (snapshot, skipped) = read.with_context(name)?;
             loader.load_snapshot(&snapshot).with_context(name)?;
             (coverage.snapshot, coverage.skipped) = (Some(self.last), skipped);

@@ -164,7 +164,7 @@ fn partition_row(topic: &TopicName, id: PartitionId, state: &PartitionState) -> 
     let notes = [
         state.leader.is_none().then(|| "offline".into()),
         is_under_replicated(state).then(|| "under-replicated".into()),
-        state.recovering.then(|| "elected uncleanly".into()),
+        state.recovering.then(|| "recovering".into()),
         list("last leader", &state.last_known_elr),
         list("adding", &state.adding),
         list("removing", &state.removing),

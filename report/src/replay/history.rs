@@ -2,19 +2,19 @@
 
 use std::io::{self, Write};
 
-use anyhow::bail;
-use mootlog_base::{NodeId, Offset, PartitionId, TopicName, TopicPartition, nearest};
+use mootlog_base::{NodeId, Offset, TopicPartition};
 use mootlog_metadata::record::MetadataRecord;
-use mootlog_metadata::{ConfigResource, MetadataDelta, MetadataImage, PartitionDelta, PartitionState};
+use mootlog_metadata::{MetadataImage, PartitionDelta};
 use serde::Serialize;
 
-use super::bound::Place;
 use super::cause::{Change, Neighbours};
 use super::chart::Chart;
-use super::event::Event;
-use super::feed::{Step, View};
+use super::event::{BrokerEvent, Event};
+use super::feed::{BatchEnd, Step, View};
+use super::filter::Filter;
+use super::place::{Place, Time};
 use super::state::{NameJson, StateJson};
-use super::text::{self, Time, counted, escaped, joined, nodes};
+use super::text::{self, describe, escaped};
 
 /// A controller splits one decision over several batches only when they are full, at 10,000 records or so.
 const FULL_BATCH: usize = 5_000;
@@ -32,12 +32,6 @@ pub(super) struct History<'a, W> {
     neighbours: Neighbours,
 }
 
-/// Which partitions are of interest: one, or all.
-pub(super) struct Filter {
-    only: Option<TopicPartition>,
-    seen: bool,
-}
-
 #[derive(Serialize)]
 struct ChangeJson<'a> {
     offset: Offset,
@@ -48,52 +42,6 @@ struct ChangeJson<'a> {
     #[serde(flatten)]
     state: Option<StateJson<'a>>,
     inferred_cause: Option<&'a str>,
-}
-
-impl Filter {
-    pub(super) fn new(only: Option<TopicPartition>) -> Self {
-        Self { only, seen: false }
-    }
-
-    pub(super) fn admits(&self, topic: &TopicName, id: PartitionId) -> bool {
-        self.only.as_ref().is_none_or(|only| only.index == id.index && only.topic == *topic)
-    }
-
-    /// Learns from `delta` that the partition of interest exists, or once did.
-    pub(super) fn note(&mut self, delta: &MetadataDelta) {
-        self.seen =
-            self.seen || delta.partitions().iter().any(|change| self.admits(&change.topic, change.id));
-    }
-
-    /// Whether a setting of `resource` bears on the partitions of interest.
-    pub(super) fn admits_setting(&self, resource: &ConfigResource) -> bool {
-        self.only.as_ref().is_none_or(|only| match resource {
-            ConfigResource::Topic(name) => *name == only.topic,
-            resource => *resource == ConfigResource::Cluster,
-        })
-    }
-
-    /// The one partition of interest, if `image` has it.
-    pub(super) fn find<'a>(
-        &mut self,
-        image: &'a MetadataImage,
-    ) -> Option<(&'a TopicName, PartitionId, &'a PartitionState)> {
-        let only = self.only.as_ref()?;
-        let topic = image.topic_named(&only.topic)?;
-        let state = topic.partition(only.index)?;
-        self.seen = true;
-        Some((topic.name(), PartitionId::new(topic.id(), only.index), state))
-    }
-
-    pub(super) fn check_seen(&self, image: &MetadataImage) -> anyhow::Result<()> {
-        let Some(only) = self.only.as_ref().filter(|_| !self.seen) else { return Ok(()) };
-        let hint = match image.topic_named(&only.topic) {
-            Some(topic) => format!("; the topic has {}", counted(topic.partition_count(), "partition")),
-            None => nearest(&only.topic, image.topics().map(|topic| topic.name().as_str()))
-                .map_or_else(String::new, |name| format!("; did you mean {}-{}?", escaped(name), only.index)),
-        };
-        bail!("there is no partition {only} in this part of the log{hint}")
-    }
 }
 
 impl<'a, W: Write> History<'a, W> {
@@ -114,35 +62,52 @@ impl<'a, W: Write> History<'a, W> {
     }
 
     fn hold(&mut self, step: &Step<'_>) {
+        step.delta.partitions().iter().for_each(|change| self.neighbours.note(change));
         let admitted =
             step.delta.partitions().iter().filter(|delta| self.filter.admits(&delta.topic, delta.id));
         self.waiting.extend(admitted.map(|delta| (step.place, delta.clone())));
     }
 
-    /// Any record but a partition change is the neighbour of one run and of the next.
+    /// A record that is no partition change comes after one run of changes and before the next.
     fn end_run(&mut self, step: &Step<'_>) -> io::Result<()> {
         let event = step.events.iter().find_map(|event| match event {
             Event::Broker(id, event) => Some((*id, *event)),
             Event::Setting(..) => None,
         });
-        self.neighbours.after = event;
-        self.print_waiting()?;
+        self.close_run(event)?;
         self.print_events(step)?;
         self.chart.iter_mut().for_each(|chart| chart.events(step));
         // The end of a transaction brings changes together with their cause.
-        self.neighbours.before = event;
         self.hold(step);
+        self.close_run(event)
+    }
+
+    /// Prints the run that a record with this `event` ends, and begins the next.
+    fn close_run(&mut self, event: Option<(NodeId, BrokerEvent)>) -> io::Result<()> {
+        self.neighbours.after = event;
         self.print_waiting()?;
-        self.neighbours.after = None;
+        self.neighbours = Neighbours::following(event);
         Ok(())
+    }
+
+    fn end_batch(&mut self, end: Option<BatchEnd>) -> io::Result<()> {
+        if end.is_some_and(|end| end.length < FULL_BATCH) { self.close_run(None) } else { Ok(()) }
+    }
+
+    /// Prints the changes so far, though the record that would explain them has not been seen.
+    fn give_up_waiting(&mut self) -> io::Result<()> {
+        self.neighbours.is_cut_off = true;
+        self.print_waiting()
     }
 
     fn print_waiting(&mut self) -> io::Result<()> {
         for (place, PartitionDelta { id, topic, before, after, .. }) in std::mem::take(&mut self.waiting) {
             let (event, words, cause) = match (before.as_deref(), after.as_deref()) {
-                (Some(old), Some(new)) => {
-                    ("changed", describe(Some(old), new), Some(Change { old, new }.cause(self.neighbours)))
-                }
+                (Some(old), Some(new)) => (
+                    "changed",
+                    describe(Some(old), new),
+                    Some(Change { old, new }.cause(id, &self.neighbours)),
+                ),
                 (None, Some(new)) => ("created", format!("created: {}", describe(None, new)), None),
                 (_, None) => ("deleted", "deleted".into(), None),
             };
@@ -167,7 +132,7 @@ impl<'a, W: Write> History<'a, W> {
 
     fn print_events(&mut self, step: &Step<'_>) -> io::Result<()> {
         let is_relevant = |event: &&Event| match event {
-            Event::Broker(..) => self.filter.only.is_none(),
+            Event::Broker(..) => self.filter.admits_all(),
             Event::Setting(resource, ..) => self.filter.admits_setting(resource),
         };
         let mut events = step.events.iter().filter(|_| !self.json).filter(is_relevant);
@@ -197,50 +162,22 @@ impl<W: Write> View for History<'_, W> {
         } else {
             self.end_run(step)?;
         }
-        let (index, length) = step.in_batch;
-        let ends_decision = index + 1 == length && length < FULL_BATCH;
-        if ends_decision || self.waiting.len() >= MAX_WAITING {
-            self.print_waiting()?;
-        }
-        if ends_decision {
-            self.neighbours = Neighbours::default();
-        }
-        Ok(())
+        self.end_batch(step.end)?;
+        if self.waiting.len() >= MAX_WAITING { self.give_up_waiting() } else { Ok(()) }
+    }
+
+    fn outside_range(&mut self, records: &[MetadataRecord], end: Option<BatchEnd>) -> io::Result<()> {
+        let mut others =
+            records.iter().filter(|record| !matches!(record, MetadataRecord::PartitionChange(_)));
+        others.try_for_each(|record| self.close_run(BrokerEvent::of(record)))?;
+        self.end_batch(end)
     }
 
     fn end(&mut self) -> io::Result<()> {
-        self.print_waiting()
+        self.give_up_waiting()
     }
 
     fn check_subject(&self, image: &MetadataImage) -> anyhow::Result<()> {
         self.filter.check_seen(image)
     }
-}
-
-/// The fields that differ from `old`; with no `old`, those that are set.
-pub(super) fn describe(old: Option<&PartitionState>, new: &PartitionState) -> String {
-    type Field = fn(&PartitionState) -> &[NodeId];
-    const FIELDS: [(&str, Field); 7] = [
-        ("leader", |state| state.leader.as_slice()),
-        ("isr", |state| &state.isr),
-        ("replicas", |state| &state.replicas),
-        ("adding", |state| &state.adding),
-        ("removing", |state| &state.removing),
-        ("elr", |state| &state.elr),
-        ("last-leader", |state| &state.last_known_elr),
-    ];
-    let fields = FIELDS.iter().filter_map(|&(name, field)| match old.map(field) {
-        Some(old) => (old != field(new)).then(|| format!("{name}={}->{}", nodes(old), nodes(field(new)))),
-        None => (name == "leader" || !field(new).is_empty()).then(|| format!("{name}={}", nodes(field(new)))),
-    });
-    let recovery = (old.is_some_and(|old| old.recovering) != new.recovering)
-        .then(|| if new.recovering { "recovering" } else { "recovered" }.into());
-    let leader_epoch = match old.map(|old| old.leader_epoch).filter(|old| *old != new.leader_epoch) {
-        Some(old) => format!("leader-epoch={old}->{}", new.leader_epoch),
-        None => format!("leader-epoch={}", new.leader_epoch),
-    };
-    joined(
-        fields.chain(recovery).chain([leader_epoch, format!("partition-epoch={}", new.partition_epoch)]),
-        " ",
-    )
 }

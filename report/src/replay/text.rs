@@ -1,48 +1,14 @@
-//! How times, lists and the log's own words are printed.
+//! How lists, tables, partitions and text from the log are printed.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::Path;
 
-use jiff::Timestamp;
-use mootlog_base::{NodeId, WallTime};
+use mootlog_base::NodeId;
+use mootlog_metadata::PartitionState;
 use serde::Serialize;
 
-use super::bound::Place;
-
-/// A time in UTC, in a form that `--since` takes.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Time(pub(super) WallTime);
-
-impl Time {
-    fn known(self) -> Option<Timestamp> {
-        Timestamp::from_millisecond(self.0.0).ok().filter(|_| self.0 != WallTime::NONE)
-    }
-}
-
-impl Display for Time {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.known() {
-            Some(time) => f.pad(&format!("{time:.3}")),
-            None => f.pad("unknown time"),
-        }
-    }
-}
-
-impl Serialize for Time {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.known().map(|_| self.to_string()).serialize(serializer)
-    }
-}
-
-/// The start of a line of history.
-impl Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:24} {:>7}", Time(self.time), self.offset)
-    }
-}
-
-/// Text from the log, made unable to move the cursor, start a line or turn the writing around.
+/// Text from the log, with the characters escaped that could move the cursor, start a line or reverse the text.
 pub(super) fn escaped(text: impl Display) -> String {
     let mut shown = String::new();
     for character in text.to_string().chars() {
@@ -97,4 +63,32 @@ pub(super) fn table<const N: usize, Rows: Iterator<Item = [String; N]>>(
         let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}"));
         writeln!(out, "{}", joined(cells, "  ").trim_end())
     })
+}
+
+/// The fields that differ from `old`; with no `old`, those that are set.
+pub(super) fn describe(old: Option<&PartitionState>, new: &PartitionState) -> String {
+    type Field = fn(&PartitionState) -> &[NodeId];
+    const FIELDS: [(&str, Field); 7] = [
+        ("leader", |state| state.leader.as_slice()),
+        ("isr", |state| &state.isr),
+        ("replicas", |state| &state.replicas),
+        ("adding", |state| &state.adding),
+        ("removing", |state| &state.removing),
+        ("elr", |state| &state.elr),
+        ("last-leader", |state| &state.last_known_elr),
+    ];
+    let fields = FIELDS.iter().filter_map(|&(name, field)| match old.map(field) {
+        Some(old) => (old != field(new)).then(|| format!("{name}={}->{}", nodes(old), nodes(field(new)))),
+        None => (name == "leader" || !field(new).is_empty()).then(|| format!("{name}={}", nodes(field(new)))),
+    });
+    let recovery = (old.is_some_and(|old| old.recovering) != new.recovering)
+        .then(|| if new.recovering { "recovering" } else { "recovered" }.into());
+    let leader_epoch = match old.map(|old| old.leader_epoch).filter(|old| *old != new.leader_epoch) {
+        Some(old) => format!("leader-epoch={old}->{}", new.leader_epoch),
+        None => format!("leader-epoch={}", new.leader_epoch),
+    };
+    joined(
+        fields.chain(recovery).chain([leader_epoch, format!("partition-epoch={}", new.partition_epoch)]),
+        " ",
+    )
 }

@@ -8,10 +8,10 @@ use mootlog_metadata::kraft::{DecodeError, Fault, ReadError, SegmentReader};
 use mootlog_metadata::record::MetadataRecord;
 use mootlog_metadata::{LoadError, Loader, MetadataBatch, MetadataDelta, MetadataImage};
 
-use super::bound::{Bound, Place, Range};
 use super::coverage::Coverage;
 use super::event::{Event, Events};
 use super::folder::{Entry, Folder, no_log};
+use super::place::{Bound, Place, Range};
 use super::start::{self, Start};
 use super::text;
 
@@ -26,6 +26,11 @@ pub(super) trait View {
 
     fn step(&mut self, step: &Step<'_>) -> io::Result<()>;
 
+    /// Takes the records of a batch that lie before or after the range, since they may explain a step inside it.
+    fn outside_range(&mut self, _records: &[MetadataRecord], _end: Option<BatchEnd>) -> io::Result<()> {
+        Ok(())
+    }
+
     /// No step follows.
     fn end(&mut self) -> io::Result<()> {
         Ok(())
@@ -35,12 +40,18 @@ pub(super) trait View {
     fn check_subject(&self, image: &MetadataImage) -> anyhow::Result<()>;
 }
 
+/// Says that a record is the last of its batch.
+#[derive(Clone, Copy)]
+pub(super) struct BatchEnd {
+    /// How many records the batch has.
+    pub(super) length: usize,
+}
+
 /// One record and its effect. Those of a transaction take effect together, at its end.
 pub(super) struct Step<'a> {
     pub(super) place: Place,
     pub(super) record: &'a MetadataRecord,
-    /// The record's index in its batch, and the batch's length.
-    pub(super) in_batch: (usize, usize),
+    pub(super) end: Option<BatchEnd>,
     pub(super) delta: &'a MetadataDelta,
     pub(super) events: &'a [Event],
     pub(super) image: &'a MetadataImage,
@@ -124,7 +135,7 @@ impl<'a, 'out> Feed<'a, 'out> {
             segment.offset,
             segment.offset - 1
         );
-        let mut reader = SegmentReader::new(segment.open()?, segment.offset).starting_at(due);
+        let mut reader = SegmentReader::new(self.folder.open(segment)?, segment.offset).starting_at(due);
         let outcome = self.batches(&mut reader);
         self.coverage.skipped.add(reader.skipped());
         let Err(error) = outcome else { return Ok(()) };
@@ -156,11 +167,13 @@ impl<'a, 'out> Feed<'a, 'out> {
         let places = (0..length).map(|index| Place { offset: batch.base_offset + index as i64, time });
         let within = |place: &Place| !self.range.until.is_some_and(|until| until.precedes(*place));
         let kept = places.clone().take_while(within).count();
-        let quiet = places.clone().take(kept).take_while(|place| self.is_quiet(*place)).count();
+        let hidden = places.clone().take(kept).take_while(|place| self.is_hidden(*place)).count();
         self.reached_until = kept < length;
 
-        batch.records.truncate(kept);
-        let shown = batch.records.split_off(quiet);
+        let end_at = |index| (index == length).then_some(BatchEnd { length });
+        let later = batch.records.split_off(kept);
+        let shown = batch.records.split_off(hidden);
+        self.outside_range(&batch.records, end_at(hidden))?;
         if self.load(&batch).is_err() {
             // The loader has taken back the whole batch, but the records before the bad one are to be shown.
             for (offset, record) in batch.iter() {
@@ -169,16 +182,24 @@ impl<'a, 'out> Feed<'a, 'out> {
                 self.load(&single)?;
             }
         }
-        for (index, (place, record)) in (quiet..).zip(places.skip(quiet).zip(shown)) {
-            self.show(place, record, (index, length))?;
+        for (index, (place, record)) in (hidden..).zip(places.skip(hidden).zip(shown)) {
+            self.show(place, record, end_at(index + 1))?;
         }
+        self.outside_range(&later, end_at(length))?;
         let held = self.loader.next_offset() - self.loader.image().end_offset();
         ensure!(held <= MAX_TRANSACTION_RECORDS, "a transaction has over {MAX_TRANSACTION_RECORDS} records");
         Ok(())
     }
 
+    fn outside_range(&mut self, records: &[MetadataRecord], end: Option<BatchEnd>) -> io::Result<()> {
+        self.view
+            .as_mut()
+            .filter(|_| !records.is_empty())
+            .map_or(Ok(()), |view| view.outside_range(records, end))
+    }
+
     /// Whether no view wants to see this record. Once one has begun it sees all, even if a clock went back.
-    fn is_quiet(&self, place: Place) -> bool {
+    fn is_hidden(&self, place: Place) -> bool {
         let is_early = |since: Bound| since.follows(place);
         self.view.is_none()
             || place.offset < self.loader.next_offset()
@@ -203,7 +224,7 @@ impl<'a, 'out> Feed<'a, 'out> {
         Ok(())
     }
 
-    fn show(&mut self, place: Place, record: MetadataRecord, in_batch: (usize, usize)) -> anyhow::Result<()> {
+    fn show(&mut self, place: Place, record: MetadataRecord, end: Option<BatchEnd>) -> anyhow::Result<()> {
         self.begin_view()?;
         let mut single = MetadataBatch::new(place.offset, vec![record]);
         single.timestamp = place.time;
@@ -211,8 +232,8 @@ impl<'a, 'out> Feed<'a, 'out> {
         self.coverage.shown.extend(place, place);
         if let Some((view, events)) = self.view.as_mut().zip(self.events.as_mut()) {
             let (record, image) = (&single.records[0], self.loader.image());
-            let events = events.of(&delta, image);
-            view.step(&Step { place, record, in_batch, delta: &delta, events: &events, image })?;
+            let events = events.of(record, &delta, image);
+            view.step(&Step { place, record, end, delta: &delta, events: &events, image })?;
         }
         Ok(())
     }

@@ -8,9 +8,9 @@ use std::path::PathBuf;
 use mootlog_metadata::kraft::Skipped;
 use serde_json::{Value, json};
 
-use super::bound::Place;
 use super::folder::Folder;
-use super::text::{self, Time};
+use super::place::{Place, Time};
+use super::text;
 
 #[derive(Debug)]
 pub(super) struct Coverage {
@@ -59,14 +59,11 @@ impl Coverage {
         self.warnings.push(warning);
     }
 
-    /// Prints the warnings on standard error, after the summary if standard output had no place for that.
-    pub(super) fn report(&self, with_summary: bool) {
+    /// Prints the warnings, after the summary if the main output had no place for that.
+    pub(super) fn print_notes(&self, notes: &mut impl Write, with_summary: bool) -> io::Result<()> {
         let summary = with_summary.then(|| self.to_string());
         let warnings = self.warnings.iter().map(|warning| format!("warning: {warning}"));
-        for line in summary.into_iter().chain(warnings) {
-            // With standard error closed there is nobody left to tell.
-            let _ = writeln!(io::stderr(), "{line}");
-        }
+        summary.into_iter().chain(warnings).try_for_each(|line| writeln!(notes, "{line}"))
     }
 
     pub(super) fn to_json(&self) -> Value {

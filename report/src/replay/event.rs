@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use mootlog_base::{BrokerEpoch, NodeId};
+use mootlog_metadata::record::MetadataRecord;
 use mootlog_metadata::{BrokerRegistration, ConfigResource, Configs, MetadataDelta, MetadataImage};
 
 use super::secret::masked;
@@ -26,6 +27,27 @@ pub(super) enum BrokerEvent {
     Fenced,
     Unfenced,
     ShuttingDown,
+    LostLogDirectory,
+}
+
+impl BrokerEvent {
+    /// What `record` says of a broker, taken alone. Any registration then counts as a start.
+    pub(super) fn of(record: &MetadataRecord) -> Option<(NodeId, Self)> {
+        if let MetadataRecord::RegisterBroker(broker) = record {
+            return Some((broker.id, Self::Started(broker.epoch)));
+        } else if let MetadataRecord::UnregisterBroker(broker) = record {
+            return Some((broker.id, Self::Unregistered));
+        }
+        let MetadataRecord::BrokerChange(change) = record else { return None };
+        let event = match change.fenced {
+            Some(true) => Self::Fenced,
+            Some(false) => Self::Unfenced,
+            None if change.enters_controlled_shutdown => Self::ShuttingDown,
+            None if change.lost_log_directory => Self::LostLogDirectory,
+            None => return None,
+        };
+        Some((change.id, event))
+    }
 }
 
 /// The brokers and settings as of the last delta.
@@ -43,9 +65,16 @@ impl Events {
         }
     }
 
-    /// What `delta` did, given the image that it led to.
-    pub(super) fn of(&mut self, delta: &MetadataDelta, image: &MetadataImage) -> Vec<Event> {
-        let mut events = Vec::new();
+    /// What `record` did, given the delta and the image that it led to.
+    pub(super) fn of(
+        &mut self,
+        record: &MetadataRecord,
+        delta: &MetadataDelta,
+        image: &MetadataImage,
+    ) -> Vec<Event> {
+        // An image has no log directories, so only the record shows that one has failed.
+        let failure = BrokerEvent::of(record).filter(|(_, event)| *event == BrokerEvent::LostLogDirectory);
+        let mut events = Vec::from_iter(failure.map(|(id, event)| Event::Broker(id, event)));
         for id in delta.brokers() {
             let (before, after) = (self.brokers.remove(&id), image.broker(id));
             events.extend(broker_event(before.as_ref(), after).map(|event| Event::Broker(id, event)));
@@ -104,6 +133,9 @@ impl fmt::Display for Event {
             Self::Broker(id, BrokerEvent::Unfenced) => write!(f, "broker {id} was unfenced"),
             Self::Broker(id, BrokerEvent::ShuttingDown) => {
                 write!(f, "broker {id} began a controlled shutdown")
+            }
+            Self::Broker(id, BrokerEvent::LostLogDirectory) => {
+                write!(f, "a log directory of broker {id} failed")
             }
             Self::Setting(resource, key, Some(value)) => {
                 f.write_str(&escaped(format_args!("{resource}: set {key}={value}")))

@@ -1,36 +1,18 @@
 //! `--html`: what the log knows of each partition, as a timeline.
 
-use std::io;
-
-use mootlog::page::Page;
 use mootlog_base::{PartitionId, TopicName};
 use mootlog_metadata::{MetadataImage, PartitionState};
-use mootlog_report::timeline::Timeline;
 
-use super::Args;
-use super::bound::{Place, Range};
 use super::event::{BrokerEvent, Event};
-use super::feed::{Feed, Step};
-use super::folder::Folder;
-use super::history::{Filter, History};
-use super::text;
+use super::feed::Step;
+use super::filter::Filter;
+use super::place::Place;
+use crate::timeline::Timeline;
 
-pub(super) struct Chart<'a>(&'a mut Timeline);
-
-/// Reads the log once more, so that the page is the same whatever else was asked for.
-pub(super) fn page(args: &Args, folder: &Folder, range: Range) -> anyhow::Result<Page> {
-    let mut timeline = Timeline::default();
-    let mut view = History::new(io::sink(), args.partition.clone(), false).on(Chart(&mut timeline));
-    let mut feed = Feed::start(folder, range, Some(&mut view))?;
-    let fault = feed.run().err().map(|_| ", up to a fault in it").unwrap_or_default();
-    let (image, _) = feed.finish()?;
-    let count = if args.partition.is_some() { 1 } else { image.partition_count() };
-    let source = format!("the metadata log in {}{fault}", text::path(&args.dir));
-    Ok(Page::new(source, timeline.picture(count)).of_metadata_log())
-}
+pub(super) struct Chart<'a>(pub(super) &'a mut Timeline);
 
 impl Chart<'_> {
-    /// A snapshot, or `--since`, leaves a cluster that is already there.
+    /// Draws the brokers and partitions that exist already, after a snapshot or `--since`.
     pub(super) fn begin(&mut self, place: Option<Place>, image: &MetadataImage, filter: &Filter) {
         self.0.set_time(place.map_or(-1, |place| place.time.0));
         for broker in image.brokers().filter(|broker| broker.fenced) {
@@ -65,6 +47,10 @@ impl Chart<'_> {
                 BrokerEvent::Fenced => ("fenced", "fenced"),
                 BrokerEvent::Unfenced => ("unfenced", ""),
                 BrokerEvent::ShuttingDown => ("stops", "stopping"),
+                BrokerEvent::LostLogDirectory => {
+                    self.0.node_event(*id, &format!("{id} loses a disk"), &event.to_string());
+                    continue;
+                }
                 BrokerEvent::Reregistered => continue,
             };
             self.0.node_event(*id, &format!("{id} {label}"), &event.to_string());

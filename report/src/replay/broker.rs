@@ -10,12 +10,12 @@ use mootlog_replica::{FetcherAction, Outcome, ReplicaConfig, ReplicaManager, Rol
 use mootlog_storage::MemoryDisk;
 use serde::Serialize;
 
-use super::bound::Place;
 use super::event::{BrokerEvent, Event};
 use super::feed::{Step, View};
-use super::history::{Filter, describe};
+use super::filter::Filter;
+use super::place::{Place, Time};
 use super::state::{NameJson, StateJson};
-use super::text::{self, Time, counted, escaped, joined};
+use super::text::{self, counted, describe, escaped, joined};
 
 pub(super) struct BrokerView<W> {
     out: W,
@@ -63,7 +63,7 @@ impl<W: Write> BrokerView<W> {
             self.manager.begin_controlled_shutdown();
         }
         let transitions = self.manager.apply(delta, image, now);
-        // Its fetches have nowhere to go, and must not pile up.
+        // There is no leader to send its fetches to, so they are dropped.
         while self.manager.poll_effect(now).is_some() {}
         self.seen |= registration.is_some() || !transitions.is_empty();
         transitions
@@ -95,7 +95,7 @@ impl<W: Write> BrokerView<W> {
         }
         let words = told.after.as_ref().map_or("deleted".into(), |new| describe(told.before.as_deref(), new));
         writeln!(self.out, "{place}  {}-{} {words}", escaped(&told.topic), told.id.index)?;
-        writeln!(self.out, "{:36}broker {} {}", "", self.id, deeds(did))
+        writeln!(self.out, "{:36}broker {} {}", "", self.id, actions(did))
     }
 }
 
@@ -146,7 +146,8 @@ impl<W: Write> View for BrokerView<W> {
     }
 }
 
-fn deeds(did: &Transition) -> String {
+/// What a broker did about one update, in words.
+fn actions(did: &Transition) -> String {
     let role = match (did.outcome, did.role, did.leader) {
         (_, Role::Removed, _) => "deleted its replica".into(),
         (Outcome::Stale, ..) => "skipped the update as stale".into(),
