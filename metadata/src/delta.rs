@@ -9,8 +9,8 @@ use crate::{ConfigResource, MetadataImage, PartitionState, TopicImage};
 
 /// The net effect of some records.
 ///
-/// Whatever happened in between is lost: an epoch can rise by more than one, and a broker can miss a whole
-/// spell under another leader.
+/// Whatever happened in between is lost: an epoch can rise by more than one, and a broker can miss a whole epoch
+/// under another leader.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct MetadataDelta {
     partitions: Vec<PartitionDelta>,

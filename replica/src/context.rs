@@ -7,13 +7,13 @@ use mootlog_metadata::{IsrProposal, MetadataImage};
 
 use crate::{Change, Effect, ReplicaConfig};
 
-/// The broker's settings, its view of the other brokers, and what waits to leave it.
+/// The broker's settings, its view of the other brokers, and the effects that have yet to be polled.
 #[derive(Debug)]
 pub(crate) struct Context {
     pub(crate) config: ReplicaConfig,
     /// The registrations in the last image that was applied, by id.
     brokers: Vec<Registration>,
-    /// This broker's own epoch. It outlasts the registration, which an administrator can remove.
+    /// This broker's own epoch. It is kept even if an administrator removes the registration.
     pub(crate) own_epoch: BrokerEpoch,
     pub(crate) effects: VecDeque<Effect>,
     /// Gathered so that many partitions share one request to the controller.

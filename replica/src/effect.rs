@@ -7,7 +7,6 @@ use crate::{ReplicaMessage, WaitId};
 
 /// One output of [`ReplicaManager::poll_effect`](crate::ReplicaManager::poll_effect).
 #[derive(Debug)]
-#[non_exhaustive]
 pub enum Effect {
     /// Pass this to another broker's [`receive`](crate::ReplicaManager::receive). It may be late, or lost.
     Send {
@@ -23,7 +22,8 @@ pub enum Effect {
     Completed {
         /// Which one.
         wait: WaitId,
-        /// How it ended. A parked fetch always ends well; reading again tells the rest.
+        /// How it ended. For a parked fetch this is always `Ok`, and the caller reads again to get the records or
+        /// the error.
         result: Result<(), ErrorCode>,
     },
     /// For observers. Nothing needs to be done.
@@ -37,7 +37,6 @@ pub enum Effect {
 
 /// Something that happened to a replica between two metadata updates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Change {
     /// The log grew.
     #[non_exhaustive]

@@ -6,11 +6,11 @@ use crate::context::Context;
 use crate::message::{Body, Fetch, FetchId, Position};
 use crate::{Effect, ReplicaMessage, Set};
 
-/// Keeps one leader told of where this broker stands in each partition that it follows there.
+/// Fetches from one leader, and tells it this broker's position in each partition that it follows there.
 #[derive(Debug, Default)]
 pub(crate) struct Fetcher {
     partitions: Set<PartitionId>,
-    /// Those whose position the leader has not been told, or that it should forget.
+    /// The partitions whose position the leader has not been told, or that it should drop from the session.
     changed: Set<PartitionId>,
     /// Those that sit out until `resume_at`.
     backing_off: Set<PartitionId>,
@@ -53,7 +53,7 @@ impl Fetcher {
         self.resume_at = None;
     }
 
-    /// Notes a reply. One to a fetch that has been superseded leaves the newer one outstanding.
+    /// Notes a reply. If it answers an older fetch, the newest one stays outstanding.
     pub(crate) fn answered(&mut self, id: FetchId) {
         if self.last_sent == Some(id) {
             self.reply_due = None;
@@ -86,7 +86,8 @@ impl Fetcher {
         }
     }
 
-    /// Sends a fetch if none is outstanding, or if there is news, which must not wait behind a parked fetch.
+    /// Sends a fetch if none is outstanding, or if a position has changed, which must not wait behind a parked
+    /// fetch.
     pub(crate) fn send(
         &mut self,
         leader: NodeId,
@@ -116,7 +117,7 @@ impl Fetcher {
                 None => fetch.forgotten.push(partition),
             }
         }
-        // Draining a set costs its capacity, and this one has held every partition.
+        // Draining a set takes time in proportion to its capacity, and this one has once held every partition.
         self.changed.shrink_to(64);
         (self.last_sent, self.reply_due) = (Some(id), Some(now + max_wait + cx.config.fetch_timeout));
         cx.effects.push_back(Effect::Send { to: leader, message: ReplicaMessage(Body::Fetch(fetch)) });

@@ -52,7 +52,7 @@ pub(crate) struct Position {
 #[derive(Clone, Debug)]
 pub(crate) struct PartitionReply {
     pub(crate) partition: PartitionId,
-    /// What was asked, by which the follower knows an answer that it has outgrown.
+    /// The position that this answers. The follower ignores the answer if it has moved on since.
     pub(crate) asked: Position,
     pub(crate) answer: Answer,
 }

@@ -1,4 +1,4 @@
-//! A leader's side of replication: what one follower has asked for, and which of it needs a look.
+//! A leader's side of replication: what one follower has asked for, and which partitions must be checked again.
 
 use std::collections::VecDeque;
 
@@ -63,7 +63,7 @@ impl Session {
         }
     }
 
-    /// Asks for a fresh look at `partition`, and returns its entry if the follower fetches it.
+    /// Has `partition` checked again, and returns its entry if the follower fetches it.
     pub(crate) fn unsettle(&mut self, partition: PartitionId) -> Option<&Entry> {
         let entry = self.entries.get_mut(&partition)?;
         if !std::mem::replace(&mut entry.queued, true) {
@@ -86,7 +86,7 @@ impl Session {
         self.unsettled.len()
     }
 
-    /// The next partition that needs a look. It counts as settled unless [`Session::unsettle`] says otherwise.
+    /// The next partition to check. It counts as settled unless [`Session::unsettle`] says otherwise.
     pub(crate) fn next_unsettled(&mut self) -> Option<(PartitionId, &mut Entry)> {
         let partition = self.unsettled.pop_front()?;
         let entry = self.entries.get_mut(&partition).filter(|entry| entry.queued)?;

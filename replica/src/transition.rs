@@ -43,7 +43,6 @@ pub enum Role {
 
 /// How an update's epochs compared with the replica's own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Outcome {
     /// The leader epoch rose, or the replica is new.
     NewLeaderEpoch,

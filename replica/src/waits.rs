@@ -75,15 +75,15 @@ impl Waits {
         &self.parked[&id].0
     }
 
-    /// Asks for a look at the requests that watch `partition`.
+    /// Has the requests that watch `partition` checked again.
     pub(crate) fn wake(&mut self, partition: PartitionId) {
         if !self.parked.is_empty() {
             self.woken.push(partition);
         }
     }
 
-    /// The requests that need a look, oldest first. Each comes once, however many of its partitions were woken:
-    /// a look at a fetch costs as much as all its partitions.
+    /// The requests to check again, oldest first. Each comes once, however many of its partitions were woken,
+    /// because checking a fetch visits all its partitions.
     pub(crate) fn take_woken(&mut self) -> SmallVec<[WaitId; 8]> {
         let mut due: SmallVec<_> = self.unseen.drain(..).filter(|id| self.parked.contains_key(id)).collect();
         self.woken.sort_unstable();

@@ -35,7 +35,8 @@ pub(crate) struct Cleaner<'a> {
 enum Verdict {
     Keep,
     Drop,
-    /// A marker with nothing left to end. Like a tombstone it stays for a while, for consumers that read the rest.
+    /// A marker whose transaction has no records left. Like a tombstone it stays for a while, for consumers that
+    /// read the rest.
     Expire,
     ByKey,
 }

@@ -236,7 +236,6 @@ impl Broker {
             ClientEvent::Published(delta) => self.publish(&delta),
             ClientEvent::Response(id, answer) => self.take_answer(id, answer),
             ClientEvent::MayStop => self.services.outbox.push_back(Outgoing::Stopped),
-            other => unreachable!("a broker acts on every event of its client, but not on {other:?}"),
         }
     }
 
@@ -292,7 +291,6 @@ impl Broker {
             Effect::Changed { partition, change } => {
                 services.outbox.push_back(Outgoing::Event(BrokerEvent::Replica(partition, change)));
             }
-            other => unreachable!("a broker acts on every effect of its replicas, but not on {other:?}"),
         }
     }
 

@@ -59,7 +59,7 @@ impl Controller {
 
 fn check_epochs(sender: NodeId, proposal: &IsrProposal, state: &PartitionState) -> Result<(), ErrorCode> {
     if proposal.leader_epoch > state.leader_epoch || proposal.partition_epoch > state.partition_epoch {
-        // Only a later controller can have told the leader of those epochs.
+        // The leader knows higher epochs than this controller does, so a newer controller must exist.
         Err(ErrorCode::NOT_CONTROLLER)
     } else if proposal.leader_epoch < state.leader_epoch {
         Err(ErrorCode::FENCED_LEADER_EPOCH)

@@ -62,7 +62,8 @@ impl Controller {
         let old = self.image.broker(id);
         if let Some(old) = old {
             if old.incarnation == new.incarnation {
-                // Our answer was lost. A process never changes its details, so there is nothing to amend.
+                // The same process is registering again, so the first answer was lost. Its details cannot have
+                // changed, and no record is needed.
                 return Ok(old.epoch);
             }
             if !old.fenced && self.sessions[&id].heard {
@@ -174,7 +175,8 @@ impl Controller {
         self.session(id).shutdown = Shutdown::Draining(self.journal.written_offset());
     }
 
-    /// Lets go each draining broker to which no active broker would still send clients.
+    /// Lets a stopping broker stop once every active broker knows that it leads nothing, and so sends no client to
+    /// it.
     fn finish_shutdowns(&mut self) {
         let replayed_by_all = |offset| {
             self.sessions

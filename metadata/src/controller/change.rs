@@ -20,7 +20,8 @@ pub(super) enum Election {
     Forced(NodeId),
 }
 
-/// A change in the making. Its maker edits the target, and [`Change::into_record`] draws the consequences.
+/// A change that is being built. The caller edits the target state, and [`Change::into_record`] works out the
+/// leader and the ELR from it.
 #[derive(Debug)]
 pub(super) struct Change<'a> {
     id: PartitionId,

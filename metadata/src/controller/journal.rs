@@ -49,7 +49,7 @@ impl Journal {
             return;
         }
         if self.probes.rare(RarePath::SplitMetadataChange) {
-            // The pauses leave room for a crash between any two batches.
+            // The pauses let the simulator crash the controller between any two batches.
             let size = (1 + self.rng.index(3)).max(self.open.len() / 8).min(MAX_BATCH_RECORDS);
             self.enqueue_transaction(None, size, Duration::from_millis(5));
         } else if self.open.len() > MAX_BATCH_RECORDS {

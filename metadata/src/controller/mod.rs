@@ -1,7 +1,8 @@
 //! The active controller's decisions: requests and time go in, records come out.
 //!
-//! Nothing here knows about Raft or messages. A [`Controller`] exists for one spell of leadership, decides on an
-//! image that includes the records it has yet to see committed, and is dropped when the spell ends.
+//! Nothing here knows about Raft or messages. A [`Controller`] exists for one Raft term in which its voter leads,
+//! decides on an image that includes the records it has yet to see committed, and is dropped when that leadership
+//! ends.
 
 mod alter_partition;
 mod brokers;

@@ -9,7 +9,6 @@ use crate::{ConfigResource, IsrProposal};
 /// A request to the active controller. Its answer is the [response](super::response::ControllerResponse) of
 /// the same name.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum ControllerRequest {
     /// Changes the ISRs of partitions that the broker leads.
     AlterPartition(Vec<IsrProposal>),
@@ -205,7 +204,6 @@ impl ConfigChange {
 
 /// What to do with one setting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum ConfigOp {
     /// Give it the value.
     Set,
@@ -219,7 +217,6 @@ pub enum ConfigOp {
 
 /// The elections that a client can ask for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum ElectionType {
     /// Hand leadership back to the first replica, if it is in sync.
     Preferred,

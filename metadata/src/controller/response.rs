@@ -17,7 +17,6 @@ pub type Outcomes<K, T = ()> = Vec<(K, Result<T, ApiError>)>;
 
 /// The answer to the [request](super::request::ControllerRequest) of the same name.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum ControllerResponse {
     /// One outcome for each proposal, in order.
     AlterPartition(Vec<(PartitionId, AlterPartitionOutcome)>),

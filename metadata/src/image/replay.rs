@@ -60,7 +60,7 @@ impl MetadataImage {
                 };
             }
             MetadataRecord::ProducerIds(block) => self.next_producer_id = block.next_producer_id,
-            // Transactions are the loader's business.
+            // The loader handles transactions before any record gets here.
             MetadataRecord::NoOp(_)
             | MetadataRecord::BeginTransaction(_)
             | MetadataRecord::EndTransaction(_)

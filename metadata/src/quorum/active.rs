@@ -10,7 +10,7 @@ use super::message::{Attempt, Body, Connection, Fetch, Message, Outbox, Reply, R
 use super::{ControllerRequest, ControllerResponse, QuorumDescription, QuorumMember, RequestId};
 use crate::controller::Controller;
 
-/// One spell as the active controller. Whatever it had not committed ends with it.
+/// One term as the active controller. Its connections and pending replies are dropped when it resigns.
 #[derive(Debug)]
 pub(super) struct Active {
     pub(super) term: LeaderEpoch,

@@ -89,7 +89,8 @@ impl Calls {
     pub(super) fn answer(&mut self, id: RequestId, offset: Offset, outcome: Outcome) {
         let Some(call) = self.unanswered.remove(&id) else { return };
         self.unsent.remove(&id);
-        // Replicas are built for answers that overtake the log, and must not wait for it.
+        // An administrator's answer waits until the image shows its effect. The broker's own do not, since its
+        // replicas cope with an answer that is ahead of the metadata log.
         let is_for_the_broker = matches!(
             *call.request,
             ControllerRequest::AlterPartition(_) | ControllerRequest::AllocateProducerIds
@@ -112,8 +113,8 @@ impl Calls {
 
     /// Ends the calls whose time is up, and says whether the connection must go with them.
     ///
-    /// It must if an AlterPartition is in flight. Its leader will propose again and trust a refusal, after which
-    /// the first proposal must not turn up and be accepted.
+    /// The connection must close if an AlterPartition is in flight. The partition's leader will propose again and
+    /// act on a refusal, so the first proposal must not arrive later and be accepted.
     pub(super) fn expire(&mut self, now: MonoTime, events: &mut impl Extend<ClientEvent>) -> bool {
         let mut abandon = false;
         while let Some(id) = self.deadlines.pop_due(now) {

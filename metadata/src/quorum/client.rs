@@ -53,7 +53,6 @@ impl ClientConfig {
 
 /// What a [`ControllerClient`] has for its broker.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum ClientEvent {
     /// The image has changed in this way. The first comes once the broker has caught up, and starts from nothing.
     Published(MetadataDelta),

@@ -116,12 +116,12 @@ impl Consensus {
 
     /// Left alone, Raft would draw its election timeout from the thread's generator.
     pub(super) fn tick(&mut self) {
-        let spell = (self.raft.raft.term, self.raft.raft.state);
-        let kept = self.timeout.filter(|(_, drawn_for)| *drawn_for == spell);
+        let term_and_role = (self.raft.raft.term, self.raft.raft.state);
+        let kept = self.timeout.filter(|(_, drawn_for)| *drawn_for == term_and_role);
         let ticks = kept.map_or_else(|| ELECTION_TICKS + self.rng.index(ELECTION_TICKS), |(ticks, _)| ticks);
         self.raft.raft.set_randomized_election_timeout(ticks);
         let fired = self.raft.tick();
-        self.timeout = (!fired).then_some((ticks, spell));
+        self.timeout = (!fired).then_some((ticks, term_and_role));
     }
 
     /// Makes a leader find out afresh what `voter` has.

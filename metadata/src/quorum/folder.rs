@@ -109,7 +109,8 @@ impl Folder {
 
     /// Replaces the log with `snapshot` and the batches that follow it.
     ///
-    /// The snapshot's arrival is what makes the new segment count, so a crash leaves the old pair or the new.
+    /// Loading picks the segment by the newest snapshot, which is written second. So a crash leaves the old pair of
+    /// files in force, or the new.
     pub(super) fn restart_from(
         &mut self,
         id: SnapshotId,

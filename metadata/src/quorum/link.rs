@@ -33,7 +33,7 @@ impl Link {
         self.controller.is_some() && connection == self.connection()
     }
 
-    /// Asks every voter at once. Only the active one answers, so there is no chain of hints to go round.
+    /// Asks every voter at once. Only the active one answers, so no voter has to redirect the broker.
     pub(super) fn seek(&mut self) {
         self.outbox.extend(self.voters.iter().map(|voter| (*voter, Message(Body::Seek(self.attempt)))));
     }

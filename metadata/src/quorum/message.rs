@@ -17,7 +17,6 @@ pub struct Message(pub(super) Body);
 
 /// What a [`Message`] is about, for those who delay or count them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub enum MessageKind {
     /// Between voters.
     Raft,
@@ -47,7 +46,7 @@ pub(super) enum Body {
     Raft(Arc<eraftpb::Message>),
     /// A broker asks every voter for a connection. Only the active controller answers.
     Seek(Attempt),
-    /// A controller that has become active in this term invites a broker to seek it.
+    /// A controller that has become active in this term tells a waiting broker to connect to it.
     Elected(LeaderEpoch),
     Request(Connection, Request),
     Reply(Connection, Reply),
@@ -62,7 +61,7 @@ pub(super) struct Attempt {
 
 /// An attempt that the controller of one term accepted.
 ///
-/// Each end heeds only the other's newest connection. So once a broker has sent a request again, or has
+/// Each end ignores all but the other's newest connection. So once a broker has sent a request again, or has
 /// restarted, a stray copy of the earlier one can no longer take effect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Connection {

@@ -296,7 +296,6 @@ impl Broker {
             }
             ClientEvent::Response(id, outcome) => assert_eq!(self.outcomes.insert(id, outcome), None),
             ClientEvent::MayStop => assert!(!std::mem::replace(&mut self.may_stop, true)),
-            other => panic!("unexpected {other:?}"),
         }
     }
 }

@@ -77,7 +77,7 @@ impl ReplicaManager {
             self.reconsider_brokers(&activated, now.mono);
         }
         self.reconfigure(delta, image, now.mono);
-        // Whatever a leader refused, it may have refused for want of this metadata.
+        // A leader may have refused a fetch only because this broker lacked this metadata, so try again at once.
         self.fetchers.values_mut().for_each(Fetcher::end_back_off);
         transitions
     }
@@ -194,7 +194,7 @@ impl ReplicaManager {
         for (id, _) in topic.partitions() {
             if let Some(partition) = self.partitions.get_mut(&id) {
                 partition.reconfigure(&config);
-                // A lower `min.insync.replicas` can release it.
+                // A lower `min.insync.replicas` can let the high watermark move again.
                 self.reconsider_high_watermark(id, now);
             }
         }

@@ -21,7 +21,8 @@ impl ReplicaManager {
         replies: Vec<PartitionReply>,
         now: Now,
     ) {
-        // A reply to an earlier run of this broker would have died with that run's connection.
+        // Ignore a reply to a fetch from before this broker restarted. Over TCP it would have been lost with the
+        // connection.
         let ours = fetch.broker_epoch == self.cx.own_epoch;
         let Some(fetcher) = self.fetchers.get_mut(&leader).filter(|_| ours) else { return };
         fetcher.answered(fetch);

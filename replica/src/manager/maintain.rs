@@ -53,7 +53,8 @@ impl ReplicaManager {
                 }
                 self.wake(id);
             }
-            // Waking the followers regardless would repeat the refused proposal at once, and for ever.
+            // The followers are woken only if the high watermark moves. Their fetches would otherwise repeat the
+            // refused proposal at once, in an endless loop.
             Settled::Withdrawn => {
                 self.cx.mark(Mark::IsrProposalWithdrawn);
                 self.reconsider_high_watermark(id, now.mono);
@@ -153,7 +154,8 @@ impl ReplicaManager {
             if let Some(partition) = self.partitions.get_mut(&id).filter(|it| it.has_lagging_follower()) {
                 partition.shrink_isr(&mut self.cx, now);
                 self.lagging.insert(id);
-                // A replica outside the ISR holds it back only while that replica counts as caught up.
+                // A replica outside the ISR holds the high watermark back only while it counts as caught up, which
+                // may just have ended.
                 self.reconsider_high_watermark(id, now);
             }
         }

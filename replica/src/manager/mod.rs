@@ -113,7 +113,8 @@ impl ReplicaManager {
 
     /// The next thing to do or to know.
     ///
-    /// Messages are made only when the rest has been taken, so that one covers all that has happened.
+    /// Fetches and replies are built only once all other effects have been taken, so that one message covers all
+    /// the changes.
     pub fn poll_effect(&mut self, now: Now) -> Option<Effect> {
         if self.cx.effects.is_empty() {
             self.serve_woken_followers(now.mono);

@@ -23,8 +23,8 @@ struct Pass {
     moved: SmallVec<[PartitionId; 4]>,
 }
 
-/// What a look at one partition found.
-enum Verdict {
+/// What checking one partition of a follower's fetch found.
+enum Checked {
     Settled,
     /// There is nothing to say yet, and the next fetch must look again.
     Open,
@@ -77,12 +77,13 @@ impl ReplicaManager {
             let Some((id, entry)) = session.next_unsettled() else { continue };
             let asked = entry.position;
             match pass.look(self.partitions.get_mut(&id).map(Box::as_mut), entry, &mut self.cx) {
-                Verdict::Settled => {}
-                Verdict::Open => _ = session.unsettle(id),
-                Verdict::Answer(answer) => replies.push(PartitionReply { partition: id, asked, answer }),
+                Checked::Settled => {}
+                Checked::Open => _ = session.unsettle(id),
+                Checked::Answer(answer) => replies.push(PartitionReply { partition: id, asked, answer }),
             }
         }
-        // These go to the back, so that a partition that found the reply full comes first in the next.
+        // The partitions just served go to the back of the queue, so that one which did not fit in this reply comes
+        // first in the next.
         for reply in &replies {
             session.unsettle(reply.partition);
         }
@@ -96,8 +97,8 @@ impl ReplicaManager {
 
     /// Wakes the followers after an append to a log that ended at `old_end`.
     ///
-    /// Fetches pass over an idle partition without recording themselves, so a follower that was waiting at the
-    /// end is credited with its last one now, when its lag starts to count.
+    /// A fetch does not visit idle partitions, so their fetch times are out of date. A follower that was waiting at
+    /// the log's end gets the time of its last fetch now, since its lag counts from that.
     pub(super) fn offer_to_followers(&mut self, id: PartitionId, old_end: Offset) {
         let partition = &mut self.partitions[&id];
         for (&follower, session) in &mut self.sessions {
@@ -116,7 +117,7 @@ impl ReplicaManager {
 }
 
 impl Pass {
-    fn look(&mut self, partition: Option<&mut Partition>, entry: &mut Entry, cx: &mut Context) -> Verdict {
+    fn look(&mut self, partition: Option<&mut Partition>, entry: &mut Entry, cx: &mut Context) -> Checked {
         let Some(partition) = partition else { return self.refuse_later(ErrorCode::NOT_LEADER_OR_FOLLOWER) };
         match partition.check_follower(self.follower, &entry.position) {
             Ok(()) => self.count_progress(partition, entry, cx),
@@ -126,7 +127,7 @@ impl Pass {
                 if matches!(answer, Answer::Diverged { .. }) && cx.planted(Bug::Kafka13141) {
                     self.count_progress(partition, entry, cx);
                 }
-                return Verdict::Answer(answer);
+                return Checked::Answer(answer);
             }
         }
         self.read(partition, &entry.position, cx)
@@ -134,8 +135,8 @@ impl Pass {
 
     /// The follower has metadata that this broker is probably about to get. Holding the refusal until the wait
     /// ends saves the follower a back-off when it does.
-    fn refuse_later(&self, code: ErrorCode) -> Verdict {
-        if self.expired { Verdict::Answer(Answer::Refused(code)) } else { Verdict::Open }
+    fn refuse_later(&self, code: ErrorCode) -> Checked {
+        if self.expired { Checked::Answer(Answer::Refused(code)) } else { Checked::Open }
     }
 
     fn count_progress(&mut self, partition: &mut Partition, entry: &mut Entry, cx: &mut Context) {
@@ -145,14 +146,14 @@ impl Pass {
         partition.expand_isr(self.follower, cx);
         if moved {
             cx.report(partition.id(), Change::FollowerMoved(self.follower));
-            // A deletion may be waiting for this follower's log start.
+            // A DeleteRecords request may be waiting for this follower's log start.
             if partition.advance_high_watermark(cx, self.now) || entry.position.log_start > Offset::ZERO {
                 self.moved.push(partition.id());
             }
         }
     }
 
-    fn read(&mut self, partition: &Partition, position: &Position, cx: &Context) -> Verdict {
+    fn read(&mut self, partition: &Partition, position: &Position, cx: &Context) -> Checked {
         let log = partition.log();
         let (log_start, high_watermark, log_end) =
             (log.start_offset(), log.high_watermark(), log.end_offset());
@@ -161,17 +162,17 @@ impl Pass {
         let limit = if short { 1 } else { self.bytes_left.min(cx.config.fetch_partition_bytes) };
         let records = match log.read(position.fetch_offset, log_end, limit, !self.has_records) {
             Ok(records) => records,
-            Err(error) => return Verdict::Answer(Answer::Refused(error.code)),
+            Err(error) => return Checked::Answer(Answer::Refused(error.code)),
         };
         self.bytes_left = self.bytes_left.saturating_sub(records.len());
         self.has_records |= !records.is_empty();
         if !records.is_empty() || high_watermark != position.high_watermark || log_start > position.log_start
         {
-            return Verdict::Answer(Answer::Records { records, high_watermark, log_start });
+            return Checked::Answer(Answer::Records { records, high_watermark, log_start });
         }
         let in_sync =
             partition.leadership().is_some_and(|leadership| leadership.isr().contains(&self.follower));
         let may_join = !in_sync && cx.is_eligible(self.follower, self.fetch.broker_epoch);
-        if behind || may_join { Verdict::Open } else { Verdict::Settled }
+        if behind || may_join { Checked::Open } else { Checked::Settled }
     }
 }

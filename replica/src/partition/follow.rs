@@ -16,7 +16,8 @@ pub(crate) enum Fetching {
     From {
         leader: NodeId,
         epoch: LeaderEpoch,
-        /// As last heard. The replica's own is clamped to its log, and may never equal it.
+        /// The last that the leader sent. The replica's own high watermark stops at its log's end, so it cannot
+        /// stand in for this.
         leader_high_watermark: Offset,
     },
 }
@@ -91,7 +92,8 @@ impl Partition {
                 .append_fetched(&records, cx, now)
                 .and_then(|()| self.adopt_watermarks(high_watermark, log_start, cx)),
             Answer::Diverged { at, high_watermark } => {
-                // The leader's high watermark says nothing of records that are about to go (KAFKA-14704).
+                // The leader's high watermark must not be applied to records that are about to be truncated
+                // (KAFKA-14704).
                 if cx.planted(Bug::Kafka14704) {
                     self.log.set_high_watermark(high_watermark);
                 }
@@ -108,7 +110,7 @@ impl Partition {
                 Step::BackOff
             }
             Ok(()) if self.position(leader) != Some(before) => Step::FetchOn,
-            // A superseded fetch can bring the same news twice.
+            // The reply to an older fetch can repeat what a newer one has brought.
             Ok(()) if *asked != before => Step::Ignore,
             Ok(()) => Step::BackOff,
         }

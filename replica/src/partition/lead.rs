@@ -57,7 +57,8 @@ impl Partition {
     /// Raises the high watermark to the smallest log end that matters, and returns whether it moved.
     pub(crate) fn advance_high_watermark(&mut self, cx: &mut Context, now: MonoTime) -> bool {
         let Some(leadership) = self.leadership() else { return false };
-        // Standing still here is what lets a replica that leaves the ISR stay eligible to lead (KIP-966).
+        // Below the minimum ISR nothing commits, so a replica that leaves the ISR misses no committed record and
+        // stays eligible to lead (KIP-966).
         if leadership.isr.len() < self.min_isr() {
             cx.mark(Mark::HighWatermarkHeldBelowMinIsr);
             return false;

@@ -36,7 +36,8 @@ impl FollowerProgress {
         }
     }
 
-    /// A member of the ISR starts each leader epoch with the whole lag time ahead of it.
+    /// At the start of a leader epoch, a member of the ISR counts as caught up, and so has all of
+    /// `replica.lag.time.max.ms` in which to fetch.
     pub(super) fn restart_clock(&mut self, in_isr: bool, leader_end: Offset, now: MonoTime) {
         self.caught_up_at = in_isr.then_some(now);
         self.last_fetch = in_isr.then_some((now, leader_end));
@@ -49,7 +50,8 @@ impl FollowerProgress {
         leader_end: Offset,
         at: MonoTime,
     ) {
-        // Under steady writes a follower never reaches the end, but it reaches what was the end a fetch ago.
+        // Under steady writes a follower never reaches the log's end. It counts as caught up if it reaches where
+        // the end was at its previous fetch.
         let caught_up_at = match self.last_fetch {
             _ if position.fetch_offset >= leader_end => Some(at),
             Some((then, end_then)) if position.fetch_offset >= end_then => Some(then),

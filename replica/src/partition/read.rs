@@ -60,7 +60,6 @@ pub struct Fetched {
 
 /// What ListOffsets can ask for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum OffsetQuery {
     /// The log's start.
     Earliest,

@@ -24,7 +24,6 @@ pub struct CheckedBatch {
 
 /// Something that Kafka stores although consumers may stumble over it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Hazard {
     /// The records are not numbered 0, 1, 2.
     OffsetDeltas,
@@ -68,7 +67,7 @@ impl CheckedBatch {
         let size = request::first_batch(&bytes)?.len();
         request::check_nothing_follows(&bytes[size..])?;
         if size < bytes.len() {
-            // Cutting it off would leave the log holding the rest's memory.
+            // Copy the batch, since a slice would keep the whole buffer alive for as long as the log holds it.
             bytes = bytes[..size].into();
         }
         if bytes[..at::LENGTH] != [0; 8] {

@@ -19,7 +19,6 @@ const LARGEST_BLOCK: usize = 4 << 20;
 
 /// How a batch's records are compressed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub enum Codec {
     /// Not at all.
     #[default]

@@ -40,8 +40,8 @@ pub(crate) type Offsets = [Offset; Point::ALL.len()];
 #[derive(Debug, Default)]
 struct Changes {
     files: [AtomicBool; Point::ALL.len()],
-    /// A file promises more than a log holds. New records at those offsets would inherit the promise after a
-    /// crash, so the files must be written before any.
+    /// A file has an offset beyond the end of a truncated log. After a crash, new records below that offset would
+    /// count as committed or synced, so the files must be written before the next append.
     overstated: AtomicBool,
 }
 
@@ -87,7 +87,8 @@ struct Registry {
 }
 
 impl Checkpoints {
-    /// Forgets all logs and reads the files. A damaged file counts as empty, which errs on the safe side.
+    /// Forgets all logs and reads the files. A damaged file counts as empty, which claims nothing to be committed
+    /// or synced.
     pub(crate) fn load(&self, disk: &dyn Disk) -> Result<BTreeMap<TopicPartition, Offsets>, DiskError> {
         let mut stored = BTreeMap::<_, Offsets>::new();
         for point in Point::ALL {

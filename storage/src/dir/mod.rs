@@ -157,10 +157,10 @@ impl LogDir {
         topic_id: TopicId,
     ) -> Result<(), DiskError> {
         // The topic's name may already be as long as a file name can be.
-        let doomed = format!("{topic_id}.{}{DELETED}", partition.index);
-        match self.disk().rename(&partition.to_string(), &doomed) {
+        let renamed_to = format!("{topic_id}.{}{DELETED}", partition.index);
+        match self.disk().rename(&partition.to_string(), &renamed_to) {
             Err(DiskError::Missing) => Ok(()),
-            renamed => renamed.and_then(|()| self.disk().remove(&doomed)),
+            renamed => renamed.and_then(|()| self.disk().remove(&renamed_to)),
         }
     }
 

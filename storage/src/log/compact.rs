@@ -91,7 +91,8 @@ impl Files {
         cleaned.seal(disk)
     }
 
-    /// The first rename decides: after a crash before it the old segments stay, and after it the swap is finished.
+    /// The first rename commits the swap. After a crash before it, recovery keeps the old segments; after a later
+    /// one, it finishes the swap.
     fn swap_in(&mut self, group: Range<usize>) -> Result<(), DiskError> {
         let (folder, base) = (&self.folder, self.segments[group.start].base());
         let (next, last_activity) =

@@ -1,7 +1,8 @@
 //! The part of a log that exists once it has been written to.
 //!
 //! A segment is *sealed* by syncing it, its indexes and the epoch cache, and then writing the producer snapshot at
-//! the offset where it stops. The snapshot is thus the proof: loading trusts a segment only if it finds one.
+//! the offset where it stops. Loading trusts a segment only if it finds that snapshot, which shows that the rest
+//! was synced.
 
 use std::sync::Arc;
 
@@ -23,7 +24,7 @@ pub(super) struct Files {
     pub(super) producers: Producers,
     /// The offsets of the snapshot files, in order.
     pub(super) snapshots: Vec<Offset>,
-    /// The latest reading, for work that is given none.
+    /// The latest wall time seen, for operations that are not given the time.
     pub(super) clock: WallTime,
     pub(super) epochs_unwritten: bool,
     /// The error that interrupted a change to several files, which may now disagree with memory.
@@ -136,9 +137,9 @@ impl Files {
         Ok(())
     }
 
-    pub(super) fn remove_snapshots(&mut self, doomed: impl Fn(Offset) -> bool) -> Result<(), DiskError> {
+    pub(super) fn remove_snapshots(&mut self, is_obsolete: impl Fn(Offset) -> bool) -> Result<(), DiskError> {
         for index in (0..self.snapshots.len()).rev() {
-            if doomed(self.snapshots[index]) {
+            if is_obsolete(self.snapshots[index]) {
                 self.folder.disk.remove(&self.folder.numbered(self.snapshots[index], SNAPSHOT))?;
                 self.snapshots.remove(index);
             }
@@ -151,7 +152,7 @@ impl Files {
         &mut self,
         steps: impl FnOnce(&mut Self) -> Result<(), DiskError>,
     ) -> Result<(), DiskError> {
-        // A disk that is failing already has interrupted nothing.
+        // If the disk is failing already, return before the first step, so that the log needs no recovery.
         self.folder.disk.size(self.active().file())?;
         steps(self).inspect_err(|error| self.interrupted = Some(error.clone()))
     }

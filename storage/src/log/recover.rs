@@ -58,7 +58,8 @@ impl Log {
 struct Recovery<'a> {
     files: Files,
     epochs: EpochCache,
-    /// From here on the batches overrule the stored cache. Earlier ones may have been compacted, so it knows better.
+    /// From this offset on, the epochs are rebuilt from the batches. Below it the stored cache is kept, since
+    /// compaction may have removed an epoch's batches.
     epochs_from: Offset,
     config: &'a LogConfig,
     probes: &'a Probes,
@@ -204,8 +205,8 @@ impl Recovery<'_> {
                 if let Some(aborted) = files.producers.apply(&header, marker) {
                     segment.index_abort(disk, aborted);
                 }
-                let is_news = |epoch: &_| last >= self.epochs_from || self.epochs.latest() < Some(*epoch);
-                if let Some(epoch) = header.leader_epoch().known().filter(is_news) {
+                let is_new = |epoch: &_| last >= self.epochs_from || self.epochs.latest() < Some(*epoch);
+                if let Some(epoch) = header.leader_epoch().known().filter(is_new) {
                     self.epochs.assign(epoch, header.base_offset());
                 }
             }

@@ -9,7 +9,6 @@ use crate::{Batch, BatchHeader};
 
 /// Who wrote a batch, which decides how it is checked against its producer's state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Origin {
     /// A client. Epoch and sequence are checked, and retries are recognised.
     Client {

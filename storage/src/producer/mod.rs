@@ -1,4 +1,5 @@
-//! What a log remembers of each producer: enough to spot a retry, fence a zombie and track a transaction.
+//! What a log remembers of each producer: enough to recognise a retry, fence an older epoch and track a
+//! transaction.
 
 mod admission;
 mod snapshot;
