@@ -10,6 +10,7 @@ from support import (
     commit_surely,
     expect_all,
     has_committed,
+    is_record,
     new_consumer,
     new_producer,
     numbered,
@@ -41,7 +42,7 @@ def test() -> None:
     consumer.subscribe(["orders"], on_assign=lambda *_: assigned.set())
     processed: list[str] = []
     while True:
-        batch = [order for order in consumer.consume(500 if FAULTY else 1, 0.1) if not order.error()]
+        batch = [order for order in consumer.consume(500 if FAULTY else 1, 0.1) if is_record(consumer, order)]
         if not batch and ends and has_committed(consumer, ends):
             break
         for order in batch:

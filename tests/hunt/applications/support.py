@@ -83,13 +83,22 @@ def send(producer: Producer, topic: str, values: list[str]) -> list[Message]:
     return everything
 
 
+def is_record(consumer: Consumer, message: Message) -> bool:
+    """Deals with the errors that the client hands out as messages."""
+    error = message.error()
+    if error is None:
+        return True
+    print(error, file=sys.stderr)
+    # After a few failed requests for the committed offsets, librdkafka stays in the group but never fetches.
+    # From the other errors it recovers by itself.
+    if "Failed to fetch committed offsets" in error.str():
+        consumer.assign(consumer.assignment())
+    return False
+
+
 def poll(consumer: Consumer) -> Message | None:
-    """The client recovers by itself from the errors that it hands out as messages."""
     message = consumer.poll(0.1)
-    if message is not None and message.error():
-        print(message.error(), file=sys.stderr)
-        return None
-    return message
+    return message if message is not None and is_record(consumer, message) else None
 
 
 def messages(consumer: Consumer) -> Iterator[Message]:
