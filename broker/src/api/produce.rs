@@ -40,6 +40,8 @@ struct Produce<'a> {
     record_errors_left: usize,
     /// How many more bytes its batches may inflate to.
     inflation_budget: usize,
+    /// How many more bytes may be stored.
+    room: u64,
     leaders: Vec<BrokerAddress>,
 }
 
@@ -62,6 +64,7 @@ impl Services {
             warnings_left: 10,
             record_errors_left: 100_000,
             inflation_budget: mootlog_storage::MAX_INFLATED_REQUEST_BYTES,
+            room: request.room,
             leaders: Vec::new(),
         };
         let mut response = ProduceResponse::default();
@@ -172,12 +175,8 @@ impl Services {
         let batch = CheckedBatch::from_client_within(records, log.config(), now, &self.probes, budget)?;
         self.check_limits(log, batch.header().producer_id(), acks)?;
         // By its stored size, as the topic may have decompressed it. The world logs why.
-        let size = batch.header().size() as u64;
-        if size > self.memory_room {
-            self.memory_wanted = size;
-            return Err(ErrorCode::KAFKA_STORAGE_ERROR.into());
-        }
-        self.memory_room -= size;
+        produce.room =
+            produce.room.checked_sub(batch.header().size() as u64).ok_or(ErrorCode::KAFKA_STORAGE_ERROR)?;
         let hazard = batch.hazard();
         let appended = self.replicas.append(id, batch, Origin::Client { guard }, acks, self.now)?;
         let epoch = self.replica(id)?.log().epoch_at(appended.base_offset);

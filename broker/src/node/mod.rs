@@ -12,7 +12,7 @@ mod services;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mootlog_base::{ApiError, BrokerEpoch, ErrorCode, MonoTime, NodeId, Now, Probes, Rng};
+use mootlog_base::{ApiError, BrokerEpoch, ErrorCode, MonoTime, NodeId, Now, Probes, Rng, TopicName};
 use mootlog_coordinator::group::{GroupConfig, GroupCoordinator, GroupSummary};
 use mootlog_coordinator::transaction::{TransactionCoordinator, TransactionSettings};
 use mootlog_metadata::quorum::{ClientEvent, ControllerRequest, ControllerResponse, RequestId};
@@ -177,19 +177,26 @@ impl Broker {
         self.services.replicas.maintain_logs(self.services.now);
     }
 
-    /// How many bytes clients may still store.
-    pub fn memory_room(&self) -> u64 {
-        self.services.memory_room
-    }
-
-    /// Sets how many bytes clients may still store.
-    pub fn set_memory_room(&mut self, bytes: u64) {
-        self.services.memory_room = bytes;
-    }
-
-    /// The stored size of the last batch that did not fit, once.
-    pub fn take_memory_wanted(&mut self) -> u64 {
-        std::mem::take(&mut self.services.memory_wanted)
+    /// An estimate of the memory that its replicas, producer states, groups and transactional ids take.
+    pub fn state_bytes(&self) -> u64 {
+        // Each was measured as the growth of a server's resident memory.
+        const REPLICA: usize = 1024;
+        const WRITTEN_REPLICA: usize = 2048;
+        const PRODUCER: usize = 384;
+        const GROUP: usize = 3072;
+        const TRANSACTIONAL_ID: usize = 768;
+        let replicas = self.replicas();
+        let written = replicas.written_partitions().map(|replica| {
+            // A coordinator holds at most what its log does.
+            let topic = self.image().topic(replica.id().topic);
+            let is_loaded =
+                replica.leadership().is_some() && topic.is_some_and(|it| TopicName::is_internal(it.name()));
+            let loaded = if is_loaded { replica.log().size_bytes() as usize } else { 0 };
+            WRITTEN_REPLICA + replica.log().producer_count() * PRODUCER + loaded
+        });
+        let coordinators =
+            self.groups.group_count() * GROUP + self.transactions.id_count() * TRANSACTIONAL_ID;
+        (replicas.partitions().count() * REPLICA + written.sum::<usize>() + coordinators) as u64
     }
 
     /// Asks the controller to move everything off this broker. [`Outgoing::Stopped`] follows.

@@ -47,10 +47,6 @@ pub(crate) struct Services {
     pub(crate) verifications: Verifications,
     pub(crate) marker_writes: MarkerWrites,
     pub(super) producer_ids: ProducerIds,
-    /// What clients may still add before the memory limit. Coordinators are exempt, so that groups go on.
-    pub(crate) memory_room: u64,
-    /// The stored size of the last batch that did not fit, until somebody has taken note.
-    pub(crate) memory_wanted: u64,
 }
 
 #[derive(Debug)]
@@ -103,8 +99,6 @@ impl Services {
             gathering: Gathering::default(),
             auto_creation: AutoCreation::default(),
             producer_ids: ProducerIds::default(),
-            memory_room: u64::MAX,
-            memory_wanted: 0,
         })
     }
 

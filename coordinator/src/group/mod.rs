@@ -87,6 +87,11 @@ struct Group {
 }
 
 impl GroupCoordinator {
+    /// How many groups it holds.
+    pub fn group_count(&self) -> usize {
+        self.group_count
+    }
+
     pub fn new(config: GroupConfig) -> Self {
         Self {
             config,

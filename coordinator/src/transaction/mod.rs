@@ -154,6 +154,11 @@ enum Timer {
 }
 
 impl TransactionCoordinator {
+    /// How many transactional ids it holds.
+    pub fn id_count(&self) -> usize {
+        self.entries.len()
+    }
+
     pub fn new(settings: TransactionSettings, rng: &mut Rng) -> Self {
         Self {
             settings,

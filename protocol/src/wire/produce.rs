@@ -13,6 +13,8 @@ use super::{TopicKey, WireError, millis};
 
 /// The most topics, and the most partitions, in one Produce request.
 const MAX_ENTRIES: usize = 200_000;
+/// A shorter batch is always copied out of its frame.
+const MIN_SHARED_BYTES: usize = 4 << 10;
 
 #[derive(Debug)]
 pub struct ProduceRequest {
@@ -20,6 +22,8 @@ pub struct ProduceRequest {
     pub acks: i16,
     pub timeout: Duration,
     pub topics: Vec<ProduceTopic>,
+    /// How many bytes its batches may take once stored. It is not on the wire: a memory limit lowers it.
+    pub room: u64,
 }
 
 #[derive(Debug)]
@@ -45,8 +49,9 @@ impl Decode for ProduceRequest {
             let partitions = array(reader, &mut partition_room, |reader| {
                 let (index, records) =
                     (reader.bytes.try_get_i32()?, reader.nullable_bytes()?.unwrap_or_default());
-                // A stored batch keeps its buffer alive, so one that is a small part of the frame moves out.
-                let small = records.len() * 4 < frame_bytes;
+                // A stored batch keeps its buffer alive, so it stays there only if it is nearly all of it. A short
+                // frame may share its buffer with others.
+                let small = records.len() < (frame_bytes - frame_bytes / 16).max(MIN_SHARED_BYTES);
                 Ok((PartitionIndex(index), if small { BytesMut::from(&records[..]) } else { records }))
             })?;
             Ok(ProduceTopic { topic, partitions })
@@ -55,7 +60,7 @@ impl Decode for ProduceRequest {
         if MAX_ENTRIES - partition_room > 1 {
             keep_last_mentions(&mut topics);
         }
-        Ok(Self { transactional_id, acks, timeout, topics })
+        Ok(Self { transactional_id, acks, timeout, topics, room: u64::MAX })
     }
 }
 

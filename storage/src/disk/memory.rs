@@ -9,6 +9,11 @@ use parking_lot::{Mutex, MutexGuard};
 use super::{Disk, DiskError, DiskHealth, FileId, FileTable, Remains};
 use crate::Chunks;
 
+/// What one appended piece costs: its place in a list that grows by doubling, and its reference count.
+const PIECE_BYTES: u64 = 96;
+/// What one file costs, with its path and the segment that holds it.
+const FILE_BYTES: u64 = 768;
+
 /// A disk in memory. A file is the list of the pieces appended to it, so replicas share their records.
 #[derive(Default)]
 pub struct MemoryDisk(Mutex<State>);
@@ -18,6 +23,7 @@ struct State {
     files: FileTable<File>,
     health: DiskHealth,
     used: u64,
+    pieces: u64,
     digest: u64,
 }
 
@@ -46,10 +52,8 @@ impl File {
         }
     }
 
-    /// Returns how many bytes went.
-    fn truncate(&mut self, length: u64) -> u64 {
-        let dropped = self.length.saturating_sub(length);
-        if dropped > 0 {
+    fn truncate(&mut self, length: u64) {
+        if length < self.length {
             self.pieces.truncate(self.pieces.partition_point(|(start, _)| *start < length));
             if let Some((start, last)) = self.pieces.last_mut() {
                 last.truncate((length - *start) as usize);
@@ -57,7 +61,6 @@ impl File {
             self.length = length;
             self.synced = self.synced.min(length);
         }
-        dropped
     }
 }
 
@@ -76,6 +79,17 @@ impl State {
 
     fn release(&mut self, files: &[File]) {
         self.used -= files.iter().map(|file| file.length).sum::<u64>();
+        self.pieces -= files.iter().map(|file| file.pieces.len() as u64).sum::<u64>();
+    }
+
+    /// Changes a file, and keeps the totals right. Returns its length before and after.
+    fn change(&mut self, id: FileId, change: impl FnOnce(&mut File)) -> Result<(u64, u64), DiskError> {
+        let file = self.files.get(id)?;
+        let (length, pieces) = (file.length, file.pieces.len() as u64);
+        change(file);
+        self.used = self.used - length + file.length;
+        self.pieces = self.pieces - pieces + file.pieces.len() as u64;
+        Ok((length, file.length))
     }
 }
 
@@ -130,11 +144,7 @@ impl Disk for MemoryDisk {
     fn append(&self, id: FileId, bytes: Bytes) -> Result<(), DiskError> {
         let mut state = self.0.lock();
         state.health.allow_growth()?;
-        let added = bytes.len() as u64;
-        let file = state.files.get(id)?;
-        file.append(bytes);
-        let length = file.length;
-        state.used += added;
+        let (_, length) = state.change(id, |file| file.append(bytes))?;
         state.note_length(id, length);
         Ok(())
     }
@@ -155,7 +165,7 @@ impl Disk for MemoryDisk {
 
     fn truncate(&self, file: FileId, length: u64) -> Result<(), DiskError> {
         let mut state = self.access()?;
-        state.used -= state.files.get(file)?.truncate(length);
+        state.change(file, |file| file.truncate(length))?;
         state.note_length(file, length);
         Ok(())
     }
@@ -193,6 +203,11 @@ impl Disk for MemoryDisk {
         self.0.lock().used
     }
 
+    fn overhead_bytes(&self) -> u64 {
+        let state = self.0.lock();
+        state.pieces * PIECE_BYTES + state.files.count() as u64 * FILE_BYTES
+    }
+
     fn set_health(&self, health: DiskHealth) {
         self.0.lock().health = health;
     }
@@ -200,13 +215,13 @@ impl Disk for MemoryDisk {
     fn power_cut(&self, mut rng: Option<&mut Rng>) -> Result<(), DiskError> {
         let mut state = self.0.lock();
         for (_, id) in state.files.under("") {
-            let file = state.files.get(id)?;
-            let remains = Remains::draw(file.synced, file.length, rng.as_deref_mut());
-            let lost = file.truncate(remains.intact) - remains.zeros;
-            file.append(vec![0; remains.zeros as usize].into());
-            file.synced = file.length;
-            state.used -= lost;
-            state.note_length(id, lost);
+            let (before, after) = state.change(id, |file| {
+                let remains = Remains::draw(file.synced, file.length, rng.as_deref_mut());
+                file.truncate(remains.intact);
+                file.append(vec![0; remains.zeros as usize].into());
+                file.synced = file.length;
+            })?;
+            state.note_length(id, before - after);
         }
         Ok(())
     }

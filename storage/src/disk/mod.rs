@@ -51,6 +51,11 @@ pub trait Disk: Send + Sync + Debug {
     /// The total length of all files.
     fn used_bytes(&self) -> u64;
 
+    /// The memory that it takes beyond its files' contents.
+    fn overhead_bytes(&self) -> u64 {
+        0
+    }
+
     /// Makes the disk full, failing or healthy.
     fn set_health(&self, health: DiskHealth);
 

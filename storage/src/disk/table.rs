@@ -32,6 +32,10 @@ impl<T> FileTable<T> {
         }
     }
 
+    pub(super) fn count(&self) -> usize {
+        self.paths.len()
+    }
+
     /// The file at `path`.
     pub fn find(&self, path: &str) -> Option<FileId> {
         self.paths.get(path).copied()

@@ -40,7 +40,7 @@ pub struct WorldConfig {
     pub latency: RangeInclusive<Duration>,
     /// Whether a power cut may leave part of an unsynced write, as opposed to none of it.
     pub torn_writes: bool,
-    /// The most bytes of records that the brokers store, counting each partition once.
+    /// The most memory that records, counted once for each partition, and the state kept about them may take.
     #[serde(default)]
     pub memory_limit: Option<u64>,
     /// The faults that the world inflicts on itself. See [`WorldConfig::set_chaos`].

@@ -1,70 +1,121 @@
 //! The limit on what a cluster in memory stores, past which it refuses writes instead of being killed.
+//!
+//! The world estimates the use from the sizes of logs and tables, and never asks the allocator, so that a recorded
+//! run meets the limit at the same request again. A write carries the room that is left with it.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use mootlog_base::{NodeId, PartitionId};
+use mootlog_base::{ErrorCode, MonoTime, PartitionId};
 use mootlog_protocol::wire::Request;
 
-use super::{Event, World};
+use super::World;
 
-/// Counting what is stored visits every written log, so it is done only when the limit may have been reached.
+/// This much overhead is part of an idle program's size, so that even a small limit leaves room for records.
+const FREE_OVERHEAD_BYTES: u64 = 256 << 10;
+/// Groups and transactions may exceed the limit by an eighth, or by this much, so that consumers can go on.
+const MIN_COORDINATOR_BYTES: u64 = 1 << 20;
+/// Some state expires without a change on any disk, so a count is trusted for no longer than this.
+const MAX_COUNT_AGE: Duration = Duration::from_secs(1);
+
+/// The last count. Counting visits every written log, so it is repeated only when the result could matter.
 #[derive(Debug, Default)]
 pub(super) struct MemoryUse {
-    /// The broker that holds the room that is left: that of the last count, less all that was stored since.
-    lent_to: Option<NodeId>,
-    full: bool,
-    /// Whether no log has changed since the last count, so that another would find the same.
-    counted: bool,
-}
-
-impl MemoryUse {
-    pub(super) fn observe(&mut self, event: &Event) {
-        self.counted &= !matches!(event, Event::Replica { .. } | Event::Applied { .. } | Event::Node(..));
-    }
+    bytes: u64,
+    counted_at: Option<MonoTime>,
+    /// The size of all disks together at the last request. Unlike a count it is cheap to read.
+    disk_bytes: u64,
+    /// How far that size has moved, up or down, since the count.
+    drift: u64,
+    is_full: bool,
 }
 
 impl World {
-    /// Tells the broker that is about to take `request` how many more bytes it may store.
-    pub(super) fn check_memory(&mut self, node: NodeId, request: &Request) {
-        let (Some(limit), Request::Produce(request)) = (self.config.memory_limit, request) else { return };
-        let partitions = request.topics.iter().flat_map(|topic| &topic.partitions);
-        let sent: u64 = partitions.map(|(_, records)| records.len() as u64).sum();
-        // A batch that its topic decompresses needs more room than it seems to, which only a refusal shows.
-        let wanted = self.machines[node].broker_mut().map(|it| it.take_memory_wanted());
-        let incoming = sent.max(wanted.unwrap_or(0));
-        let holder = self.memory.lent_to.replace(node).and_then(|holder| self.machines[holder].broker());
-        // A broker that has restarted since knows of no limit, which calls for a count as well.
-        let stays_full = self.memory.full && self.memory.counted;
-        let left = holder.map(|broker| broker.memory_room());
-        let left = left.filter(|room| *room <= limit && (*room >= incoming || stays_full));
-        self.memory.counted |= left.is_none();
-        let room = left.unwrap_or_else(|| limit.saturating_sub(self.stored_bytes()));
-        let full = room < incoming;
-        if std::mem::replace(&mut self.memory.full, full) != full {
-            let news = if full {
+    /// Applies the limit to a request. A write is told the room that is left, and other growth may get an error.
+    pub(super) fn limit_memory(&mut self, request: &mut Request) -> Result<(), ErrorCode> {
+        let Some(limit) = self.config.memory_limit else { return Ok(()) };
+        let error = match request {
+            Request::Produce(produce) => {
+                let batches = produce.topics.iter().flat_map(|topic| &topic.partitions);
+                produce.room = self.memory_room(batches.map(|(_, records)| records.len() as u64).sum());
+                return Ok(());
+            }
+            Request::OffsetCommit(_)
+            | Request::TxnOffsetCommit(_)
+            | Request::JoinGroup(_)
+            | Request::AddPartitionsToTxn(_)
+            | Request::AddOffsetsToTxn(_) => ErrorCode::COORDINATOR_NOT_AVAILABLE,
+            Request::ConsumerGroupHeartbeat(it) if it.member_epoch == 0 => {
+                ErrorCode::COORDINATOR_NOT_AVAILABLE
+            }
+            Request::InitProducerId(it) if it.transactional_id.is_some() => {
+                ErrorCode::COORDINATOR_NOT_AVAILABLE
+            }
+            Request::CreateTopics(_) | Request::CreatePartitions(_) => ErrorCode::POLICY_VIOLATION,
+            _ => return Ok(()),
+        };
+        if self.room_below(limit.saturating_add((limit / 8).max(MIN_COORDINATOR_BYTES))) > 0 {
+            return Ok(());
+        }
+        self.note_fullness(true, limit);
+        Err(error)
+    }
+
+    /// How many more bytes of records may be stored, for a write that brings `incoming`.
+    pub(super) fn memory_room(&mut self, incoming: u64) -> u64 {
+        let Some(limit) = self.config.memory_limit else { return u64::MAX };
+        let room = self.room_below(limit);
+        self.note_fullness(room < incoming, limit);
+        room
+    }
+
+    fn note_fullness(&mut self, is_full: bool, limit: u64) {
+        if std::mem::replace(&mut self.memory.is_full, is_full) != is_full {
+            let news = if is_full {
                 "refusing writes until retention or deletion frees room"
             } else {
                 "taking writes again"
             };
+            let room = limit.saturating_sub(self.memory.bytes);
             tracing::warn!("{room} bytes are left of the memory limit of {limit}: {news}");
-        }
-        if let Some(broker) = self.machines[node].broker_mut() {
-            broker.set_memory_room(room);
         }
     }
 
-    /// Replicas share their bytes, so each partition counts once, at its longest log.
-    fn stored_bytes(&self) -> u64 {
-        let (mut longest, mut on_a_stopped_broker) = (BTreeMap::<PartitionId, u64>::new(), 0);
-        for machine in self.machines.iter().filter(|machine| !machine.is_controller()) {
-            match machine.broker().filter(|broker| broker.is_serving()) {
-                Some(broker) => broker.replicas().written_partitions().for_each(|replica| {
-                    let size = longest.entry(replica.id()).or_default();
-                    *size = replica.log().size_bytes().max(*size);
-                }),
-                None => on_a_stopped_broker = machine.disk.used_bytes().max(on_a_stopped_broker),
-            }
+    fn room_below(&mut self, limit: u64) -> u64 {
+        let disk_bytes = self.machines.iter().map(|it| it.disk.used_bytes() + it.disk.overhead_bytes()).sum();
+        let (now, memory) = (self.now.mono, &mut self.memory);
+        memory.drift += std::mem::replace(&mut memory.disk_bytes, disk_bytes).abs_diff(disk_bytes);
+        // The use grows at most a few times as fast as the disks, so a smaller drift cannot have filled the room.
+        let could_matter = memory.drift > limit.saturating_sub(memory.bytes) / 16;
+        if could_matter || memory.counted_at.is_none_or(|at| now - at > MAX_COUNT_AGE) {
+            self.memory =
+                MemoryUse { bytes: self.count_memory(), counted_at: Some(now), drift: 0, ..self.memory };
         }
-        longest.values().sum::<u64>().max(on_a_stopped_broker)
+        limit.saturating_sub(self.memory.bytes)
+    }
+
+    /// The records, and all that it takes to keep them.
+    fn count_memory(&self) -> u64 {
+        // Replicas share the bytes of their records, so each partition counts once, at its longest log.
+        let mut longest = BTreeMap::<PartitionId, u64>::new();
+        let (mut on_a_stopped_broker, mut overhead) = (0, 0);
+        for machine in self.machines.iter() {
+            let mut other_files = machine.disk.used_bytes();
+            if let Some(broker) = machine.broker().filter(|broker| broker.is_serving()) {
+                for replica in broker.replicas().written_partitions() {
+                    let (size, longest) =
+                        (replica.log().size_bytes(), longest.entry(replica.id()).or_default());
+                    *longest = size.max(*longest);
+                    other_files = other_files.saturating_sub(size);
+                }
+                overhead += broker.state_bytes();
+            } else if !machine.is_controller() {
+                on_a_stopped_broker = std::mem::take(&mut other_files).max(on_a_stopped_broker);
+            }
+            overhead += other_files + machine.disk.overhead_bytes();
+        }
+        let records = longest.values().sum::<u64>().max(on_a_stopped_broker);
+        // An allocator rounds each batch up to its next size class.
+        records + (overhead + records / 8).saturating_sub(FREE_OVERHEAD_BYTES)
     }
 }

@@ -288,7 +288,6 @@ impl World {
 
     fn report(&mut self, event: Event) {
         self.tell_timeline(&event);
-        self.memory.observe(&event);
         self.tell_verdict_of(&event);
         self.outputs.push_back(Output::Event(event));
     }

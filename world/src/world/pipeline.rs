@@ -1,11 +1,11 @@
 //! The way of every client's request, from its connection to its reply.
 //!
-//! The stages are rules, handler and throttle. A stage may answer the request, or take parts out of it and add their
+//! The stages are rules, the memory limit, handler and throttle. A stage may answer the request, or take parts out of it and add their
 //! errors to the [`ReplyPlan`]. Kafka authenticates before all of them, which here is in `serve` ahead of the rules. It
 //! authorises just before the handler, which is in `handle`, where `refuse` can answer the resources that are denied.
 
 use mootlog_base::NodeId;
-use mootlog_protocol::rule::{Refusal, Refused};
+use mootlog_protocol::rule::{Refusal, Refused, Scope};
 use mootlog_protocol::wire::{Request, Response, encode_response};
 use mootlog_protocol::{Call, CallId, ConnectionId};
 use mootlog_report::verdict;
@@ -35,7 +35,6 @@ impl World {
         let closing = connection.closing;
         let header = connection.in_flight.expect("a request was just read");
         connection.number = self.requests.note(self.now.mono, broker, header, &call);
-        self.check_memory(broker, &request);
         let (api, is_abandoned) = (header.api.name, closing);
         self.tell_verdict(verdict::Input::Request {
             broker,
@@ -55,8 +54,17 @@ impl World {
     }
 
     /// The stages after the rules. A request that a rule delayed goes on from here.
-    pub(super) fn handle(&mut self, broker: NodeId, call: Call, request: Request) {
-        self.with_broker(broker, |broker| broker.handle(call, request));
+    pub(super) fn handle(&mut self, broker: NodeId, call: Call, mut request: Request) {
+        let admitted = match self.limit_memory(&mut request) {
+            Ok(()) => Some((call, request)),
+            Err(code) => {
+                let refusal = Refusal { scope: Scope::default(), code, version: call.version };
+                self.refuse(broker, call, request, refusal)
+            }
+        };
+        if let Some((call, request)) = admitted {
+            self.with_broker(broker, |broker| broker.handle(call, request));
+        }
     }
 
     /// Answers what `refusal` selects with its error, and returns what is left for the handler.

@@ -27,6 +27,13 @@ impl World {
             checked
                 .push((self.as_leader("write to", &name, |it, id| it.check_seed(id, &records, acks))?, name));
         }
+        let size = checked.iter().flat_map(|(batches, _)| batches).map(|it| it.header().size() as u64).sum();
+        if size > self.memory_room(size) {
+            return Err(CommandError::Refused(format!(
+                "cannot write to {}: the memory limit has been reached",
+                seed.topic
+            )));
+        }
         let mut ends = Vec::new();
         for (batches, name) in checked {
             let (epoch, end) = self.as_leader("write to", &name, |it, id| it.seed(id, batches, acks))?;
