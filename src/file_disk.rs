@@ -13,8 +13,7 @@ use mootlog_base::Rng;
 use mootlog_storage::{Chunks, Disk, DiskError, DiskHealth, FileId, FileTable, Remains};
 use parking_lot::{Mutex, MutexGuard};
 
-/// Several nodes share a process, and macOS allows one only 256 open files by default.
-const MAX_OPEN_FILES: usize = 32;
+use crate::descriptors::DiskShare;
 
 /// A [`Disk`] on real files. It keeps no contents in memory, and only the most recently used files open.
 ///
@@ -26,6 +25,7 @@ struct State {
     files: FileTable<Entry>,
     /// The least recently used comes first.
     open: Vec<(FileId, File)>,
+    share: DiskShare,
     health: DiskHealth,
     used: u64,
 }
@@ -88,6 +88,7 @@ impl FileDisk {
             root,
             files: FileTable::default(),
             open: Vec::new(),
+            share: DiskShare::new(),
             health: DiskHealth::Healthy,
             used: 0,
         };
@@ -149,9 +150,7 @@ impl State {
     }
 
     fn keep_open(&mut self, id: FileId, file: File) {
-        if self.open.len() == MAX_OPEN_FILES {
-            self.open.remove(0);
-        }
+        self.open.drain(..(self.open.len() + 1).saturating_sub(self.share.max_open_files()));
         self.open.push((id, file));
     }
 

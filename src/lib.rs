@@ -30,8 +30,10 @@ mod cluster;
 #[doc(hidden)]
 pub mod control;
 mod data_dir;
+mod descriptors;
 mod error;
 mod file_disk;
+mod join;
 mod memory;
 mod output;
 #[cfg(feature = "cli")]
@@ -40,12 +42,18 @@ pub mod page;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod replay;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod run;
 mod server;
 #[cfg(feature = "simulation")]
 pub mod simulation;
 
 pub use bytes::Bytes;
 pub use cluster::{Cluster, ClusterBuilder};
+#[cfg(all(unix, feature = "cli"))]
+#[doc(hidden)]
+pub use descriptors::raise_open_files_limit;
 pub use error::{Error, ErrorKind};
 #[doc(hidden)]
 pub use file_disk::FileDisk;
@@ -57,8 +65,8 @@ pub use mootlog_base::{
 pub use output::OutputFile;
 // What a cluster is told.
 pub use mootlog_world::{
-    Command, CommandError, Condition, Data, Held, HoldBack, NodeAction, RecordQuery, Rule, RuleAction,
-    RuleId, SeedRecord, SeedRecords, Skew, Target, TopicSpec, Wait,
+    AppAction, Command, CommandError, Condition, Data, Held, HoldBack, Judging, NodeAction, RecordQuery,
+    Rule, RuleAction, RuleId, SeedRecord, SeedRecords, Skew, Target, TopicSpec, Wait,
 };
 // What it answers.
 pub use mootlog_coordinator::group::{GroupSummary, MemberSummary, OffsetSummary};

@@ -6,15 +6,17 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use mootlog_base::Probes;
+use mootlog_base::{Probes, Rng};
 use mootlog_protocol::settings::{MAX_PROPERTIES_BYTES, SettingEffect, Settings};
 use mootlog_storage::{Disk, MemoryDisk};
+use mootlog_world::recording::Recorder;
 use mootlog_world::{Command, TopicSpec, World, WorldConfig};
 use parking_lot::Mutex;
 
 use super::Cluster;
 use crate::Error;
 use crate::data_dir::DataDir;
+use crate::join::{Membership, Started, Welcome};
 use crate::server::{Addresses, HostClock, Hub, Recording, Server};
 
 /// Describes a [`Cluster`]. By default it has three brokers and one controller, in memory, on free loopback ports.
@@ -114,7 +116,7 @@ impl ClusterBuilder {
         Self { record: Some(path.into()), ..self }
     }
 
-    /// The most bytes of records to keep in memory, each partition counted once. Past it, writes get
+    /// The most memory for records, counted once for each partition, and for the state kept about them. Past it, writes get
     /// `KAFKA_STORAGE_ERROR` until retention or deletion frees room. The default is half the machine's memory.
     pub fn memory_limit(self, bytes: u64) -> Self {
         Self { memory_limit: Some(bytes), ..self }
@@ -156,9 +158,9 @@ impl ClusterBuilder {
                 "a cluster with a data directory cannot be recorded: its replies depend on files that a recording does not hold",
             ));
         }
-        let seed =
-            self.seed.or(self.chaos.map(|(seed, _)| seed)).unwrap_or_else(|| RandomState::new().hash_one(0));
-        let mut config = WorldConfig::new(self.settings()?, seed);
+        let mut run = Membership::join()?;
+        let mut config = self.seeded_config(run.as_ref().map(|run| &run.welcome))?;
+        let seed = config.seed;
         config.controllers = self.controllers;
         config.memory_limit = match (&self.data_dir, self.memory_limit) {
             (None, limit) => Some(limit.unwrap_or_else(crate::memory::default_limit)),
@@ -167,7 +169,6 @@ impl ClusterBuilder {
                 return Err(Error::invalid("a memory limit is for a cluster without a data directory"));
             }
         };
-        self.chaos.into_iter().for_each(|(seed, lossy)| config.set_chaos(seed, lossy));
         config.check().map_err(Error::invalid)?;
         let listeners = self.addresses.bind(&mut config)?;
         let data_dir = self.data_dir.as_deref().map(|path| DataDir::open(path, &mut config)).transpose()?;
@@ -185,21 +186,51 @@ impl ClusterBuilder {
         let began = clock.read();
         let inputs = inputs.iter().copied().chain(self.config_file.as_deref());
         let recording = Recording::create(self.record.as_deref(), inputs, &config, began)?;
+        // The replies of a cluster with a data directory depend on its files, so its inputs cannot repeat it.
+        let journal = run.as_mut().filter(|_| data_dir.is_none()).and_then(Membership::take_journal);
+        let journal = journal.and_then(|journal| Recorder::new(journal, &config, began).ok());
         let mut world = World::new(config, |node| disks[&node].clone(), Probes::default(), began)
             .map_err(Error::invalid)?;
         world.keep_timeline();
         let hub = Arc::new(Mutex::new(Hub::new(world, clock, seed)));
         hub.lock().recording = recording;
-        let mut cluster = Cluster { hub, bootstrap, seed, server: None, _data_dir: data_dir };
+        hub.lock().journal = journal;
+        let mut cluster = Cluster { hub, bootstrap, seed, server: None, run: None, _data_dir: data_dir };
         self.prepare(&cluster)?;
+        for command in run.iter().flat_map(|run| &run.welcome.commands) {
+            let refused =
+                |error| Error::invalid(format!("cannot carry out the run's step {command}: {error}"));
+            cluster.command(command.clone()).map_err(refused)?;
+        }
+        run.iter()
+            .try_for_each(|run| run.started(&Started { bootstrap: cluster.bootstrap.clone(), seed }))?;
+        cluster.run = run;
         let server = Server::start(cluster.hub.clone(), listeners);
         cluster.server =
             Some(server.map_err(|error| Error::invalid(format!("cannot start the server: {error}")))?);
         Ok(cluster)
     }
 
-    fn settings(&self) -> Result<Settings, Error> {
+    /// The settings, the seed and the chaos. What the builder was told wins over the run that it joins.
+    fn seeded_config(&self, run: Option<&Welcome>) -> Result<WorldConfig, Error> {
+        let chaos = self.chaos.or(run.and_then(|run| run.chaos).map(|chaos| (chaos.seed, chaos.lossy)));
+        let seed =
+            self.seed.or(chaos.map(|(seed, _)| seed)).unwrap_or_else(|| RandomState::new().hash_one(0));
+        let mut config = WorldConfig::new(self.settings(run.map_or(&[], |run| &run.settings))?, seed);
+        chaos.into_iter().for_each(|(seed, lossy)| config.set_chaos(seed, lossy));
+        // The clusters of a run share its seed, but a client must be able to tell them apart.
+        if let Some(run) = run.filter(|_| self.seed.is_none() && self.chaos.is_none()) {
+            config.cluster_id = Rng::new(seed.wrapping_add(run.ordinal), "joined cluster id").uuid();
+        }
+        Ok(config)
+    }
+
+    fn settings(&self, defaults: &[(String, String)]) -> Result<Settings, Error> {
         let mut settings = Settings::for_brokers(self.brokers);
+        defaults
+            .iter()
+            .try_for_each(|(key, value)| settings.set(key, value).map(drop))
+            .map_err(Error::invalid)?;
         let mut ignored = match &self.config_file {
             Some(path) => apply_file(&mut settings, path)
                 .map_err(|error| Error::invalid(format!("{}: {error}", path.display())))?,

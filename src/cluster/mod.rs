@@ -12,6 +12,7 @@ use mootlog_world::{ClusterState, Command, CommandReply, PartitionInfo};
 pub use builder::ClusterBuilder;
 
 use crate::data_dir::DataDir;
+use crate::join::{Membership, Verdict};
 use crate::server::{Server, SharedHub};
 use crate::{Error, ErrorKind};
 
@@ -20,12 +21,16 @@ use crate::{Error, ErrorKind};
 /// It has a thread of its own, so it works from a plain `#[test]` and from any async runtime, and many can run
 /// in one process. A method that may wait has an `_async` twin; each wait has a deadline, whose error names
 /// what is pending.
+///
+/// In a process that `mootlog run` started, it joins that run: it takes the run's chaos, and hands back its verdict.
 #[derive(Debug)]
 pub struct Cluster {
     hub: SharedHub,
     bootstrap: String,
     seed: u64,
     server: Option<Server>,
+    /// The `mootlog run` that it has joined, which gets its verdict when it stops.
+    run: Option<Membership>,
     /// Last, so that the folder stays locked until all else is gone.
     _data_dir: Option<DataDir>,
 }
@@ -94,6 +99,25 @@ impl Cluster {
         Ok((world.timeline().expect("every cluster keeps a timeline"), world.verdict()))
     }
 
+    /// The verdict once the faults have had their consequences and been repaired.
+    pub(crate) fn final_report(&self) -> Verdict {
+        // A cluster that has been left without a controller cannot settle until it is repaired. If it does not
+        // settle after that either, the report says so.
+        _ = self.settle();
+        _ = self.recover();
+        self.report().map_err(|error| error.to_string())
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn chaos(&self) -> Result<Option<mootlog_world::ChaosConfig>, Error> {
+        Ok(self.hub.lock().world()?.config().chaos)
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn attach_app(&self, handler: impl Fn(mootlog_world::AppAction) + Send + 'static) {
+        self.hub.lock().app = Some(crate::server::AppHandler(Box::new(handler)));
+    }
+
     /// Resolves if the cluster fails because one of mootlog's own invariants broke, and otherwise never.
     pub async fn failure(&self) -> Error {
         let mut watch = self.hub.lock().failure.subscribe();
@@ -108,6 +132,7 @@ impl Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
+        self.run.take().into_iter().for_each(|run| run.hand_back(&self.final_report()));
         drop(self.server.take());
         self.hub.lock().close();
     }

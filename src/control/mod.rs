@@ -22,6 +22,7 @@ pub use reply::ErrorBody;
 pub use routes::CommandBody;
 
 use crate::Error;
+use crate::descriptors::{self, Peer};
 
 /// Further connections wait in the kernel's backlog.
 const MAX_CONNECTIONS: usize = 256;
@@ -78,10 +79,7 @@ impl Endpoint {
         let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         loop {
             let place = places.clone().acquire_owned().await.expect("the semaphore is never closed");
-            let Ok((stream, _)) = self.socket.accept().await else {
-                tokio::time::sleep(Duration::from_millis(100)).await;
-                continue;
-            };
+            let (stream, _) = descriptors::accept(Peer::Control, || self.socket.accept()).await;
             let (cluster, guard) = (cluster.clone(), self.guard.clone());
             tokio::spawn(async move {
                 serve_client(stream, &cluster, &guard).await;

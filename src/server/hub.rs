@@ -6,6 +6,8 @@ use std::sync::{Arc, Weak};
 
 use mootlog_base::{MonoTime, NodeId};
 use mootlog_protocol::ConnectionId;
+use mootlog_world::AppAction;
+use mootlog_world::recording::Recorder;
 use mootlog_world::{Command, CommandId, CommandReply, Event, Input, NodeStatus, Output, World};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot, watch};
@@ -13,9 +15,19 @@ use tokio::sync::{Notify, oneshot, watch};
 use super::link::Link;
 use super::port::Port;
 use super::{HostClock, Recording};
+use crate::join::Journal;
 use crate::{Error, ErrorKind};
 
 type Outcome = Result<CommandReply, Error>;
+
+/// Does to the application what a command says.
+pub(crate) struct AppHandler(pub(crate) Box<dyn Fn(AppAction) + Send>);
+
+impl std::fmt::Debug for AppHandler {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("AppHandler")
+    }
+}
 
 /// Whoever holds the hub runs the world to a standstill, and writes the replies to their sockets.
 ///
@@ -25,6 +37,10 @@ pub(crate) struct Hub {
     /// After a panic, its cause.
     world: Result<World, Error>,
     pub(crate) recording: Recording,
+    /// For the run that the cluster has joined, in case this process dies.
+    pub(crate) journal: Option<Recorder<Journal>>,
+    /// Carries out the commands for `run --app`.
+    pub(crate) app: Option<AppHandler>,
     clock: HostClock,
     /// The seed that the user chose or was given.
     seed: u64,
@@ -44,6 +60,8 @@ impl Hub {
         Self {
             world: Ok(world),
             recording: Recording::default(),
+            journal: None,
+            app: None,
             clock,
             seed,
             links: BTreeMap::new(),
@@ -62,7 +80,7 @@ impl Hub {
 
     pub(crate) fn command(&mut self, command: Command) -> oneshot::Receiver<Outcome> {
         let (sender, receiver) = oneshot::channel();
-        match self.world().and_then(|_| self.recording.check(&command)) {
+        match self.world().and_then(|_| self.check(&command)) {
             Ok(()) => {
                 self.last_id += 1;
                 self.commands.insert(CommandId(self.last_id), sender);
@@ -71,6 +89,15 @@ impl Hub {
             Err(error) => _ = sender.send(Err(error)),
         }
         receiver
+    }
+
+    fn check(&self, command: &Command) -> Result<(), Error> {
+        let refusal = match command {
+            Command::App(_) if self.app.is_none() => "there is no application: only `run --app` has one",
+            Command::App(AppAction::Pause(_)) if !cfg!(unix) => "this system cannot pause a process",
+            _ => return self.recording.check(command),
+        };
+        Err(Error::new(ErrorKind::Refused, refusal))
     }
 
     pub(super) fn connect(
@@ -159,10 +186,12 @@ impl Hub {
         let mut inputs = smallvec::SmallVec::<[Input; 2]>::from_iter([first]);
         while let (Some(input), Ok(world)) = (inputs.pop(), &mut self.world) {
             self.recording.input(&input);
+            self.journal.iter_mut().for_each(|journal| journal.input(&input));
             world.input(input);
             // A reply leaves at once, and the followers hear of the new high watermark while it travels.
             while let Some(output) = self.next_output() {
                 self.recording.output(&output);
+                self.journal.iter_mut().for_each(|journal| journal.output(&output));
                 inputs.extend(self.carry_out(output));
             }
         }
@@ -189,6 +218,7 @@ impl Hub {
             Output::Close(connection) => drop(self.links.remove(&connection)),
             Output::Readable(connection) => self.links.get(&connection)?.changed.notify_one(),
             Output::Done(id, outcome) => _ = self.commands.remove(&id)?.send(outcome.map_err(Error::from)),
+            Output::Event(Event::Command(Command::App(action))) => self.app.as_ref()?.0(action),
             Output::Event(Event::Node(node, status)) => {
                 let ports = self.ports.iter().filter(|(broker, _)| *broker == node);
                 for port in ports.filter_map(|(_, port)| port.upgrade()) {

@@ -28,6 +28,10 @@ impl Inbox {
         Self { socket, max_request_bytes, scratch: BytesMut::with_capacity(SCRATCH_BYTES), large: None }
     }
 
+    pub(super) fn into_socket(self) -> OwnedReadHalf {
+        self.socket
+    }
+
     /// One or more whole requests, or bytes that cannot be one. Dropping the future loses nothing.
     pub(super) async fn read(&mut self) -> io::Result<BytesMut> {
         loop {

@@ -13,7 +13,6 @@ use std::future::poll_fn;
 use std::io;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
 
 use mootlog_base::NodeId;
 use mootlog_world::Input;
@@ -22,6 +21,8 @@ use tokio::net::TcpStream;
 use tokio::sync::{Notify, oneshot};
 
 pub(crate) use clock::HostClock;
+#[cfg(feature = "cli")]
+pub(crate) use hub::AppHandler;
 pub(crate) use hub::Hub;
 pub(crate) use listeners::{Addresses, Bound};
 pub(crate) use recording::Recording;
@@ -30,6 +31,8 @@ use busy_poll::BusyPoll;
 use inbox::Inbox;
 use link::Link;
 use port::Port;
+
+use crate::descriptors::{self, Peer};
 
 pub(crate) type SharedHub = Arc<Mutex<Hub>>;
 
@@ -80,16 +83,9 @@ async fn keep_time(hub: SharedHub) {
 
 async fn accept(hub: SharedHub, port: Arc<Mutex<Port>>, broker: NodeId, listener: usize) {
     loop {
-        match poll_fn(|cx| port.lock().poll_accept(cx)).await {
-            Ok((stream, peer)) => {
-                _ = tokio::spawn(serve_client(hub.clone(), stream, broker, listener, peer.ip().to_string()))
-            }
-            // Most likely the process is out of file descriptors, and trying again at once would spin.
-            Err(error) => {
-                tracing::warn!(%broker, "cannot accept a connection: {error}");
-                tokio::time::sleep(Duration::from_millis(100)).await;
-            }
-        }
+        let (stream, peer) =
+            descriptors::accept(Peer::Client, || poll_fn(|cx| port.lock().poll_accept(cx))).await;
+        tokio::spawn(serve_client(hub.clone(), stream, broker, listener, peer.ip().to_string()));
     }
 }
 
@@ -99,10 +95,11 @@ async fn serve_client(hub: SharedHub, stream: TcpStream, broker: NodeId, listene
     let (writer, changed) = (Arc::new(writer), Arc::new(Notify::new()));
     let Ok(max_request_bytes) = hub.lock().world().map(|world| world.max_request_bytes()) else { return };
     let mut inbox = Inbox::new(reader, max_request_bytes);
-    let id = hub.lock().connect(Link::new(writer.clone(), changed.clone()), broker, listener, host);
+    let (link, unsent) = Link::new(writer.clone(), changed.clone());
+    let id = hub.lock().connect(link, broker, listener, host);
     let mut busy_poll = BusyPoll::default();
     loop {
-        let Some((wants_bytes, blocked)) = hub.lock().interest(id) else { return };
+        let Some((wants_bytes, blocked)) = hub.lock().interest(id) else { break };
         tokio::select! {
             biased;
             _ = writer.writable(), if blocked => hub.lock().writable(id),
@@ -114,4 +111,5 @@ async fn serve_client(hub: SharedHub, stream: TcpStream, broker: NodeId, listene
             () = BusyPoll::poll_once(), if busy_poll.is_worthwhile() => {}
         }
     }
+    link::close(inbox.into_socket(), &writer, unsent.await.unwrap_or_default()).await;
 }

@@ -30,8 +30,9 @@ pub mod recording;
 mod world;
 
 pub use command::{
-    Command, CommandError, CommandId, Condition, Data, FIRST_CONTROLLER, Held, HoldBack, NodeAction,
-    RecordQuery, Rule, RuleAction, RuleId, RuleInfo, SeedRecord, SeedRecords, Skew, TopicSpec, Wait,
+    AppAction, Command, CommandError, CommandId, Condition, Data, FIRST_CONTROLLER, Held, HoldBack, Judging,
+    NodeAction, RecordQuery, Rule, RuleAction, RuleId, RuleInfo, SeedRecord, SeedRecords, Skew, TopicSpec,
+    Wait,
 };
 pub use line::Target;
 pub use world::ChaosConfig;

@@ -50,6 +50,9 @@ enum Action {
 }
 
 fn main() -> ExitCode {
+    if let Some(status) = mootlog::run::act_as_helper() {
+        return status;
+    }
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error)
@@ -64,7 +67,7 @@ fn main() -> ExitCode {
     let log = logging::Log::start(filter, serves_clients);
     #[cfg(unix)]
     if serves_clients {
-        allow_many_connections();
+        mootlog::raise_open_files_limit();
     }
     let outcome = match cli.action {
         Action::Serve(args) => serve::run(args),
@@ -89,15 +92,6 @@ impl Action {
         use tracing::level_filters::LevelFilter;
         // What brokers warn of is routine in a simulation.
         if matches!(self, Self::Sim(_) | Self::Play(_)) { LevelFilter::OFF } else { LevelFilter::WARN }
-    }
-}
-
-/// A shell's usual limit of open files is near a thousand, and may be raised without privileges.
-#[cfg(unix)]
-fn allow_many_connections() {
-    use nix::sys::resource::{Resource, getrlimit, setrlimit};
-    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(1 << 17)), hard);
     }
 }
 

@@ -121,12 +121,13 @@ impl Command {
             Self::RemoveRule(Some(id)) => Effect::Changes(format!("request rule {id} is removed")),
             Self::RemoveRule(None) => Effect::Changes("every request rule is removed".into()),
             Self::Advance(span) => Effect::Changes(format!("the clock is moved on by {span:?}")),
-            Self::Configure(..) | Self::Skip(_) | Self::DeleteRecords(..) => {
+            Self::App(_) | Self::Configure(..) | Self::Skip(_) | Self::DeleteRecords(..) => {
                 Effect::Changes(format!("a command is given: {self}"))
             }
             Self::CreateTopic(_)
             | Self::DeleteTopic(_)
             | Self::Seed(_)
+            | Self::Judge(_)
             | Self::Settle
             | Self::Wait(_)
             | Self::Rules

@@ -6,6 +6,7 @@ mod fault;
 mod held;
 mod records;
 mod rule;
+mod run;
 mod syntax;
 mod topic;
 mod wait;
@@ -21,6 +22,7 @@ pub use held::Held;
 pub use records::{RecordQuery, SeedRecord, SeedRecords};
 pub(crate) use rule::api_named;
 pub use rule::{Rule, RuleAction, RuleId, RuleInfo};
+pub use run::{AppAction, Judging};
 pub use topic::TopicSpec;
 pub use wait::{Condition, Wait};
 
@@ -56,6 +58,10 @@ pub enum Command {
     SkewClock(Target, Skew),
     /// Ends every cut, isolation, delay and hold-back.
     Heal,
+    /// Does something to the application of `mootlog run --app`.
+    App(AppAction),
+    /// In a script of `mootlog run`, says how the run is judged. A cluster refuses it.
+    Judge(Judging),
     /// Makes one replica the leader.
     Elect {
         /// The partition.

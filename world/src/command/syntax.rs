@@ -5,7 +5,7 @@ use std::str::FromStr;
 use mootlog_base::NodeId;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Command, CommandError, NodeAction};
+use super::{AppAction, Command, CommandError, NodeAction};
 use crate::line::{Syntax, Word, Words, version1};
 
 crate::syntax! {
@@ -65,6 +65,11 @@ crate::syntax! {
     "wait" "CONDITION [within=TIME]" "Wait until the condition holds": wait => Wait(wait);
     "delete-records" "TOPIC-P [before=N]" "Delete the records before an offset, by default the high watermark":
         partition, before = "before" => DeleteRecords(partition, before);
+    "kill-app" "" "Crash the application of run --app, which is then started again": => App(AppAction::Kill);
+    "pause-app" "TIME" "Freeze that application for this long": span => App(AppAction::Pause(span));
+    "double-app" "" "Start a second copy of that application": => App(AppAction::Double);
+    "judge" "[strict] [timeout=TIME] [allow=KIND[:CLIENT]]..." "In a script of run, stand for the flags of these names":
+        judging => Judge(judging);
 }
 
 /// The replicas of a reassignment, or `cancel`.
@@ -114,6 +119,8 @@ mod tests {
             "delay 1 2 1s500ms",
             "hold-next 1 controller alter-partition",
             "deliver 2 1",
+            "pause-app 12s",
+            "judge strict timeout=45s allow=skipped allow=\"doubled:my app\"",
             "elect orders-0 3 --unclean",
             "create-topic orders::2 retention.ms=5",
             "create-topic orders replicas=1,2 replicas=2,3",

@@ -148,6 +148,11 @@ impl World {
             }
             Command::Advance(span) => self.ahead += span,
             Command::Settle => return Ok(Pending::Settled(self.now.mono + self.settle_limit())),
+            // The driver acts on the event that reported it.
+            Command::App(_) => {}
+            Command::Judge(_) => {
+                return Err(CommandError::Refused("judge belongs in a script of run".into()));
+            }
             Command::Skip(span) => self.skip(span)?,
             Command::Seed(records) => return self.seed(&records),
             Command::DeleteRecords(name, before) => return self.delete_records(name, before),

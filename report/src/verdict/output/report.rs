@@ -23,6 +23,9 @@ pub struct Report {
     pub forgotten_until: Option<MonoTime>,
     /// Why the cluster cannot yet tell which records it has kept, if it cannot.
     pub unsettled: Option<String>,
+    /// In the report of a whole run: which of its clusters have no verdict, and why.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing: Vec<String>,
     /// The findings that [`allow`](Self::allow) has set aside.
     pub allowed: Vec<Finding>,
     /// How much there was to judge.
@@ -99,11 +102,12 @@ impl Report {
 
     /// Adds the report of another cluster of the same run. Each finding keeps the time of its own cluster.
     pub fn merge(&mut self, other: Self) {
-        let Self { findings, omitted, forgotten_until, unsettled, allowed, seen } = other;
+        let Self { findings, omitted, forgotten_until, unsettled, missing, allowed, seen } = other;
         self.add(findings);
         self.omitted = self.omitted.saturating_add(omitted);
         self.forgotten_until = self.forgotten_until.max(forgotten_until);
         self.unsettled = self.unsettled.take().or(unsettled);
+        self.missing.extend(missing);
         self.allowed.extend(allowed);
         self.seen.merge(&seen);
     }
@@ -123,7 +127,7 @@ impl Report {
             self.unsettled.as_ref().map(|why| format!("the cluster has not settled: {}", plain(why))),
             (self.omitted > 0).then(|| format!("the report had no room for {} more", self.omitted)),
         ];
-        doubts.into_iter().flatten().collect()
+        doubts.into_iter().flatten().chain(self.missing.iter().map(|it| plain(it))).collect()
     }
 }
 

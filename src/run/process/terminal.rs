@@ -3,7 +3,8 @@
 use std::fs::File;
 
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
-use nix::unistd::{Pid, tcgetpgrp, tcsetpgrp};
+use rustix::process::Pid;
+use rustix::termios::{tcgetpgrp, tcsetpgrp};
 
 #[derive(Debug)]
 pub(super) struct Terminal(File);
@@ -13,15 +14,19 @@ impl Terminal {
         File::open("/dev/tty").ok().map(Self)
     }
 
+    pub(super) fn is_held_by(&self, group: Pid) -> bool {
+        tcgetpgrp(&self.0) == Ok(group)
+    }
+
     /// Puts `to` in the foreground if `from` is there, and returns whether `to` is there now.
     pub(super) fn pass(&self, from: Pid, to: Pid) -> bool {
         // Doing this from the background would stop us with SIGTTOU.
-        if tcgetpgrp(&self.0) == Ok(from)
+        if self.is_held_by(from)
             && let Ok(mask) = SigSet::from(Signal::SIGTTOU).thread_swap_mask(SigmaskHow::SIG_BLOCK)
         {
             _ = tcsetpgrp(&self.0, to);
             _ = mask.thread_set_mask();
         }
-        tcgetpgrp(&self.0) == Ok(to)
+        self.is_held_by(to)
     }
 }
