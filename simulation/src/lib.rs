@@ -24,20 +24,24 @@ mod builder;
 mod checkers;
 mod clients;
 mod engine;
+mod journal;
 mod ledger;
+mod outcome;
 mod plan;
 mod runner;
 mod scenario;
+mod steps;
 mod swarm;
 
 pub use actor::{
     Actor, Address, Context, FetchOptions, Fetched, Reply, RequestId, Route, Router, Unanswered,
 };
-pub use builder::{Aftermath, Counterexample, Fault, SimulationBuilder};
+pub use builder::{Counterexample, FaultKind, SimulationBuilder};
 // The checkers and their ledger look inside the brokers, and change with them.
 #[doc(hidden)]
-pub use checkers::{Checker, Verdict, Violation};
-pub use engine::{Detail, Failure, Outcome, Simulation, SimulationError};
+pub use checkers::{CheckResult, Checker, Violation};
+pub use engine::{Aftermath, Simulation};
+pub use journal::Detail;
 /// The request and response types that [`Context::request`] and [`Reply::decode`] take.
 pub use kafka_protocol;
 #[doc(hidden)]
@@ -45,6 +49,7 @@ pub use ledger::{
     Exchange, Fact, Fate, GroupFact, History, Intent, Leading, Ledger, MetadataChange, PartitionLedger, Poll,
     ReplicaChange, ReplicaView, Tag, TransactionFact, Truncation, Write, WriteId, Written,
 };
+pub use outcome::{Failure, Outcome, SimulationError};
 pub use plan::{Acks, Action, Instruction, Plan, Scenario, SimulatorAction};
 pub use runner::Runner;
 pub use scenario::{Mismatch, Played};

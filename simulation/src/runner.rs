@@ -6,7 +6,10 @@ use std::sync::Arc;
 use mootlog_base::{MonoTime, Probes};
 use mootlog_world::plan::{Setup, Shrinker, Trigger};
 
-use crate::{Detail, Failure, Outcome, Plan, Simulation, SimulationError};
+use crate::engine::Simulation;
+use crate::journal::Detail;
+use crate::outcome::{Failure, Outcome, SimulationError};
+use crate::plan::Plan;
 
 /// The most runs that one shrinking takes.
 const MAX_SHRINK_RUNS: usize = 3000;

@@ -4,7 +4,8 @@ use std::fmt::Write;
 
 use mootlog_world::plan::{ScenarioError, Trigger};
 
-use crate::engine::{Detail, Outcome, SimulationError};
+use crate::journal::Detail;
+use crate::outcome::{Outcome, SimulationError};
 use crate::plan::Scenario;
 use crate::runner::Runner;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use mootlog_base::Offset;
 use mootlog_simulation::{
-    Actor, Checker, Context, Detail, Ledger, Outcome, ReplicaChange, Reply, Runner, Scenario, Verdict,
+    Actor, CheckResult, Checker, Context, Detail, Ledger, Outcome, ReplicaChange, Reply, Runner, Scenario,
     Violation, draw_plan,
 };
 
@@ -35,7 +35,7 @@ impl Checker for FewRecords {
         "few-records"
     }
 
-    fn replica(&mut self, _: &Ledger, change: &ReplicaChange) -> Verdict {
+    fn replica(&mut self, _: &Ledger, change: &ReplicaChange) -> CheckResult {
         if change.after.high_watermark < Offset(25) { Ok(()) } else { Err(Violation::new("too many")) }
     }
 }

@@ -7,18 +7,32 @@ use std::time::Duration;
 use bytes::{Bytes, BytesMut};
 use mootlog_base::{NodeId, Now, Rng};
 
+use super::connections::Connections;
+use super::tasks::{ActorId, Task, Tasks};
 use super::{Address, RequestId};
-use crate::engine::{ActorId, Surroundings, Task};
-use crate::{Fact, Failure, Write, WriteId};
+use crate::journal::Journal;
+use crate::ledger::{Fact, Ledger, Write, WriteId};
+use crate::outcome::Failure;
 
 /// What an actor keeps across crashes.
 #[derive(Debug)]
-pub(crate) struct Home {
+pub(crate) struct ActorState {
     pub(crate) name: String,
     pub(crate) rng: Rng,
     pub(crate) stored: BTreeMap<String, Bytes>,
     /// How many more effects it has before it crashes, if a crash is coming.
-    pub(crate) fuse: Option<u64>,
+    pub(crate) steps_left: Option<u64>,
+}
+
+/// The part of a simulation that actors reach.
+#[derive(Debug)]
+pub(crate) struct Environment {
+    pub(crate) tasks: Tasks,
+    pub(crate) connections: Connections,
+    pub(crate) journal: Journal,
+    pub(crate) ledger: Ledger,
+    pub(crate) facts: Vec<(ActorId, Fact)>,
+    pub(crate) failure: Option<Failure>,
 }
 
 /// An actor's view of the simulation, for the length of one call.
@@ -27,8 +41,8 @@ pub(crate) struct Home {
 /// the later ones then have no effect.
 pub struct Context<'a> {
     pub(crate) id: ActorId,
-    pub(crate) home: &'a mut Home,
-    pub(crate) around: &'a mut Surroundings,
+    pub(crate) state: &'a mut ActorState,
+    pub(crate) env: &'a mut Environment,
     pub(crate) now: Now,
     pub(crate) brokers: usize,
 }
@@ -36,7 +50,7 @@ pub struct Context<'a> {
 impl Context<'_> {
     /// The actor's name.
     pub fn name(&self) -> &str {
-        &self.home.name
+        &self.state.name
     }
 
     /// The simulated clocks.
@@ -46,17 +60,17 @@ impl Context<'_> {
 
     /// The actor's own stream of randomness.
     pub fn rng(&mut self) -> &mut Rng {
-        &mut self.home.rng
+        &mut self.state.rng
     }
 
     /// One broker of the bootstrap list, at random.
     pub fn any_broker(&mut self) -> NodeId {
-        NodeId(self.home.rng.range(1..=self.brokers as u64) as i32)
+        NodeId(self.state.rng.range(1..=self.brokers as u64) as i32)
     }
 
     /// Has [`Actor::timer`](super::Actor::timer) called with `token` after this long, and at least a microsecond.
     pub fn set_timer(&mut self, after: Duration, token: u64) {
-        self.around.agenda.add(after.max(Duration::from_micros(1)), Task::Timer(self.id, token));
+        self.env.tasks.add(after.max(Duration::from_micros(1)), Task::Timer(self.id, token));
     }
 
     /// Sends one whole request, with its length and header. Its correlation id is overwritten.
@@ -68,13 +82,13 @@ impl Context<'_> {
         mut frame: BytesMut,
         timeout: Option<Duration>,
     ) -> RequestId {
-        let request = self.around.links.next_request();
+        let request = self.env.connections.next_request();
         if let Some(field) = frame.get_mut(8..12) {
             field.copy_from_slice(&request.0.to_be_bytes());
         }
         if self.take_step() {
-            let Surroundings { links, agenda, .. } = self.around;
-            links.send(self.id, to.into(), (request, frame), timeout, agenda);
+            let Environment { connections, tasks, .. } = self.env;
+            connections.send(self.id, to.into(), (request, frame), timeout, tasks);
         }
         request
     }
@@ -82,51 +96,51 @@ impl Context<'_> {
     /// Writes a value to the actor's disk, atomically and durably.
     pub fn store(&mut self, key: &str, value: impl Into<Bytes>) {
         if self.take_step() {
-            self.home.stored.insert(key.into(), value.into());
+            self.state.stored.insert(key.into(), value.into());
         }
     }
 
     /// What was last stored under `key`, in this life or an earlier one.
     pub fn stored(&self, key: &str) -> Option<&Bytes> {
-        self.home.stored.get(key)
+        self.state.stored.get(key)
     }
 
     /// Whether a crash has fallen within this call, so that nothing more has any effect.
     pub fn has_crashed(&self) -> bool {
-        self.home.fuse == Some(0)
+        self.state.steps_left == Some(0)
     }
 
     /// Tells the checkers of a batch that is about to be sent. [`Fact`]s then tell what became of it.
     #[doc(hidden)]
     pub fn begin_write(&mut self, write: Write) -> WriteId {
-        self.around.ledger.history.begin(write)
+        self.env.ledger.history.begin(write)
     }
 
     /// Tells the checkers what the actor did or saw.
     #[doc(hidden)]
     pub fn record(&mut self, fact: Fact) {
-        self.around.facts.push((self.id, fact));
+        self.env.facts.push((self.id, fact));
     }
 
     /// Adds a line to a scenario's output and to the trace.
     pub fn say(&mut self, line: fmt::Arguments<'_>) {
-        self.around.journal.tell(format_args!("{}: {line}", self.home.name));
+        self.env.journal.tell(format_args!("{}: {line}", self.state.name));
     }
 
     /// Fails the run, as a checker of this name would.
     pub fn fail(&mut self, checker: &str, evidence: impl Into<String>) {
-        self.around.failure.get_or_insert(Failure::new(checker, evidence, self.now.mono));
+        self.env.failure.get_or_insert(Failure::new(checker, evidence, self.now.mono));
     }
 
     fn take_step(&mut self) -> bool {
         let alive = !self.has_crashed();
-        self.home.fuse = self.home.fuse.map(|steps| steps.saturating_sub(1));
+        self.state.steps_left = self.state.steps_left.map(|steps| steps.saturating_sub(1));
         alive
     }
 }
 
 impl fmt::Debug for Context<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Context({} at {})", self.home.name, self.now.mono)
+        write!(f, "Context({} at {})", self.state.name, self.now.mono)
     }
 }

@@ -1,15 +1,19 @@
 //! Programs that run beside the cluster and speak to it as Kafka's clients do.
 
+mod connections;
 mod context;
 mod router;
+mod tasks;
 mod wire;
 
 use std::any::Any;
 
+pub(crate) use connections::Connections;
 pub use context::Context;
-pub(crate) use context::Home;
+pub(crate) use context::{ActorState, Environment};
 use mootlog_base::NodeId;
 pub use router::{Route, Router};
+pub(crate) use tasks::{ActorId, Task};
 pub(crate) use wire::millis;
 pub use wire::{FetchOptions, Fetched, Reply, Unanswered};
 

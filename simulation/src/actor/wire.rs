@@ -15,7 +15,7 @@ use mootlog_base::{ErrorCode, LeaderEpoch, Offset, ProducerId};
 use mootlog_storage::{Batch, Batches, Record};
 
 use super::{Address, Context, RequestId, Route};
-use crate::Acks;
+use crate::plan::Acks;
 
 /// The first versions that name a topic by its id, so that a re-created topic is never mistaken for the old one.
 const PRODUCE_VERSION: i16 = 13;
@@ -174,7 +174,7 @@ impl Context<'_> {
         let header = RequestHeader::default()
             .with_request_api_key(R::KEY)
             .with_request_api_version(version)
-            .with_client_id(Some(StrBytes::from_string(self.home.name.clone())));
+            .with_client_id(Some(StrBytes::from_string(self.state.name.clone())));
         let mut frame = BytesMut::with_capacity(128 + payload);
         frame.put_i32(0);
         let encoded = header.encode(&mut frame, R::header_version(version));

@@ -1,6 +1,5 @@
 //! A deterministic test of someone else's actors.
 
-mod aftermath;
 mod faults;
 
 use std::fmt;
@@ -12,17 +11,20 @@ use mootlog_world::line::Syntax;
 use mootlog_world::plan::{Latency, ScenarioError, Setup, Shrinker};
 use mootlog_world::{Command, TopicSpec};
 
-pub use aftermath::Aftermath;
-pub(crate) use aftermath::Guests;
-pub use faults::Fault;
+pub use faults::FaultKind;
 
-use crate::{Actor, Failure, Instruction, Plan, Played, Runner, Scenario, Simulation, SimulationError};
+use crate::actor::Actor;
+use crate::engine::{Aftermath, Simulation, UserCode};
+use crate::outcome::{Failure, SimulationError};
+use crate::plan::{Instruction, Plan, Scenario};
+use crate::runner::Runner;
+use crate::scenario::Played;
 
 type Spawn = Arc<dyn Fn(&mut Simulation) -> Result<(), SimulationError> + Send + Sync>;
 
 /// A cluster, your actors and your checks. Each seed runs them under different timing and faults.
 ///
-/// A run starts the cluster, creates the topics and starts the actors. [Faults](Fault) then strike for the
+/// A run starts the cluster, creates the topics and starts the actors. [Faults](FaultKind) then strike for the
 /// [duration](Self::duration). After that everything is mended, each actor finishes its
 /// [pending](Actor::pending) work, and the [checks](Self::check) judge what is left.
 #[derive(Clone)]
@@ -32,8 +34,8 @@ pub struct SimulationBuilder {
     settings: Vec<(String, String)>,
     topics: Vec<TopicSpec>,
     spawns: Vec<Spawn>,
-    guests: Guests,
-    faults: Vec<Fault>,
+    user_code: UserCode,
+    faults: Vec<FaultKind>,
     duration: Duration,
 }
 
@@ -52,11 +54,11 @@ pub struct Counterexample {
 }
 
 impl Simulation {
-    /// Begins a test with three brokers and every [`Fault`], for five simulated seconds.
+    /// Begins a test with three brokers and every [`FaultKind`], for five simulated seconds.
     pub fn builder() -> SimulationBuilder {
-        let (settings, topics, spawns, guests) = Default::default();
-        let (faults, duration) = (Fault::ALL.to_vec(), Duration::from_secs(5));
-        SimulationBuilder { brokers: 3, settings, topics, spawns, guests, faults, duration }
+        let (settings, topics, spawns, user_code) = Default::default();
+        let (faults, duration) = (FaultKind::ALL.to_vec(), Duration::from_secs(5));
+        SimulationBuilder { brokers: 3, settings, topics, spawns, user_code, faults, duration }
     }
 }
 
@@ -85,7 +87,7 @@ impl SimulationBuilder {
 
     /// Adds an actor, under a name of one word. `make` is called in every run, and again after each crash.
     pub fn actor<A: Actor>(mut self, name: &str, make: impl Fn() -> A + Send + Sync + 'static) -> Self {
-        self.guests.actors.push(name.into());
+        self.user_code.actors.push(name.into());
         let (name, make) = (name.to_owned(), Arc::new(make));
         self.spawns.push(Arc::new(move |simulation| {
             let make = make.clone();
@@ -100,12 +102,12 @@ impl SimulationBuilder {
         name: &str,
         check: impl Fn(&Aftermath<'_>) -> Result<(), String> + Send + Sync + 'static,
     ) -> Self {
-        self.guests.checks.push((name.into(), Arc::new(check)));
+        self.user_code.checks.push((name.into(), Arc::new(check)));
         self
     }
 
     /// Draws only from these faults.
-    pub fn faults(self, faults: impl IntoIterator<Item = Fault>) -> Self {
+    pub fn faults(self, faults: impl IntoIterator<Item = FaultKind>) -> Self {
         Self { faults: faults.into_iter().collect(), ..self }
     }
 
@@ -159,7 +161,7 @@ impl SimulationBuilder {
 
     fn setup(&self, seed: u64) -> Result<Setup, SimulationError> {
         if let Some(name) =
-            self.guests.actors.iter().find(|it| it.is_empty() || it.contains(char::is_whitespace))
+            self.user_code.actors.iter().find(|it| it.is_empty() || it.contains(char::is_whitespace))
         {
             return Err(SimulationError::Malformed(format!("{name:?} is not one word")));
         } else if let Some((key, _)) = self.settings.iter().find(|(key, _)| !key.contains('.')) {
@@ -180,9 +182,9 @@ impl SimulationBuilder {
 
     /// The topics are no part of the plan, so that shrinking cannot take them away.
     fn runner(&self) -> Runner {
-        let (topics, spawns, guests) = (self.topics.clone(), self.spawns.clone(), self.guests.clone());
+        let (topics, spawns, user_code) = (self.topics.clone(), self.spawns.clone(), self.user_code.clone());
         Runner::new().prepare(move |simulation| {
-            simulation.guests = guests.clone();
+            simulation.user_code = user_code.clone();
             topics.iter().try_for_each(|it| {
                 simulation.execute(&Instruction::next(Command::CreateTopic(it.clone())))
             })?;
@@ -227,7 +229,7 @@ impl fmt::Debug for SimulationBuilder {
         f.debug_struct("SimulationBuilder")
             .field("brokers", &self.brokers)
             .field("topics", &self.topics)
-            .field("actors", &self.guests.actors)
+            .field("actors", &self.user_code.actors)
             .finish_non_exhaustive()
     }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use mootlog_base::{Offset, PartitionId};
 
-use super::{Checker, Verdict, quoted, require};
-use crate::{Fact, Fate, Ledger, ReplicaChange, WriteId};
+use super::{CheckResult, Checker, quoted, require};
+use crate::ledger::{Fact, Fate, Ledger, ReplicaChange, WriteId};
 
 #[derive(Debug, Default)]
 pub(super) struct AbortedRead {
@@ -18,7 +18,7 @@ impl Checker for AbortedRead {
         "G1a"
     }
 
-    fn replica(&mut self, ledger: &Ledger, change: &ReplicaChange) -> Verdict {
+    fn replica(&mut self, ledger: &Ledger, change: &ReplicaChange) -> CheckResult {
         let id = change.after.partition;
         let Some(partition) = ledger.partition(id).filter(|_| !change.committed.is_empty()) else {
             return Ok(());
@@ -33,13 +33,13 @@ impl Checker for AbortedRead {
         Ok(())
     }
 
-    fn fact(&mut self, ledger: &Ledger, _: &str, fact: &Fact) -> Verdict {
+    fn fact(&mut self, ledger: &Ledger, _: &str, fact: &Fact) -> CheckResult {
         let Fact::Ended(write, _) = *fact else { return Ok(()) };
         self.undecided.remove(&write).map_or(Ok(()), |place| check(ledger, write, place))
     }
 }
 
-fn check(ledger: &Ledger, write: WriteId, (id, offset): (PartitionId, Offset)) -> Verdict {
+fn check(ledger: &Ledger, write: WriteId, (id, offset): (PartitionId, Offset)) -> CheckResult {
     let write = ledger.history().write(write);
     let value = write.values.first();
     require!(

@@ -1,7 +1,7 @@
 //! No follower cuts off a committed record, or one that it took for committed, without an unclean election.
 
-use super::{Checker, Verdict, require};
-use crate::{Ledger, ReplicaChange};
+use super::{CheckResult, Checker, require};
+use crate::ledger::{Ledger, ReplicaChange};
 
 #[derive(Debug, Default)]
 pub(super) struct CommittedTruncated;
@@ -11,7 +11,7 @@ impl Checker for CommittedTruncated {
         "committed-truncated"
     }
 
-    fn replica(&mut self, ledger: &Ledger, change: &ReplicaChange) -> Verdict {
+    fn replica(&mut self, ledger: &Ledger, change: &ReplicaChange) -> CheckResult {
         let (id, broker) = (change.after.partition, change.after.broker);
         let Some((cut, partition)) = change.truncated.zip(ledger.partition(id)) else { return Ok(()) };
         if partition.unclean_epoch() > cut.last_epoch {

@@ -1,7 +1,7 @@
 //! Below its high watermark, every replica is the committed log.
 
-use super::{Checker, Verdict, require};
-use crate::{Ledger, ReplicaChange};
+use super::{CheckResult, Checker, require};
+use crate::ledger::{Ledger, ReplicaChange};
 
 #[derive(Debug, Default)]
 pub(super) struct DivergedReplicas;
@@ -11,7 +11,7 @@ impl Checker for DivergedReplicas {
         "diverged-replicas"
     }
 
-    fn replica(&mut self, ledger: &Ledger, change: &ReplicaChange) -> Verdict {
+    fn replica(&mut self, ledger: &Ledger, change: &ReplicaChange) -> CheckResult {
         let (id, broker, high_watermark) =
             (change.after.partition, change.after.broker, change.after.high_watermark);
         let Some(partition) = ledger.partition(id) else { return Ok(()) };
@@ -28,7 +28,7 @@ impl Checker for DivergedReplicas {
         Ok(())
     }
 
-    fn end(&mut self, ledger: &Ledger) -> Verdict {
+    fn end(&mut self, ledger: &Ledger) -> CheckResult {
         for partition in ledger.partitions() {
             let end = partition.committed_end();
             for &broker in &partition.state().replicas {

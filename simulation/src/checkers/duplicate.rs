@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use mootlog_base::{Offset, PartitionId};
 use smallvec::SmallVec;
 
-use super::{Checker, Verdict, quoted, require};
-use crate::{Ledger, ReplicaChange, WriteId};
+use super::{CheckResult, Checker, quoted, require};
+use crate::ledger::{Ledger, ReplicaChange, WriteId};
 
 #[derive(Debug, Default)]
 pub(super) struct Duplicate {
@@ -19,7 +19,7 @@ impl Checker for Duplicate {
         "duplicate"
     }
 
-    fn replica(&mut self, ledger: &Ledger, change: &ReplicaChange) -> Verdict {
+    fn replica(&mut self, ledger: &Ledger, change: &ReplicaChange) -> CheckResult {
         let id = change.after.partition;
         let Some(partition) = ledger.partition(id).filter(|_| !change.committed.is_empty()) else {
             return Ok(());

@@ -1,8 +1,8 @@
 //! A log's start passes only records that retention or a client gave up.
 
 use super::poll_skip::may_be_left_out;
-use super::{Checker, Verdict, require};
-use crate::{Ledger, ReplicaChange};
+use super::{CheckResult, Checker, require};
+use crate::ledger::{Ledger, ReplicaChange};
 
 #[derive(Debug, Default)]
 pub(super) struct EarlyDeletion;
@@ -12,7 +12,7 @@ impl Checker for EarlyDeletion {
         "early-deletion"
     }
 
-    fn replica(&mut self, ledger: &Ledger, change: &ReplicaChange) -> Verdict {
+    fn replica(&mut self, ledger: &Ledger, change: &ReplicaChange) -> CheckResult {
         let (id, broker, start) = (change.after.partition, change.after.broker, change.after.log_start);
         let old_start = change.before.as_ref().map(|before| before.log_start).unwrap_or_default();
         let Some(partition) = ledger.partition(id).filter(|_| start > old_start) else { return Ok(()) };

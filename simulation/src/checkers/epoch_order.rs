@@ -1,7 +1,7 @@
 //! Within one run of a broker, a replica's epochs never go back, and its cache and fetcher keep up with them.
 
-use super::{Checker, Verdict, require};
-use crate::{Ledger, ReplicaChange, ReplicaView};
+use super::{CheckResult, Checker, require};
+use crate::ledger::{Ledger, ReplicaChange, ReplicaView};
 
 #[derive(Debug, Default)]
 pub(super) struct EpochOrder;
@@ -11,7 +11,7 @@ impl Checker for EpochOrder {
         "epoch-order"
     }
 
-    fn replica(&mut self, _: &Ledger, change: &ReplicaChange) -> Verdict {
+    fn replica(&mut self, _: &Ledger, change: &ReplicaChange) -> CheckResult {
         let after = &change.after;
         let (id, broker, epoch) = (after.partition, after.broker, after.leader_epoch);
         if let Some(before) = &change.before {

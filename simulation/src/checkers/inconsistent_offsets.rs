@@ -1,7 +1,7 @@
 //! Every consumer is shown, at each offset, the one record that is committed there.
 
-use super::{Checker, Verdict, quoted, require};
-use crate::{Fact, Ledger};
+use super::{CheckResult, Checker, quoted, require};
+use crate::ledger::{Fact, Ledger};
 
 #[derive(Debug, Default)]
 pub(super) struct InconsistentOffsets;
@@ -11,7 +11,7 @@ impl Checker for InconsistentOffsets {
         "inconsistent-offsets"
     }
 
-    fn fact(&mut self, ledger: &Ledger, client: &str, fact: &Fact) -> Verdict {
+    fn fact(&mut self, ledger: &Ledger, client: &str, fact: &Fact) -> CheckResult {
         let Fact::Polled(poll) = fact else { return Ok(()) };
         let Some(partition) = ledger.partition(poll.partition) else { return Ok(()) };
         let mut committed = partition.committed_from(poll.from).peekable();

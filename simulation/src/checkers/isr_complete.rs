@@ -2,8 +2,8 @@
 
 use mootlog_base::PartitionId;
 
-use super::{Checker, Verdict, require};
-use crate::{Ledger, MetadataChange, ReplicaChange};
+use super::{CheckResult, Checker, require};
+use crate::ledger::{Ledger, MetadataChange, ReplicaChange};
 
 #[derive(Debug, Default)]
 pub(super) struct IsrComplete;
@@ -13,17 +13,17 @@ impl Checker for IsrComplete {
         "isr-incomplete"
     }
 
-    fn metadata(&mut self, ledger: &Ledger, change: &MetadataChange<'_>) -> Verdict {
+    fn metadata(&mut self, ledger: &Ledger, change: &MetadataChange<'_>) -> CheckResult {
         change.delta.partitions().iter().try_for_each(|partition| check(ledger, partition.id))
     }
 
-    fn replica(&mut self, ledger: &Ledger, change: &ReplicaChange) -> Verdict {
+    fn replica(&mut self, ledger: &Ledger, change: &ReplicaChange) -> CheckResult {
         let matters = !change.committed.is_empty() || change.truncated.is_some() || change.before.is_none();
         if matters { check(ledger, change.after.partition) } else { Ok(()) }
     }
 }
 
-fn check(ledger: &Ledger, id: PartitionId) -> Verdict {
+fn check(ledger: &Ledger, id: PartitionId) -> CheckResult {
     let Some(partition) = ledger.partition(id).filter(|it| !it.is_deleted() && !it.awaits_unclean_leader())
     else {
         return Ok(());

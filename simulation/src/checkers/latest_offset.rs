@@ -1,7 +1,7 @@
 //! A leader never gives a latest offset below what its predecessors committed (KAFKA-2334).
 
-use super::{Checker, Verdict, require};
-use crate::{Fact, Ledger};
+use super::{CheckResult, Checker, require};
+use crate::ledger::{Fact, Ledger};
 
 #[derive(Debug, Default)]
 pub(super) struct LatestOffset;
@@ -11,7 +11,7 @@ impl Checker for LatestOffset {
         "latest-regressed"
     }
 
-    fn fact(&mut self, ledger: &Ledger, client: &str, fact: &Fact) -> Verdict {
+    fn fact(&mut self, ledger: &Ledger, client: &str, fact: &Fact) -> CheckResult {
         let Fact::Latest(id, epoch, latest) = *fact else { return Ok(()) };
         let Some(partition) = ledger.partition(id) else { return Ok(()) };
         let known = partition.committed_before(epoch);

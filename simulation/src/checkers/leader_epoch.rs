@@ -4,8 +4,8 @@
 use mootlog_replica::FetcherAction;
 use mootlog_world::{Event, World};
 
-use super::{Checker, Verdict, require};
-use crate::{Ledger, ReplicaChange};
+use super::{CheckResult, Checker, require};
+use crate::ledger::{Ledger, ReplicaChange};
 
 #[derive(Debug, Default)]
 pub(super) struct LeaderEpochs;
@@ -15,7 +15,7 @@ impl Checker for LeaderEpochs {
         "leader-epoch-reset"
     }
 
-    fn event(&mut self, ledger: &Ledger, _: &World, event: &Event) -> Verdict {
+    fn event(&mut self, ledger: &Ledger, _: &World, event: &Event) -> CheckResult {
         let Event::Applied { broker, transitions, .. } = event else { return Ok(()) };
         for update in transitions.iter().filter(|update| update.fetcher == FetcherAction::Started) {
             // The ledger's view of the replica is still that from before this step.
@@ -27,7 +27,7 @@ impl Checker for LeaderEpochs {
         Ok(())
     }
 
-    fn replica(&mut self, _: &Ledger, change: &ReplicaChange) -> Verdict {
+    fn replica(&mut self, _: &Ledger, change: &ReplicaChange) -> CheckResult {
         let after = &change.after;
         let (id, broker, epoch) = (after.partition, after.broker, after.leader_epoch);
         let before = change.before.as_ref().filter(|before| before.leader_epoch == epoch);

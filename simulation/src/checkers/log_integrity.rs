@@ -1,7 +1,7 @@
 //! A log holds only sound batches that its partition's leaders wrote, unchanged and without gaps.
 
-use super::{Checker, Verdict, require};
-use crate::{Ledger, ReplicaChange};
+use super::{CheckResult, Checker, require};
+use crate::ledger::{Ledger, ReplicaChange};
 
 #[derive(Debug, Default)]
 pub(super) struct LogIntegrity;
@@ -11,7 +11,7 @@ impl Checker for LogIntegrity {
         "log-integrity"
     }
 
-    fn replica(&mut self, ledger: &Ledger, change: &ReplicaChange) -> Verdict {
+    fn replica(&mut self, ledger: &Ledger, change: &ReplicaChange) -> CheckResult {
         let (id, broker) = (change.after.partition, change.after.broker);
         let Some(partition) = ledger.partition(id).filter(|_| !change.added.is_empty()) else {
             return Ok(());

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use mootlog_base::{Offset, PartitionId};
 
 use super::coordinators::losses;
-use super::{Checker, Verdict, quoted, require};
-use crate::{Acks, Fact, Fate, Ledger, Poll, WriteId};
+use super::{CheckResult, Checker, quoted, require};
+use crate::ledger::{Fact, Fate, Ledger, Poll, WriteId};
+use crate::plan::Acks;
 
 #[derive(Debug, Default)]
 pub(super) struct LostWrite {
@@ -19,7 +20,7 @@ impl Checker for LostWrite {
         "lost-write"
     }
 
-    fn fact(&mut self, ledger: &Ledger, client: &str, fact: &Fact) -> Verdict {
+    fn fact(&mut self, ledger: &Ledger, client: &str, fact: &Fact) -> CheckResult {
         match fact {
             Fact::Ended(id, Fate::Acked(partition, offset)) => {
                 let write = ledger.history().write(*id);
@@ -35,7 +36,7 @@ impl Checker for LostWrite {
 }
 
 impl LostWrite {
-    fn check(&self, ledger: &Ledger, client: &str, poll: &Poll) -> Verdict {
+    fn check(&self, ledger: &Ledger, client: &str, poll: &Poll) -> CheckResult {
         let (id, from, next) = (poll.partition, poll.from, poll.next.max(poll.from));
         let Some(partition) = ledger.partition(id).filter(|it| it.is_current(poll)) else { return Ok(()) };
         for ((_, last), write) in self.acked.range((id, from)..(id, next)) {

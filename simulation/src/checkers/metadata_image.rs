@@ -6,8 +6,8 @@ use mootlog_base::{NodeId, Offset, PartitionId};
 use mootlog_metadata::{LocalRole, MetadataDelta, MetadataImage};
 use mootlog_world::{Event, NodeStatus, World};
 
-use super::{Checker, Verdict, Violation, require};
-use crate::Ledger;
+use super::{CheckResult, Checker, Violation, require};
+use crate::ledger::Ledger;
 
 #[derive(Debug, Default)]
 pub(super) struct MetadataImages {
@@ -20,7 +20,7 @@ impl Checker for MetadataImages {
         "metadata-image"
     }
 
-    fn event(&mut self, ledger: &Ledger, world: &World, event: &Event) -> Verdict {
+    fn event(&mut self, ledger: &Ledger, world: &World, event: &Event) -> CheckResult {
         match *event {
             Event::Node(id, NodeStatus::Down) => _ = self.judged.remove(&id),
             Event::Applied { broker: id, end_offset, .. } => {
@@ -50,7 +50,7 @@ impl MetadataImages {
         true_image: &MetadataImage,
         image: &MetadataImage,
         has_replica: impl Fn(PartitionId) -> bool,
-    ) -> Verdict {
+    ) -> CheckResult {
         if image != true_image {
             let end = image.end_offset();
             return Err(Violation::new(format!(

@@ -32,7 +32,7 @@ use bytes::Bytes;
 use mootlog_base::PartitionId;
 use mootlog_world::{Event, World};
 
-use crate::{Fact, Ledger, MetadataChange, ReplicaChange};
+use crate::ledger::{Fact, Ledger, MetadataChange, ReplicaChange};
 
 /// Judges a run as it goes. Each method is called after the [`Ledger`] has taken what it is told of, and should
 /// look only at what that touched.
@@ -40,23 +40,23 @@ pub trait Checker {
     /// The name under which it reports.
     fn name(&self) -> &'static str;
 
-    /// The world has reported something. It stands at the end of the step that did so.
-    fn event(&mut self, _ledger: &Ledger, _world: &World, _event: &Event) -> Verdict {
+    /// The world has reported something. The step that did so has ended.
+    fn event(&mut self, _ledger: &Ledger, _world: &World, _event: &Event) -> CheckResult {
         Ok(())
     }
 
     /// A batch of the metadata log has been committed.
-    fn metadata(&mut self, _ledger: &Ledger, _change: &MetadataChange<'_>) -> Verdict {
+    fn metadata(&mut self, _ledger: &Ledger, _change: &MetadataChange<'_>) -> CheckResult {
         Ok(())
     }
 
     /// A step has touched a replica.
-    fn replica(&mut self, _ledger: &Ledger, _change: &ReplicaChange) -> Verdict {
+    fn replica(&mut self, _ledger: &Ledger, _change: &ReplicaChange) -> CheckResult {
         Ok(())
     }
 
     /// A client has recorded something.
-    fn fact(&mut self, _ledger: &Ledger, _client: &str, _fact: &Fact) -> Verdict {
+    fn fact(&mut self, _ledger: &Ledger, _client: &str, _fact: &Fact) -> CheckResult {
         Ok(())
     }
 
@@ -66,13 +66,13 @@ pub trait Checker {
     }
 
     /// The faults have ended, the cluster has recovered, and every partition has been read in full.
-    fn end(&mut self, _ledger: &Ledger) -> Verdict {
+    fn end(&mut self, _ledger: &Ledger) -> CheckResult {
         Ok(())
     }
 }
 
 /// Whether a checker's promise still holds.
-pub type Verdict = Result<(), Violation>;
+pub type CheckResult = Result<(), Violation>;
 
 /// What a checker saw.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -105,34 +105,34 @@ macro_rules! require {
 use require;
 
 /// What one checker found, under its name.
-pub(crate) type Complaint = (&'static str, Violation);
+pub(crate) type NamedViolation = (&'static str, Violation);
 
 /// Declares a struct of checkers, each from the module that its field is named after.
 ///
-/// Most checkers ignore most of what happens. As fields and not boxes, they then cost nothing.
-macro_rules! panel {
-    ($(#[$doc:meta])* $panel:ident { $($module:ident: $checker:ident,)* }) => {
+/// Most checkers ignore most of what happens. Fields let the compiler remove those empty calls, and boxes would not.
+macro_rules! checker_set {
+    ($(#[$doc:meta])* $checker_set:ident { $($module:ident: $checker:ident,)* }) => {
         $(#[$doc])*
         #[derive(Default)]
-        pub(in crate::checkers) struct $panel {
+        pub(in crate::checkers) struct $checker_set {
             $($module: $module::$checker,)*
         }
 
-        impl $panel {
+        impl $checker_set {
             #[inline(always)]
             pub(in crate::checkers) fn ask(
                 &mut self,
-                ask: &mut impl FnMut(&mut dyn $crate::Checker) -> $crate::Verdict,
-            ) -> Result<(), $crate::checkers::Complaint> {
+                ask: &mut impl FnMut(&mut dyn $crate::Checker) -> $crate::CheckResult,
+            ) -> Result<(), $crate::checkers::NamedViolation> {
                 $(ask(&mut self.$module).map_err(|found| ($crate::Checker::name(&self.$module), found))?;)*
                 Ok(())
             }
         }
     };
 }
-use panel;
+use checker_set;
 
-panel! {
+checker_set! {
     /// The promises of a partition.
     Partitions {
         // What clients can see.
@@ -177,8 +177,11 @@ impl Checkers {
         self.added.push(checker);
     }
 
-    /// Asks each in turn, up to the first that has a complaint.
-    pub(crate) fn ask(&mut self, mut ask: impl FnMut(&mut dyn Checker) -> Verdict) -> Result<(), Complaint> {
+    /// Asks each in turn, up to the first that finds a violation.
+    pub(crate) fn ask(
+        &mut self,
+        mut ask: impl FnMut(&mut dyn Checker) -> CheckResult,
+    ) -> Result<(), NamedViolation> {
         self.partitions.ask(&mut ask)?;
         self.coordinators.ask(&mut ask)?;
         self.added.iter_mut().try_for_each(|it| ask(it.as_mut()).map_err(|found| (it.name(), found)))

@@ -1,7 +1,7 @@
 //! A poll moves its consumer forward, through rising offsets.
 
-use super::{Checker, Verdict, require};
-use crate::{Fact, Ledger};
+use super::{CheckResult, Checker, require};
+use crate::ledger::{Fact, Ledger};
 
 #[derive(Debug, Default)]
 pub(super) struct NonmonotonicPoll;
@@ -11,7 +11,7 @@ impl Checker for NonmonotonicPoll {
         "nonmonotonic-poll"
     }
 
-    fn fact(&mut self, _: &Ledger, client: &str, fact: &Fact) -> Verdict {
+    fn fact(&mut self, _: &Ledger, client: &str, fact: &Fact) -> CheckResult {
         let Fact::Polled(poll) = fact else { return Ok(()) };
         let mut position = poll.from;
         for offset in poll.records.iter().map(|record| record.offset).chain([poll.next]) {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use mootlog_base::{Offset, PartitionId, ProducerId};
 
-use super::{Checker, Verdict, require};
-use crate::{Ledger, ReplicaChange, WriteId};
+use super::{CheckResult, Checker, require};
+use crate::ledger::{Ledger, ReplicaChange, WriteId};
 
 #[derive(Debug, Default)]
 pub(super) struct NonmonotonicSend {
@@ -18,7 +18,7 @@ impl Checker for NonmonotonicSend {
         "nonmonotonic-send"
     }
 
-    fn replica(&mut self, ledger: &Ledger, change: &ReplicaChange) -> Verdict {
+    fn replica(&mut self, ledger: &Ledger, change: &ReplicaChange) -> CheckResult {
         let id = change.after.partition;
         let Some(partition) = ledger.partition(id).filter(|_| !change.committed.is_empty()) else {
             return Ok(());

@@ -1,7 +1,7 @@
 //! What the controller writes about a partition is consistent, and admits only active brokers (KAFKA-13916).
 
-use super::{Checker, Verdict, require};
-use crate::{Ledger, MetadataChange};
+use super::{CheckResult, Checker, require};
+use crate::ledger::{Ledger, MetadataChange};
 
 #[derive(Debug, Default)]
 pub(super) struct PartitionStates;
@@ -11,7 +11,7 @@ impl Checker for PartitionStates {
         "partition-state"
     }
 
-    fn metadata(&mut self, ledger: &Ledger, change: &MetadataChange<'_>) -> Verdict {
+    fn metadata(&mut self, ledger: &Ledger, change: &MetadataChange<'_>) -> CheckResult {
         for partition in change.delta.partitions() {
             let (id, Some(state)) = (partition.id, &partition.after) else { continue };
             let (isr, elr, replicas) = (&state.isr, &state.elr, &state.replicas);

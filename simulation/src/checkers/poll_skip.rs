@@ -2,8 +2,8 @@
 
 use mootlog_storage::Record;
 
-use super::{Checker, Verdict, quoted, require};
-use crate::{Fact, Ledger, PartitionLedger};
+use super::{CheckResult, Checker, quoted, require};
+use crate::ledger::{Fact, Ledger, PartitionLedger};
 
 #[derive(Debug, Default)]
 pub(super) struct PollSkip;
@@ -13,7 +13,7 @@ impl Checker for PollSkip {
         "poll-skip"
     }
 
-    fn fact(&mut self, ledger: &Ledger, client: &str, fact: &Fact) -> Verdict {
+    fn fact(&mut self, ledger: &Ledger, client: &str, fact: &Fact) -> CheckResult {
         let Fact::Polled(poll) = fact else { return Ok(()) };
         let Some(partition) = ledger.partition(poll.partition).filter(|it| it.is_current(poll)) else {
             return Ok(());

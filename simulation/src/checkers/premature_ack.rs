@@ -1,8 +1,9 @@
 //! A write is acknowledged only at the offset where it was appended and, under acks=all, committed.
 
 use super::coordinators::losses;
-use super::{Checker, Verdict, quoted, require};
-use crate::{Acks, Fact, Fate, Ledger};
+use super::{CheckResult, Checker, quoted, require};
+use crate::ledger::{Fact, Fate, Ledger};
+use crate::plan::Acks;
 
 #[derive(Debug, Default)]
 pub(super) struct PrematureAck;
@@ -12,7 +13,7 @@ impl Checker for PrematureAck {
         "premature-ack"
     }
 
-    fn fact(&mut self, ledger: &Ledger, client: &str, fact: &Fact) -> Verdict {
+    fn fact(&mut self, ledger: &Ledger, client: &str, fact: &Fact) -> CheckResult {
         let Fact::Ended(write_id, Fate::Acked(id, offset)) = *fact else { return Ok(()) };
         let write = ledger.history().write(write_id);
         let Some((partition, value)) = ledger.partition(id).zip(write.values.first()) else { return Ok(()) };

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Checker, Verdict, require};
-use crate::{Ledger, ReplicaChange};
+use super::{CheckResult, Checker, require};
+use crate::ledger::{Ledger, ReplicaChange};
 
 #[derive(Debug, Default)]
 pub(super) struct ProducerStates;
@@ -13,7 +13,7 @@ impl Checker for ProducerStates {
         "producer-state"
     }
 
-    fn replica(&mut self, ledger: &Ledger, change: &ReplicaChange) -> Verdict {
+    fn replica(&mut self, ledger: &Ledger, change: &ReplicaChange) -> CheckResult {
         let (id, broker) = (change.after.partition, change.after.broker);
         let Some(partition) = ledger.partition(id).filter(|_| change.before.is_none()) else { return Ok(()) };
         let whole = change.added.iter().filter(|batch| batch.base_offset() >= partition.deleted_by(broker));

@@ -1,9 +1,10 @@
-//! A partition that has never seen a producer takes any sequence from it. Safety alone would welcome a refusal.
+//! A partition that has never seen a producer takes any sequence from it. No other checker notices a refusal,
+//! since a refused write loses nothing.
 
 use mootlog_base::ErrorCode;
 
-use super::{Checker, Verdict, require};
-use crate::{Fact, Ledger};
+use super::{CheckResult, Checker, require};
+use crate::ledger::{Fact, Ledger};
 
 #[derive(Debug, Default)]
 pub(super) struct RefusedProducer;
@@ -13,7 +14,7 @@ impl Checker for RefusedProducer {
         "refused-unknown-producer"
     }
 
-    fn fact(&mut self, ledger: &Ledger, client: &str, fact: &Fact) -> Verdict {
+    fn fact(&mut self, ledger: &Ledger, client: &str, fact: &Fact) -> CheckResult {
         let Fact::Refused(write, id, ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER) = *fact else { return Ok(()) };
         let Some((partition, producer)) = ledger.partition(id).zip(ledger.history().write(write).producer)
         else {

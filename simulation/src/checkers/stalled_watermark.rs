@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use mootlog_base::{NodeId, Offset};
 use mootlog_world::{Event, World};
 
-use super::{Checker, Verdict, require};
-use crate::{Ledger, ReplicaChange};
+use super::{CheckResult, Checker, require};
+use crate::ledger::{Ledger, ReplicaChange};
 
 #[derive(Debug, Default)]
 pub(super) struct StalledWatermark {
@@ -19,14 +19,14 @@ impl Checker for StalledWatermark {
         "watermark-stalled"
     }
 
-    fn event(&mut self, _: &Ledger, _: &World, event: &Event) -> Verdict {
+    fn event(&mut self, _: &Ledger, _: &World, event: &Event) -> CheckResult {
         if let Event::Applied { broker, end_offset, .. } = event {
             self.applied.insert(*broker, *end_offset);
         }
         Ok(())
     }
 
-    fn replica(&mut self, ledger: &Ledger, change: &ReplicaChange) -> Verdict {
+    fn replica(&mut self, ledger: &Ledger, change: &ReplicaChange) -> CheckResult {
         let view = &change.after;
         let Some(leading) = view.leading.as_ref().filter(|it| it.isr.len() >= it.min_isr) else {
             return Ok(());

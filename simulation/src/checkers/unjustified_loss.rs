@@ -8,8 +8,8 @@ use mootlog_base::{NodeId, TopicName};
 use mootlog_metadata::ConfigResource;
 use mootlog_world::{Command, Event, NodeAction, Target, World};
 
-use super::{Checker, Verdict, require};
-use crate::{Ledger, MetadataChange, ReplicaChange};
+use super::{CheckResult, Checker, require};
+use crate::ledger::{Ledger, MetadataChange, ReplicaChange};
 
 const SETTING: &str = "unclean.leader.election.enable";
 
@@ -26,7 +26,7 @@ impl Checker for UnjustifiedLoss {
         "unjustified-loss"
     }
 
-    fn event(&mut self, _: &Ledger, world: &World, event: &Event) -> Verdict {
+    fn event(&mut self, _: &Ledger, world: &World, event: &Event) -> CheckResult {
         match event {
             Event::Command(Command::Node(NodeAction::PowerCut | NodeAction::Wipe, Target::Node(id))) => {
                 self.hurt.insert(*id);
@@ -42,7 +42,7 @@ impl Checker for UnjustifiedLoss {
         Ok(())
     }
 
-    fn metadata(&mut self, ledger: &Ledger, change: &MetadataChange<'_>) -> Verdict {
+    fn metadata(&mut self, ledger: &Ledger, change: &MetadataChange<'_>) -> CheckResult {
         let enables = |resource: &&ConfigResource| {
             ledger
                 .image()
@@ -59,7 +59,7 @@ impl Checker for UnjustifiedLoss {
         Ok(())
     }
 
-    fn replica(&mut self, ledger: &Ledger, change: &ReplicaChange) -> Verdict {
+    fn replica(&mut self, ledger: &Ledger, change: &ReplicaChange) -> CheckResult {
         let (id, broker) = (change.after.partition, change.after.broker);
         if change.forfeited > 0 {
             let allowed = self.allowed_everywhere || self.allowed.contains(&ledger.name_of(id).topic);

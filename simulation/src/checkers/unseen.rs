@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use mootlog_base::{Offset, PartitionId};
 
-use super::{Checker, Verdict, quoted, require};
-use crate::{Acks, Fact, Fate, Ledger};
+use super::{CheckResult, Checker, quoted, require};
+use crate::ledger::{Fact, Fate, Ledger};
+use crate::plan::Acks;
 
 #[derive(Debug, Default)]
 pub(super) struct Unseen {
@@ -19,7 +20,7 @@ impl Checker for Unseen {
         "unseen"
     }
 
-    fn fact(&mut self, ledger: &Ledger, _: &str, fact: &Fact) -> Verdict {
+    fn fact(&mut self, ledger: &Ledger, _: &str, fact: &Fact) -> CheckResult {
         match fact {
             Fact::Auditing(name) => {
                 self.late.extend(ledger.partition_named(name).map(|it| (it.id(), Vec::new())))
@@ -33,7 +34,7 @@ impl Checker for Unseen {
         Ok(())
     }
 
-    fn end(&mut self, ledger: &Ledger) -> Verdict {
+    fn end(&mut self, ledger: &Ledger) -> CheckResult {
         for write in ledger.history().writes().filter(|write| write.acks == Acks::All) {
             let Fate::Acked(id, offset) = write.fate else { continue };
             let Some(partition) = ledger.partition(id).filter(|it| !it.is_deleted()) else { continue };

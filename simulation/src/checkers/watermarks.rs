@@ -1,7 +1,7 @@
 //! The high watermark lies within the log. A leader's never falls, and stands still below the minimum ISR.
 
-use super::{Checker, Verdict, require};
-use crate::{Ledger, ReplicaChange, ReplicaView};
+use super::{CheckResult, Checker, require};
+use crate::ledger::{Ledger, ReplicaChange, ReplicaView};
 
 #[derive(Debug, Default)]
 pub(super) struct Watermarks;
@@ -11,7 +11,7 @@ impl Checker for Watermarks {
         "watermark-bounds"
     }
 
-    fn replica(&mut self, _: &Ledger, change: &ReplicaChange) -> Verdict {
+    fn replica(&mut self, _: &Ledger, change: &ReplicaChange) -> CheckResult {
         let ReplicaView { broker, partition: id, log_start, high_watermark, log_end, .. } = change.after;
         let within = (log_start..=log_end).contains(&high_watermark);
         require!(

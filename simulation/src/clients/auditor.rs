@@ -6,12 +6,13 @@ use mootlog_base::TopicPartition;
 
 use super::consumer::Consumer;
 use super::producer::Producer;
+use crate::actor::{Actor, Context, FetchOptions, Reply};
+use crate::ledger::Fact;
 use crate::plan::Payload;
-use crate::{Actor, Context, Fact, FetchOptions, Reply};
 
 #[derive(Debug)]
 pub(crate) struct Auditor {
-    /// The partitions still to audit. The last is in hand.
+    /// The partitions still to audit. It works on the last.
     partitions: Vec<TopicPartition>,
     /// Whether to read as well.
     reads: bool,
@@ -45,7 +46,7 @@ impl Auditor {
     fn proceed(&mut self, cx: &mut Context<'_>) {
         let Some(partition) = self.partitions.last() else { return };
         // A deletion that was commanded before the end may be carried out after it.
-        if cx.around.ledger.partition_named(partition).is_none() {
+        if cx.env.ledger.partition_named(partition).is_none() {
             return self.next_partition(cx);
         }
         match &mut self.stage {

@@ -2,10 +2,12 @@
 
 use mootlog_base::{ErrorCode, LeaderEpoch, Offset, TopicPartition};
 
-use super::Alarm;
-use crate::engine::{Simulation, SimulationError};
+use super::RetryTimer;
+use crate::actor::{Actor, Context, FetchOptions, Fetched, Reply, RequestId, Route, Router};
+use crate::engine::Simulation;
+use crate::ledger::{Fact, Poll};
+use crate::outcome::SimulationError;
 use crate::plan::NewConsumer;
-use crate::{Actor, Context, Fact, FetchOptions, Fetched, Poll, Reply, RequestId, Route, Router};
 
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
@@ -18,7 +20,7 @@ pub(super) struct Consumer {
     /// The route of the last request.
     pub(super) route: Option<Route>,
     asked: Option<(RequestId, Question)>,
-    alarm: Alarm,
+    retry: RetryTimer,
     /// Where it last started reading, and how far it has come.
     pub(super) read: Option<(Offset, Offset)>,
     /// The latest offset, as the present leader gave it.
@@ -45,14 +47,14 @@ pub(crate) fn spawn(simulation: &mut Simulation, new: &NewConsumer) -> Result<()
 
 impl Consumer {
     pub(super) fn new(partition: TopicPartition, options: FetchOptions) -> Self {
-        let (router, alarm) = Default::default();
+        let (router, retry) = Default::default();
         Self {
             partition,
             options,
             router,
             route: None,
             asked: None,
-            alarm,
+            retry,
             read: None,
             latest: None,
             stopped: false,
@@ -63,7 +65,7 @@ impl Consumer {
         if self.asked.is_some() || self.stopped {
             return;
         }
-        let Some(route) = self.router.route(cx, &self.partition) else { return self.alarm.set(cx) };
+        let Some(route) = self.router.route(cx, &self.partition) else { return self.retry.set(cx) };
         if self.route.as_ref().is_some_and(|old| old.id != route.id) {
             self.start_over();
         }
@@ -124,7 +126,7 @@ impl Actor for Consumer {
                 }
                 self.latest = None;
                 self.router.forget(&self.partition);
-                return self.alarm.set(cx);
+                return self.retry.set(cx);
             }
         } else if !self.router.take(&reply) {
             return;
@@ -133,7 +135,7 @@ impl Actor for Consumer {
     }
 
     fn timer(&mut self, cx: &mut Context<'_>, _: u64) {
-        self.alarm.rang();
+        self.retry.fired();
         self.ask(cx);
     }
 

@@ -14,25 +14,25 @@ use std::time::Duration;
 pub(crate) use auditor::Auditor;
 use mootlog_base::ErrorCode;
 
-use crate::Context;
+use crate::actor::Context;
 
 /// How long a client waits after an error.
 const BACKOFF: Duration = Duration::from_millis(50);
 
 /// A timer that is set at most once at a time.
 #[derive(Debug, Default)]
-struct Alarm {
+struct RetryTimer {
     set: bool,
 }
 
-impl Alarm {
+impl RetryTimer {
     fn set(&mut self, cx: &mut Context<'_>) {
         if !std::mem::replace(&mut self.set, true) {
             cx.set_timer(BACKOFF, 0);
         }
     }
 
-    fn rang(&mut self) {
+    fn fired(&mut self) {
         self.set = false;
     }
 }

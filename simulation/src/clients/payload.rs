@@ -5,7 +5,7 @@ use std::io::Write;
 use bytes::Bytes;
 use mootlog_storage::BatchBuilder;
 
-use crate::Context;
+use crate::actor::Context;
 use crate::plan::Payload;
 
 impl Payload {
@@ -31,7 +31,7 @@ impl Payload {
 
     /// `w7.0`, `w7.1` and so on for the run's seventh write.
     fn make_up(&self, cx: &Context<'_>) -> Vec<Bytes> {
-        let prefix = format!("w{}.", cx.around.ledger.history().writes().len());
+        let prefix = format!("w{}.", cx.env.ledger.history().writes().len());
         let (records, size) =
             (self.records.map_or(1, |it| it.0 as usize), self.size.map_or(0, |it| it.0 as usize));
         let (mut all, mut ends) = (Vec::new(), Vec::with_capacity(records));

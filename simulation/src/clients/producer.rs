@@ -8,10 +8,12 @@ use kafka_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};
 use mootlog_base::{ErrorCode, MonoTime, PartitionId, ProducerEpoch, ProducerId, TopicPartition};
 use mootlog_storage::{BatchBuilder, Codec};
 
-use super::{Alarm, was_not_appended};
-use crate::engine::{Simulation, SimulationError};
-use crate::plan::{NewProducer, Payload};
-use crate::{Acks, Actor, Context, Fact, Fate, Reply, RequestId, Route, Router, Write, WriteId};
+use super::{RetryTimer, was_not_appended};
+use crate::actor::{Actor, Context, Reply, RequestId, Route, Router};
+use crate::engine::Simulation;
+use crate::ledger::{Fact, Fate, Write, WriteId};
+use crate::outcome::SimulationError;
+use crate::plan::{Acks, NewProducer, Payload};
 
 /// How long a batch is retried.
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -44,7 +46,7 @@ pub(super) struct Producer {
     id: Option<ProducerId>,
     asking_for_id: Option<RequestId>,
     queues: BTreeMap<TopicPartition, Queue>,
-    alarm: Alarm,
+    retry: RetryTimer,
     /// How many batches have been acknowledged.
     pub(super) acked: usize,
 }
@@ -56,7 +58,7 @@ struct Queue {
     waiting: VecDeque<(Payload, MonoTime)>,
     epoch: ProducerEpoch,
     sequence: i32,
-    /// Whether an error has stopped the sending until the alarm rings with nothing in flight.
+    /// Whether an error has stopped the sending until the retry timer fires with nothing in flight.
     backing_off: bool,
 }
 
@@ -108,13 +110,13 @@ impl Producer {
             queue.expire(cx);
             match (!queue.backing_off).then(|| self.router.route(cx, partition)).flatten() {
                 Some(route) => queue.send(cx, &route, &self.options, self.id),
-                None => self.alarm.set(cx),
+                None => self.retry.set(cx),
             }
         }
     }
 
     fn ask_for_id(&mut self, cx: &mut Context<'_>) {
-        if self.asking_for_id.is_none() && !self.alarm.set {
+        if self.asking_for_id.is_none() && !self.retry.set {
             let (request, broker) =
                 (InitProducerIdRequest::default().with_transactional_id(None), cx.any_broker());
             self.asking_for_id = Some(cx.request(broker, &request, 4, Duration::from_millis(500)));
@@ -144,7 +146,7 @@ impl Producer {
                 }
                 queue.backing_off = true;
                 self.router.forget(partition);
-                self.alarm.set(cx);
+                self.retry.set(cx);
             }
         }
     }
@@ -219,7 +221,7 @@ impl Actor for Producer {
             let response = reply.decode::<InitProducerIdResponse>().ok().filter(|it| it.error_code == 0);
             self.id = response.map(|it| ProducerId(it.producer_id.0));
             if self.id.is_none() {
-                self.alarm.set(cx);
+                self.retry.set(cx);
             }
         } else if !self.router.take(&reply) {
             self.take_answer(cx, &reply);
@@ -228,7 +230,7 @@ impl Actor for Producer {
     }
 
     fn timer(&mut self, cx: &mut Context<'_>, _: u64) {
-        self.alarm.rang();
+        self.retry.fired();
         for queue in self.queues.values_mut() {
             queue.backing_off &= queue.sealed.iter().any(|batch| batch.request.is_some());
         }

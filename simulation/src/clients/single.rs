@@ -7,11 +7,11 @@ use mootlog_base::{LeaderEpoch, NodeId, Offset, PartitionId, ProducerEpoch, Prod
 use mootlog_storage::BatchBuilder;
 
 use super::was_not_appended;
-use crate::plan::{Fetch, Produce};
-use crate::{
-    Acks, Actor, Context, Fact, Fate, FetchOptions, Poll, Reply, RequestId, Route, Simulation,
-    SimulationError, Write, WriteId,
-};
+use crate::actor::{Actor, Context, FetchOptions, Reply, RequestId, Route};
+use crate::engine::Simulation;
+use crate::ledger::{Fact, Fate, Poll, Write, WriteId};
+use crate::outcome::SimulationError;
+use crate::plan::{Acks, Fetch, Produce};
 
 const NAME: &str = "client";
 /// How many values of a fetch are printed.
@@ -31,13 +31,13 @@ enum Question {
 
 /// The partition that a request is for, and where it goes if not to the leader.
 #[derive(Clone, Debug)]
-struct Aim<'a> {
+struct Destination<'a> {
     partition: &'a TopicPartition,
     broker: Option<NodeId>,
     epoch: Option<i32>,
 }
 
-impl Aim<'_> {
+impl Destination<'_> {
     /// A request for the leader names the leader's epoch; one for a given broker names none unless told to.
     fn ask(
         &self,
@@ -65,22 +65,25 @@ impl Aim<'_> {
 pub(crate) fn produce(simulation: &mut Simulation, request: &Produce) -> Result<(), SimulationError> {
     let (acks, producer) = (request.acks.unwrap_or(Acks::All), request.producer_id.map(ProducerId));
     let timeout = request.timeout.map_or(Duration::from_secs(30), |it| it.0);
-    Aim { partition: &request.partition, broker: request.to, epoch: None }.ask(simulation, |cx, route| {
-        let mut batch = BatchBuilder::new().codec(request.codec.unwrap_or_default());
-        if let Some(producer) = producer {
-            batch = batch.producer(producer, ProducerEpoch::ZERO, request.sequence.unwrap_or(0));
-        }
-        let values = request.payload.fill(&mut batch, cx);
-        let (write, mut batch) = (cx.begin_write(Write::new(values, acks, producer)), batch.build_mut());
-        cx.record(Fact::Sent(write));
-        if request.damaged {
-            // A bit of the first timestamp, which only the checksum protects.
-            batch[34] ^= 1;
-            cx.record(Fact::Ended(write, Fate::Failed));
-        }
-        let request = cx.produce(route, batch.freeze(), acks, timeout);
-        (acks != Acks::None).then_some((request, Question::Produce(write)))
-    })
+    Destination { partition: &request.partition, broker: request.to, epoch: None }.ask(
+        simulation,
+        |cx, route| {
+            let mut batch = BatchBuilder::new().codec(request.codec.unwrap_or_default());
+            if let Some(producer) = producer {
+                batch = batch.producer(producer, ProducerEpoch::ZERO, request.sequence.unwrap_or(0));
+            }
+            let values = request.payload.fill(&mut batch, cx);
+            let (write, mut batch) = (cx.begin_write(Write::new(values, acks, producer)), batch.build_mut());
+            cx.record(Fact::Sent(write));
+            if request.damaged {
+                // A bit of the first timestamp, which only the checksum protects.
+                batch[34] ^= 1;
+                cx.record(Fact::Ended(write, Fate::Failed));
+            }
+            let request = cx.produce(route, batch.freeze(), acks, timeout);
+            (acks != Acks::None).then_some((request, Question::Produce(write)))
+        },
+    )
 }
 
 pub(crate) fn fetch(simulation: &mut Simulation, request: &Fetch) -> Result<(), SimulationError> {
@@ -90,7 +93,7 @@ pub(crate) fn fetch(simulation: &mut Simulation, request: &Fetch) -> Result<(), 
         last_fetched_epoch: request.last_epoch.map(LeaderEpoch),
         ..FetchOptions::default()
     };
-    Aim { partition: &request.partition, broker: request.to, epoch: request.epoch }
+    Destination { partition: &request.partition, broker: request.to, epoch: request.epoch }
         .ask(simulation, |cx, route| Some((cx.fetch(route, offset, options), Question::Fetch(offset))))
 }
 
@@ -100,7 +103,7 @@ pub(crate) fn latest(
     broker: Option<NodeId>,
     epoch: Option<i32>,
 ) -> Result<(), SimulationError> {
-    Aim { partition, broker, epoch }
+    Destination { partition, broker, epoch }
         .ask(simulation, |cx, route| Some((cx.list_offset(route, -1), Question::Latest)))
 }
 

@@ -6,7 +6,10 @@ use kafka_protocol::messages::delete_records_request::{DeleteRecordsPartition, D
 use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse, TopicName};
 use mootlog_base::{ErrorCode, Offset, TopicPartition};
 
-use crate::{Actor, Context, Fact, Reply, Simulation, SimulationError};
+use crate::actor::{Actor, Context, Reply};
+use crate::engine::Simulation;
+use crate::ledger::Fact;
+use crate::outcome::SimulationError;
 
 const NAME: &str = "admin";
 const HIGH_WATERMARK: i64 = -1;

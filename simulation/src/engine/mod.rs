@@ -1,14 +1,9 @@
 //! The one event loop, over a world, its clients and their connections.
 
 mod actors;
-mod agenda;
+mod aftermath;
 mod commands;
-mod damage;
-mod finish;
-mod journal;
-mod links;
 mod observe;
-mod outcome;
 mod slow_disk;
 mod views;
 
@@ -26,62 +21,49 @@ use mootlog_world::WorldConfig;
 use mootlog_world::plan::{Latency, Setup};
 use mootlog_world::{CommandError, CommandId, CommandReply, Input, Output, Step, World};
 
-pub(crate) use actors::ActorId;
-use actors::Seat;
-use agenda::Agenda;
+use actors::ActorEntry;
+pub use aftermath::Aftermath;
+pub(crate) use aftermath::UserCode;
+pub(crate) use commands::{DEADLINE, POLL_INTERVAL};
 
-pub(crate) use agenda::Task;
-pub use journal::Detail;
-use journal::Journal;
-
-use links::Links;
-
-pub use outcome::{Failure, Outcome, SimulationError};
-
-use crate::checkers::Checkers;
+use crate::Map;
+use crate::actor::{Connections, Environment, Task, Unanswered};
+use crate::checkers::{Checker, Checkers};
+use crate::journal::Detail;
+use crate::ledger::Ledger;
+use crate::outcome::{Failure, Outcome, SimulationError};
 use crate::plan::Direction;
-use crate::{Checker, Fact, Ledger, Map, Unanswered};
 
 /// The wall clock at the start of every run: 2025-01-01.
-const DAWN: WallTime = WallTime(1_735_689_600_000);
+const START_TIME: WallTime = WallTime(1_735_689_600_000);
 /// More events than this without the clock moving are a loop that no timer paces.
 const MAX_EVENTS_AT_ONCE: u64 = 1_000_000;
 
 /// A cluster, its clients and the checkers, in simulated time. [`Simulation::builder`] makes them.
 pub struct Simulation {
-    world: World,
-    probes: Probes,
-    disks: BTreeMap<NodeId, Arc<MemoryDisk>>,
-    slow_disks: BTreeMap<NodeId, slow_disk::SlowDisk>,
+    pub(crate) world: World,
+    pub(crate) probes: Probes,
+    pub(crate) disks: BTreeMap<NodeId, Arc<MemoryDisk>>,
+    pub(crate) slow_disks: BTreeMap<NodeId, slow_disk::SlowDisk>,
     /// The nodes that are paused until a slow disk has finished a write, each with when that will be.
     waiting_for_disk: BTreeMap<NodeId, MonoTime>,
-    pub(crate) around: Surroundings,
-    seats: Map<String, Seat>,
-    checkers: Box<Checkers>,
-    pub(crate) guests: crate::builder::Guests,
+    pub(crate) env: Environment,
+    pub(crate) actors: Map<String, ActorEntry>,
+    pub(crate) checkers: Box<Checkers>,
+    pub(crate) user_code: UserCode,
     /// What the world's current step has reported of each replica.
     touches: Vec<observe::Touch>,
+    watched: views::Watched,
     commands: u64,
     /// How often each verb has been carried out.
-    verbs: Map<&'static str, u64>,
+    pub(crate) verbs: Map<&'static str, u64>,
     /// The command that is being waited for, and its outcome once it has one.
     awaited: Option<(CommandId, Option<Result<CommandReply, CommandError>>)>,
     /// The longest that a healthy request takes.
-    round_trips: Duration,
+    pub(crate) round_trips: Duration,
     events: u64,
     /// The count of events when the clock last moved.
     events_before_now: u64,
-}
-
-/// The part of a simulation that actors reach.
-#[derive(Debug)]
-pub(crate) struct Surroundings {
-    pub(crate) agenda: Agenda,
-    pub(crate) links: Links,
-    pub(crate) journal: Journal,
-    pub(crate) ledger: Ledger,
-    pub(crate) facts: Vec<(ActorId, Fact)>,
-    pub(crate) failure: Option<Failure>,
 }
 
 impl Simulation {
@@ -95,25 +77,26 @@ impl Simulation {
         let nodes = config.broker_ids().chain(config.controller_ids());
         let disks: BTreeMap<NodeId, Arc<MemoryDisk>> = nodes.map(|id| (id, Arc::default())).collect();
         let round_trips = (*config.latency.end() + *client_latency.end()) * 8;
-        let links = Links::new(client_latency, setup.split_frames, config.seed);
+        let connections = Connections::new(client_latency, setup.split_frames, config.seed);
         let world = World::new(
             config,
             |id| disks[&id].clone(),
             probes.clone(),
-            Now { mono: MonoTime::ZERO, wall: DAWN },
+            Now { mono: MonoTime::ZERO, wall: START_TIME },
         );
-        let (agenda, journal, ledger, facts) = Default::default();
+        let (tasks, journal, ledger, facts) = Default::default();
         let mut simulation = Self {
             world: world.map_err(|error| SimulationError::Refused(error.to_string()))?,
             probes,
             disks,
             slow_disks: BTreeMap::new(),
             waiting_for_disk: BTreeMap::new(),
-            around: Surroundings { agenda, links, journal, ledger, facts, failure: None },
-            seats: Map::default(),
+            env: Environment { tasks, connections, journal, ledger, facts, failure: None },
+            actors: Map::default(),
             checkers: Box::default(),
-            guests: Default::default(),
+            user_code: Default::default(),
             touches: Vec::new(),
+            watched: Default::default(),
             commands: 0,
             verbs: Map::default(),
             awaited: None,
@@ -135,8 +118,8 @@ impl Simulation {
     /// Sets how much is put into words from now on.
     #[doc(hidden)]
     pub fn set_detail(&mut self, detail: Detail) {
-        self.around.journal.detail = detail;
-        self.world.trace_messages(detail >= Detail::Messages || self.around.journal.watched.wants_messages());
+        self.env.journal.detail = detail;
+        self.world.trace_messages(detail >= Detail::Messages || self.watched.wants_messages());
     }
 
     /// Has the [world](Self::world) keep a timeline from now on.
@@ -148,7 +131,7 @@ impl Simulation {
     /// What has been put into words since the last call.
     #[doc(hidden)]
     pub fn take_lines(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.around.journal.lines)
+        std::mem::take(&mut self.env.journal.lines)
     }
 
     /// The brokers and controllers.
@@ -160,36 +143,36 @@ impl Simulation {
     /// What the checkers know.
     #[doc(hidden)]
     pub fn ledger(&self) -> &Ledger {
-        &self.around.ledger
+        &self.env.ledger
     }
 
     /// The simulated time since the start.
     pub fn now(&self) -> MonoTime {
-        self.around.agenda.now
+        self.env.tasks.now
     }
 
     /// The first promise that was broken. The simulation stands still from then on.
     pub fn failure(&self) -> Option<&Failure> {
-        self.around.failure.as_ref()
+        self.env.failure.as_ref()
     }
 
     /// The run so far.
     pub fn outcome(&self) -> Outcome {
         let with_disk = |digest: u64, disk: &Arc<MemoryDisk>| digest.rotate_left(7) ^ disk.digest();
         Outcome {
-            failure: self.around.failure.clone(),
-            digest: self.disks.values().fold(self.around.journal.digest, with_disk),
+            failure: self.env.failure.clone(),
+            digest: self.disks.values().fold(self.env.journal.digest, with_disk),
             events: self.events,
             simulated: self.now() - MonoTime::ZERO,
             acked: self.ledger().history.acked_records(),
             commands: self.verbs.iter().map(|(verb, count)| (verb.to_string(), *count)).collect(),
             marks: Mark::ALL.iter().copied().filter(|mark| self.probes.hits(*mark) > 0).collect(),
-            lines: self.around.journal.lines.clone(),
+            lines: self.env.journal.lines.clone(),
         }
     }
 
     /// Runs until `done`, which is asked whenever nothing more is due, or until `limit`. Says whether it is done.
-    fn run_until(&mut self, limit: MonoTime, mut done: impl FnMut(&Self) -> bool) -> bool {
+    pub(crate) fn run_until(&mut self, limit: MonoTime, mut done: impl FnMut(&Self) -> bool) -> bool {
         loop {
             self.run_due();
             if self.failure().is_some() {
@@ -199,14 +182,14 @@ impl Simulation {
             } else if self.now() >= limit {
                 return false;
             }
-            let next = MonoTime::earliest(self.world.next_deadline(), self.around.agenda.next_deadline());
+            let next = MonoTime::earliest(self.world.next_deadline(), self.env.tasks.next_deadline());
             self.set_clock(next.map_or(limit, |next| next.clamp(self.now(), limit)));
         }
     }
 
     fn set_clock(&mut self, mono: MonoTime) {
-        (self.around.agenda.now, self.around.journal.now, self.events_before_now) = (mono, mono, self.events);
-        self.world.input(Input::Clock(Now { mono, wall: DAWN + (mono - MonoTime::ZERO) }));
+        (self.env.tasks.now, self.env.journal.now, self.events_before_now) = (mono, mono, self.events);
+        self.world.input(Input::Clock(Now { mono, wall: START_TIME + (mono - MonoTime::ZERO) }));
     }
 
     fn run_due(&mut self) {
@@ -215,7 +198,7 @@ impl Simulation {
                 self.note_step(step);
                 self.take_outputs();
                 self.wait_for_slow_disks();
-            } else if let Some(task) = self.around.agenda.pop_due() {
+            } else if let Some(task) = self.env.tasks.pop_due() {
                 self.carry_out(task);
             } else {
                 return;
@@ -231,11 +214,11 @@ impl Simulation {
             Step::Delivered(from, to, _) => (from.0 as u64) << 8 | to.0 as u64,
             Step::Timer(node) => node.0 as u64,
             // The bytes were counted when they arrived.
-            Step::Request(connection) => return self.around.journal.note(connection.0),
+            Step::Request(connection) => return self.env.journal.note(connection.0),
             _ => return,
         };
         self.events += 1;
-        self.around.journal.note(self.now().as_micros() << 16 ^ code);
+        self.env.journal.note(self.now().as_micros() << 16 ^ code);
     }
 
     fn input(&mut self, input: Input) {
@@ -245,14 +228,14 @@ impl Simulation {
 
     fn take_outputs(&mut self) {
         while let Some(output) = self.world.poll_output() {
-            let Surroundings { links, agenda, .. } = &mut self.around;
+            let Environment { connections, tasks, .. } = &mut self.env;
             match output {
                 Output::Send { connection, frame, confirm } => {
                     let task = Task::ToClient(connection, frame.to_bytes(), confirm);
-                    links.carry(connection, Direction::Replies, task, agenda);
+                    connections.carry(connection, Direction::Replies, task, tasks);
                 }
                 Output::Close(connection) => {
-                    links.carry(connection, Direction::Replies, Task::Closed(connection), agenda)
+                    connections.carry(connection, Direction::Replies, Task::Closed(connection), tasks)
                 }
                 Output::Done(id, outcome) => self.command_ended(id, outcome),
                 Output::Event(event) => self.observe(&event),
@@ -274,8 +257,8 @@ impl Simulation {
                 if confirm {
                     self.input(Input::Drained(connection));
                 }
-                self.around.journal.note_bytes(&frame);
-                match self.around.links.receive(connection, frame) {
+                self.env.journal.note_bytes(&frame);
+                match self.env.connections.receive(connection, frame) {
                     Ok(Some((owner, reply))) => self.call(owner, |actor, cx| actor.reply(cx, reply)),
                     Ok(None) => {}
                     Err(evidence) => self.fail("reply-order", evidence),
@@ -283,7 +266,7 @@ impl Simulation {
             }
             Task::Closed(connection) => self.disconnect(connection, Unanswered::Disconnected),
             Task::Timeout(connection) => {
-                if self.around.links.has_timed_out(connection, &mut self.around.agenda) {
+                if self.env.connections.has_timed_out(connection, &mut self.env.tasks) {
                     self.disconnect(connection, Unanswered::TimedOut);
                 }
             }
@@ -294,14 +277,14 @@ impl Simulation {
     }
 
     fn disconnect(&mut self, connection: ConnectionId, why: Unanswered) {
-        for (owner, reply) in self.around.links.close(connection, why, &mut self.around.agenda) {
+        for (owner, reply) in self.env.connections.close(connection, why, &mut self.env.tasks) {
             self.call(owner, |actor, cx| actor.reply(cx, reply));
         }
     }
 
     pub(crate) fn fail(&mut self, checker: &str, evidence: impl Into<String>) {
         let failure = Failure::new(checker, evidence, self.now());
-        self.around.failure.get_or_insert(failure);
+        self.env.failure.get_or_insert(failure);
     }
 }
 

@@ -5,10 +5,11 @@ use mootlog_metadata::{MetadataBatch, PartitionState};
 use mootlog_replica::Change;
 use mootlog_world::{Event, NodeStatus};
 
-use super::{Detail, Failure, Simulation};
-use crate::checkers::Complaint;
-use crate::ledger::{Expiry, Hints};
-use crate::{Checker, Ledger, MetadataChange, ReplicaView, Verdict};
+use super::Simulation;
+use crate::checkers::{CheckResult, Checker, NamedViolation};
+use crate::journal::Detail;
+use crate::ledger::{Expiry, Hints, Ledger, MetadataChange, ReplicaView};
+use crate::outcome::Failure;
 
 pub(super) type Touch = (NodeId, PartitionId, Hints);
 
@@ -20,7 +21,7 @@ impl Simulation {
             Event::Committed(_, batch) => self.take_metadata(batch),
             Event::Applied { broker, transitions, .. } => {
                 for transition in transitions {
-                    self.around.journal.trace(format_args!("b{broker} {transition}"));
+                    self.env.journal.trace(format_args!("b{broker} {transition}"));
                     self.touch(*broker, transition.partition);
                 }
             }
@@ -29,17 +30,17 @@ impl Simulation {
                 self.tell_change(*broker, *partition, *change);
             }
             Event::Node(node, status) => {
-                self.around.journal.trace(format_args!("node {node} is {status}"));
+                self.env.journal.trace(format_args!("node {node} is {status}"));
                 if *status == NodeStatus::Down {
-                    self.around.ledger.broker_ended(*node);
+                    self.env.ledger.broker_ended(*node);
                 }
             }
             Event::Message { from, to, message } => {
-                self.around.journal.trace(format_args!("{from} -> {to} {message}"))
+                self.env.journal.trace(format_args!("{from} -> {to} {message}"))
             }
             _ => {}
         }
-        let (world, ledger) = (&self.world, &self.around.ledger);
+        let (world, ledger) = (&self.world, &self.env.ledger);
         if let Err(complaint) = self.checkers.ask(|checker| checker.event(ledger, world, event)) {
             self.stop_at(complaint);
         }
@@ -58,34 +59,34 @@ impl Simulation {
 
     fn take_metadata(&mut self, batch: &MetadataBatch) {
         let before = self.ledger().image().clone();
-        let delta = match self.around.ledger.take_metadata(batch) {
+        let delta = match self.env.ledger.take_metadata(batch) {
             Ok(delta) => delta,
             Err(error) => return self.fail("metadata-log", error.to_string()),
         };
-        let told = if self.around.journal.detail > Detail::Quiet { delta.partitions() } else { &[] };
+        let told = if self.env.journal.detail > Detail::Quiet { delta.partitions() } else { &[] };
         for change in told {
             let state =
-                self.around.ledger.image().partition(change.id).map_or("deleted".into(), |it| describe(it));
-            self.around.journal.tell(format_args!("{} {state}", self.around.ledger.name_of(change.id)));
+                self.env.ledger.image().partition(change.id).map_or("deleted".into(), |it| describe(it));
+            self.env.journal.tell(format_args!("{} {state}", self.env.ledger.name_of(change.id)));
         }
         let change = MetadataChange { before: &before, delta: &delta };
         self.judge(|checker, ledger| checker.metadata(ledger, &change));
     }
 
     fn tell_change(&mut self, broker: NodeId, partition: PartitionId, change: Change) {
-        let name = || self.around.ledger.name_of(partition);
+        let name = || self.env.ledger.name_of(partition);
         match change {
             Change::Truncated { from, to, high_watermark, .. } if to < high_watermark => {
-                self.around.journal.tell(format_args!(
+                self.env.journal.tell(format_args!(
                     "b{broker} {} truncated from {from} to {to}, below its high watermark",
                     name()
                 ))
             }
             Change::Truncated { from, to, .. } => {
-                self.around.journal.tell(format_args!("b{broker} {} truncated from {from} to {to}", name()))
+                self.env.journal.tell(format_args!("b{broker} {} truncated from {from} to {to}", name()))
             }
             Change::StartedOver(at) => {
-                self.around.journal.tell(format_args!("b{broker} {} started over at {at}", name()))
+                self.env.journal.tell(format_args!("b{broker} {} started over at {at}", name()))
             }
             _ => {}
         }
@@ -96,19 +97,17 @@ impl Simulation {
         let mut touches = std::mem::take(&mut self.touches);
         for (broker, id, mut hints) in touches.drain(..) {
             let Some(replica) = self.world.broker(broker).and_then(|it| it.replicas().partition(id)) else {
-                self.around.ledger.replica_removed(broker, id);
+                self.env.ledger.replica_removed(broker, id);
                 continue;
             };
             let view = ReplicaView::of(broker, replica);
-            if self.around.journal.is_tracing() {
-                self.around
-                    .journal
-                    .trace(format_args!("b{broker} {} {view}", self.around.ledger.name_of(id)));
+            if self.env.journal.is_tracing() {
+                self.env.journal.trace(format_args!("b{broker} {} {view}", self.env.ledger.name_of(id)));
             }
             hints.expiry =
                 Expiry::of(replica.log().config(), self.world.now_at(broker).wall + self.world.added_time());
             let read = |from: Offset| crate::ledger::read_log(replica.log(), from);
-            let Some(mut change) = self.around.ledger.take_replica(view, hints, read) else { continue };
+            let Some(mut change) = self.env.ledger.take_replica(view, hints, read) else { continue };
             if change.before.is_none() {
                 change.producers = replica.log().producers().iter().map(|producer| producer.id).collect();
             }
@@ -118,31 +117,31 @@ impl Simulation {
     }
 
     pub(super) fn judge_facts(&mut self) {
-        let mut facts = std::mem::take(&mut self.around.facts);
+        let mut facts = std::mem::take(&mut self.env.facts);
         for (actor, fact) in facts.drain(..) {
-            let (name, ledger) = (&self.seats[actor.slot].home.name, &mut self.around.ledger);
+            let (name, ledger) = (&self.actors[actor.slot].state.name, &mut self.env.ledger);
             ledger.history.take(&fact);
-            if self.around.journal.is_tracing() {
-                self.around.journal.trace(format_args!("{name} {}", fact.describe(ledger)));
+            if self.env.journal.is_tracing() {
+                self.env.journal.trace(format_args!("{name} {}", fact.describe(ledger)));
             }
             if let Err(complaint) = self.checkers.ask(|checker| checker.fact(ledger, name, &fact)) {
                 self.stop_at(complaint);
             }
         }
-        self.around.facts = facts;
+        self.env.facts = facts;
     }
 
-    pub(super) fn judge(&mut self, mut ask: impl FnMut(&mut dyn Checker, &Ledger) -> Verdict) {
-        let ledger = &self.around.ledger;
+    pub(crate) fn judge(&mut self, mut ask: impl FnMut(&mut dyn Checker, &Ledger) -> CheckResult) {
+        let ledger = &self.env.ledger;
         if let Err(complaint) = self.checkers.ask(|checker| ask(checker, ledger)) {
             self.stop_at(complaint);
         }
     }
 
-    fn stop_at(&mut self, (checker, violation): Complaint) {
+    fn stop_at(&mut self, (checker, violation): NamedViolation) {
         let partition = violation.partition.map(|id| self.ledger().name_of(id));
         let failure = Failure { partition, ..Failure::new(checker, violation.evidence, self.now()) };
-        self.around.failure.get_or_insert(failure);
+        self.env.failure.get_or_insert(failure);
     }
 }
 

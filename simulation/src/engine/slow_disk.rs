@@ -5,10 +5,12 @@ use std::time::Duration;
 use mootlog_base::NodeId;
 use mootlog_world::{Command, Event, NodeAction, NodeStatus, Target};
 
-use super::{Simulation, SimulationError, Task};
+use super::Simulation;
+use crate::actor::Task;
+use crate::outcome::SimulationError;
 
 #[derive(Debug)]
-pub(super) struct SlowDisk {
+pub(crate) struct SlowDisk {
     latency: Duration,
     /// The disk's digest after the last write that was waited for.
     digest: u64,
@@ -38,7 +40,7 @@ impl Simulation {
         {
             self.command(Command::Node(NodeAction::Pause, node.into()));
             self.waiting_for_disk.insert(node, self.now() + latency);
-            self.around.agenda.add(latency, Task::DiskDone(node));
+            self.env.tasks.add(latency, Task::DiskDone(node));
         }
     }
 

@@ -9,10 +9,12 @@ use mootlog_metadata::quorum::MessageKind;
 use mootlog_replica::{Leadership, Partition};
 use mootlog_world::Event;
 
-use super::{Detail, Simulation, SimulationError};
-use crate::PartitionLedger;
+use super::Simulation;
 use crate::checkers::quoted;
+use crate::journal::Detail;
+use crate::ledger::PartitionLedger;
 use crate::ledger::read_log;
+use crate::outcome::SimulationError;
 
 /// How many of a log's last records are printed.
 const SHOWN: usize = 8;
@@ -22,12 +24,12 @@ const SHOWN: usize = 8;
 pub(super) struct Watched {
     brokers: BTreeSet<NodeId>,
     /// Both directions of each.
-    links: BTreeSet<(NodeId, NodeId)>,
+    connections: BTreeSet<(NodeId, NodeId)>,
 }
 
 impl Watched {
     pub(super) fn wants_messages(&self) -> bool {
-        !self.links.is_empty()
+        !self.connections.is_empty()
     }
 }
 
@@ -53,7 +55,7 @@ impl Simulation {
 
     pub(crate) fn watch_messages(&mut self, a: NodeId, b: NodeId) -> Result<(), SimulationError> {
         self.known_node(a).and(self.known_node(b))?;
-        self.watch(|watched| watched.links.extend([(a, b), (b, a)]))
+        self.watch(|watched| watched.connections.extend([(a, b), (b, a)]))
     }
 
     pub(crate) fn unwatch(&mut self) -> Result<(), SimulationError> {
@@ -70,7 +72,7 @@ impl Simulation {
         partition.ok_or_else(|| SimulationError::Unknown(format!("there is no partition {name}")))
     }
 
-    pub(super) fn known_node(&self, node: NodeId) -> Result<(), SimulationError> {
+    pub(crate) fn known_node(&self, node: NodeId) -> Result<(), SimulationError> {
         let status = self.world.status(node);
         status.map(drop).ok_or_else(|| SimulationError::Unknown(format!("there is no node {node}")))
     }
@@ -86,22 +88,22 @@ impl Simulation {
             Some(running) => running.replicas().partition(id).map_or("has no replica".into(), describe),
             None => "is not a running broker".into(),
         };
-        self.around.journal.tell(format_args!("b{broker} {text}"));
+        self.env.journal.tell(format_args!("b{broker} {text}"));
         Ok(())
     }
 
     fn watch(&mut self, change: impl FnOnce(&mut Watched)) -> Result<(), SimulationError> {
-        change(&mut self.around.journal.watched);
-        self.set_detail(self.around.journal.detail);
+        change(&mut self.watched);
+        self.set_detail(self.env.journal.detail);
         Ok(())
     }
 
     /// Adds what is being watched to a story. A trace has all of it anyway.
     pub(super) fn tell_watched(&mut self, event: &Event) {
-        if self.around.journal.detail != Detail::Story {
+        if self.env.journal.detail != Detail::Story {
             return;
         }
-        let watched = &self.around.journal.watched;
+        let watched = &self.watched;
         let lines = match event {
             Event::Applied { broker, transitions, .. } if watched.brokers.contains(broker) => {
                 transitions.iter().map(|transition| format!("b{broker} {transition}")).collect()
@@ -110,13 +112,13 @@ impl Simulation {
                 vec![format!("b{broker} {} loaded by its coordinator", self.ledger().name_of(*id))]
             }
             Event::Message { from, to, message }
-                if watched.links.contains(&(*from, *to)) && !is_routine(message) =>
+                if watched.connections.contains(&(*from, *to)) && !is_routine(message) =>
             {
                 vec![format!("{from} -> {to} {}", self.in_plain_words(message))]
             }
             _ => Vec::new(),
         };
-        lines.iter().for_each(|line| self.around.journal.tell(format_args!("{line}")));
+        lines.iter().for_each(|line| self.env.journal.tell(format_args!("{line}")));
     }
 
     /// With names in place of topic ids, and without the numbers of fetches, which any change of timing moves.

@@ -34,7 +34,6 @@ pub struct Exchange {
 
 /// Something that a member of a group did or saw.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum GroupFact {
     /// It holds nothing, and asks for a share of these partitions.
     Joining(Vec<PartitionId>),

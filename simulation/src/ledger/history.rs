@@ -81,7 +81,6 @@ impl Poll {
 
 /// Something that a client did or saw.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum Fact {
     /// It sent a write, for the first time or again.
     Sent(WriteId),

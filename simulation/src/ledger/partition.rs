@@ -26,7 +26,7 @@ pub struct Written {
     pub write: Option<WriteId>,
     /// The batch that it followed in its leader's log.
     previous: Weak<Written>,
-    /// Below where the leader had deleted its log by then.
+    /// The start of the leader's log by then.
     log_start: Offset,
     /// The last timestamp of the producers that may have expired by then.
     producers_expired: WallTime,
@@ -59,7 +59,7 @@ pub struct PartitionLedger {
     high_watermarks: BTreeMap<LeaderEpoch, Offset>,
     /// Batches that were committed, and that an unclean election gave up.
     forfeited: BTreeSet<BatchKey>,
-    /// The epoch of the last unclean election, and of the last whose leader has been seen at work.
+    /// The epoch of the last unclean election, and of the last whose leader has been seen to lead.
     unclean_epoch: LeaderEpoch,
     lineage_epoch: LeaderEpoch,
     replicas: Map<NodeId, Copy>,
@@ -190,7 +190,7 @@ impl PartitionLedger {
         self.unclean_epoch.known()
     }
 
-    /// Whether there has been an unclean election whose leader has not started work, so that what it cost is open.
+    /// Whether there has been an unclean election whose leader has not started work, so that its cost is not yet known.
     pub fn awaits_unclean_leader(&self) -> bool {
         self.lineage_epoch < self.unclean_epoch
     }
@@ -346,7 +346,7 @@ impl PartitionLedger {
         let (copy, first) = (&self.replicas[&leader.broker], self.committed.len());
         let (unmatched, end) = (&copy.batches[copy.matched..], leader.high_watermark);
         if leader.leader_epoch < self.lineage_epoch {
-            // A deposed leader that has not heard of the election can still commit, in vain.
+            // A deposed leader that has not heard of the election can still commit, but that does not count.
             self.forfeited.extend(unmatched.iter().take_while(|key| key.0 < end));
         } else if end > self.committed_end {
             let reaching = unmatched.iter().find(|key| key.0.next() >= end);

@@ -22,7 +22,6 @@ pub struct Intent {
 
 /// Something that a copier or a `read_committed` reader did or saw.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum TransactionFact {
     /// It began a transaction.
     Began(Tag, Intent),

@@ -4,7 +4,7 @@ use mootlog_base::Rng;
 
 use super::{Script, Shape, one_of};
 
-/// Timeouts short enough to run out within a storm.
+/// Timeouts short enough to run out within a burst of faults.
 const SETTINGS: &str = "offsets.topic.num.partitions=1 transaction.state.log.num.partitions=1 \
     group.min.session.timeout.ms=1200 group.consumer.min.session.timeout.ms=1200 \
     group.consumer.session.timeout.ms=1500 group.consumer.min.heartbeat.interval.ms=300 \
@@ -54,7 +54,7 @@ pub(super) fn draw(shape: &Shape, rng: &mut Rng, script: &mut Script) -> Needs {
         cast.members()
     }
     for _ in 0..one_of(cast.rng, &[0, 1, 2, 3, 5]) {
-        cast.storm();
+        cast.burst();
     }
     Needs { settings: format!("{SETTINGS}{delay}"), creations }
 }
@@ -113,7 +113,7 @@ impl Cast<'_> {
         self.script.at(at.max(self.shape.start), format!("send feeder in-{partition} records={records}"));
     }
 
-    fn storm(&mut self) {
+    fn burst(&mut self) {
         let (mut at, pace) = (self.shape.any_time(self.rng), one_of(self.rng, &[20, 300, 1000]));
         for _ in 0..self.rng.range(1..=3) {
             at += self.rng.below(pace);

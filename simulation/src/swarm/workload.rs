@@ -17,7 +17,7 @@ pub(super) fn draw(shape: &Shape, rng: &mut Rng, script: &mut Script) {
     }
     let (keys, mut batches) = (if rng.one_in(2) { " keys=20" } else { "" }, rng.range(90..=140));
     while batches > 0 {
-        // A burst fills a producer's pipeline.
+        // A burst fills a producer's requests in flight.
         let (mut at, burst) = (shape.any_time(rng), one_of(rng, &[1, 1, 1, 2, 6]).min(batches));
         let (producer, partition) = (rng.below(producers), shape.any_partition(rng));
         for _ in 0..burst {

@@ -8,7 +8,8 @@ use mootlog_base::{Offset, PartitionId};
 
 use super::losses;
 use crate::checkers::require;
-use crate::{Checker, Fact, Ledger, Tag, TransactionFact, Verdict};
+use crate::checkers::{CheckResult, Checker};
+use crate::ledger::{Fact, Ledger, Tag, TransactionFact};
 
 #[derive(Debug, Default)]
 pub(in crate::checkers) struct CopiedOnce {
@@ -34,7 +35,7 @@ impl Checker for CopiedOnce {
         "copied-once"
     }
 
-    fn fact(&mut self, ledger: &Ledger, _: &str, fact: &Fact) -> Verdict {
+    fn fact(&mut self, ledger: &Ledger, _: &str, fact: &Fact) -> CheckResult {
         if let Fact::Transaction(TransactionFact::Reached(group, id, offset)) = fact {
             let input = self.inputs.entry((group.clone(), *id)).or_default();
             input.reached = input.reached.max(*offset);
@@ -74,7 +75,7 @@ impl Checker for CopiedOnce {
         })
     }
 
-    fn end(&mut self, ledger: &Ledger) -> Verdict {
+    fn end(&mut self, ledger: &Ledger) -> CheckResult {
         for ((group, id), input) in &self.inputs {
             let gap = first_gap(ledger, group, *id, &input.deleted);
             require!(

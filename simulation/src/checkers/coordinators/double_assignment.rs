@@ -6,7 +6,8 @@ use mootlog_base::PartitionId;
 
 use super::losses;
 use crate::checkers::require;
-use crate::{Checker, Fact, GroupFact, Ledger, Verdict};
+use crate::checkers::{CheckResult, Checker};
+use crate::ledger::{Fact, GroupFact, Ledger};
 
 #[derive(Debug, Default)]
 pub(super) struct DoubleAssignment {
@@ -19,7 +20,7 @@ impl Checker for DoubleAssignment {
         "double-assignment"
     }
 
-    fn fact(&mut self, ledger: &Ledger, _: &str, fact: &Fact) -> Verdict {
+    fn fact(&mut self, ledger: &Ledger, _: &str, fact: &Fact) -> CheckResult {
         let Fact::Group(group, GroupFact::Synced { generation, leader, holder, partitions }) = fact else {
             return Ok(());
         };

@@ -11,7 +11,8 @@ use mootlog_base::{MonoTime, PartitionId};
 
 use super::losses;
 use crate::checkers::require;
-use crate::{Checker, Exchange, Fact, GroupFact, Ledger, Verdict};
+use crate::checkers::{CheckResult, Checker};
+use crate::ledger::{Exchange, Fact, GroupFact, Ledger};
 
 #[derive(Debug, Default)]
 pub(super) struct DoubleOwnership {
@@ -22,7 +23,7 @@ pub(super) struct DoubleOwnership {
 struct Claim {
     client: String,
     partition: PartitionId,
-    /// The answer that gave it. Only that broker is held to it, as a deposed coordinator knows no better.
+    /// The answer that gave it. Only that broker's later answers count, as a deposed coordinator may not have heard.
     given: Exchange,
     /// Who was given it since, and when.
     rival: Option<(String, MonoTime)>,
@@ -33,7 +34,7 @@ impl Checker for DoubleOwnership {
         "double-ownership"
     }
 
-    fn fact(&mut self, ledger: &Ledger, client: &str, fact: &Fact) -> Verdict {
+    fn fact(&mut self, ledger: &Ledger, client: &str, fact: &Fact) -> CheckResult {
         let Fact::Group(group, fact) = fact else { return Ok(()) };
         let claims = self.claims.entry(group.clone()).or_default();
         match fact {

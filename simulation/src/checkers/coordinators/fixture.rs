@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use mootlog_base::{MonoTime, NodeId, Offset, PartitionId, ProducerId, TopicId, Uuid};
 
-use crate::{Checker, Exchange, Fact, GroupFact, Intent, Ledger, Tag, TransactionFact, Verdict};
+use crate::checkers::{CheckResult, Checker};
+use crate::ledger::{Exchange, Fact, GroupFact, Intent, Ledger, Tag, TransactionFact};
 
 pub(super) type Entry = (&'static str, Fact);
 
@@ -31,13 +32,13 @@ pub(super) fn began(tag: u64, input: Range<i64>) -> Entry {
     copier(TransactionFact::Began(Tag(tag), intent))
 }
 
-/// The checker's verdict on a whole history, as a sentence. What it still awaits at the end counts against it.
+/// The checker's result for a whole history, as a sentence. What it still awaits at the end counts against it.
 pub(super) fn judge(
     mut checker: impl Checker,
     history: impl IntoIterator<Item = Entry>,
 ) -> Result<(), String> {
     let mut ledger = Ledger::default();
-    let verdict: Verdict = history.into_iter().try_for_each(|(client, fact)| {
+    let verdict: CheckResult = history.into_iter().try_for_each(|(client, fact)| {
         ledger.history.take(&fact);
         checker.fact(&ledger, client, &fact)
     });

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use mootlog_base::{Offset, PartitionId};
 
 use super::losses;
-use crate::{Checker, Fact, Ledger, TransactionFact, Verdict};
+use crate::checkers::{CheckResult, Checker};
+use crate::ledger::{Fact, Ledger, TransactionFact};
 
 #[derive(Debug, Default)]
 pub(super) struct HangingTransaction {
@@ -18,7 +19,7 @@ impl Checker for HangingTransaction {
         "hanging-transaction"
     }
 
-    fn fact(&mut self, _: &Ledger, _: &str, fact: &Fact) -> Verdict {
+    fn fact(&mut self, _: &Ledger, _: &str, fact: &Fact) -> CheckResult {
         if let Fact::Transaction(TransactionFact::Stable(id, stable, end)) = *fact {
             let known = self.partitions.entry(id).or_default();
             *known = (stable.max(known.0), end.max(known.1));

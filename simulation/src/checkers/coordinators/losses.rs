@@ -2,8 +2,7 @@
 
 use mootlog_base::{Offset, PartitionId};
 
-use crate::ledger::Intent;
-use crate::{Ledger, Tag, WriteId, Written};
+use crate::ledger::{Intent, Ledger, Tag, WriteId, Written};
 
 pub(super) const OFFSETS_TOPIC: &str = "__consumer_offsets";
 const TRANSACTIONS_TOPIC: &str = "__transaction_state";
@@ -71,7 +70,7 @@ pub(super) fn of_partition(ledger: &Ledger, id: PartitionId) -> bool {
     is_deleted(ledger, id) || ledger.partition(id).is_some_and(|it| it.forfeited().next().is_some())
 }
 
-/// A topic takes its offsets and its assignments with it.
+/// Deleting a topic also deletes its committed offsets and its assignments.
 pub(super) fn is_deleted(ledger: &Ledger, id: PartitionId) -> bool {
     ledger.partition(id).is_some_and(|it| it.is_deleted())
 }

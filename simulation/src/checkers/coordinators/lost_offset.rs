@@ -7,7 +7,8 @@ use mootlog_base::{NodeId, PartitionId, TopicName, TopicPartition};
 
 use super::losses;
 use crate::checkers::require;
-use crate::{Checker, Fact, GroupFact, Ledger, Tag, Verdict};
+use crate::checkers::{CheckResult, Checker};
+use crate::ledger::{Fact, GroupFact, Ledger, Tag};
 
 /// Counts the facts, which come in the order in which they happened.
 type Moment = u64;
@@ -35,7 +36,7 @@ impl Checker for LostOffset {
         "lost-offset"
     }
 
-    fn fact(&mut self, ledger: &Ledger, client: &str, fact: &Fact) -> Verdict {
+    fn fact(&mut self, ledger: &Ledger, client: &str, fact: &Fact) -> CheckResult {
         let Fact::Group(group, fact) = fact else { return Ok(()) };
         self.now += 1;
         match fact {

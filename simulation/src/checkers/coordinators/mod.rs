@@ -13,7 +13,7 @@ mod lost_offset;
 mod torn_transaction;
 mod unsettled_group;
 
-super::panel! {
+super::checker_set! {
     /// The promises of the coordinators.
     Coordinators {
         double_assignment: DoubleAssignment,

@@ -2,8 +2,8 @@
 
 use super::losses;
 use crate::checkers::require;
-use crate::ledger::Sighting;
-use crate::{Checker, Fact, Ledger, Verdict};
+use crate::checkers::{CheckResult, Checker};
+use crate::ledger::{Fact, Ledger, Sighting};
 
 #[derive(Debug, Default)]
 pub(super) struct TornTransaction;
@@ -13,7 +13,7 @@ impl Checker for TornTransaction {
         "torn-transaction"
     }
 
-    fn fact(&mut self, ledger: &Ledger, _: &str, fact: &Fact) -> Verdict {
+    fn fact(&mut self, ledger: &Ledger, _: &str, fact: &Fact) -> CheckResult {
         for (tag, transaction) in
             ledger.history().transactions.told_of(fact).filter(|(_, it)| it.took_effect())
         {

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use mootlog_base::PartitionId;
 
 use super::losses;
-use crate::{Checker, Fact, GroupFact, Ledger, Verdict};
+use crate::checkers::{CheckResult, Checker};
+use crate::ledger::{Fact, GroupFact, Ledger};
 
 #[derive(Debug, Default)]
 pub(super) struct UnsettledGroup {
@@ -25,7 +26,7 @@ impl Checker for UnsettledGroup {
         "unsettled-group"
     }
 
-    fn fact(&mut self, _: &Ledger, client: &str, fact: &Fact) -> Verdict {
+    fn fact(&mut self, _: &Ledger, client: &str, fact: &Fact) -> CheckResult {
         let Fact::Group(group, fact) = fact else { return Ok(()) };
         let group = self.groups.entry(group.clone()).or_default();
         match fact {

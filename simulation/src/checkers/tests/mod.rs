@@ -18,8 +18,8 @@ use mootlog_metadata::record::{
 use mootlog_storage::{Batch, BatchBuilder, Record};
 
 use super::Checker;
-use crate::ledger::Hints;
-use crate::{Acks, Fact, Fate, Leading, Ledger, MetadataChange, Poll, ReplicaView, Write, WriteId};
+use crate::ledger::{Fact, Fate, Hints, Leading, Ledger, MetadataChange, Poll, ReplicaView, Write, WriteId};
+use crate::plan::Acks;
 
 const ORDERS: PartitionId =
     PartitionId { topic: TopicId(Uuid::from_u128(7)), index: mootlog_base::PartitionIndex(0) };

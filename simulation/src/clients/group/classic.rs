@@ -13,10 +13,11 @@ use kafka_protocol::protocol::{Decodable, Encodable};
 use mootlog_base::{ErrorCode, NodeId, PartitionId};
 
 use super::Protocol;
-use super::line::{Lane, TIMEOUT, succeeded, text};
+use super::asking::{Lane, TIMEOUT, succeeded, text};
 use super::session::{Partitions, Question, Session, Stage};
 use crate::actor::millis;
-use crate::{Address, Context, Exchange, GroupFact, Reply};
+use crate::actor::{Address, Context, Reply};
+use crate::ledger::{Exchange, GroupFact};
 
 const PROTOCOL_TYPE: &str = "consumer";
 const ASSIGNOR: &str = "rotating";
@@ -41,7 +42,7 @@ impl Session {
                 (cx.request(to, &self.farewell(cx), self.version(5), TIMEOUT), Question::Leave)
             }
         };
-        self.line.expect(cx, broker, request, question);
+        self.asking.expect(cx, broker, request, question);
     }
 
     fn version(&self, newest: i16) -> i16 {
@@ -102,7 +103,7 @@ impl Session {
         Ok(())
     }
 
-    /// Deals the partitions out, from another member on in each generation so that they keep moving.
+    /// Assigns the partitions in turn. Each generation begins with another member, so that they keep moving.
     fn assign(&self, response: &JoinGroupResponse) -> Vec<SyncGroupRequestAssignment> {
         let (topic, members) = (&self.subscription.topic, &response.members);
         let share = |place: usize| {
@@ -165,7 +166,7 @@ impl Session {
             succeeded([code])?;
             self.record(cx, GroupFact::Accepted(exchange, Vec::new()));
         }
-        self.line.pause(cx, self.subscription.timeout / HEARTBEATS_IN_A_SESSION);
+        self.asking.pause(cx, self.subscription.timeout / HEARTBEATS_IN_A_SESSION);
         Ok(())
     }
 }

@@ -6,10 +6,11 @@ use kafka_protocol::messages::consumer_group_heartbeat_request::TopicPartitions;
 use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
 use mootlog_base::{ErrorCode, NodeId, PartitionId};
 
-use super::line::{Lane, succeeded, text};
+use super::asking::{Lane, succeeded, text};
 use super::session::{Partitions, Question, Session, Stage};
 use crate::actor::millis;
-use crate::{Context, Exchange, GroupFact, Reply};
+use crate::actor::{Context, Reply};
+use crate::ledger::{Exchange, GroupFact};
 
 const JOINING: i32 = 0;
 const LEAVING: i32 = -1;
@@ -39,7 +40,7 @@ impl Session {
                 .with_subscribed_topic_names(Some(vec![self.subscription.topic.wire_name()]))
                 .with_topic_partitions(Some(self.owned()));
         }
-        self.line.ask(cx, (broker, Lane::Membership), (&request, 1), question);
+        self.asking.ask(cx, (broker, Lane::Membership), (&request, 1), question);
     }
 
     fn owned(&self) -> Vec<TopicPartitions> {
@@ -73,7 +74,7 @@ impl Session {
         }
         self.record(cx, GroupFact::Accepted(exchange, given.into_iter().collect()));
         if self.reported {
-            self.line.pause(cx, Duration::from_millis(response.heartbeat_interval_ms.max(1) as u64));
+            self.asking.pause(cx, Duration::from_millis(response.heartbeat_interval_ms.max(1) as u64));
         }
         Ok(())
     }

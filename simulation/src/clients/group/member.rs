@@ -5,12 +5,14 @@ use std::time::Duration;
 use kafka_protocol::messages::OffsetCommitResponse;
 use mootlog_base::{ErrorCode, NodeId};
 
-use super::line::{Line, succeeded};
+use super::asking::{Asking, succeeded};
 use super::{Session, Subscription, Topic};
+use crate::actor::{Actor, Context, Reply};
 use crate::clients::transaction::copier::Copier;
-use crate::engine::{Simulation, SimulationError};
+use crate::engine::Simulation;
+use crate::ledger::{Exchange, GroupFact, Tag};
+use crate::outcome::SimulationError;
 use crate::plan::Membership;
-use crate::{Actor, Context, Exchange, GroupFact, Reply, Tag};
 
 /// The mean time between two requests about offsets.
 const PACE: Duration = Duration::from_millis(300);
@@ -18,8 +20,8 @@ const PACE: Duration = Duration::from_millis(300);
 #[derive(Debug)]
 struct Member {
     session: Session,
-    line: Line<Question>,
-    /// The tenure and the coordinator in which it last read its offsets.
+    asking: Asking<Question>,
+    /// The number of its assignment, and its coordinator, when it last read its offsets.
     resumed: Option<(u64, NodeId)>,
 }
 
@@ -39,7 +41,7 @@ pub(crate) fn spawn(
     let subscription = Subscription::new(simulation, group, Topic::named(simulation, topic)?, membership);
     simulation.spawn(name, move || Member {
         session: Session::new(subscription.clone()),
-        line: Line::default(),
+        asking: Asking::default(),
         resumed: None,
     })
 }
@@ -64,16 +66,16 @@ pub(crate) fn silence(
 impl Member {
     fn pump(&mut self, cx: &mut Context<'_>) {
         self.session.pump(cx);
-        if self.session.held().is_empty() || !self.line.is_free(cx) {
+        if self.session.held().is_empty() || !self.asking.is_free(cx) {
             return;
         }
         let Some(broker) = self.session.coordinator(cx) else { return };
-        let tenure = self.session.tenure();
-        if self.resumed != Some((tenure, broker)) || cx.rng().one_in(4) {
-            self.session.fetch_offsets(cx, broker, &mut self.line, Question::Fetch(tenure));
+        let assignment_number = self.session.assignment_number();
+        if self.resumed != Some((assignment_number, broker)) || cx.rng().one_in(4) {
+            self.session.fetch_offsets(cx, broker, &mut self.asking, Question::Fetch(assignment_number));
         } else {
-            let tag = cx.around.ledger.history.transactions.next_tag();
-            self.session.commit(cx, broker, tag, &mut self.line, Question::Commit(tag));
+            let tag = cx.env.ledger.history.transactions.next_tag();
+            self.session.commit(cx, broker, tag, &mut self.asking, Question::Commit(tag));
         }
     }
 
@@ -84,9 +86,9 @@ impl Member {
         reply: &Reply,
     ) -> Result<(), ErrorCode> {
         match question {
-            Question::Fetch(tenure) => {
+            Question::Fetch(assignment_number) => {
                 self.session.fetched_offsets(cx, reply)?;
-                self.resumed = Some((tenure, exchange.broker));
+                self.resumed = Some((assignment_number, exchange.broker));
             }
             Question::Commit(tag) => {
                 let topics = reply.decode::<OffsetCommitResponse>()?.topics;
@@ -107,10 +109,10 @@ impl Actor for Member {
 
     fn reply(&mut self, cx: &mut Context<'_>, reply: Reply) {
         self.session.take(cx, &reply);
-        if let Some(asked) = self.line.take(cx, &reply) {
+        if let Some(asked) = self.asking.take(cx, &reply) {
             self.take_answer(cx, asked, &reply).unwrap_or_else(|code| self.session.heed(code));
             let pause = cx.rng().duration(Duration::ZERO..=PACE * 2);
-            self.line.pause(cx, pause);
+            self.asking.pause(cx, pause);
         }
         self.pump(cx);
     }

@@ -1,8 +1,8 @@
 //! Members of groups, in the classic protocol and in that of KIP-848.
 
+pub(super) mod asking;
 mod classic;
 mod consumer;
-pub(super) mod line;
 pub(crate) mod member;
 mod offsets;
 mod session;
@@ -15,8 +15,9 @@ use mootlog_protocol::settings::keys;
 
 pub(super) use session::Session;
 
+use crate::engine::Simulation;
+use crate::outcome::SimulationError;
 use crate::plan::{Membership, Protocol};
-use crate::{Simulation, SimulationError};
 
 /// A topic as it was when its client was started.
 #[derive(Clone, Debug)]
@@ -35,7 +36,7 @@ impl Topic {
     }
 
     pub(super) fn wire_name(&self) -> kafka_protocol::messages::TopicName {
-        line::text(&self.name).into()
+        asking::text(&self.name).into()
     }
 
     pub(super) fn name_of(&self, id: PartitionId) -> TopicPartition {

@@ -12,9 +12,10 @@ use kafka_protocol::messages::{
 };
 use mootlog_base::{ErrorCode, NodeId, Offset, PartitionId};
 
-use super::line::{Lane, Line, succeeded, text};
+use super::asking::{Asking, Lane, succeeded, text};
 use super::{Protocol, Session};
-use crate::{Context, GroupFact, Reply, Tag};
+use crate::actor::{Context, Reply};
+use crate::ledger::{GroupFact, Tag};
 
 /// The last version that asks about one group, and the first that can demand stable offsets.
 const FETCH_VERSION: i16 = 7;
@@ -27,7 +28,7 @@ impl Session {
         &self,
         cx: &mut Context<'_>,
         broker: NodeId,
-        line: &mut Line<Q>,
+        asking: &mut Asking<Q>,
         question: Q,
     ) {
         let topic = OffsetFetchRequestTopic::default()
@@ -38,7 +39,7 @@ impl Session {
             .with_topics(Some(vec![topic]))
             .with_require_stable(true);
         self.record(cx, GroupFact::Fetching(broker));
-        line.ask(cx, (broker, Lane::Offsets), (&request, FETCH_VERSION), question);
+        asking.ask(cx, (broker, Lane::Offsets), (&request, FETCH_VERSION), question);
     }
 
     /// Where to resume in each partition that was asked about.
@@ -63,7 +64,7 @@ impl Session {
         cx: &mut Context<'_>,
         broker: NodeId,
         tag: Tag,
-        line: &mut Line<Q>,
+        asking: &mut Asking<Q>,
         question: Q,
     ) {
         let partition = |id: &PartitionId| {
@@ -87,7 +88,7 @@ impl Session {
             cx,
             GroupFact::Committing { tag, partitions: self.held.iter().copied().collect(), expires },
         );
-        line.ask(cx, (broker, Lane::Offsets), (&request, if expires { 2 } else { 9 }), question);
+        asking.ask(cx, (broker, Lane::Offsets), (&request, if expires { 2 } else { 9 }), question);
     }
 
     /// The group's half of a commit in a transaction. It names the member, so that a zombie is fenced (KIP-447).

@@ -8,9 +8,10 @@ use kafka_protocol::messages::sync_group_request::SyncGroupRequestAssignment;
 use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{ErrorCode, MonoTime, NodeId, PartitionId};
 
-use super::line::{Coordinator, Line, text};
+use super::asking::{Asking, Coordinator, text};
 use super::{Protocol, Subscription};
-use crate::{Context, Fact, GroupFact, Reply};
+use crate::actor::{Context, Reply};
+use crate::ledger::{Fact, GroupFact};
 
 pub(super) type Partitions = BTreeSet<PartitionId>;
 
@@ -19,9 +20,9 @@ pub(in crate::clients) struct Session {
     pub(in crate::clients) subscription: Subscription,
     coordinator: Coordinator,
     /// The coordinator that it last spoke to.
-    home: Option<NodeId>,
+    state: Option<NodeId>,
     has_moved: bool,
-    pub(super) line: Line<Question>,
+    pub(super) asking: Asking<Question>,
     pub(super) stage: Stage,
     pub(super) id: StrBytes,
     /// Its generation, or its member epoch.
@@ -31,9 +32,9 @@ pub(in crate::clients) struct Session {
     pub(super) revoking: Option<(MonoTime, Partitions)>,
     /// Whether the coordinator is known to have heard of everything that it holds.
     pub(super) reported: bool,
-    tenure: u64,
+    assignment_number: u64,
     silent_until: MonoTime,
-    /// Whether the run is ending, so that it no longer dawdles.
+    /// Whether the run is ending, so that it gives partitions up at once.
     hurried: bool,
 }
 
@@ -60,16 +61,16 @@ impl Session {
         Self {
             coordinator: Coordinator::of_group(&subscription.group),
             subscription,
-            home: None,
+            state: None,
             has_moved: false,
-            line: Line::default(),
+            asking: Asking::default(),
             stage: Stage::Joining,
             id: StrBytes::default(),
             generation: 0,
             held: Partitions::new(),
             revoking: None,
             reported: false,
-            tenure: 0,
+            assignment_number: 0,
             silent_until: MonoTime::ZERO,
             hurried: false,
         }
@@ -81,8 +82,8 @@ impl Session {
     }
 
     /// A number that changes whenever those partitions do.
-    pub(in crate::clients) fn tenure(&self) -> u64 {
-        self.tenure
+    pub(in crate::clients) fn assignment_number(&self) -> u64 {
+        self.assignment_number
     }
 
     /// Whether it has spoken to more than one coordinator under its present id.
@@ -92,8 +93,8 @@ impl Session {
 
     pub(in crate::clients) fn coordinator(&mut self, cx: &mut Context<'_>) -> Option<NodeId> {
         let broker = self.coordinator.find(cx)?;
-        self.has_moved |= !self.id.is_empty() && self.home.is_some_and(|home| home != broker);
-        self.home = Some(broker);
+        self.has_moved |= !self.id.is_empty() && self.state.is_some_and(|state| state != broker);
+        self.state = Some(broker);
         Some(broker)
     }
 
@@ -104,7 +105,7 @@ impl Session {
 
     /// Joins as a new member.
     pub(in crate::clients) fn start_afresh(&mut self, cx: &mut Context<'_>) {
-        (self.id, self.has_moved, self.line) = (StrBytes::default(), false, Line::default());
+        (self.id, self.has_moved, self.asking) = (StrBytes::default(), false, Asking::default());
         self.rejoin(cx);
     }
 
@@ -120,7 +121,7 @@ impl Session {
 
     pub(super) fn leave(&mut self, cx: &mut Context<'_>) {
         self.give_up_all();
-        (self.stage, self.line) = (Stage::Leaving, Line::default());
+        (self.stage, self.asking) = (Stage::Leaving, Asking::default());
         self.record(cx, GroupFact::Left);
     }
 
@@ -130,10 +131,10 @@ impl Session {
             return;
         }
         if let Some((_, kept)) = self.revoking.take_if(|(until, _)| *until <= now) {
-            self.line.end_pause();
+            self.asking.end_pause();
             if self.is_classic() { self.rejoin(cx) } else { self.hold(cx, &self.held & &kept) }
         }
-        if self.line.is_free(cx)
+        if self.asking.is_free(cx)
             && let Some(broker) = self.coordinator(cx)
         {
             if self.is_classic() { self.ask_classic(cx, broker) } else { self.ask_consumer(cx, broker) }
@@ -142,7 +143,7 @@ impl Session {
 
     pub(in crate::clients) fn take(&mut self, cx: &mut Context<'_>, reply: &Reply) {
         self.coordinator.take(cx, reply);
-        let Some((question, exchange)) = self.line.take(cx, reply) else { return };
+        let Some((question, exchange)) = self.asking.take(cx, reply) else { return };
         let outcome = match question {
             Question::Join => self.joined(reply),
             Question::Sync => self.synced(cx, reply, exchange),
@@ -170,7 +171,7 @@ impl Session {
             _ if matches!(question, Question::Sync) => self.rejoin(cx),
             _ => {}
         }
-        self.line.back_off(cx);
+        self.asking.back_off(cx);
     }
 
     /// Starts to give up all but `kept`.
@@ -190,7 +191,7 @@ impl Session {
     pub(super) fn hold(&mut self, cx: &mut Context<'_>, partitions: Partitions) {
         self.record(cx, GroupFact::Holds(partitions.iter().copied().collect()));
         (self.held, self.stage, self.reported) = (partitions, Stage::Member, false);
-        self.tenure += 1;
+        self.assignment_number += 1;
     }
 
     fn rejoin(&mut self, cx: &mut Context<'_>) {
@@ -201,7 +202,7 @@ impl Session {
 
     fn give_up_all(&mut self) {
         (self.held, self.revoking, self.reported) = (Partitions::new(), None, false);
-        self.tenure += 1;
+        self.assignment_number += 1;
     }
 
     fn is_classic(&self) -> bool {

@@ -9,11 +9,13 @@ use mootlog_protocol::settings::keys;
 
 use super::feed::Feed;
 use super::producer::{Options, Producer, Work};
-use crate::clients::group::line::Line;
+use crate::actor::{Actor, Context, Reply, Router};
+use crate::clients::group::asking::Asking;
 use crate::clients::group::{Session, Subscription, Topic};
-use crate::engine::{Simulation, SimulationError};
+use crate::engine::Simulation;
+use crate::ledger::{Fact, Intent, TransactionFact};
+use crate::outcome::SimulationError;
 use crate::plan::NewCopier;
-use crate::{Actor, Context, Fact, Intent, Reply, Router, TransactionFact};
 
 /// Small enough that a backlog makes several transactions.
 const MAX_BYTES: i32 = 600;
@@ -22,21 +24,21 @@ const MAX_BYTES: i32 = 600;
 pub(in crate::clients) struct Copier {
     pub(in crate::clients) session: Session,
     producer: Producer,
-    habits: Habits,
+    pacing: Pacing,
     begun: u64,
     router: Router,
-    /// Asks for the offsets of this tenure.
-    line: Line<u64>,
-    /// The tenure in which the sources were placed, unless they have to be placed again.
+    /// Asks for the offsets of the assignment with this number.
+    asking: Asking<u64>,
+    /// The assignment whose committed offsets the sources started from, unless they must be read again.
     resumed: Option<u64>,
     sources: Vec<Source>,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Habits {
+struct Pacing {
     /// The longest that a transaction stays open after its last write.
     linger: Duration,
-    /// It aborts its first transaction, and then one in so many. Counting, unlike chance, survives shrinking.
+    /// It aborts its first transaction, and then one in so many. A random choice would change as a plan shrinks.
     abort: Option<u64>,
 }
 
@@ -54,7 +56,7 @@ pub(crate) fn spawn(simulation: &mut Simulation, new: &NewCopier) -> Result<(), 
     let NewCopier { name, from, to, .. } = new;
     let (id, is_old) = (new.id.as_ref().unwrap_or(name), new.version.is_some_and(|it| it.0 == 1));
     let timeout = new.timeout.map_or(Duration::from_secs(10), |it| it.0).max(Duration::from_millis(1));
-    let habits = Habits { linger: new.linger.unwrap_or_default().0, abort: new.abort.map(|it| it.0) };
+    let pacing = Pacing { linger: new.linger.unwrap_or_default().0, abort: new.abort.map(|it| it.0) };
     let (input, output) = (Topic::named(simulation, from)?, Topic::named(simulation, to)?);
     let subscription = Subscription::new(simulation, format!("{from}-to-{to}"), input, new.membership);
     let longest = simulation.world().config().settings.get(keys::TRANSACTION_MAX_TIMEOUT);
@@ -65,10 +67,10 @@ pub(crate) fn spawn(simulation: &mut Simulation, new: &NewCopier) -> Result<(), 
     simulation.spawn(name, move || Copier {
         session: Session::new(subscription.clone()),
         producer: Producer::new(options.clone()),
-        habits,
+        pacing,
         begun: 0,
         router: Router::default(),
-        line: Line::default(),
+        asking: Asking::default(),
         resumed: None,
         sources: Vec::new(),
     })
@@ -77,7 +79,9 @@ pub(crate) fn spawn(simulation: &mut Simulation, new: &NewCopier) -> Result<(), 
 impl Copier {
     fn pump(&mut self, cx: &mut Context<'_>) {
         if let Some(producer) = self.producer.ready() {
-            if std::mem::take(&mut self.producer.has_failed) || self.resumed != Some(self.session.tenure()) {
+            if std::mem::take(&mut self.producer.has_failed)
+                || self.resumed != Some(self.session.assignment_number())
+            {
                 self.resume(cx);
             } else {
                 self.copy(cx, producer);
@@ -87,10 +91,10 @@ impl Copier {
         self.session.pump(cx);
     }
 
-    /// Asks where the group stands.
+    /// Asks for the group's committed offsets.
     fn resume(&mut self, cx: &mut Context<'_>) {
         (self.resumed, self.sources) = (None, Vec::new());
-        if self.session.held().is_empty() || !self.line.is_free(cx) {
+        if self.session.held().is_empty() || !self.asking.is_free(cx) {
             return;
         }
         let Some(broker) = self.session.coordinator(cx) else { return };
@@ -99,7 +103,7 @@ impl Copier {
         if self.session.has_moved() {
             return self.session.start_afresh(cx);
         }
-        self.session.fetch_offsets(cx, broker, &mut self.line, self.session.tenure());
+        self.session.fetch_offsets(cx, broker, &mut self.asking, self.session.assignment_number());
     }
 
     fn copy(&mut self, cx: &mut Context<'_>, producer: ProducerId) {
@@ -121,7 +125,7 @@ impl Copier {
     }
 
     fn begin(&mut self, cx: &mut Context<'_>, producer: ProducerId) {
-        let tag = cx.around.ledger.history.transactions.next_tag();
+        let tag = cx.env.ledger.history.transactions.next_tag();
         let (outputs, mut inputs) = (&self.producer.options.output.partitions, Vec::new());
         let mut copies = BTreeMap::<PartitionId, Vec<Bytes>>::new();
         for Source { feed, start, records, .. } in
@@ -136,22 +140,33 @@ impl Copier {
         let offsets = inputs.iter().map(|(partition, range)| (*partition, range.end)).collect();
         let (id, group) = (self.producer.options.id.clone(), self.session.subscription.group.clone());
         cx.record(Fact::Transaction(TransactionFact::Began(tag, Intent { id, producer, group, inputs })));
-        let linger = cx.rng().duration(Duration::ZERO..=self.habits.linger);
-        let commit = !self.habits.abort.is_some_and(|period| self.begun.is_multiple_of(period));
+        let linger = cx.rng().duration(Duration::ZERO..=self.pacing.linger);
+        let commit = !self.pacing.abort.is_some_and(|period| self.begun.is_multiple_of(period));
         self.begun += 1;
-        self.producer.begin(cx, Work { tag, copies, offsets, tenure: self.session.tenure(), linger, commit });
+        self.producer.begin(
+            cx,
+            Work {
+                tag,
+                copies,
+                offsets,
+                assignment_number: self.session.assignment_number(),
+                linger,
+                commit,
+            },
+        );
     }
 
-    fn take_offsets(&mut self, cx: &mut Context<'_>, tenure: u64, reply: &Reply) {
+    fn take_offsets(&mut self, cx: &mut Context<'_>, assignment_number: u64, reply: &Reply) {
         let source =
             |(id, start)| Source { feed: Feed::new(id, start), start, records: Vec::new(), told: None };
         match self.session.fetched_offsets(cx, reply) {
             Ok(offsets) => {
-                (self.resumed, self.sources) = (Some(tenure), offsets.into_iter().map(source).collect())
+                (self.resumed, self.sources) =
+                    (Some(assignment_number), offsets.into_iter().map(source).collect())
             }
             Err(code) => {
                 self.session.heed(code);
-                self.line.back_off(cx);
+                self.asking.back_off(cx);
             }
         }
     }
@@ -171,8 +186,8 @@ impl Actor for Copier {
         self.session.take(cx, &reply);
         self.producer.take(cx, &mut self.session, &reply);
         self.router.take(&reply);
-        if let Some((tenure, _)) = self.line.take(cx, &reply) {
-            self.take_offsets(cx, tenure, &reply);
+        if let Some((assignment_number, _)) = self.asking.take(cx, &reply) {
+            self.take_offsets(cx, assignment_number, &reply);
         }
         for Source { feed, start, records, .. } in &mut self.sources {
             let was_lost = feed.is_lost();
@@ -192,7 +207,7 @@ impl Actor for Copier {
     }
 
     fn wind_down(&mut self, cx: &mut Context<'_>) {
-        self.habits = Habits { linger: Duration::ZERO, abort: None };
+        self.pacing = Pacing { linger: Duration::ZERO, abort: None };
         self.session.wind_down();
         self.pump(cx);
     }

@@ -6,9 +6,10 @@ use std::time::Duration;
 use mootlog_base::{ErrorCode, Offset, PartitionId};
 use mootlog_storage::{Marker, Record};
 
+use crate::actor::{Context, FetchOptions, Fetched, Reply, Router};
 use crate::clients::group::Topic;
-use crate::clients::group::line::Line;
-use crate::{Context, Fact, FetchOptions, Fetched, Reply, Router, Tag, TransactionFact};
+use crate::clients::group::asking::Asking;
+use crate::ledger::{Fact, Tag, TransactionFact};
 
 /// Above the lanes of a coordinator's requests.
 const FIRST_LANE: u32 = 16;
@@ -19,7 +20,7 @@ const MAX_WAIT: Duration = Duration::from_millis(700);
 pub(super) struct Feed {
     pub(super) partition: PartitionId,
     pub(super) position: Offset,
-    line: Line<()>,
+    asking: Asking<()>,
     /// Whether its position was out of range, so that it asks where the log starts in place of fetching.
     is_lost: bool,
     /// The last stable offset and the high watermark that it last heard of.
@@ -28,7 +29,7 @@ pub(super) struct Feed {
 
 impl Feed {
     pub(super) fn new(partition: PartitionId, position: Offset) -> Self {
-        Self { partition, position, line: Line::default(), is_lost: false, stable: None }
+        Self { partition, position, asking: Asking::default(), is_lost: false, stable: None }
     }
 
     /// Whether the reply that it awaits may move it to the log's start, past records that have been deleted.
@@ -37,11 +38,11 @@ impl Feed {
     }
 
     pub(super) fn ask(&mut self, cx: &mut Context<'_>, router: &mut Router, topic: &Topic, max_bytes: i32) {
-        if !self.line.is_free(cx) {
+        if !self.asking.is_free(cx) {
             return;
         }
         let Some(mut route) = router.route(cx, &topic.name_of(self.partition)) else {
-            return self.line.back_off(cx);
+            return self.asking.back_off(cx);
         };
         (route.id, route.lane) = (self.partition, FIRST_LANE + self.partition.index.0 as u32);
         let options =
@@ -51,7 +52,7 @@ impl Feed {
         } else {
             cx.fetch(&route, self.position, options)
         };
-        self.line.expect(cx, route.broker, request, ());
+        self.asking.expect(cx, route.broker, request, ());
     }
 
     /// Moves on by what `reply` brings, if it is for this feed, and returns the records that count.
@@ -62,7 +63,7 @@ impl Feed {
         topic: &Topic,
         reply: &Reply,
     ) -> Vec<Record> {
-        if self.line.take(cx, reply).is_none() {
+        if self.asking.take(cx, reply).is_none() {
             return Vec::new();
         }
         let fetched = if std::mem::take(&mut self.is_lost) {
@@ -79,7 +80,7 @@ impl Feed {
         };
         let Some(fetched) = fetched else {
             router.forget(&topic.name_of(self.partition));
-            self.line.back_off(cx);
+            self.asking.back_off(cx);
             return Vec::new();
         };
         let (stable, end) = (fetched.last_stable_offset, fetched.high_watermark);

@@ -16,12 +16,12 @@ use mootlog_base::{ErrorCode, Offset, PartitionId, ProducerEpoch, ProducerId};
 use mootlog_storage::BatchBuilder;
 
 use crate::actor::millis;
+use crate::actor::{Context, Reply, Router};
 use crate::clients::BACKOFF;
-use crate::clients::group::line::{Coordinator, Lane, Line, TIMEOUT, is_gone, succeeded, text};
+use crate::clients::group::asking::{Asking, Coordinator, Lane, TIMEOUT, is_gone, succeeded, text};
 use crate::clients::group::{Session, Topic};
-use crate::{
-    Acks, Context, Exchange, Fact, Fate, GroupFact, Reply, Router, Tag, TransactionFact, Write, WriteId,
-};
+use crate::ledger::{Exchange, Fact, Fate, GroupFact, Tag, TransactionFact, Write, WriteId};
+use crate::plan::Acks;
 
 #[derive(Clone, Debug)]
 pub(super) struct Options {
@@ -38,8 +38,8 @@ pub(super) struct Work {
     pub(super) tag: Tag,
     pub(super) copies: BTreeMap<PartitionId, Vec<Bytes>>,
     pub(super) offsets: Vec<(PartitionId, Offset)>,
-    /// The session's tenure in which the input was read.
-    pub(super) tenure: u64,
+    /// The number of the assignment under which the input was read.
+    pub(super) assignment_number: u64,
     /// How long it waits before it ends.
     pub(super) linger: Duration,
     pub(super) commit: bool,
@@ -60,7 +60,7 @@ pub(super) struct Producer {
     pub(super) options: Options,
     coordinator: Coordinator,
     router: Router,
-    line: Line<()>,
+    asking: Asking<()>,
     identity: (ProducerId, ProducerEpoch),
     sequences: BTreeMap<PartitionId, i32>,
     steps: VecDeque<Step>,
@@ -82,7 +82,7 @@ impl Producer {
             coordinator: Coordinator::of_transactions(&options.id),
             options,
             router: Router::default(),
-            line: Line::default(),
+            asking: Asking::default(),
             identity: NOBODY,
             sequences: BTreeMap::new(),
             steps: [Step::Init].into(),
@@ -116,7 +116,7 @@ impl Producer {
     }
 
     pub(super) fn pump(&mut self, cx: &mut Context<'_>, session: &mut Session) {
-        match self.steps.front().filter(|_| self.line.is_free(cx)) {
+        match self.steps.front().filter(|_| self.asking.is_free(cx)) {
             None => {}
             Some(Step::Produce(partition, write, batch)) => {
                 self.produce(cx, *partition, *write, batch.clone())
@@ -128,7 +128,7 @@ impl Producer {
 
     fn produce(&mut self, cx: &mut Context<'_>, partition: PartitionId, write: WriteId, batch: Bytes) {
         let Some(route) = self.router.route(cx, &self.options.output.name_of(partition)) else {
-            return self.line.back_off(cx);
+            return self.asking.back_off(cx);
         };
         let data = PartitionProduceData::default().with_index(partition.index.0).with_records(Some(batch));
         let topic = TopicProduceData::default()
@@ -142,11 +142,11 @@ impl Producer {
         cx.record(Fact::Sent(write));
         let request =
             cx.request(route.address(), &request, if self.options.is_old { 11 } else { 12 }, TIMEOUT);
-        self.line.expect(cx, route.broker, request, ());
+        self.asking.expect(cx, route.broker, request, ());
     }
 
     fn commit_offsets(&mut self, cx: &mut Context<'_>, session: &mut Session) {
-        if self.work().tenure != session.tenure() {
+        if self.work().assignment_number != session.assignment_number() {
             self.abort();
             return self.pump(cx, session);
         }
@@ -156,7 +156,7 @@ impl Producer {
             .with_transactional_id(self.id())
             .with_producer_id(self.identity.0.0.into())
             .with_producer_epoch(self.identity.1.0);
-        self.line.ask(cx, (broker, Lane::Offsets), (&request, if self.options.is_old { 3 } else { 5 }), ());
+        self.asking.ask(cx, (broker, Lane::Offsets), (&request, if self.options.is_old { 3 } else { 5 }), ());
     }
 
     fn ask_coordinator(&mut self, cx: &mut Context<'_>, group: &str) {
@@ -170,7 +170,7 @@ impl Producer {
                     .with_transaction_timeout_ms(millis(self.options.timeout))
                     .with_producer_id(producer.into())
                     .with_producer_epoch(epoch);
-                self.line.ask(cx, to, (&request, 4), ());
+                self.asking.ask(cx, to, (&request, 4), ());
             }
             Step::AddPartitions => {
                 let topic = AddPartitionsToTxnTopic::default()
@@ -181,7 +181,7 @@ impl Producer {
                     .with_v3_and_below_producer_id(producer.into())
                     .with_v3_and_below_producer_epoch(epoch)
                     .with_v3_and_below_topics(vec![topic]);
-                self.line.ask(cx, to, (&request, 3), ());
+                self.asking.ask(cx, to, (&request, 3), ());
             }
             Step::AddOffsets => {
                 let request = AddOffsetsToTxnRequest::default()
@@ -189,7 +189,7 @@ impl Producer {
                     .with_producer_id(producer.into())
                     .with_producer_epoch(epoch)
                     .with_group_id(text(group).into());
-                self.line.ask(cx, to, (&request, 3), ());
+                self.asking.ask(cx, to, (&request, 3), ());
             }
             _ => {
                 let Work { tag, commit, .. } = *self.work();
@@ -201,7 +201,7 @@ impl Producer {
                     .with_producer_id(producer.into())
                     .with_producer_epoch(epoch)
                     .with_committed(commit);
-                self.line.ask(cx, to, (&request, if self.options.is_old { 3 } else { 5 }), ());
+                self.asking.ask(cx, to, (&request, if self.options.is_old { 3 } else { 5 }), ());
             }
         }
     }
@@ -209,7 +209,7 @@ impl Producer {
     pub(super) fn take(&mut self, cx: &mut Context<'_>, session: &mut Session, reply: &Reply) {
         self.coordinator.take(cx, reply);
         self.router.take(reply);
-        let Some(((), exchange)) = self.line.take(cx, reply) else { return };
+        let Some(((), exchange)) = self.asking.take(cx, reply) else { return };
         match self.take_answer(cx, session, reply, exchange) {
             Ok(()) => {
                 self.steps.pop_front();
@@ -247,7 +247,7 @@ impl Producer {
                 succeeded(topics.iter().flat_map(|topic| &topic.partitions).map(|it| it.error_code))?;
                 session.record(cx, GroupFact::Accepted(exchange, Vec::new()));
                 let linger = self.work().linger;
-                self.line.pause(cx, linger);
+                self.asking.pause(cx, linger);
             }
             Step::End => {
                 let response = reply.decode::<EndTxnResponse>()?;
@@ -290,7 +290,7 @@ impl Producer {
             _ if is_retriable(code) => (self.in_doubt, self.has_strays) = (true, true),
             _ => return self.start_over(cx),
         }
-        self.line.back_off(cx);
+        self.asking.back_off(cx);
     }
 
     fn abort(&mut self) {
@@ -314,7 +314,7 @@ impl Producer {
         // Two producers with one id would otherwise fence each other in step for ever.
         self.setbacks += 1;
         let pause = cx.rng().duration(BACKOFF..=BACKOFF * (1 << self.setbacks.min(7)));
-        self.line.pause(cx, pause);
+        self.asking.pause(cx, pause);
     }
 
     fn adopt_epoch(&mut self, id: i64, epoch: i16) {

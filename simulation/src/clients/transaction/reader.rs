@@ -3,10 +3,11 @@
 use mootlog_base::Offset;
 
 use super::feed::Feed;
+use crate::actor::{Actor, Context, FetchOptions, Reply, Router};
 use crate::clients::group::Topic;
-use crate::engine::{Simulation, SimulationError};
+use crate::engine::Simulation;
+use crate::outcome::SimulationError;
 use crate::plan::FetchBytes;
-use crate::{Actor, Context, FetchOptions, Reply, Router};
 
 #[derive(Debug)]
 struct Reader {

@@ -1,15 +1,15 @@
 //! Faults in several steps, which independent ones would line up too seldom.
 
-use super::{Storm, one_of};
+use super::{Burst, one_of};
 
-impl Storm<'_> {
+impl Burst<'_> {
     /// A follower falls out of the ISR, and something else goes wrong as it comes back.
     pub(super) fn fall_behind(&mut self) {
         let (follower, lag) = (self.hurtable(), self.shape.lag * 3 / 2 + 100);
-        self.strike(format!("hold-replication {follower}"));
+        self.inject(format!("hold-replication {follower}"));
         if self.rng.one_in(3) {
             let span = lag + self.rng.range(100..=600);
-            self.strike(format!("hold-back metadata {span}ms"));
+            self.inject(format!("hold-back metadata {span}ms"));
         }
         for step in [20, lag] {
             self.at += step;
@@ -21,14 +21,14 @@ impl Storm<'_> {
             1 => {
                 // The longest outlasts the time for which a leader waits for the answer.
                 let span = one_of(self.rng, &[300, 450, 800, 1200, 11_000]);
-                self.strike(format!("hold-back alter-partition {span}ms"));
-                self.strike(format!("release {follower}"));
+                self.inject(format!("hold-back alter-partition {span}ms"));
+                self.inject(format!("release {follower}"));
                 self.at += self.rng.range(10..=100);
                 return self.replace_disk_of(follower);
             }
             _ => {}
         }
-        self.strike(format!("release {follower}"));
+        self.inject(format!("release {follower}"));
     }
 
     /// The others crash together, and come back knowing only the high watermarks that they had checkpointed.
@@ -40,7 +40,7 @@ impl Storm<'_> {
         }
         self.at = back;
         let span = self.span();
-        self.strike(format!("hold-back fetch-reply {span}ms to={survivor}"));
+        self.inject(format!("hold-back fetch-reply {span}ms to={survivor}"));
     }
 
     /// Two brokers take turns to lead and write while nothing is replicated, so each has epochs that the other lacks.
@@ -49,14 +49,14 @@ impl Storm<'_> {
         let first = self.broker();
         let pair = [first, first % self.shape.brokers + 1];
         let kind = one_of(self.rng, &["fetch", "fetch-reply"]);
-        self.strike(format!("hold-back {kind} {}ms", pace * turns + pace));
+        self.inject(format!("hold-back {kind} {}ms", pace * turns + pace));
         for turn in 0..turns {
-            self.strike(format!("elect {} {}", self.partition, pair[turn as usize % 2]));
+            self.inject(format!("elect {} {}", self.partition, pair[turn as usize % 2]));
             self.at += pace * 2 / 3;
-            self.strike(format!("latest {}", self.partition));
+            self.inject(format!("latest {}", self.partition));
             for _ in 0..self.rng.range(1..=2) {
                 let records = self.rng.range(1..=3);
-                self.strike(format!("produce {} records={records} acks=1", self.partition));
+                self.inject(format!("produce {} records={records} acks=1", self.partition));
             }
             self.at += pace / 3;
         }

@@ -1,4 +1,4 @@
-//! The faults of a seed. They come in storms, with calm in between: constant chaos starves the deep states.
+//! The faults of a seed. They come in bursts, since a cluster that never recovers misses the bugs that need it to.
 
 mod compound;
 
@@ -7,51 +7,51 @@ use mootlog_base::Rng;
 use super::{Script, Shape, one_of};
 
 /// Draws one fault and its repair.
-type Kind = fn(&mut Storm<'_>);
+type Kind = fn(&mut Burst<'_>);
 
 /// Each seed uses its own few of these.
 const KINDS: &[Kind] = &[
-    |storm| storm.restart("kill"),
-    |storm| storm.restart("stop"),
-    |storm| storm.hurt("power-cut", ""),
-    |storm| storm.hurt("wipe", ""),
-    |storm| storm.damage(),
-    |storm| storm.replace_disk(),
-    |storm| storm.on_broker("pause", "resume"),
-    |storm| storm.on_broker("hold-replication", "release"),
-    |storm| storm.on_broker("hold-metadata", "release"),
-    |storm| storm.fail_disk(),
-    |storm| storm.slow_disk(),
-    |storm| storm.upset_controller(),
-    |storm| storm.upset_controller(),
-    |storm| storm.isolate(),
-    |storm| storm.cut("cut"),
-    |storm| storm.cut("cut-one-way"),
-    |storm| storm.delay(),
-    |storm| storm.hold_back(),
-    |storm| storm.hold_back(),
-    |storm| storm.skew_clock(),
-    |storm| storm.upset_clients(),
-    |storm| storm.lose_replies(),
-    |storm| storm.elect(),
-    |storm| storm.elect_repeatedly(),
-    |storm| storm.trade_leadership(),
-    |storm| storm.fall_behind(),
-    |storm| storm.fall_behind(),
-    |storm| storm.reassign(),
-    |storm| storm.recreate_topic(),
+    |burst| burst.restart("kill"),
+    |burst| burst.restart("stop"),
+    |burst| burst.hurt("power-cut", ""),
+    |burst| burst.hurt("wipe", ""),
+    |burst| burst.damage(),
+    |burst| burst.replace_disk(),
+    |burst| burst.on_broker("pause", "resume"),
+    |burst| burst.on_broker("hold-replication", "release"),
+    |burst| burst.on_broker("hold-metadata", "release"),
+    |burst| burst.fail_disk(),
+    |burst| burst.slow_disk(),
+    |burst| burst.upset_controller(),
+    |burst| burst.upset_controller(),
+    |burst| burst.isolate(),
+    |burst| burst.cut("cut"),
+    |burst| burst.cut("cut-one-way"),
+    |burst| burst.delay(),
+    |burst| burst.hold_back(),
+    |burst| burst.hold_back(),
+    |burst| burst.skew_clock(),
+    |burst| burst.upset_clients(),
+    |burst| burst.lose_replies(),
+    |burst| burst.elect(),
+    |burst| burst.elect_repeatedly(),
+    |burst| burst.trade_leadership(),
+    |burst| burst.fall_behind(),
+    |burst| burst.fall_behind(),
+    |burst| burst.reassign(),
+    |burst| burst.recreate_topic(),
 ];
 
 /// A stretch of time in which faults overlap, most of them around one broker and one partition.
-struct Storm<'a> {
+struct Burst<'a> {
     shape: &'a Shape,
     rng: &'a mut Rng,
     script: &'a mut Script,
-    /// When the fault in hand strikes.
+    /// When the next fault begins, in milliseconds.
     at: u64,
     victim: u64,
     partition: String,
-    /// The only broker whose disk a strict run hurts.
+    /// The only broker whose disk is hurt in a run that must lose no committed record.
     fragile: u64,
 }
 
@@ -62,18 +62,18 @@ pub(super) fn draw(shape: &Shape, rng: &mut Rng, script: &mut Script) {
     for _ in 0..one_of(rng, &[0, 1, 2, 2, 3, 3, 4, 6]) {
         let (at, victim, partition) = (shape.any_time(rng), shape.any_broker(rng), shape.any_partition(rng));
         let (faults, pace) = (rng.range(1..=8), one_of(rng, &[10, 100, 1000]));
-        let mut storm = Storm { shape, rng, script, at, victim, partition, fragile };
+        let mut burst = Burst { shape, rng, script, at, victim, partition, fragile };
         for _ in 0..faults {
-            let Some(kind) = storm.rng.pick(&kinds) else { return };
-            storm.at += storm.rng.below(pace);
-            storm.write();
-            kind(&mut storm);
+            let Some(kind) = burst.rng.pick(&kinds) else { return };
+            burst.at += burst.rng.below(pace);
+            burst.write();
+            kind(&mut burst);
         }
     }
 }
 
-impl Storm<'_> {
-    /// Faults bite hardest while a write is under way.
+impl Burst<'_> {
+    /// Sends a batch just before a fault, which finds most bugs while a write is under way.
     fn write(&mut self) {
         let at = self.at.saturating_sub(self.rng.below(6)).max(self.shape.start);
         self.script.at(at, format!("send p0 {} records={}", self.partition, self.rng.range(1..=4)));
@@ -87,27 +87,27 @@ impl Storm<'_> {
         if self.rng.one_in(3) { self.shape.any_controller(self.rng) } else { self.shape.any_broker(self.rng) }
     }
 
-    /// Milliseconds: a blink, less than a session, or more than a session and the lag time.
+    /// How long a fault lasts, in milliseconds: a moment, less than a session, or more than a session and the lag time.
     fn span(&mut self) -> u64 {
         let longest = one_of(self.rng, &[30, 600, 2000, 4000]);
         self.rng.range(longest / 8..=longest)
     }
 
-    fn strike(&mut self, fault: String) {
+    fn inject(&mut self, fault: String) {
         self.script.at(self.at, fault);
     }
 
-    /// Strikes now and repairs later, and says when.
-    fn spell(&mut self, fault: String, repair: String) -> u64 {
+    /// Begins a fault now, and returns the time of its repair.
+    fn inject_and_repair(&mut self, fault: String, repair: String) -> u64 {
         let end = self.at + self.span();
-        self.strike(fault);
+        self.inject(fault);
         self.script.at(end, repair);
         end
     }
 
     fn on_broker(&mut self, fault: &str, repair: &str) {
         let broker = self.broker();
-        self.spell(format!("{fault} {broker}"), format!("{repair} {broker}"));
+        self.inject_and_repair(format!("{fault} {broker}"), format!("{repair} {broker}"));
     }
 
     fn restart(&mut self, how: &str) {
@@ -120,7 +120,7 @@ impl Storm<'_> {
 
     fn hurt(&mut self, how: &str, what: &str) {
         let broker = self.hurtable();
-        self.spell(format!("{how} {broker} {what}"), format!("start {broker}"));
+        self.inject_and_repair(format!("{how} {broker} {what}"), format!("start {broker}"));
     }
 
     fn damage(&mut self) {
@@ -136,7 +136,7 @@ impl Storm<'_> {
     /// After a controlled stop there is no session to wait out, so the empty broker is back at once.
     fn replace_disk_of(&mut self, broker: u64) {
         let stopped = self.at + self.rng.range(20..=200);
-        self.strike(format!("stop {broker}"));
+        self.inject(format!("stop {broker}"));
         self.script.at(stopped, format!("wipe {broker}"));
         self.script.at(stopped, format!("start {broker}"));
         if self.rng.one_in(2) {
@@ -147,13 +147,13 @@ impl Storm<'_> {
 
     fn fail_disk(&mut self) {
         let (how, broker) = (one_of(self.rng, &["fill-disk", "fail-disk"]), self.broker());
-        let end = self.spell(format!("{how} {broker}"), format!("mend-disk {broker}"));
+        let end = self.inject_and_repair(format!("{how} {broker}"), format!("mend-disk {broker}"));
         self.script.at(end, format!("start {broker}"));
     }
 
     fn slow_disk(&mut self) {
         let (node, latency) = (self.node(), one_of(self.rng, &[2, 30, 300]));
-        self.spell(format!("slow-disk {node} {latency}ms"), format!("slow-disk {node} 0s"));
+        self.inject_and_repair(format!("slow-disk {node} {latency}ms"), format!("slow-disk {node} 0s"));
     }
 
     fn upset_controller(&mut self) {
@@ -175,7 +175,7 @@ impl Storm<'_> {
     fn isolate(&mut self) {
         let target = [self.victim.to_string(), "controller".into(), format!("leader:{}", self.partition)];
         let target = one_of(self.rng, &target);
-        self.spell(format!("isolate {target}"), "heal".into());
+        self.inject_and_repair(format!("isolate {target}"), "heal".into());
     }
 
     fn link(&mut self) -> String {
@@ -186,12 +186,12 @@ impl Storm<'_> {
 
     fn cut(&mut self, how: &str) {
         let link = self.link();
-        self.spell(format!("{how} {link}"), "heal".into());
+        self.inject_and_repair(format!("{how} {link}"), "heal".into());
     }
 
     fn delay(&mut self) {
         let (link, delay) = (self.link(), one_of(self.rng, &[20, 150, 700]));
-        self.spell(format!("delay {link} {delay}ms"), format!("delay {link} 0ms"));
+        self.inject_and_repair(format!("delay {link} {delay}ms"), format!("delay {link} 0ms"));
     }
 
     fn hold_back(&mut self) {
@@ -216,13 +216,13 @@ impl Storm<'_> {
             format!("to={}", self.broker()),
         ];
         let (scope, times) = (one_of(self.rng, &scope), one_of(self.rng, &["", "", "times=1", "times=3"]));
-        self.strike(format!("hold-back {kind} {span}ms {scope} {times}"));
+        self.inject(format!("hold-back {kind} {span}ms {scope} {times}"));
     }
 
     fn skew_clock(&mut self) {
         let (node, wall) = (self.node(), one_of(self.rng, &["0s", "-3s", "2s", "-10m", "10m"]));
         let speed = self.rng.range(80..=125);
-        self.strike(format!("skew-clock {node} wall={wall} speed={speed}%"));
+        self.inject(format!("skew-clock {node} wall={wall} speed={speed}%"));
     }
 
     fn upset_clients(&mut self) {
@@ -233,7 +233,7 @@ impl Storm<'_> {
             2 => format!("stall-replies {broker} {span}ms"),
             _ => format!("crash {} after={}", one_of(self.rng, &["p0", "c0"]), self.rng.below(4)),
         };
-        self.strike(fault);
+        self.inject(fault);
     }
 
     /// Writes are carried out and never answered, and perhaps the leader restarts before they are retried.
@@ -244,14 +244,14 @@ impl Storm<'_> {
             self.at += self.rng.below(50);
             self.victim = broker;
             let how = one_of(self.rng, &["stop", "kill"]);
-            self.spell(format!("{how} {broker}"), format!("start {broker}"));
+            self.inject_and_repair(format!("{how} {broker}"), format!("start {broker}"));
         }
     }
 
     fn elect(&mut self) {
         let unclean = if self.shape.lossy && self.rng.one_in(2) { "--unclean" } else { "" };
         let broker = self.shape.any_broker(self.rng);
-        self.strike(format!("elect {} {broker} {unclean}", self.partition));
+        self.inject(format!("elect {} {broker} {unclean}", self.partition));
     }
 
     /// Leaders that each write a little, and are replaced before it is replicated.
@@ -262,16 +262,16 @@ impl Storm<'_> {
         for _ in 0..self.rng.range(2..=6) {
             if !hindrance.is_empty() && !self.rng.one_in(3) {
                 let (span, scope) = (self.rng.range(1..=pace * 4), one_of(self.rng, &["", "", "times=1"]));
-                self.strike(format!("{hindrance} {span}ms {scope}"));
+                self.inject(format!("{hindrance} {span}ms {scope}"));
             }
             for _ in 0..self.rng.below(3) {
                 let records = self.rng.range(1..=3);
-                self.strike(format!("produce {} records={records} acks=1", self.partition));
+                self.inject(format!("produce {} records={records} acks=1", self.partition));
             }
             self.at += self.rng.below(pace);
             self.elect();
             self.at += self.rng.range(1..=pace);
-            self.strike(format!("latest {}", self.partition));
+            self.inject(format!("latest {}", self.partition));
         }
     }
 
@@ -281,15 +281,15 @@ impl Storm<'_> {
         brokers.truncate(one_of(self.rng, &[1, 2, 3, 3, 3, 4]));
         let start = format!("reassign {} {}", self.partition, brokers.join(","));
         if self.rng.one_in(3) {
-            self.spell(start, format!("reassign {} cancel", self.partition));
+            self.inject_and_repair(start, format!("reassign {} cancel", self.partition));
         } else {
-            self.strike(start);
+            self.inject(start);
         }
     }
 
     fn recreate_topic(&mut self) {
         let (topic, back) = (self.shape.any_topic(self.rng), self.at + self.rng.below(200));
-        self.strike(format!("delete-topic {}", topic.name));
+        self.inject(format!("delete-topic {}", topic.name));
         // The first try may find no controller, or the old topic still there.
         self.script.at(back, topic.creation.clone());
         self.script.at(back + 2000, topic.creation.clone());

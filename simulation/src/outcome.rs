@@ -81,7 +81,7 @@ pub struct Outcome {
     /// The coverage marks that were reached.
     #[doc(hidden)]
     pub marks: Vec<Mark>,
-    /// The run in words, if [`Detail`](super::Detail) asked for any.
+    /// The run in words, if [`Detail`](crate::Detail) asked for any.
     #[doc(hidden)]
     pub lines: Vec<String>,
 }

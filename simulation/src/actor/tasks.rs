@@ -7,7 +7,14 @@ use bytes::{Bytes, BytesMut};
 use mootlog_base::{MonoTime, NodeId};
 use mootlog_protocol::ConnectionId;
 
-use super::ActorId;
+/// One life of one actor. What was meant for an earlier life reaches no later one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ActorId {
+    pub(crate) slot: usize,
+    pub(crate) life: u32,
+    /// Drawn from its name, for the randomness of its connections.
+    pub(crate) stream: u64,
+}
 
 #[derive(Debug)]
 pub(crate) enum Task {
@@ -28,27 +35,27 @@ pub(crate) enum Task {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Agenda {
+pub(crate) struct Tasks {
     pub(crate) now: MonoTime,
-    tasks: BTreeMap<(MonoTime, u64), Task>,
+    due: BTreeMap<(MonoTime, u64), Task>,
     added: u64,
 }
 
-impl Agenda {
+impl Tasks {
     pub(crate) fn add(&mut self, after: Duration, task: Task) {
         self.add_at(self.now + after, task);
     }
 
-    pub(super) fn add_at(&mut self, at: MonoTime, task: Task) {
+    pub(crate) fn add_at(&mut self, at: MonoTime, task: Task) {
         self.added += 1;
-        self.tasks.insert((at, self.added), task);
+        self.due.insert((at, self.added), task);
     }
 
-    pub(super) fn next_deadline(&self) -> Option<MonoTime> {
-        self.tasks.first_key_value().map(|((at, _), _)| *at)
+    pub(crate) fn next_deadline(&self) -> Option<MonoTime> {
+        self.due.first_key_value().map(|((at, _), _)| *at)
     }
 
-    pub(super) fn pop_due(&mut self) -> Option<Task> {
-        self.tasks.first_entry().filter(|first| first.key().0 <= self.now).map(|first| first.remove())
+    pub(crate) fn pop_due(&mut self) -> Option<Task> {
+        self.due.first_entry().filter(|first| first.key().0 <= self.now).map(|first| first.remove())
     }
 }

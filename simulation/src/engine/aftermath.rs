@@ -6,18 +6,19 @@ use bytes::Bytes;
 use mootlog_base::{Offset, TopicPartition};
 use mootlog_storage::Record;
 
-use crate::{Actor, Simulation};
+use crate::actor::Actor;
+use crate::engine::Simulation;
 
 type Check = Arc<dyn Fn(&Aftermath<'_>) -> Result<(), String> + Send + Sync>;
 
 /// A user's actors and checks, by name.
 #[derive(Clone, Default)]
-pub(crate) struct Guests {
-    pub(super) actors: Vec<String>,
-    pub(super) checks: Vec<(String, Check)>,
+pub(crate) struct UserCode {
+    pub(crate) actors: Vec<String>,
+    pub(crate) checks: Vec<(String, Check)>,
 }
 
-impl Guests {
+impl UserCode {
     pub(crate) fn is_empty(&self) -> bool {
         self.actors.is_empty() && self.checks.is_empty()
     }
@@ -56,8 +57,8 @@ impl Aftermath<'_> {
 }
 
 impl Simulation {
-    pub(crate) fn check_guests(&mut self) {
-        for (name, check) in self.guests.checks.clone() {
+    pub(crate) fn run_user_checks(&mut self) {
+        for (name, check) in self.user_code.checks.clone() {
             if self.failure().is_none()
                 && let Err(evidence) = check(&Aftermath(self))
             {

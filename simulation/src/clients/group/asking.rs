@@ -7,8 +7,9 @@ use kafka_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 use kafka_protocol::protocol::{Request, StrBytes};
 use mootlog_base::{ErrorCode, MonoTime, NodeId};
 
+use crate::actor::{Address, Context, Reply, RequestId};
 use crate::clients::BACKOFF;
-use crate::{Address, Context, Exchange, Reply, RequestId};
+use crate::ledger::Exchange;
 
 /// How long a request that is not parked may take.
 pub(in crate::clients) const TIMEOUT: Duration = Duration::from_millis(800);
@@ -24,18 +25,18 @@ pub(in crate::clients) enum Lane {
 
 /// At most one request in flight, with what it asked, and the pause before the next.
 #[derive(Debug)]
-pub(in crate::clients) struct Line<Q> {
+pub(in crate::clients) struct Asking<Q> {
     asked: Option<(RequestId, Q, NodeId, MonoTime)>,
     free_at: MonoTime,
 }
 
-impl<Q> Default for Line<Q> {
+impl<Q> Default for Asking<Q> {
     fn default() -> Self {
         Self { asked: None, free_at: MonoTime::ZERO }
     }
 }
 
-impl<Q> Line<Q> {
+impl<Q> Asking<Q> {
     pub(in crate::clients) fn is_free(&self, cx: &Context<'_>) -> bool {
         self.asked.is_none() && self.free_at <= cx.now().mono
     }
@@ -75,7 +76,7 @@ impl<Q> Line<Q> {
         self.expect(cx, broker, request, question);
     }
 
-    /// The question that `reply` ends, if it is this line's.
+    /// The question that `reply` ends, if it is the one in flight.
     pub(in crate::clients) fn take(&mut self, cx: &Context<'_>, reply: &Reply) -> Option<(Q, Exchange)> {
         let (_, question, broker, sent) = self.asked.take_if(|asked| asked.0 == reply.request())?;
         Some((question, Exchange { broker, sent, answered: cx.now().mono }))
@@ -86,7 +87,7 @@ impl<Q> Line<Q> {
 #[derive(Debug)]
 pub(in crate::clients) struct Coordinator {
     request: FindCoordinatorRequest,
-    line: Line<()>,
+    asking: Asking<()>,
     broker: Option<NodeId>,
 }
 
@@ -101,24 +102,24 @@ impl Coordinator {
 
     fn new(key: &str, kind: i8) -> Self {
         let request = FindCoordinatorRequest::default().with_key(text(key)).with_key_type(kind);
-        Self { request, line: Line::default(), broker: None }
+        Self { request, asking: Asking::default(), broker: None }
     }
 
     /// The coordinator. If none is known it asks for one; try again after each reply and timer.
     pub(in crate::clients) fn find(&mut self, cx: &mut Context<'_>) -> Option<NodeId> {
-        if self.broker.is_none() && self.line.is_free(cx) {
+        if self.broker.is_none() && self.asking.is_free(cx) {
             let anyone = cx.any_broker();
-            self.line.ask(cx, (anyone, Lane::Lookup), (&self.request, 3), ());
+            self.asking.ask(cx, (anyone, Lane::Lookup), (&self.request, 3), ());
         }
         self.broker
     }
 
     pub(in crate::clients) fn take(&mut self, cx: &mut Context<'_>, reply: &Reply) {
-        if self.line.take(cx, reply).is_some() {
+        if self.asking.take(cx, reply).is_some() {
             let found = reply.decode::<FindCoordinatorResponse>().ok().filter(|it| it.error_code == 0);
             self.broker = found.map(|it| NodeId(it.node_id.0));
             if self.broker.is_none() {
-                self.line.back_off(cx);
+                self.asking.back_off(cx);
             }
         }
     }

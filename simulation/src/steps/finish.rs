@@ -1,24 +1,20 @@
 //! The end of a run: the liveness phase, and the final read.
 
-use std::time::Duration;
-
 use mootlog_base::{NodeId, TopicName, TopicPartition};
 use mootlog_world::{Command, FIRST_CONTROLLER, NodeAction, NodeStatus, Skew};
 
-use super::{Detail, Simulation, SimulationError};
+use crate::actor::Actor;
+use crate::checkers::Violation;
 use crate::clients::Auditor;
-use crate::{Actor, Violation};
-
-/// Far beyond every timeout that recovery depends on.
-const DEADLINE: Duration = Duration::from_secs(180);
-/// How often the awaited condition is looked at.
-const GLANCE: Duration = Duration::from_millis(50);
+use crate::engine::{DEADLINE, POLL_INTERVAL, Simulation};
+use crate::journal::Detail;
+use crate::outcome::SimulationError;
 
 impl Simulation {
     /// Ends every fault, and requires the cluster to recover, take a write and serve every partition in full.
     ///
     /// It must first do what it can while `absent` stays silent, so that no lucky restart hides a stall.
-    pub(crate) fn finish(&mut self, absent: Option<NodeId>) -> Result<(), SimulationError> {
+    pub(super) fn finish(&mut self, absent: Option<NodeId>) -> Result<(), SimulationError> {
         if let Some(node) = absent {
             self.world
                 .status(node)
@@ -29,9 +25,9 @@ impl Simulation {
                 )));
             }
         }
-        let detail = self.around.journal.detail;
+        let detail = self.env.journal.detail;
         // A user's actors may make their mistake while the cluster recovers.
-        if detail == Detail::Story && self.guests.is_empty() {
+        if detail == Detail::Story && self.user_code.is_empty() {
             self.set_detail(Detail::Quiet);
         }
         let audited = absent
@@ -49,13 +45,13 @@ impl Simulation {
             self.expect("a client is stuck", Self::pending_work);
         }
         // The audit would put records of its own among the user's.
-        if !self.guests.is_empty() {
+        if !self.user_code.is_empty() {
             if absent.is_none() {
-                self.check_guests();
+                self.run_user_checks();
             }
             return Ok(());
         }
-        let (name, partitions) = (format!("auditor-{}", self.seats.len()), self.partitions_to_audit(absent));
+        let (name, partitions) = (format!("auditor-{}", self.actors.len()), self.partitions_to_audit(absent));
         self.spawn(&name, move || Auditor::new(partitions.clone(), absent.is_none()))?;
         self.expect("the cluster does not serve", |it| it.actor::<Auditor>(&name)?.pending());
         if absent.is_none() {
@@ -67,9 +63,9 @@ impl Simulation {
     }
 
     fn end_faults(&mut self, absent: Option<NodeId>) {
-        self.around.journal.trace(format_args!("the faults end"));
+        self.env.journal.trace(format_args!("the faults end"));
         self.probes.disable_rare_paths();
-        self.around.links.end_stalls();
+        self.env.connections.end_stalls();
         self.slow_disks.clear();
         self.command(Command::Heal);
         self.command(Command::RemoveRule(None));
@@ -101,26 +97,14 @@ impl Simulation {
     fn await_checkers(&mut self) {
         let deadline = self.now() + DEADLINE;
         let awaited = |it: &mut Self| {
-            let ledger = &it.around.ledger;
+            let ledger = &it.env.ledger;
             it.checkers.ask(|one| one.awaited(ledger).map(Violation::new).map_or(Ok(()), Err)).err()
         };
         while let Some((checker, why)) = self.failure().is_none().then(|| awaited(self)).flatten() {
             if self.now() >= deadline {
                 return self.fail(checker, why.evidence);
             }
-            self.advance(GLANCE);
-        }
-    }
-
-    /// Runs until nothing is `unmet`. If the deadline comes first, the run fails and names what still is.
-    pub(super) fn expect(&mut self, complaint: &str, unmet: impl Fn(&Self) -> Option<String>) {
-        let deadline = self.now() + DEADLINE;
-        self.advance(Duration::ZERO);
-        while let Some(why) = self.failure().is_none().then(|| unmet(self)).flatten() {
-            if self.now() >= deadline {
-                return self.fail("liveness", format!("{complaint}: {why}"));
-            }
-            self.advance(GLANCE);
+            self.advance(POLL_INTERVAL);
         }
     }
 

@@ -6,7 +6,6 @@ use mootlog_base::MonoTime;
 
 /// How much of a run is put into words. It changes nothing else.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub enum Detail {
     /// Nothing.
     #[default]
@@ -21,11 +20,10 @@ pub enum Detail {
 
 #[derive(Debug, Default)]
 pub(crate) struct Journal {
-    pub(super) detail: Detail,
-    pub(super) watched: super::views::Watched,
-    pub(super) now: MonoTime,
-    pub(super) lines: Vec<String>,
-    pub(super) digest: u64,
+    pub(crate) detail: Detail,
+    pub(crate) now: MonoTime,
+    pub(crate) lines: Vec<String>,
+    pub(crate) digest: u64,
 }
 
 impl Journal {
@@ -34,7 +32,7 @@ impl Journal {
         match self.detail {
             Detail::Quiet => {}
             Detail::Story => self.lines.push(printable(line)),
-            _ => self.trace(line),
+            Detail::Trace | Detail::Messages => self.trace(line),
         }
     }
 
@@ -44,15 +42,15 @@ impl Journal {
         }
     }
 
-    pub(super) fn is_tracing(&self) -> bool {
+    pub(crate) fn is_tracing(&self) -> bool {
         self.detail >= Detail::Trace
     }
 
-    pub(super) fn note(&mut self, value: u64) {
+    pub(crate) fn note(&mut self, value: u64) {
         self.digest = (self.digest.rotate_left(23) ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     }
 
-    pub(super) fn note_bytes(&mut self, bytes: &[u8]) {
+    pub(crate) fn note_bytes(&mut self, bytes: &[u8]) {
         let (words, rest) = bytes.as_chunks();
         words.iter().for_each(|word| self.note(u64::from_le_bytes(*word)));
         self.note(rest.iter().fold(1, |word, byte| word << 8 | u64::from(*byte)));

@@ -6,7 +6,8 @@ use mootlog_base::{NodeId, Rng};
 use mootlog_storage::{Disk, DiskError, MemoryDisk};
 use mootlog_world::{Command, NodeAction};
 
-use super::{Simulation, SimulationError};
+use crate::engine::Simulation;
+use crate::outcome::SimulationError;
 use crate::plan::Damage;
 
 /// Where a batch's checksum starts to cover it.
@@ -14,7 +15,7 @@ const CHECKED_FROM: usize = 21;
 
 impl Simulation {
     /// Cuts a running broker's power, and harms its files while it is down.
-    pub(crate) fn damage(&mut self, broker: NodeId, damage: Damage) -> Result<(), SimulationError> {
+    pub(super) fn damage(&mut self, broker: NodeId, damage: Damage) -> Result<(), SimulationError> {
         // After a clean stop, nothing would be checked on the next start.
         if !self.world.broker(broker).is_some_and(|it| it.is_serving()) {
             return Err(SimulationError::Refused(format!("there is no running broker {broker}")));
