@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use mootlog_base::{Offset, TopicPartition};
-use mootlog_simulation::kafka_protocol::messages::ApiVersionsResponse;
+use mootlog_base::{NodeId, Offset, TopicPartition};
+use mootlog_simulation::kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
 use mootlog_simulation::{
     Acks, Actor, Context, FaultKind, FetchOptions, Reply, Router, Simulation, SimulationBuilder,
 };
@@ -192,4 +192,54 @@ fn a_mistake_in_the_builder_is_an_error_that_names_it() {
         let error = test.search([0]).unwrap_err().to_string();
         assert!(error.contains(word), "{error}");
     }
+}
+
+/// A second after it starts, sends more requests at once than a broker reads ahead. It waits a day for each reply.
+#[derive(Default)]
+struct Flood {
+    replies: usize,
+}
+
+impl Actor for Flood {
+    fn start(&mut self, cx: &mut Context<'_>) {
+        cx.set_timer(Duration::from_secs(1), 0);
+    }
+
+    fn timer(&mut self, cx: &mut Context<'_>, _: u64) {
+        for length in 1..=200 {
+            let request = ApiVersionsRequest::default()
+                .with_client_software_name("a".repeat(length * 50).into())
+                .with_client_software_version("1".into());
+            cx.request(NodeId(1), &request, 3, Duration::from_secs(24 * 3600));
+        }
+    }
+
+    fn reply(&mut self, _: &mut Context<'_>, reply: Reply) {
+        self.replies += usize::from(reply.decode::<ApiVersionsResponse>().is_ok_and(|it| it.error_code == 0));
+    }
+
+    fn pending(&self) -> Option<String> {
+        (self.replies != 200).then(|| format!("has {} replies", self.replies))
+    }
+}
+
+#[test]
+fn every_request_is_answered_when_frames_are_split_joined_and_held_up() {
+    for fault in ["heal", "pause 1", "stall-requests 1 1h", "stall-replies 1 1h"] {
+        let story = format!(
+            "mootlog-scenario 2\n> cluster brokers=1 client-latency=0s..2ms split-frames\n> {fault}\n> advance 2s\n> finish"
+        );
+        let played = Simulation::builder().actor("flood", Flood::default).play(&story).unwrap();
+        assert_eq!(played.outcome.failure, None, "{fault}");
+    }
+}
+
+#[test]
+fn a_counterexample_keeps_the_cluster_of_its_builder() {
+    let test = Simulation::builder().brokers(1).check("never", |_| Err("it always fails".into()));
+    let scenario = test.search([3]).unwrap().unwrap().scenario;
+    assert!(
+        scenario.contains("> cluster brokers=1 seed=3 latency=0s..1ms client-latency=0s..2ms\n"),
+        "{scenario}"
+    );
 }

@@ -22,6 +22,7 @@
 //! ```
 
 mod command;
+mod framing;
 #[doc(hidden)]
 pub mod line;
 pub mod plan;
@@ -34,6 +35,7 @@ pub use command::{
     NodeAction, RecordQuery, Rule, RuleAction, RuleId, RuleInfo, SeedRecord, SeedRecords, Skew, TopicSpec,
     Wait,
 };
+pub use framing::RequestBuffer;
 pub use line::Target;
 pub use world::ChaosConfig;
 pub use world::{

@@ -13,7 +13,7 @@ pub use context::Context;
 pub(crate) use context::{ActorState, Environment};
 use mootlog_base::NodeId;
 pub use router::{Route, Router};
-pub(crate) use tasks::{ActorId, Task};
+pub(crate) use tasks::{ActorId, Packet, Stream, Task};
 pub(crate) use wire::millis;
 pub use wire::{FetchOptions, Fetched, Reply, Unanswered};
 

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
+use bytes::BytesMut;
 use mootlog_base::{MonoTime, NodeId};
 use mootlog_protocol::ConnectionId;
+
+use crate::plan::Direction;
 
 /// One life of one actor. What was meant for an earlier life reaches no later one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,20 +20,37 @@ pub(crate) struct ActorId {
 
 #[derive(Debug)]
 pub(crate) enum Task {
-    Connect(ConnectionId, NodeId),
-    ToBroker(ConnectionId, BytesMut),
-    /// The broker learns that the client has gone.
-    Hangup(ConnectionId),
-    /// A response, and whether the broker waits to hear that it was written.
-    ToClient(ConnectionId, Bytes, bool),
-    /// The client learns that the connection is gone.
-    Closed(ConnectionId),
+    /// Something reaches one end of a connection.
+    Arrive(Stream, Packet),
+    /// A broker that had stopped reading a connection reads on.
+    Read(ConnectionId),
     /// The connection's oldest request may have timed out.
     Timeout(ConnectionId),
     Timer(ActorId, u64),
     Restart(ActorId),
     /// A slow disk has finished a write.
     DiskDone(NodeId),
+}
+
+/// One direction of one connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Stream {
+    pub(crate) id: ConnectionId,
+    pub(crate) broker: NodeId,
+    pub(crate) direction: Direction,
+}
+
+/// What travels along a [`Stream`].
+#[derive(Debug)]
+pub(crate) enum Packet {
+    Open,
+    /// Any part of the stream: a piece of a frame, or several frames.
+    Bytes {
+        bytes: BytesMut,
+        /// Whether the broker waits to hear that all up to here has been written.
+        confirm: bool,
+    },
+    Close,
 }
 
 #[derive(Debug, Default)]
@@ -49,6 +68,25 @@ impl Tasks {
     pub(crate) fn add_at(&mut self, at: MonoTime, task: Task) {
         self.added += 1;
         self.due.insert((at, self.added), task);
+    }
+
+    /// The last packet of `stream` that arrives at this very time.
+    pub(super) fn arriving(&mut self, at: MonoTime, stream: Stream) -> Option<&mut Packet> {
+        self.due.range_mut((at, 0)..=(at, u64::MAX)).rev().find_map(|(_, task)| match task {
+            Task::Arrive(of, packet) => (*of == stream).then_some(packet),
+            Task::Read(_) | Task::Timeout(_) | Task::Timer(..) | Task::Restart(_) | Task::DiskDone(_) => None,
+        })
+    }
+
+    /// Brings the packets of the `wanted` streams that would arrive after `latest` forward to then, in their order.
+    pub(super) fn hasten(&mut self, latest: MonoTime, wanted: impl Fn(&Stream) -> bool) {
+        for ((at, number), task) in self.due.split_off(&(latest, u64::MAX)) {
+            if matches!(&task, Task::Arrive(stream, _) if wanted(stream)) {
+                self.add_at(latest, task);
+            } else {
+                self.due.insert((at, number), task);
+            }
+        }
     }
 
     pub(crate) fn next_deadline(&self) -> Option<MonoTime> {

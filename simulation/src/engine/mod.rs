@@ -5,6 +5,7 @@ mod aftermath;
 mod commands;
 mod observe;
 mod slow_disk;
+mod sockets;
 mod views;
 
 use std::collections::BTreeMap;
@@ -27,7 +28,7 @@ pub(crate) use aftermath::UserCode;
 pub(crate) use commands::{DEADLINE, POLL_INTERVAL};
 
 use crate::Map;
-use crate::actor::{Connections, Environment, Task, Unanswered};
+use crate::actor::{Connections, Environment, Packet, Task, Unanswered};
 use crate::checkers::{Checker, Checkers};
 use crate::journal::Detail;
 use crate::ledger::Ledger;
@@ -48,6 +49,8 @@ pub struct Simulation {
     /// The nodes that are paused until a slow disk has finished a write, each with when that will be.
     waiting_for_disk: BTreeMap<NodeId, MonoTime>,
     pub(crate) env: Environment,
+    /// The brokers' ends of the actors' connections.
+    sockets: BTreeMap<ConnectionId, sockets::Socket>,
     pub(crate) actors: Map<String, ActorEntry>,
     pub(crate) checkers: Box<Checkers>,
     pub(crate) user_code: UserCode,
@@ -93,6 +96,7 @@ impl Simulation {
             waiting_for_disk: BTreeMap::new(),
             env: Environment { tasks, connections, journal, ledger, facts, failure: None },
             actors: Map::default(),
+            sockets: BTreeMap::new(),
             checkers: Box::default(),
             user_code: Default::default(),
             touches: Vec::new(),
@@ -230,13 +234,18 @@ impl Simulation {
         while let Some(output) = self.world.poll_output() {
             let Environment { connections, tasks, .. } = &mut self.env;
             match output {
+                // A write to a client that has gone never blocks.
+                Output::Send { connection, confirm: true, .. } if !connections.is_open(connection) => {
+                    self.world.input(Input::Drained(connection));
+                }
                 Output::Send { connection, frame, confirm } => {
-                    let task = Task::ToClient(connection, frame.to_bytes(), confirm);
-                    connections.carry(connection, Direction::Replies, task, tasks);
+                    connections.reply(connection, frame.to_bytes(), confirm, tasks)
                 }
                 Output::Close(connection) => {
-                    connections.carry(connection, Direction::Replies, Task::Closed(connection), tasks)
+                    self.sockets.remove(&connection);
+                    connections.carry(connection, Direction::Replies, Packet::Close, tasks);
                 }
+                Output::Readable(connection) => tasks.add(Duration::ZERO, Task::Read(connection)),
                 Output::Done(id, outcome) => self.command_ended(id, outcome),
                 Output::Event(event) => self.observe(&event),
                 _ => {}
@@ -248,23 +257,8 @@ impl Simulation {
     fn carry_out(&mut self, task: Task) {
         self.events += 1;
         match task {
-            Task::Connect(connection, broker) => {
-                self.input(Input::Connect { connection, broker, listener: 0, host: "client".into() })
-            }
-            Task::ToBroker(connection, bytes) => self.input(Input::Bytes(connection, bytes)),
-            Task::Hangup(connection) => self.input(Input::Close(connection)),
-            Task::ToClient(connection, frame, confirm) => {
-                if confirm {
-                    self.input(Input::Drained(connection));
-                }
-                self.env.journal.note_bytes(&frame);
-                match self.env.connections.receive(connection, frame) {
-                    Ok(Some((owner, reply))) => self.call(owner, |actor, cx| actor.reply(cx, reply)),
-                    Ok(None) => {}
-                    Err(evidence) => self.fail("reply-order", evidence),
-                }
-            }
-            Task::Closed(connection) => self.disconnect(connection, Unanswered::Disconnected),
+            Task::Arrive(stream, packet) => self.arrive(stream, packet),
+            Task::Read(connection) => self.read_socket(connection),
             Task::Timeout(connection) => {
                 if self.env.connections.has_timed_out(connection, &mut self.env.tasks) {
                     self.disconnect(connection, Unanswered::TimedOut);
@@ -273,12 +267,6 @@ impl Simulation {
             Task::Timer(id, token) => self.call(id, |actor, cx| actor.timer(cx, token)),
             Task::Restart(id) => self.restart(id),
             Task::DiskDone(node) => self.disk_done(node),
-        }
-    }
-
-    fn disconnect(&mut self, connection: ConnectionId, why: Unanswered) {
-        for (owner, reply) in self.env.connections.close(connection, why, &mut self.env.tasks) {
-            self.call(owner, |actor, cx| actor.reply(cx, reply));
         }
     }
 

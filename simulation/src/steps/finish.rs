@@ -1,7 +1,8 @@
 //! The end of a run: the liveness phase, and the final read.
 
 use mootlog_base::{NodeId, TopicName, TopicPartition};
-use mootlog_world::{Command, FIRST_CONTROLLER, NodeAction, NodeStatus, Skew};
+use mootlog_world::line::Syntax;
+use mootlog_world::{Command, FIRST_CONTROLLER, NodeAction, NodeStatus, Target};
 
 use crate::actor::Actor;
 use crate::checkers::Violation;
@@ -65,32 +66,28 @@ impl Simulation {
     fn end_faults(&mut self, absent: Option<NodeId>) {
         self.env.journal.trace(format_args!("the faults end"));
         self.probes.disable_rare_paths();
-        self.env.connections.end_stalls();
+        self.env.connections.end_stalls(&mut self.env.tasks);
         self.slow_disks.clear();
-        self.command(Command::Heal);
         self.command(Command::RemoveRule(None));
-        let nodes = Vec::from_iter(self.disks.keys().copied().filter(|node| Some(*node) != absent));
-        for &node in &nodes {
-            self.command(Command::SkewClock(node.into(), Skew::default()));
-            self.command(Command::Node(NodeAction::Resume, node.into()));
-            if node < FIRST_CONTROLLER {
-                self.command(Command::Node(NodeAction::Release, node.into()));
-                self.command(Command::Node(NodeAction::MendDisk, node.into()));
-            }
-        }
+        self.cure_all_but(absent);
         absent.into_iter().for_each(|node| self.command(Command::Node(NodeAction::Pause, node.into())));
-        let has_status = |it: &Self, node: NodeId, status| it.world.status(node) == Some(status);
-        let start_those_down = |it: &mut Self| {
-            let down = Vec::from_iter(nodes.iter().filter(|node| has_status(it, **node, NodeStatus::Down)));
-            down.into_iter().for_each(|node| it.command(Command::Node(NodeAction::Start, (*node).into())));
-        };
-        start_those_down(self);
+        // A broker cannot be started until it has stopped.
         self.expect("a shutdown has not ended", |it| {
-            let stopping = nodes.iter().find(|node| has_status(it, **node, NodeStatus::Stopping));
+            let mut present = it.world.config().broker_ids().filter(|node| Some(*node) != absent);
+            let stopping = present.find(|node| it.world.status(*node) == Some(NodeStatus::Stopping));
             stopping.map(|node| format!("broker {node} is still stopping"))
         });
-        start_those_down(self);
+        self.cure_all_but(absent);
         self.revive_actors();
+    }
+
+    /// Ends each fault in the world's table, except those of the absent node itself.
+    fn cure_all_but(&mut self, absent: Option<NodeId>) {
+        for mut cure in self.world.cures() {
+            if !matches!(&cure.targets_mut()[..], [Target::Node(node)] if Some(*node) == absent) {
+                self.command(cure);
+            }
+        }
     }
 
     /// Runs until no checker awaits anything. The first that still does at the deadline fails the run.

@@ -82,7 +82,9 @@ impl Simulation {
             ResetClients(broker) => self.known_broker(*broker).map(|broker| self.reset_clients(broker)),
             Stall(direction, broker, span) => {
                 let until = self.now() + span.0;
-                self.known_broker(*broker).map(|broker| self.env.connections.stall(broker, *direction, until))
+                self.known_broker(*broker)?;
+                self.env.connections.stall(*broker, *direction, until, &mut self.env.tasks);
+                Ok(())
             }
             Replica(broker, partition) => self.show_replica(*broker, partition),
             Logs(partition) => self.show_logs(partition),
