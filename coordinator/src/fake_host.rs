@@ -108,4 +108,8 @@ impl Host for FakeHost {
         }
         self.replies.insert(call, response);
     }
+
+    fn leave_unanswered(&mut self, call: CallId) {
+        self.open.remove(&call).expect("only an open call is left unanswered");
+    }
 }

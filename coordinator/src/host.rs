@@ -66,6 +66,14 @@ pub trait Host {
     fn load(&self, partition: PartitionId, visit: &mut dyn FnMut(Stored)) -> Result<(), ErrorCode>;
 
     fn reply(&mut self, call: CallId, response: Response);
+
+    /// Takes note of a call that will never be answered. Its connection stays open until the client gives up.
+    fn leave_unanswered(&mut self, call: CallId) {
+        tracing::info!(
+            ?call,
+            "like Kafka, not answering a parked request whose member has sent another or left"
+        );
+    }
 }
 
 /// The partition of the internal topic `topic` that holds `key`, if that topic exists.
@@ -73,7 +81,14 @@ pub trait Host {
 /// Tools compute this themselves, so it is Kafka's formula: Java's string hash without its sign.
 pub fn partition_for(image: &MetadataImage, topic: &str, key: &str) -> Option<PartitionId> {
     let topic = image.topic_named(topic)?;
-    let hash = key.encode_utf16().fold(0i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
-    let index = hash.checked_abs().unwrap_or(0).checked_rem(i32::try_from(topic.partition_count()).ok()?)?;
+    let index = java_hash(key)
+        .checked_abs()
+        .unwrap_or(0)
+        .checked_rem(i32::try_from(topic.partition_count()).ok()?)?;
     Some(PartitionId::new(topic.id(), PartitionIndex(index)))
+}
+
+/// Java's `String.hashCode`.
+pub(crate) fn java_hash(text: &str) -> i32 {
+    text.encode_utf16().fold(0, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()))
 }

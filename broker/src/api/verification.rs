@@ -102,7 +102,7 @@ impl Broker {
 
     pub(super) fn txn_offset_commit(&mut self, call: Call, request: TxnOffsetCommitRequest) {
         let services = &mut self.services;
-        let shard = match self.groups.shard_of(services.controller.image(), &request.group_id) {
+        let shard = match self.groups.txn_offsets_partition(services.controller.image(), &request) {
             Ok(shard) => shard,
             Err(error) => return self.groups.txn_offset_commit(services, &call, request, Err(error)),
         };

@@ -1,33 +1,39 @@
 //! What the coordinators hear from the rest of the broker.
 
-use mootlog_base::{NodeId, PartitionId, TopicName};
+use mootlog_base::{MonoTime, NodeId};
+use mootlog_coordinator::Coordinator;
 use mootlog_coordinator::transaction::TxnMessage;
 use mootlog_metadata::{LocalRole, MetadataDelta};
 
 use super::{Broker, BrokerEvent, Message, Outgoing, Services};
 
 impl Broker {
+    /// Calls `tell` on each coordinator. A new kind is listed here and in [`Self::next_coordinator_deadline`].
+    pub(super) fn tell_coordinators(&mut self, mut tell: impl FnMut(&mut dyn Coordinator, &mut Services)) {
+        tell(&mut self.groups, &mut self.services);
+        tell(&mut self.transactions, &mut self.services);
+    }
+
+    pub(super) fn next_coordinator_deadline(&self) -> Option<MonoTime> {
+        MonoTime::earliest_of([self.groups.next_deadline(), self.transactions.next_deadline()])
+    }
+
     /// The replicas have applied `delta`. A coordinator loads only in a new leader epoch (KAFKA-15468).
     pub(super) fn update_coordinators(&mut self, delta: &MetadataDelta) {
-        let Self { services, groups, transactions, .. } = self;
-        groups.metadata_changed(services, delta);
-        for change in delta.local_changes(services.id) {
-            match (change.topic.as_str(), change.role) {
-                (_, LocalRole::Leader { elected: false }) => {}
-                (TopicName::CONSUMER_OFFSETS, LocalRole::Leader { .. }) => {
-                    groups.elected(services, change.id);
-                    services.report_load(change.id);
+        self.tell_coordinators(|coordinator, services| {
+            let topic = coordinator.topic();
+            for change in delta.local_changes(services.id).filter(|change| change.topic.as_str() == topic) {
+                let LocalRole::Leader { elected } = change.role else {
+                    coordinator.resigned(services, change.id);
+                    continue;
+                };
+                if elected {
+                    coordinator.elected(services, change.id, change.state.leader_epoch);
+                    services.outbox.push_back(Outgoing::Event(BrokerEvent::CoordinatorLoaded(change.id)));
                 }
-                (TopicName::CONSUMER_OFFSETS, _) => groups.resigned(services, change.id),
-                (TopicName::TRANSACTION_STATE, LocalRole::Leader { .. }) => {
-                    transactions.elected(services, change.id, change.state.leader_epoch);
-                    services.report_load(change.id);
-                }
-                (TopicName::TRANSACTION_STATE, _) => transactions.resigned(services, change.id),
-                _ => {}
             }
-        }
-        transactions.metadata_changed(services);
+            coordinator.metadata_changed(services, delta);
+        });
         self.abandon_verifications(None);
     }
 
@@ -48,10 +54,6 @@ impl Broker {
 }
 
 impl Services {
-    fn report_load(&mut self, partition: PartitionId) {
-        self.outbox.push_back(Outgoing::Event(BrokerEvent::CoordinatorLoaded(partition)));
-    }
-
     pub(crate) fn send_txn(&mut self, to: NodeId, message: TxnMessage) {
         self.outbox.push_back(Outgoing::Send(to, Message::Transaction(message)));
     }

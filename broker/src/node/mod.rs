@@ -13,11 +13,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mootlog_base::{ApiError, BrokerEpoch, ErrorCode, MonoTime, NodeId, Now, Probes, Rng, TopicName};
-use mootlog_coordinator::group::{GroupConfig, GroupCoordinator, GroupSummary};
-use mootlog_coordinator::transaction::{TransactionCoordinator, TransactionSettings};
+use mootlog_coordinator::Peer;
+use mootlog_coordinator::group::{GroupCoordinator, GroupSummary};
+use mootlog_coordinator::transaction::TransactionCoordinator;
 use mootlog_metadata::quorum::{ClientEvent, ControllerRequest, ControllerResponse, RequestId};
 use mootlog_metadata::{IsrProposal, MetadataDelta, MetadataImage};
-use mootlog_protocol::CallId;
+use mootlog_protocol::{CallId, ConnectionId};
 use mootlog_replica::{Effect, ReplicaManager, WaitId};
 use mootlog_storage::{Disk, DiskError};
 
@@ -59,12 +60,9 @@ impl Broker {
         probes: Probes,
         now: Now,
     ) -> Result<Self, DiskError> {
-        let groups = GroupCoordinator::new(GroupConfig::new(&config.settings));
+        let groups = GroupCoordinator::new(&config.settings);
         let mut services = Services::new(Arc::new(config), disk, rng, probes, now)?;
-        let transactions = TransactionCoordinator::new(
-            TransactionSettings::new(&services.config.settings),
-            &mut services.rng,
-        );
+        let transactions = TransactionCoordinator::new(&services.config.settings, &mut services.rng);
         Ok(Self { services, groups, transactions, stage: Stage::CatchingUp, stop_by: None })
     }
 
@@ -124,7 +122,7 @@ impl Broker {
             Message::Reset => {
                 controller.peer_reset(from, *now);
                 replicas.peer_reset(from);
-                self.transactions.peer_reset(&mut self.services, from);
+                self.tell_coordinators(|it, host| it.connection_closed(host, Peer::Broker(from)));
                 self.abandon_verifications(Some(from));
             }
         }
@@ -137,8 +135,7 @@ impl Broker {
             controller.next_deadline(),
             replicas.next_deadline(),
             verifications.next_deadline(),
-            self.groups.next_deadline(),
-            self.transactions.next_deadline(),
+            self.next_coordinator_deadline(),
             self.stop_by,
         ])
     }
@@ -148,8 +145,7 @@ impl Broker {
         let Services { controller, replicas, now, .. } = &mut self.services;
         controller.fire_timers(*now);
         replicas.fire_timers(*now);
-        self.groups.fire_timers(&mut self.services);
-        self.transactions.fire_timers(&mut self.services);
+        self.tell_coordinators(|it, host| it.fire_timers(host));
         self.fire_verification_timers();
         if self.stop_by.is_some_and(|deadline| deadline <= self.services.now.mono) {
             tracing::warn!(broker = %self.services.id, "stopping without the controller's consent");
@@ -157,9 +153,12 @@ impl Broker {
         }
     }
 
-    /// Forgets a request whose client has gone.
-    pub fn abandon(&mut self, call: CallId) {
-        self.services.abandon_fetch(call);
+    /// A client's connection has closed, perhaps with a request in flight.
+    pub fn connection_closed(&mut self, connection: ConnectionId, in_flight: Option<CallId>) {
+        if let Some(call) = in_flight {
+            self.services.abandon_fetch(call);
+        }
+        self.tell_coordinators(|it, host| it.connection_closed(host, Peer::Client(connection)));
     }
 
     /// Stops or resumes replaying the metadata log. Heartbeats go on.
@@ -307,10 +306,7 @@ impl Broker {
             Some(Waiter::Deletion(slot, partition)) => self.services.deletion_ended(slot, partition, result),
             Some(Waiter::Fetch(call)) => self.services.resume_fetch(call),
             Some(Waiter::Marker(slot)) => self.services.marker_committed(slot, result),
-            Some(Waiter::Commit(id)) => {
-                self.groups.committed(&mut self.services, id, result);
-                self.transactions.committed(&mut self.services, id, result);
-            }
+            Some(Waiter::Commit(id)) => self.tell_coordinators(|it, host| it.committed(host, id, result)),
             None => {}
         }
     }

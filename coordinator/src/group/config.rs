@@ -7,16 +7,16 @@ use mootlog_base::NodeId;
 use mootlog_metadata::MetadataImage;
 use mootlog_protocol::settings::{GroupView, Settings, keys};
 
-use super::consumer::Assignor;
+use super::assignor::Assignor;
 
 const MAX_GROUPS_PER_BROKER: usize = 1_000_000;
 const MAX_MEMBERS_PER_GROUP: usize = 100_000;
 
 #[derive(Clone, Debug)]
-pub struct GroupConfig {
+pub(super) struct GroupConfig {
     pub(super) max_groups: usize,
-    /// Holds however high the settings for a group's size are, and for pending members too.
-    pub(super) max_members: usize,
+    /// The most pending members that a classic group remembers.
+    pub(super) max_pending_members: usize,
     pub(super) classic_max_size: usize,
     pub(super) classic_session_timeouts: RangeInclusive<Duration>,
     pub(super) initial_rebalance_delay: Duration,
@@ -34,11 +34,11 @@ pub struct GroupConfig {
 }
 
 impl GroupConfig {
-    pub fn new(settings: &Settings) -> Self {
+    pub(super) fn new(settings: &Settings) -> Self {
         let policy = settings.get(keys::CONSUMER_MIGRATION_POLICY);
         Self {
             max_groups: MAX_GROUPS_PER_BROKER,
-            max_members: MAX_MEMBERS_PER_GROUP,
+            max_pending_members: MAX_MEMBERS_PER_GROUP,
             classic_max_size: settings.get(keys::GROUP_MAX_SIZE).min(MAX_MEMBERS_PER_GROUP),
             classic_session_timeouts: settings.get(keys::GROUP_MIN_SESSION_TIMEOUT)
                 ..=settings.get(keys::GROUP_MAX_SESSION_TIMEOUT),

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use mootlog_base::{
-    ApiError, ErrorCode, Mark, Offset, PartitionId, ProducerEpoch, ProducerId, Timers, WallTime,
-};
+use mootlog_base::{ApiError, ErrorCode, Mark, Offset, ProducerEpoch, ProducerId, Timers, WallTime};
 
-use super::waits::{Then, Waits};
-use super::{GroupConfig, GroupId, MemberId};
+use super::config::GroupConfig;
+use super::ids::{GroupId, MemberId};
+use super::waits::{AfterCommit, ShardLog, Waits, client_error};
 use crate::host::{CommitId, Host, StateRecord};
 
 /// A deadline within one group.
@@ -23,32 +22,6 @@ pub(super) enum Timer {
     Rebalance(MemberId),
     /// A classic member of a consumer group has joined but not synced.
     Sync(MemberId),
-}
-
-/// How much of a shard's log is known to have committed, counted in appends.
-#[derive(Debug)]
-pub(super) struct ShardLog {
-    pub(super) partition: PartitionId,
-    pub(super) written: u64,
-    committed: u64,
-}
-
-impl ShardLog {
-    pub(super) fn new(partition: PartitionId) -> Self {
-        Self { partition, written: 0, committed: 0 }
-    }
-
-    pub(super) fn note_write(&mut self) {
-        self.written += 1;
-    }
-
-    pub(super) fn note_commit(&mut self, written: u64) {
-        self.committed = self.committed.max(written);
-    }
-
-    pub(super) fn is_committed(&self) -> bool {
-        self.committed == self.written
-    }
 }
 
 pub(super) struct Context<'a> {
@@ -86,7 +59,12 @@ impl Context<'_> {
 
     /// Has the group told once the assignment that it has just appended commits, or fails to.
     pub(super) fn await_assignment(&mut self) -> CommitId {
-        self.waits.begin(self.host, self.log, self.config.commit_timeout, Then::Assign(self.id.clone()))
+        self.waits.begin(
+            self.host,
+            self.log,
+            self.config.commit_timeout,
+            AfterCommit::Assign(self.id.clone()),
+        )
     }
 
     /// Has the next sweep look at this group, as what can expire may have changed.
@@ -125,20 +103,5 @@ impl Context<'_> {
 
     pub(super) fn wall(&self) -> WallTime {
         self.host.now().wall
-    }
-}
-
-/// What a group's client is told when a write to the offsets topic fails with `cause`.
-pub(super) fn client_error(cause: ErrorCode) -> ErrorCode {
-    match cause {
-        ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
-        | ErrorCode::UNKNOWN_TOPIC_ID
-        | ErrorCode::NOT_ENOUGH_REPLICAS
-        | ErrorCode::REQUEST_TIMED_OUT => ErrorCode::COORDINATOR_NOT_AVAILABLE,
-        ErrorCode::NOT_LEADER_OR_FOLLOWER
-        | ErrorCode::FENCED_LEADER_EPOCH
-        | ErrorCode::KAFKA_STORAGE_ERROR => ErrorCode::NOT_COORDINATOR,
-        ErrorCode::MESSAGE_TOO_LARGE | ErrorCode::RECORD_LIST_TOO_LARGE => ErrorCode::UNKNOWN_SERVER_ERROR,
-        other => other,
     }
 }

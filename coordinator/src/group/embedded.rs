@@ -6,7 +6,7 @@ use bytes::Bytes;
 use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{TopicName, TopicPartition};
 
-use super::records::{Reader, Writer};
+use crate::codec::{Reader, Writer};
 
 /// The protocol type of the groups that use these formats.
 pub(super) const PROTOCOL_TYPE: &str = "consumer";

@@ -2,35 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use mootlog_base::{ErrorCode, Mark, TopicName, TopicPartition, WallTime};
+use mootlog_base::{ErrorCode, Mark, TopicName};
 
 use super::context::Context;
+use super::coordinator::{Group, GroupCoordinator};
 use super::membership::Membership;
-use super::records::OffsetValue;
-use super::{Group, GroupCoordinator};
 use crate::host::Host;
-
-/// From when a group counts the retention of its offsets.
-pub(super) enum Retention {
-    /// It keeps them all.
-    Forever,
-    /// From the moment at which the group lost its last member.
-    SinceEmpty(WallTime),
-    /// From each commit, except that the offsets of these subscribed topics stay.
-    SinceCommit(BTreeSet<TopicName>),
-}
-
-impl Retention {
-    fn deadline(&self, cx: &Context, partition: &TopicPartition, value: &OffsetValue) -> Option<WallTime> {
-        let since = match self {
-            Self::Forever => return None,
-            Self::SinceCommit(subscribed) if subscribed.contains(&partition.topic) => return None,
-            Self::SinceCommit(_) => value.committed_at,
-            Self::SinceEmpty(since) => *since,
-        };
-        Some(value.expires_at.unwrap_or(since + cx.config.offsets_retention))
-    }
-}
 
 impl GroupCoordinator {
     /// Reviews the groups that have changed since the last sweep, and those whose time has come.
@@ -54,10 +31,10 @@ impl GroupCoordinator {
     pub(super) fn forget_topics(&mut self, host: &mut dyn Host, topics: &BTreeSet<&TopicName>) {
         let mut affected = Vec::new();
         for (partition, shard) in &self.shards {
-            let slots = shard.slots.iter();
-            let slots = slots
-                .filter(|(_, slot)| slot.group.offsets.partitions().any(|it| topics.contains(&it.topic)));
-            affected.extend(slots.map(|(id, _)| (*partition, id.clone())));
+            let entries = shard.entries.iter();
+            let entries = entries
+                .filter(|(_, entry)| entry.group.offsets.partitions().any(|it| topics.contains(&it.topic)));
+            affected.extend(entries.map(|(id, _)| (*partition, id.clone())));
         }
         for (partition, id) in affected {
             self.visit(host, partition, &id, |group, cx| {
@@ -77,6 +54,7 @@ impl Group {
         self.offsets.delete(cx, orphans)
     }
 
+    /// Deletes what has expired, the group itself included, and notes when anything else can.
     fn review(&mut self, cx: &mut Context) -> Result<(), ErrorCode> {
         self.delete_orphans(cx)?;
         let retention = self.membership.retention();

@@ -6,11 +6,12 @@ use mootlog_base::{Bug, Mark, Offset, PartitionId, Probes, ProducerId};
 
 use super::classic::ClassicGroup;
 use super::consumer::ConsumerGroup;
-use super::context::ShardLog;
+use super::coordinator::{GroupCoordinator, Shard};
+use super::ids::GroupId;
 use super::membership::Membership;
 use super::offsets::Offsets;
 use super::records::{self, ClassicValue, Record};
-use super::{GroupCoordinator, GroupId, Shard};
+use super::waits::ShardLog;
 use crate::host::{Host, Stored};
 
 /// The last value of each of a group's keys.
@@ -65,10 +66,8 @@ impl Replay {
 }
 
 impl GroupCoordinator {
-    /// Takes over a partition of the offsets topic that this broker leads in a new leader epoch.
-    pub fn elected(&mut self, host: &mut dyn Host, partition: PartitionId) {
-        // Another broker may have led in between, so nothing remembered from an earlier epoch counts.
-        self.resigned(host, partition);
+    /// Reads a partition that this broker leads and has no shard for. If the disk fails, a timer tries again.
+    pub(super) fn load(&mut self, host: &mut dyn Host, partition: PartitionId) {
         let mut replay = Replay::default();
         if let Err(error) = host.load(partition, &mut |stored| replay.entry(stored, host.probes())) {
             tracing::error!(%partition, %error, "could not load groups, and will try again");
@@ -87,7 +86,7 @@ impl GroupCoordinator {
         }
         let shard = Shard {
             log,
-            slots: BTreeMap::new(),
+            entries: BTreeMap::new(),
             transactions: replay.transactions,
             reviews: BTreeSet::new(),
         };

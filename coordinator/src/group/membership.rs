@@ -1,18 +1,26 @@
-//! The two kinds of group behind one face, as any request can reach a group of either kind.
+//! A group of either kind. Any request can reach either, and some turn one kind into the other.
 
-use std::collections::BTreeSet;
+use std::time::Duration;
 
-use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse, SyncGroupRequest, SyncGroupResponse};
+use kafka_protocol::messages::{
+    ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse, JoinGroupRequest, SyncGroupRequest,
+    SyncGroupResponse,
+};
 use kafka_protocol::protocol::StrBytes;
-use mootlog_base::{ApiError, ErrorCode, TopicName};
+use mootlog_base::{ApiError, ErrorCode, Mark, TopicName};
 use mootlog_protocol::{Call, CallId};
 
-use super::classic::ClassicGroup;
-use super::consumer::ConsumerGroup;
+use super::classic::{ClassicGroup, Joined, join_refusal};
+use super::consumer::{ConsumerGroup, Draft, JOINING};
 use super::context::{Context, Timer};
-use super::expiry::Retention;
-use super::{GroupId, MemberId, embedded, records};
+use super::ids::{GroupId, own};
+use super::offsets::Retention;
+use super::sender::{CommitKind, LeavingMember, Sender};
+use super::{embedded, records};
 use crate::host::StateRecord;
+
+/// How long a member stays when its removal could not be written.
+const REMOVAL_BACKOFF: Duration = Duration::from_millis(500);
 
 #[derive(Debug, Default)]
 pub(super) enum Membership {
@@ -22,40 +30,6 @@ pub(super) enum Membership {
     Classic(ClassicGroup),
     Consumer(ConsumerGroup),
 }
-
-/// Who a request says that it comes from.
-#[derive(Clone, Copy)]
-pub(super) struct Sender<'a> {
-    pub(super) member: &'a MemberId,
-    pub(super) instance: Option<&'a StrBytes>,
-    /// Its generation or, in a consumer group, its member epoch.
-    pub(super) generation: i32,
-}
-
-impl Sender<'_> {
-    /// Whether it claims to be no member at all.
-    pub(super) fn is_outsider(&self) -> bool {
-        self.generation < 0 && self.member.is_empty() && self.instance.is_none()
-    }
-}
-
-/// The request that commits offsets.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum CommitKind {
-    Plain { version: i16 },
-    Transactional,
-}
-
-/// When a JoinGroup is answered.
-pub(super) enum Joined {
-    /// The group has taken the call, and answers it at the end of the join phase.
-    Parked,
-    Now(JoinGroupResponse),
-    OnceCommitted(JoinGroupResponse),
-}
-
-/// A member that a LeaveGroup names: its id, which may be empty if it has an instance id.
-pub(super) type Leaver = (MemberId, Option<StrBytes>);
 
 impl Membership {
     pub(super) fn is_empty(&self) -> bool {
@@ -75,7 +49,10 @@ impl Membership {
     }
 
     pub(super) fn kind_name(&self) -> &'static str {
-        if matches!(self, Self::Consumer(_)) { "consumer" } else { "classic" }
+        match self {
+            Self::Absent | Self::Classic(_) => "classic",
+            Self::Consumer(_) => "consumer",
+        }
     }
 
     pub(super) fn protocol_type(&self) -> StrBytes {
@@ -95,12 +72,15 @@ impl Membership {
         }
     }
 
-    /// The topics that the members read, if that can be told.
-    pub(super) fn subscribed_topics(&self) -> Option<BTreeSet<TopicName>> {
+    /// Tells whether the members may be reading a topic.
+    pub(super) fn subscription(&self) -> Box<dyn Fn(&TopicName) -> bool + '_> {
         match self {
-            Self::Absent => Some(BTreeSet::new()),
-            Self::Classic(group) => group.subscribed_topics(),
-            Self::Consumer(group) => Some(group.subscribed_topics()),
+            Self::Absent => Box::new(|_| false),
+            Self::Classic(group) => Box::new(|topic| group.is_subscribed_to(topic)),
+            Self::Consumer(group) => {
+                let topics = group.subscribed_topics();
+                Box::new(move |topic| topics.contains(topic))
+            }
         }
     }
 
@@ -116,7 +96,22 @@ impl Membership {
         match self {
             Self::Absent => {}
             Self::Classic(group) => group.timer_fired(cx, timer),
-            Self::Consumer(_) => self.consumer_timer_fired(cx, timer),
+            Self::Consumer(group) => {
+                let (id, mark) = match &timer {
+                    Timer::Session(id) => (id, Mark::GroupSessionExpired),
+                    Timer::Rebalance(id) | Timer::Sync(id) => (id, Mark::MemberMissedRebalance),
+                    Timer::JoinPhase | Timer::SyncPhase => {
+                        panic!("{timer:?} outlived the conversion of its group")
+                    }
+                };
+                let mut draft = Draft::of(group);
+                draft.fence(cx, [id]);
+                if self.adopt(cx, draft).is_err() {
+                    return cx.start_timer(timer, REMOVAL_BACKOFF);
+                }
+                cx.mark(mark);
+                tracing::info!(group = ?cx.id, ?timer, "removed a member whose time ran out");
+            }
         }
     }
 
@@ -127,9 +122,18 @@ impl Membership {
         request: &JoinGroupRequest,
     ) -> Result<Joined, ApiError> {
         match self {
-            Self::Classic(group) => return Ok(group.join(cx, call, request)?),
-            Self::Consumer(group) if !group.is_empty() => return self.join_consumer_group(cx, call, request),
-            _ if !request.member_id.is_empty() => return Err(ErrorCode::UNKNOWN_MEMBER_ID.into()),
+            Self::Classic(group) => return Ok(group.join(cx, call, request)),
+            Self::Consumer(group) if !group.is_empty() => {
+                let mut draft = Draft::of(group);
+                let joined = draft.classic_join(cx, call, request)?;
+                self.adopt(cx, draft)?;
+                return Ok(joined);
+            }
+            Self::Absent | Self::Consumer(_) if !request.member_id.is_empty() => {
+                let refusal =
+                    join_refusal(call.version, ErrorCode::UNKNOWN_MEMBER_ID, own(&request.member_id));
+                return Ok(Joined::Now(refusal));
+            }
             Self::Absent => cx.check_room_for_group()?,
             Self::Consumer(_) => {}
         }
@@ -164,13 +168,79 @@ impl Membership {
         }
     }
 
-    /// Returns each leaver's own error.
-    pub(super) fn leave(&mut self, cx: &mut Context, leavers: &[Leaver]) -> Result<Vec<ErrorCode>, ApiError> {
+    /// Returns each member's own error.
+    pub(super) fn leave(
+        &mut self,
+        cx: &mut Context,
+        leaving: &[LeavingMember],
+    ) -> Result<Vec<ErrorCode>, ApiError> {
         match self {
-            Self::Absent => Ok(vec![ErrorCode::UNKNOWN_MEMBER_ID; leavers.len()]),
-            Self::Classic(group) => Ok(group.leave(cx, leavers)),
-            Self::Consumer(_) => self.leave_consumer_group(cx, leavers),
+            Self::Absent => Ok(vec![ErrorCode::UNKNOWN_MEMBER_ID; leaving.len()]),
+            Self::Classic(group) => Ok(group.leave(cx, leaving)),
+            Self::Consumer(group) => {
+                let mut draft = Draft::of(group);
+                let errors = draft.leave(cx, leaving);
+                self.adopt(cx, draft)?;
+                Ok(errors)
+            }
         }
+    }
+
+    pub(super) fn consumer_heartbeat(
+        &mut self,
+        cx: &mut Context,
+        call: &Call,
+        request: &ConsumerGroupHeartbeatRequest,
+    ) -> Result<ConsumerGroupHeartbeatResponse, ApiError> {
+        let mut draft = self.draft_for(cx, request)?;
+        let reply = draft.heartbeat(cx, call, request)?;
+        self.adopt(cx, draft)?;
+        Ok(reply)
+    }
+
+    /// The consumer group that a heartbeat is for, which a join may create or convert from a classic one.
+    fn draft_for(&self, cx: &Context, request: &ConsumerGroupHeartbeatRequest) -> Result<Draft, ApiError> {
+        let not_found = |why: &str| ErrorCode::GROUP_ID_NOT_FOUND.because(format!("group {} {why}", cx.id));
+        match (self, request.member_epoch) {
+            (Self::Consumer(group), _) => Ok(Draft::of(group)),
+            (Self::Absent, JOINING) => cx.check_room_for_group().map(|()| Draft::default()),
+            (Self::Absent, _) => Err(not_found("does not exist")),
+            (Self::Classic(group), JOINING) if group.is_empty() => Ok(Draft::default()),
+            (Self::Classic(group), JOINING) => Draft::upgrading(cx, group)
+                .map_err(|why| not_found(&format!("is a classic group that cannot be converted, as {why}"))),
+            (Self::Classic(_), _) => Err(not_found("is not a consumer group")),
+        }
+    }
+
+    /// Appends a draft's records, and only if that works makes the draft the group.
+    fn adopt(&mut self, cx: &mut Context, mut draft: Draft) -> Result<(), ErrorCode> {
+        let changes_kind = draft.downgrade.is_some() || matches!(self, Self::Classic(_));
+        let mut records = if changes_kind { self.tombstones(cx.id) } else { Vec::new() };
+        records.extend(draft.records(cx.id));
+        if !records.is_empty() {
+            cx.append(records)?;
+        }
+        if changes_kind {
+            cx.cancel_all_timers();
+        }
+        if let Self::Classic(old) = self
+            && !old.is_empty()
+        {
+            cx.mark(Mark::GroupUpgraded);
+            old.refuse_parked(cx.host, ErrorCode::REBALANCE_IN_PROGRESS);
+        }
+        *self = match draft.downgrade.take() {
+            None => Self::Consumer(draft.finish(cx)),
+            Some(mut downgrade) => {
+                cx.mark(Mark::GroupDowngraded);
+                downgrade.group.start(cx);
+                if downgrade.needs_rebalance {
+                    downgrade.group.rebalance(cx);
+                }
+                Self::Classic(downgrade.group)
+            }
+        };
+        Ok(())
     }
 
     /// Checks that `sender` may commit offsets.
@@ -185,21 +255,8 @@ impl Membership {
             (Self::Absent, CommitKind::Plain { version: 9.. }) => Err(ErrorCode::GROUP_ID_NOT_FOUND.into()),
             (Self::Absent, _) => Err(ErrorCode::ILLEGAL_GENERATION.into()),
             _ if sender.generation < 0 && self.is_empty() => Ok(()),
-            // Producers from before KIP-447 cannot say which member they commit for.
-            (_, CommitKind::Transactional) if sender.is_outsider() => Ok(()),
             (Self::Classic(group), _) => Ok(group.admit_commit(cx, sender, kind)?),
             (Self::Consumer(group), _) => Ok(group.admit_commit(cx, sender, kind)?),
         }
-    }
-}
-
-/// The check of a member's identity that opens every request from one.
-///
-/// `holder` is the member that has the request's instance id, if the request has one.
-pub(super) fn check_instance(holder: Option<Option<&MemberId>>, member: &MemberId) -> Result<(), ErrorCode> {
-    match holder {
-        Some(None) => Err(ErrorCode::UNKNOWN_MEMBER_ID),
-        Some(Some(holder)) if holder != member => Err(ErrorCode::FENCED_INSTANCE_ID),
-        _ => Ok(()),
     }
 }

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use mootlog_base::{ApiError, ErrorCode, Offset, ProducerEpoch, ProducerId, TopicPartition};
+use mootlog_base::{
+    ApiError, ErrorCode, Offset, ProducerEpoch, ProducerId, TopicName, TopicPartition, WallTime,
+};
 use mootlog_metadata::MetadataImage;
 
 use super::context::Context;
@@ -10,6 +12,33 @@ use super::records::{self, OffsetValue};
 
 /// Tombstones are written in batches of about this many bytes, well within what the offsets topic takes.
 const TOMBSTONE_BATCH_BYTES: usize = 256 << 10;
+
+/// From when a group counts the retention of its offsets.
+pub(super) enum Retention {
+    /// It keeps them all.
+    Forever,
+    /// From the moment at which the group lost its last member.
+    SinceEmpty(WallTime),
+    /// From each commit, except that the offsets of these subscribed topics stay.
+    SinceCommit(BTreeSet<TopicName>),
+}
+
+impl Retention {
+    pub(super) fn deadline(
+        &self,
+        cx: &Context,
+        partition: &TopicPartition,
+        value: &OffsetValue,
+    ) -> Option<WallTime> {
+        let since = match self {
+            Self::Forever => return None,
+            Self::SinceCommit(subscribed) if subscribed.contains(&partition.topic) => return None,
+            Self::SinceCommit(_) => value.committed_at,
+            Self::SinceEmpty(since) => *since,
+        };
+        Some(value.expires_at.unwrap_or(since + cx.config.offsets_retention))
+    }
+}
 
 #[derive(Debug)]
 struct Entry {

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::classic::ClassicGroup;
 use super::consumer::{ConsumerGroup, by_name};
+use super::coordinator::{Group, GroupCoordinator};
 use super::embedded::Assignment;
 use super::membership::Membership;
-use super::{Group, GroupCoordinator};
 
 /// A group as its coordinator has it, which includes writes that have yet to commit.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,15 +65,15 @@ pub struct OffsetSummary {
 impl GroupCoordinator {
     /// Every group that this broker coordinates.
     pub fn summaries<'a>(&'a self, image: &'a MetadataImage) -> impl Iterator<Item = GroupSummary> {
-        let groups = self.shards.values().flat_map(|shard| &shard.slots);
-        groups.map(|(id, slot)| self.summarise(image, id, &slot.group))
+        let groups = self.shards.values().flat_map(|shard| &shard.entries);
+        groups.map(|(id, entry)| self.summarise(image, id, &entry.group))
     }
 
     /// One group, if this broker coordinates it.
     pub fn summary(&self, image: &MetadataImage, id: &str) -> Option<GroupSummary> {
-        let slot =
-            self.shards[&self.shard_of(image, id).ok()?].slots.get(&mootlog_protocol::wire::text(id))?;
-        Some(self.summarise(image, id, &slot.group))
+        let entry =
+            self.shards[&self.shard_of(image, id).ok()?].entries.get(&mootlog_protocol::wire::text(id))?;
+        Some(self.summarise(image, id, &entry.group))
     }
 
     fn summarise(
@@ -132,7 +132,7 @@ fn consumer_members(image: &MetadataImage, group: &ConsumerGroup) -> Vec<MemberS
         instance_id: member.instance.as_ref().map(ToString::to_string),
         client_id: member.client_id.to_string(),
         client_host: member.client_host.to_string(),
-        assignment: Vec::from_iter(by_name(image, &group.progress(id).assigned)),
+        assignment: Vec::from_iter(by_name(image, &group.current(id).assigned)),
     });
     members.collect()
 }

@@ -1,17 +1,41 @@
 //! Holds replies back until what they tell has committed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
 use mootlog_base::{ApiError, ErrorCode, Mark, PartitionId};
+use mootlog_protocol::CallId;
 use mootlog_protocol::wire::Response;
-use mootlog_protocol::{Call, CallId};
 
-use super::context::{ShardLog, client_error};
-use super::membership::Membership;
-use super::{GroupCoordinator, GroupId};
+use super::ids::GroupId;
 use crate::host::{CommitId, Host};
+
+/// How much of a shard's log is known to have committed, counted in appends.
+#[derive(Debug)]
+pub(super) struct ShardLog {
+    pub(super) partition: PartitionId,
+    pub(super) written: u64,
+    committed: u64,
+}
+
+impl ShardLog {
+    pub(super) fn new(partition: PartitionId) -> Self {
+        Self { partition, written: 0, committed: 0 }
+    }
+
+    pub(super) fn note_write(&mut self) {
+        self.written += 1;
+    }
+
+    pub(super) fn note_commit(&mut self, written: u64) {
+        self.committed = self.committed.max(written);
+    }
+
+    pub(super) fn is_committed(&self) -> bool {
+        self.committed == self.written
+    }
+}
 
 /// What a request found or did in one group.
 pub(super) struct Outcome<T> {
@@ -21,12 +45,13 @@ pub(super) struct Outcome<T> {
 }
 
 impl<T> Outcome<T> {
-    /// A refusal that owes nothing to any shard.
+    /// A refusal that read no group, and so need not wait for any log.
     pub(super) fn refused(error: impl Into<ApiError>) -> Self {
         Self { shard: None, result: Err(error.into()) }
     }
 
-    fn settle(self, failures: &Failures) -> Result<T, ApiError> {
+    /// The result, unless its shard failed to commit.
+    pub(super) fn settle(self, failures: &Failures) -> Result<T, ApiError> {
         match self.shard.and_then(|shard| failures.get(&shard)) {
             Some(&code) => Err(code.into()),
             None => self.result,
@@ -38,17 +63,17 @@ type Failures = BTreeMap<PartitionId, ErrorCode>;
 
 /// What follows a commit.
 #[derive(Debug)]
-pub(super) enum Then {
+pub(super) enum AfterCommit {
     Reply(CallId),
     /// A classic group hands out its leader's assignment.
     Assign(GroupId),
 }
 
 #[derive(Debug)]
-struct Wait {
-    partition: PartitionId,
-    written: u64,
-    then: Then,
+pub(super) struct Wait {
+    pub(super) partition: PartitionId,
+    pub(super) written: u64,
+    pub(super) then: AfterCommit,
 }
 
 struct HeldReply {
@@ -75,11 +100,38 @@ impl Waits {
         host: &mut dyn Host,
         log: &ShardLog,
         timeout: Duration,
-        then: Then,
+        then: AfterCommit,
     ) -> CommitId {
         let id = host.await_commit(log.partition, timeout);
         self.commits.insert(id, Wait { partition: log.partition, written: log.written, then });
         id
+    }
+
+    /// Ends a wait, unless it is another coordinator's or its shard has been given up.
+    pub(super) fn finish(&mut self, id: CommitId) -> Option<Wait> {
+        self.commits.remove(&id)
+    }
+
+    /// Sends the reply that `finish` builds, once each of `logs` has committed or failed to.
+    pub(super) fn hold<'a>(
+        &mut self,
+        host: &mut dyn Host,
+        call: CallId,
+        logs: impl IntoIterator<Item = &'a ShardLog>,
+        timeout: Duration,
+        finish: impl FnOnce(&Failures) -> Response + Send + Sync + 'static,
+    ) {
+        let mut shards_left = 0;
+        for log in logs.into_iter().filter(|log| !log.is_committed()) {
+            self.begin(host, log, timeout, AfterCommit::Reply(call));
+            shards_left += 1;
+        }
+        let failures = Failures::new();
+        if shards_left == 0 {
+            host.reply(call, finish(&failures));
+        } else {
+            self.replies.insert(call, HeldReply { shards_left, failures, finish: Box::new(finish) });
+        }
     }
 
     /// Fails every reply that waits for a partition now led by another broker.
@@ -90,13 +142,14 @@ impl Waits {
         self.commits = kept;
         for wait in abandoned.into_values() {
             host.probes().mark(Mark::GroupWriteAbandoned);
-            if let Then::Reply(call) = wait.then {
+            if let AfterCommit::Reply(call) = wait.then {
                 self.release(host, call, partition, Err(ErrorCode::NOT_COORDINATOR));
             }
         }
     }
 
-    fn release(
+    /// Notes how one shard's wait ended, and sends the reply if that was its last.
+    pub(super) fn release(
         &mut self,
         host: &mut dyn Host,
         call: CallId,
@@ -114,71 +167,17 @@ impl Waits {
     }
 }
 
-impl GroupCoordinator {
-    /// Takes the outcome of a [`Host::await_commit`]. One that is not this coordinator's is ignored.
-    pub fn committed(&mut self, host: &mut dyn Host, id: CommitId, result: Result<(), ErrorCode>) {
-        let Some(wait) = self.waits.commits.remove(&id) else { return };
-        let shard = self.shards.get_mut(&wait.partition).expect("resigning ends a shard's waits");
-        // Like Kafka's, this coordinator asks only that the high watermark has passed, however small the ISR is now.
-        let result = if result == Err(ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND) { Ok(()) } else { result };
-        match result {
-            Ok(()) => shard.log.note_commit(wait.written),
-            Err(_) => host.probes().mark(Mark::GroupWriteUnconfirmed),
-        }
-        let result = result.map_err(client_error);
-        match wait.then {
-            Then::Reply(call) => self.waits.release(host, call, wait.partition, result),
-            Then::Assign(group) => self.visit(host, wait.partition, &group, |group, cx| {
-                if let Membership::Classic(group) = &mut group.membership {
-                    group.assignment_committed(cx, id, result);
-                }
-            }),
-        }
-    }
-
-    /// Replies to a request about one group.
-    pub(super) fn answer<T: Send + Sync + 'static, R: Into<Response>>(
-        &mut self,
-        host: &mut dyn Host,
-        call: &Call,
-        outcome: Outcome<T>,
-        build: impl FnOnce(Result<T, ApiError>) -> R + Send + Sync + 'static,
-    ) {
-        self.hold(host, call.id, outcome.shard, move |failures| build(outcome.settle(failures)).into());
-    }
-
-    /// Replies to a request about several groups, each of which fails or succeeds with its own shard.
-    pub(super) fn answer_each<T: Send + Sync + 'static, R: Into<Response>>(
-        &mut self,
-        host: &mut dyn Host,
-        call: &Call,
-        outcomes: Vec<Outcome<T>>,
-        build: impl FnOnce(Vec<Result<T, ApiError>>) -> R + Send + Sync + 'static,
-    ) {
-        let shards: BTreeSet<_> = outcomes.iter().filter_map(|outcome| outcome.shard).collect();
-        self.hold(host, call.id, shards, move |failures| {
-            build(outcomes.into_iter().map(|outcome| outcome.settle(failures)).collect()).into()
-        });
-    }
-
-    fn hold(
-        &mut self,
-        host: &mut dyn Host,
-        call: CallId,
-        shards: impl IntoIterator<Item = PartitionId>,
-        finish: impl FnOnce(&Failures) -> Response + Send + Sync + 'static,
-    ) {
-        let mut shards_left = 0;
-        for log in shards.into_iter().map(|shard| &self.shards[&shard].log).filter(|log| !log.is_committed())
-        {
-            self.waits.begin(host, log, self.config.commit_timeout, Then::Reply(call));
-            shards_left += 1;
-        }
-        let failures = Failures::new();
-        if shards_left == 0 {
-            host.reply(call, finish(&failures));
-        } else {
-            self.waits.replies.insert(call, HeldReply { shards_left, failures, finish: Box::new(finish) });
-        }
+/// What a group's client is told when a write to the offsets topic fails with `cause`.
+pub(super) fn client_error(cause: ErrorCode) -> ErrorCode {
+    match cause {
+        ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
+        | ErrorCode::UNKNOWN_TOPIC_ID
+        | ErrorCode::NOT_ENOUGH_REPLICAS
+        | ErrorCode::REQUEST_TIMED_OUT => ErrorCode::COORDINATOR_NOT_AVAILABLE,
+        ErrorCode::NOT_LEADER_OR_FOLLOWER
+        | ErrorCode::FENCED_LEADER_EPOCH
+        | ErrorCode::KAFKA_STORAGE_ERROR => ErrorCode::NOT_COORDINATOR,
+        ErrorCode::MESSAGE_TOO_LARGE | ErrorCode::RECORD_LIST_TOO_LARGE => ErrorCode::UNKNOWN_SERVER_ERROR,
+        other => other,
     }
 }

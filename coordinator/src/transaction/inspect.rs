@@ -16,10 +16,10 @@ use mootlog_protocol::wire::{text, topic_name};
 use super::state::{Status, Transaction, by_topic};
 use super::{Phase, TransactionCoordinator};
 use crate::host::Host;
-use crate::pattern::whole_match;
+use crate::pattern::Pattern;
 
 /// States that Kafka passes through only in memory. They are valid filters that match nothing.
-const FLEETING_STATES: [&str; 2] = ["Dead", "PrepareEpochFence"];
+const UNSTORED_STATES: [&str; 2] = ["Dead", "PrepareEpochFence"];
 
 impl TransactionCoordinator {
     pub fn describe_transactions(
@@ -37,10 +37,10 @@ impl TransactionCoordinator {
 
     fn describe(&self, host: &dyn Host, id: &str) -> Result<Described, ErrorCode> {
         let entry = self.entries.get(&self.locate(host, id, Phase::Unconfirmed)?);
-        let found = entry.and_then(|entry| Some((entry.committed.as_ref()?, &entry.marking)));
-        let (transaction, marking) = found.ok_or(ErrorCode::TRANSACTIONAL_ID_NOT_FOUND)?;
+        let found = entry.and_then(|entry| Some((entry.committed.as_ref()?, &entry.markers)));
+        let (transaction, markers) = found.ok_or(ErrorCode::TRANSACTIONAL_ID_NOT_FOUND)?;
         let partitions = match transaction.status {
-            Status::Prepare(_) => &marking.unmarked,
+            Status::Prepare(_) => &markers.unmarked,
             _ => &transaction.partitions,
         };
         let topics = by_topic(partitions).into_iter().map(|(topic, indexes)| {
@@ -73,29 +73,32 @@ impl TransactionCoordinator {
             return Err(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS);
         }
         let pattern = request.transactional_id_pattern.as_deref().filter(|pattern| !pattern.is_empty());
-        let pattern =
-            pattern.map(whole_match).transpose().map_err(|_| ErrorCode::INVALID_REGULAR_EXPRESSION)?;
+        let invalid = |_| ErrorCode::INVALID_REGULAR_EXPRESSION;
+        let mut pattern = pattern.map(Pattern::new).transpose().map_err(invalid)?;
         let states: BTreeSet<&str> = request.state_filters.iter().map(StrBytes::as_str).collect();
         let producers: BTreeSet<i64> = request.producer_id_filters.iter().map(|id| id.0).collect();
         let older_than = u64::try_from(request.duration_filter).ok().map(Duration::from_millis);
-        let wanted = |id: &str, transaction: &Transaction| {
+        let wanted = |transaction: &&Transaction| {
             (states.is_empty() || states.contains(transaction.status.name()))
                 && (producers.is_empty() || producers.contains(&transaction.producer.id.0))
                 && older_than.is_none_or(|age| host.now().wall - transaction.started > age)
-                && pattern.as_ref().is_none_or(|pattern| pattern.is_match(id))
         };
-        let listed = self.entries.iter().filter_map(|(key, entry)| {
-            let transaction = entry.committed.as_ref().filter(|transaction| wanted(&key.id, transaction))?;
-            let listed = Listed::default()
-                .with_transactional_id(TransactionalId(text(&*key.id)))
-                .with_producer_id(transaction.producer.id.0.into())
-                .with_transaction_state(StrBytes::from_static_str(transaction.status.name()));
-            Some(listed)
-        });
+        let mut listed = Vec::new();
+        for (key, entry) in &self.entries {
+            let Some(transaction) = entry.committed.as_ref().filter(wanted) else { continue };
+            if pattern.as_mut().map_or(Ok(true), |pattern| pattern.matches(&key.id)).map_err(invalid)? {
+                listed.push(
+                    Listed::default()
+                        .with_transactional_id(TransactionalId(text(&*key.id)))
+                        .with_producer_id(transaction.producer.id.0.into())
+                        .with_transaction_state(StrBytes::from_static_str(transaction.status.name())),
+                );
+            }
+        }
         let known = Status::ALL.map(Status::name);
-        let unknown = states.iter().filter(|name| !known.contains(name) && !FLEETING_STATES.contains(name));
+        let unknown = states.iter().filter(|name| !known.contains(name) && !UNSTORED_STATES.contains(name));
         Ok(ListTransactionsResponse::default()
             .with_unknown_state_filters(unknown.map(|name| text(*name)).collect())
-            .with_transaction_states(listed.collect()))
+            .with_transaction_states(listed))
     }
 }

@@ -1,45 +1,15 @@
-//! Taking a partition of `__transaction_state` over, and giving it up.
+//! Reading a partition of `__transaction_state`, and finishing what its last coordinator began.
 
 use std::collections::BTreeMap;
 
-use mootlog_base::{Bug, ErrorCode, LeaderEpoch, Mark, PartitionId};
+use mootlog_base::{Bug, ErrorCode, Mark, PartitionId};
 
 use super::record::{RecordError, decode_key, decode_value};
 use super::state::{Status, Transaction, TransactionalId};
-use super::{BACKOFF, Key, Phase, REQUEST_TIMEOUT, Shard, Timer, TransactionCoordinator, Wait};
+use super::{BACKOFF, Key, Phase, REQUEST_TIMEOUT, Timer, TransactionCoordinator, Wait};
 use crate::host::{Host, StateRecord, Stored};
 
 impl TransactionCoordinator {
-    /// This broker leads `partition` in a new leader epoch.
-    pub fn elected(&mut self, host: &mut dyn Host, partition: PartitionId, epoch: LeaderEpoch) {
-        // Another broker may have led in between, unseen.
-        self.resigned(host, partition);
-        self.shards.insert(partition, Shard { epoch, phase: Phase::Unread });
-        self.load(host, partition);
-    }
-
-    /// This broker does not lead `partition`. Whoever waits on it is sent to look for the new coordinator.
-    pub fn resigned(&mut self, host: &mut dyn Host, partition: PartitionId) {
-        if self.shards.remove(&partition).is_none() {
-            return;
-        }
-        self.timers.cancel(&Timer::Load(partition));
-        self.drop_deliveries(partition);
-        for key in self.keys_of(partition) {
-            self.forget(&key);
-        }
-        for (commit, wait) in std::mem::take(&mut self.waits) {
-            match wait {
-                Wait::Load(shard) | Wait::Step(Key { shard, .. }, None) if shard == partition => {}
-                Wait::Step(key, Some(promise)) if key.shard == partition => {
-                    host.probes().mark(Mark::TransactionStepInterrupted);
-                    self.answer(host, promise.asker, Err(ErrorCode::NOT_COORDINATOR));
-                }
-                wait => drop(self.waits.insert(commit, wait)),
-            }
-        }
-    }
-
     /// Takes a shard as far towards [`Phase::Ready`] as it can go now.
     pub(super) fn load(&mut self, host: &mut dyn Host, partition: PartitionId) {
         if self.shards[&partition].phase == Phase::Unread {
@@ -84,7 +54,7 @@ impl TransactionCoordinator {
         self.shards.get_mut(&partition).expect("a resigned shard has no timers or waits").phase = phase;
     }
 
-    fn keys_of(&self, shard: PartitionId) -> Vec<Key> {
+    pub(super) fn keys_of(&self, shard: PartitionId) -> Vec<Key> {
         let from_first = self.entries.range(Key { shard, id: "".into() }..).map(|(key, _)| key);
         from_first.take_while(|key| key.shard == shard).cloned().collect()
     }

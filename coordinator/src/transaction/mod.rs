@@ -4,11 +4,12 @@
 //! Empty or Complete --add--> Ongoing --end, fence or timeout--> Prepare --every marker written--> Complete
 //! ```
 //!
-//! Each step appends the id's whole new state. An id has one step under way at a time, and nothing is answered
-//! or sent on the strength of a step until it has committed. So whoever leads the partition next finds every
+//! Each step appends the id's whole new state. An id has one step under way at a time, and no reply
+//! or marker that depends on a step is sent until it has committed. So whoever leads the partition next finds every
 //! decision that anyone has heard of, and finishes it.
 
 mod inspect;
+mod lifecycle;
 mod load;
 mod markers;
 mod message;
@@ -28,10 +29,10 @@ use mootlog_base::{
 use mootlog_protocol::CallId;
 use mootlog_protocol::settings::{Settings, keys};
 
-use self::markers::{Delivery, Marking};
+use self::markers::{MarkerProgress, MarkerRequest};
 
 pub use self::message::{Enlistment, Marker, RequestId, TxnMessage};
-use self::requests::{Asker, Gathering};
+use self::requests::{AddPartitionsReply, Requester};
 
 pub use self::state::{Outcome, Producer, Protocol};
 
@@ -45,7 +46,7 @@ const BACKOFF: Duration = Duration::from_millis(100);
 
 /// The broker settings that the coordinator obeys.
 #[derive(Clone, Copy, Debug)]
-pub struct TransactionSettings {
+struct TransactionSettings {
     max_timeout: Duration,
     abort_interval: Duration,
     id_expiration: Duration,
@@ -53,7 +54,7 @@ pub struct TransactionSettings {
 }
 
 impl TransactionSettings {
-    pub fn new(settings: &Settings) -> Self {
+    fn new(settings: &Settings) -> Self {
         Self {
             max_timeout: settings.get(keys::TRANSACTION_MAX_TIMEOUT),
             abort_interval: settings.get(keys::TRANSACTION_ABORT_CHECK_INTERVAL),
@@ -74,10 +75,10 @@ pub struct TransactionCoordinator {
     /// When they are next checked for expiry: as soon as either clock gets there.
     next_sweep: Option<Now>,
     /// The ids whose next step failed, and is tried again after a back-off or on new metadata.
-    stuck: BTreeSet<Key>,
+    retrying: BTreeSet<Key>,
     waits: BTreeMap<CommitId, Wait>,
-    gatherings: BTreeMap<CallId, Gathering>,
-    deliveries: BTreeMap<RequestId, Delivery>,
+    partial_replies: BTreeMap<CallId, AddPartitionsReply>,
+    marker_requests: BTreeMap<RequestId, MarkerRequest>,
     last_request: RequestId,
     timers: Timers<Timer>,
     outbox: VecDeque<(NodeId, TxnMessage)>,
@@ -113,7 +114,7 @@ struct Entry {
     pending: Option<Pending>,
     /// When the open transaction times out.
     deadline: Option<MonoTime>,
-    marking: Marking,
+    markers: MarkerProgress,
 }
 
 /// A step that is in the log but has not committed.
@@ -135,13 +136,13 @@ enum Progress {
 #[derive(Debug)]
 enum Wait {
     Load(PartitionId),
-    Step(Key, Option<Promise>),
+    Step(Key, Option<PendingReply>),
 }
 
 /// What someone is told once a step has committed.
 #[derive(Debug)]
-struct Promise {
-    asker: Asker,
+struct PendingReply {
+    requester: Requester,
     answer: Result<Producer, ErrorCode>,
 }
 
@@ -150,7 +151,7 @@ enum Timer {
     Load(PartitionId),
     Timeout(Key),
     Retry(Key),
-    Delivery(RequestId),
+    MarkerRequest(RequestId),
 }
 
 impl TransactionCoordinator {
@@ -159,57 +160,21 @@ impl TransactionCoordinator {
         self.entries.len()
     }
 
-    pub fn new(settings: TransactionSettings, rng: &mut Rng) -> Self {
+    pub fn new(settings: &Settings, rng: &mut Rng) -> Self {
         Self {
-            settings,
+            settings: TransactionSettings::new(settings),
             shards: BTreeMap::new(),
             entries: BTreeMap::new(),
             idle: BTreeSet::new(),
             next_sweep: None,
-            stuck: BTreeSet::new(),
+            retrying: BTreeSet::new(),
             waits: BTreeMap::new(),
-            gatherings: BTreeMap::new(),
-            deliveries: BTreeMap::new(),
+            partial_replies: BTreeMap::new(),
+            marker_requests: BTreeMap::new(),
             last_request: RequestId::first(rng),
             timers: Timers::default(),
             outbox: VecDeque::new(),
         }
-    }
-
-    /// Takes the outcome of a [`Host::await_commit`]. One that this coordinator does not wait for is ignored.
-    pub fn committed(&mut self, host: &mut dyn Host, commit: CommitId, result: Result<(), ErrorCode>) {
-        match self.waits.remove(&commit) {
-            Some(Wait::Load(partition)) => self.load_committed(host, partition, result),
-            Some(Wait::Step(key, promise)) => self.step_committed(host, &key, promise, result),
-            None => {}
-        }
-    }
-
-    /// Follows leaders that have moved, and tries again whatever the new metadata may have cured.
-    pub fn metadata_changed(&mut self, host: &mut dyn Host) {
-        self.recall_misdirected(host);
-        for key in std::mem::take(&mut self.stuck) {
-            self.advance(host, &key);
-        }
-    }
-
-    /// Does whatever is due. It is also the way to tell the coordinator that the wall clock has jumped.
-    pub fn fire_timers(&mut self, host: &mut dyn Host) {
-        while let Some(timer) = self.timers.pop_due(host.now().mono) {
-            match timer {
-                Timer::Load(partition) => self.load(host, partition),
-                Timer::Timeout(key) | Timer::Retry(key) => self.advance(host, &key),
-                Timer::Delivery(request) => self.recall(host, request),
-            }
-        }
-        let now = host.now();
-        if self.next_sweep.is_some_and(|at| at.mono <= now.mono || at.wall <= now.wall) {
-            self.expire_ids(host);
-        }
-    }
-
-    pub fn next_deadline(&self) -> Option<MonoTime> {
-        MonoTime::earliest(self.timers.next_deadline(), self.next_sweep.map(|at| at.mono))
     }
 
     /// The next message to send, with its destination, which may be this broker.
@@ -233,7 +198,7 @@ impl TransactionCoordinator {
 
 impl Entry {
     /// Fails while a step is under way.
-    fn settled(&self) -> Result<(), ErrorCode> {
+    fn check_no_pending_step(&self) -> Result<(), ErrorCode> {
         match self.pending {
             None => Ok(()),
             Some(Pending { progress: Progress::Awaited, .. }) => Err(ErrorCode::CONCURRENT_TRANSACTIONS),

@@ -1,5 +1,6 @@
 //! The requests that change a transaction, from clients and from partition leaders, and their answers.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTransaction;
@@ -16,7 +17,7 @@ use mootlog_protocol::{Call, CallId};
 use super::markers::look_up;
 use super::state::{Outcome, Producer, Protocol, Status, Transaction};
 use super::steps::fresh_id;
-use super::{Enlistment, Entry, Key, Phase, Promise, RequestId, TransactionCoordinator, TxnMessage};
+use super::{Enlistment, Entry, Key, PendingReply, Phase, RequestId, TransactionCoordinator, TxnMessage};
 use crate::host::{Host, partition_for};
 
 /// The most transactional ids that one broker coordinates.
@@ -24,7 +25,7 @@ const MAX_IDS: usize = 1_000_000;
 
 /// Who waits for an answer, and in what form.
 #[derive(Debug)]
-pub(super) enum Asker {
+pub(super) enum Requester {
     Init {
         call: CallId,
         version: i16,
@@ -51,7 +52,7 @@ pub(super) enum Asker {
 
 /// The reply to an AddPartitionsToTxn, which from version 4 may wait for several transactions.
 #[derive(Debug)]
-pub(super) struct Gathering {
+pub(super) struct AddPartitionsReply {
     version: i16,
     results: Vec<AddPartitionsToTxnResult>,
     outstanding: usize,
@@ -80,7 +81,7 @@ impl TransactionCoordinator {
     /// InitProducerId with a transactional id.
     pub fn init_producer_id(&mut self, host: &mut dyn Host, call: &Call, request: &InitProducerIdRequest) {
         let decision = self.decide_init(host, request);
-        self.carry_out(host, Asker::Init { call: call.id, version: call.version }, decision);
+        self.carry_out(host, Requester::Init { call: call.id, version: call.version }, decision);
     }
 
     fn decide_init(
@@ -101,7 +102,7 @@ impl TransactionCoordinator {
         let now = host.now().wall;
         let next = match self.entries.get(&key) {
             Some(entry) => {
-                entry.settled()?;
+                entry.check_no_pending_step()?;
                 let claim = (claim != Producer::NONE).then_some(claim);
                 entry.transaction()?.init(claim, timeout, now, &mut || fresh_id(host))?
             }
@@ -122,7 +123,7 @@ impl TransactionCoordinator {
 
     pub fn end_txn(&mut self, host: &mut dyn Host, call: &Call, request: &EndTxnRequest) {
         let decision = self.decide_end(host, call.version, request);
-        self.carry_out(host, Asker::End { call: call.id, version: call.version }, decision);
+        self.carry_out(host, Requester::End { call: call.id, version: call.version }, decision);
     }
 
     fn decide_end(
@@ -136,12 +137,12 @@ impl TransactionCoordinator {
         let (outcome, now) = (Outcome::new(request.committed), host.now().wall);
         let current = entry.transaction()?;
         let next = if version >= 5 {
-            entry.settled()?;
+            entry.check_no_pending_step()?;
             current.end_v2(producer, outcome, now, &mut || fresh_id(host))?
         } else {
-            // A stranger learns that it is one, even while a step is under way.
+            // A producer with the wrong id or epoch is told so, even while a step is under way.
             if producer == current.producer {
-                entry.settled()?;
+                entry.check_no_pending_step()?;
             }
             current.end_v1(producer, outcome, now)?
         };
@@ -156,7 +157,7 @@ impl TransactionCoordinator {
                 let partitions = [TopicPartition::new(TopicName::CONSUMER_OFFSETS, partition.index)];
                 self.decide_add(host, &request.transactional_id, producer, &partitions, Protocol::V1)
             });
-        self.carry_out(host, Asker::AddOffsets { call: call.id, version: call.version }, decision);
+        self.carry_out(host, Requester::AddOffsets { call: call.id, version: call.version }, decision);
     }
 
     pub fn add_partitions_to_txn(
@@ -165,7 +166,7 @@ impl TransactionCoordinator {
         call: &Call,
         request: AddPartitionsToTxnRequest,
     ) {
-        let transactions = if call.version >= 4 {
+        let mut transactions = if call.version >= 4 {
             request.transactions
         } else {
             vec![
@@ -176,12 +177,13 @@ impl TransactionCoordinator {
                     .with_topics(request.v3_and_below_topics),
             ]
         };
+        transactions.iter_mut().for_each(drop_repeats);
         let results = transactions.iter().map(blank_result).collect();
-        let gathering = Gathering { version: call.version, results, outstanding: transactions.len() };
+        let partial = AddPartitionsReply { version: call.version, results, outstanding: transactions.len() };
         if transactions.is_empty() {
-            return host.reply(call.id, gathering.into_response().into());
+            return host.reply(call.id, partial.into_response().into());
         }
-        self.gatherings.insert(call.id, gathering);
+        self.partial_replies.insert(call.id, partial);
         for (slot, transaction) in transactions.iter().enumerate() {
             self.add_partitions(host, call, slot, transaction);
         }
@@ -218,9 +220,9 @@ impl TransactionCoordinator {
             self.verify(host, &request.transactional_id, producer, &partitions)
         } else {
             let decision = self.decide_add(host, &request.transactional_id, producer, &partitions, protocol);
-            return self.carry_out(host, Asker::AddPartitions { call: call.id, slot }, decision);
+            return self.carry_out(host, Requester::AddPartitions { call: call.id, slot }, decision);
         };
-        self.gather(host, call.id, slot, results);
+        self.fill_in_results(host, call.id, slot, results);
     }
 
     /// Takes a leader's [`TxnMessage::Enlist`].
@@ -236,7 +238,7 @@ impl TransactionCoordinator {
         } else {
             Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
         };
-        self.carry_out(host, Asker::Leader { node, request, partitions: partitions.len() }, decision);
+        self.carry_out(host, Requester::Leader { node, request, partitions: partitions.len() }, decision);
     }
 
     fn decide_add(
@@ -248,14 +250,15 @@ impl TransactionCoordinator {
         protocol: Protocol,
     ) -> Result<Decision, ErrorCode> {
         let (key, entry) = self.known(host, id)?;
-        entry.settled()?;
+        entry.check_no_pending_step()?;
         let current = entry.transaction()?;
         Ok(Decision::new(key, current, current.add(producer, partitions, protocol, host.now().wall)?))
     }
 
     /// For each partition, whether it is in the producer's open transaction.
     ///
-    /// A pending end is no reason to refuse: its marker either follows the write or voids the leader's guard.
+    /// An EndTxn that has yet to commit is no reason to refuse. Either its marker lands after the write, or it lands
+    /// first, and the leader then refuses the write.
     fn verify(
         &self,
         host: &dyn Host,
@@ -265,12 +268,12 @@ impl TransactionCoordinator {
     ) -> Vec<ErrorCode> {
         let current = self.known(host, id).and_then(|(_, entry)| entry.transaction());
         let current = current.and_then(|current| current.admit(producer).map(|()| current));
-        let verdict = |partition| match current {
+        let result = |partition| match current {
             Ok(current) if current.partitions.contains(partition) => ErrorCode::NONE,
             Ok(_) => ErrorCode::TRANSACTION_ABORTABLE,
             Err(error) => error,
         };
-        partitions.iter().map(verdict).collect()
+        partitions.iter().map(result).collect()
     }
 
     fn known(&self, host: &dyn Host, id: &str) -> Result<(Key, &Entry), ErrorCode> {
@@ -279,40 +282,52 @@ impl TransactionCoordinator {
         Ok((key, entry))
     }
 
-    fn carry_out(&mut self, host: &mut dyn Host, asker: Asker, decision: Result<Decision, ErrorCode>) {
+    fn carry_out(
+        &mut self,
+        host: &mut dyn Host,
+        requester: Requester,
+        decision: Result<Decision, ErrorCode>,
+    ) {
         match decision {
             Ok(Decision::Write(key, next, answer)) => {
-                self.step(host, &key, Some(next), Some(Promise { asker, answer }))
+                self.step(host, &key, Some(next), Some(PendingReply { requester, answer }))
             }
-            Ok(Decision::Done(producer)) => self.answer(host, asker, Ok(producer)),
-            Err(error) => self.answer(host, asker, Err(error)),
+            Ok(Decision::Done(producer)) => self.answer(host, requester, Ok(producer)),
+            Err(error) => self.answer(host, requester, Err(error)),
         }
     }
 
-    pub(super) fn answer(&mut self, host: &mut dyn Host, asker: Asker, answer: Result<Producer, ErrorCode>) {
+    pub(super) fn answer(
+        &mut self,
+        host: &mut dyn Host,
+        requester: Requester,
+        answer: Result<Producer, ErrorCode>,
+    ) {
         let error = answer.err().unwrap_or(ErrorCode::NONE);
         let producer = answer.unwrap_or(Producer::NONE);
-        match asker {
-            Asker::Init { call, version } => {
+        match requester {
+            Requester::Init { call, version } => {
                 let response = InitProducerIdResponse::default()
-                    .with_error_code(older_name(error, version < 4).0)
+                    .with_error_code(for_client(error, version < 4).0)
                     .with_producer_id(producer.id.0.into())
                     .with_producer_epoch(producer.epoch.0);
                 host.reply(call, response.into());
             }
-            Asker::AddOffsets { call, version } => {
-                let error = older_name(error, version < 2);
+            Requester::AddOffsets { call, version } => {
+                let error = for_client(error, version < 2);
                 host.reply(call, AddOffsetsToTxnResponse::default().with_error_code(error.0).into());
             }
-            Asker::End { call, version } => {
+            Requester::End { call, version } => {
                 let response = EndTxnResponse::default()
-                    .with_error_code(older_name(error, version < 2).0)
+                    .with_error_code(for_client(error, version < 2).0)
                     .with_producer_id(producer.id.0.into())
                     .with_producer_epoch(producer.epoch.0);
                 host.reply(call, response.into());
             }
-            Asker::AddPartitions { call, slot } => self.gather(host, call, slot, std::iter::repeat(error)),
-            Asker::Leader { node, request, partitions } => {
+            Requester::AddPartitions { call, slot } => {
+                self.fill_in_results(host, call, slot, std::iter::repeat(error))
+            }
+            Requester::Leader { node, request, partitions } => {
                 self.outbox
                     .push_back((node, TxnMessage::Enlisted { request, results: vec![error; partitions] }));
             }
@@ -320,28 +335,28 @@ impl TransactionCoordinator {
     }
 
     /// Fills in one transaction's results, and replies if it was the last.
-    fn gather(
+    fn fill_in_results(
         &mut self,
         host: &mut dyn Host,
         call: CallId,
         slot: usize,
         errors: impl IntoIterator<Item = ErrorCode>,
     ) {
-        let mut gathering = self.gatherings.remove(&call).expect("a call is answered once");
-        let topics = gathering.results[slot].topic_results.iter_mut();
+        let mut partial = self.partial_replies.remove(&call).expect("a call is answered once");
+        let topics = partial.results[slot].topic_results.iter_mut();
         for (result, error) in topics.flat_map(|topic| &mut topic.results_by_partition).zip(errors) {
-            result.partition_error_code = older_name(error, gathering.version < 2).0;
+            result.partition_error_code = for_client(error, partial.version < 2).0;
         }
-        gathering.outstanding -= 1;
-        if gathering.outstanding == 0 {
-            host.reply(call, gathering.into_response().into());
+        partial.outstanding -= 1;
+        if partial.outstanding == 0 {
+            host.reply(call, partial.into_response().into());
         } else {
-            self.gatherings.insert(call, gathering);
+            self.partial_replies.insert(call, partial);
         }
     }
 }
 
-impl Gathering {
+impl AddPartitionsReply {
     fn into_response(self) -> AddPartitionsToTxnResponse {
         let response = AddPartitionsToTxnResponse::default();
         if self.version >= 4 {
@@ -350,6 +365,15 @@ impl Gathering {
         let topics = self.results.into_iter().flat_map(|result| result.topic_results);
         response.with_results_by_topic_v3_and_below(topics.collect())
     }
+}
+
+/// Like Kafka, the coordinator answers once for a partition that is named twice.
+fn drop_repeats(transaction: &mut AddPartitionsToTxnTransaction) {
+    let mut seen = BTreeSet::new();
+    transaction.topics.retain_mut(|topic| {
+        topic.partitions.retain(|index| seen.insert((topic.name.clone(), *index)));
+        !topic.partitions.is_empty()
+    });
 }
 
 fn blank_result(transaction: &AddPartitionsToTxnTransaction) -> AddPartitionsToTxnResult {
@@ -365,6 +389,6 @@ fn blank_result(transaction: &AddPartitionsToTxnTransaction) -> AddPartitionsToT
 }
 
 /// Clients from before KIP-588 know a fenced producer's error by another code.
-fn older_name(error: ErrorCode, old_client: bool) -> ErrorCode {
+fn for_client(error: ErrorCode, old_client: bool) -> ErrorCode {
     if old_client && error == ErrorCode::PRODUCER_FENCED { ErrorCode::INVALID_PRODUCER_EPOCH } else { error }
 }

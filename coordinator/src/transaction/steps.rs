@@ -4,27 +4,28 @@ use std::time::Duration;
 
 use mootlog_base::{Bug, ErrorCode, Mark, MonoTime, ProducerId};
 
-use super::markers::Marking;
+use super::markers::MarkerProgress;
 use super::record::{encode_key, encode_value};
 use super::state::{Status, Transaction};
 use super::{
-    BACKOFF, Key, Pending, Phase, Progress, Promise, REQUEST_TIMEOUT, Timer, TransactionCoordinator, Wait,
+    BACKOFF, Key, Pending, PendingReply, Phase, Progress, REQUEST_TIMEOUT, Timer, TransactionCoordinator,
+    Wait,
 };
 use crate::host::{Host, StateRecord};
 
 impl TransactionCoordinator {
-    /// Appends `next`, or a tombstone. The promise is kept when that commits, or broken with an error.
+    /// Appends `next`, or a tombstone. `reply` is sent when that commits, and is an error if it does not.
     pub(super) fn step(
         &mut self,
         host: &mut dyn Host,
         key: &Key,
         next: Option<Transaction>,
-        promise: Option<Promise>,
+        reply: Option<PendingReply>,
     ) {
         let record = StateRecord { key: encode_key(&key.id), value: next.as_ref().map(encode_value) };
         if let Err(error) = host.append(key.shard, vec![record], None) {
-            return match promise {
-                Some(promise) => self.answer(host, promise.asker, Err(coordinator_error(error))),
+            return match reply {
+                Some(reply) => self.answer(host, reply.requester, Err(coordinator_error(error))),
                 None => self.retry_later(host, key),
             };
         }
@@ -34,20 +35,20 @@ impl TransactionCoordinator {
         assert!(entry.pending.is_none(), "{:?} has two steps under way", key.id);
         entry.pending = Some(Pending { next, progress: Progress::Awaited });
         if prepares && host.probes().planted(Bug::MarkersBeforePrepareCommits) {
-            return self.step_committed(host, key, promise, Ok(()));
+            return self.step_committed(host, key, reply, Ok(()));
         }
-        self.waits.insert(host.await_commit(key.shard, timeout), Wait::Step(key.clone(), promise));
+        self.waits.insert(host.await_commit(key.shard, timeout), Wait::Step(key.clone(), reply));
     }
 
     pub(super) fn step_committed(
         &mut self,
         host: &mut dyn Host,
         key: &Key,
-        promise: Option<Promise>,
+        reply: Option<PendingReply>,
         result: Result<(), ErrorCode>,
     ) {
-        if let Some(Promise { asker, answer }) = promise {
-            self.answer(host, asker, result.map_err(coordinator_error).and(answer));
+        if let Some(PendingReply { requester, answer }) = reply {
+            self.answer(host, requester, result.map_err(coordinator_error).and(answer));
         }
         let entry = self.entries.get_mut(key).expect("a forgotten id has no wait");
         let Pending { next, .. } = entry.pending.take().expect("a wait is for a pending step");
@@ -85,9 +86,9 @@ impl TransactionCoordinator {
             self.idle.insert((next.updated, key.clone()));
             self.next_sweep.get_or_insert(now + self.settings.expiry_interval);
         }
-        entry.marking = match next.status {
-            Status::Prepare(_) => Marking::new(&next.partitions),
-            _ => Marking::default(),
+        entry.markers = match next.status {
+            Status::Prepare(_) => MarkerProgress::new(&next.partitions),
+            _ => MarkerProgress::default(),
         };
         entry.committed = Some(next);
     }
@@ -96,20 +97,20 @@ impl TransactionCoordinator {
         if let Some(transaction) = self.entries.remove(key).and_then(|entry| entry.committed) {
             self.idle.remove(&(transaction.updated, key.clone()));
         }
-        self.stuck.remove(key);
+        self.retrying.remove(key);
         self.timers.cancel(&Timer::Timeout(key.clone()));
         self.timers.cancel(&Timer::Retry(key.clone()));
     }
 
     /// Does whatever is next for an id and needs no client. Calling it needlessly does no harm.
     pub(super) fn advance(&mut self, host: &mut dyn Host, key: &Key) {
-        self.stuck.remove(key);
+        self.retrying.remove(key);
         self.timers.cancel(&Timer::Retry(key.clone()));
         if self.shards[&key.shard].phase != Phase::Ready {
             return;
         }
         let now = host.now();
-        let entry = self.entries.get_mut(key).expect("a forgotten id has no timers or deliveries");
+        let entry = self.entries.get_mut(key).expect("a forgotten id has no timers or marker requests");
         if let Some(pending) = &mut entry.pending {
             if pending.progress == Progress::Failed {
                 pending.progress = Progress::AwaitedAgain;
@@ -127,7 +128,7 @@ impl TransactionCoordinator {
                     Err(_) => self.retry_later(host, key),
                 }
             }
-            Status::Prepare(outcome) if entry.marking.is_done() => {
+            Status::Prepare(outcome) if entry.markers.is_done() => {
                 let complete = transaction.complete(outcome, now.wall);
                 self.step(host, key, Some(complete), None);
             }
@@ -140,7 +141,7 @@ impl TransactionCoordinator {
     }
 
     pub(super) fn retry_later(&mut self, host: &dyn Host, key: &Key) {
-        self.stuck.insert(key.clone());
+        self.retrying.insert(key.clone());
         self.timers.set_at_latest(Timer::Retry(key.clone()), host.now().mono + BACKOFF);
     }
 

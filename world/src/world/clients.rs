@@ -113,8 +113,8 @@ impl World {
         self.tell_verdict(verdict::Input::Closed { connection: id, by_client: connection.closing });
         let machine = &mut self.machines[connection.broker];
         machine.connections -= 1;
-        if let (Some(call), Some(broker)) = (connection.call_in_flight(id), machine.broker_mut()) {
-            broker.abandon(call);
+        if let Some(broker) = machine.broker_mut() {
+            broker.connection_closed(id, connection.call_in_flight(id));
         }
     }
 }

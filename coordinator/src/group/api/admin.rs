@@ -17,10 +17,11 @@ use mootlog_protocol::Call;
 use mootlog_protocol::wire::{text, topic_name, wire_uuid};
 
 use super::{ReplyBudget, code_of};
-use crate::group::GroupCoordinator;
 use crate::group::classic::ClassicGroup;
-use crate::group::consumer::{ConsumerGroup, Partitions, by_topic};
+use crate::group::consumer::{ConsumerGroup, by_topic};
 use crate::group::context::Context;
+use crate::group::coordinator::GroupCoordinator;
+use crate::group::ids::Partitions;
 use crate::group::membership::Membership;
 use crate::group::waits::Outcome;
 use crate::host::Host;
@@ -52,8 +53,8 @@ impl GroupCoordinator {
         };
         let (state_wanted, kind_wanted) = (filter(&request.states_filter), filter(&request.types_filter));
         let outcomes = self.shards.iter().map(|(partition, shard)| {
-            let groups = shard.slots.iter().filter_map(|(id, slot)| {
-                let group = &slot.group.membership;
+            let groups = shard.entries.iter().filter_map(|(id, entry)| {
+                let group = &entry.group.membership;
                 let (state, kind) = (group.state_name(), group.kind_name());
                 (state_wanted(state) && kind_wanted(kind)).then(|| {
                     ListedGroup::default()
@@ -151,19 +152,17 @@ impl GroupCoordinator {
     }
 }
 
-/// The protocol, and what the members have sent and been sent in it, is settled only in a stable group.
+/// Kafka shows the protocol and the members' metadata only for a stable group, but always their last assignments.
 fn describe(group: &ClassicGroup) -> DescribedGroup {
     let members = group.members().iter().map(|(id, member)| {
-        let described = DescribedGroupMember::default()
+        DescribedGroupMember::default()
             .with_member_id(id.clone())
             .with_group_instance_id(member.instance.clone())
             .with_client_id(member.client_id.clone())
-            .with_client_host(member.client_host.clone());
-        if !group.is_stable() {
-            return described;
-        }
-        described
-            .with_member_metadata(member.metadata(group.protocol()))
+            .with_client_host(member.client_host.clone())
+            .with_member_metadata(
+                group.is_stable().then(|| member.metadata(group.protocol())).unwrap_or_default(),
+            )
             .with_member_assignment(member.assignment.clone())
     });
     DescribedGroup::default()
@@ -190,12 +189,12 @@ fn describe_consumers(cx: &Context, group: &ConsumerGroup) -> consumer_reply::De
             .with_member_id(id.clone())
             .with_instance_id(member.instance.clone())
             .with_rack_id(member.rack.clone())
-            .with_member_epoch(group.progress(id).epoch)
+            .with_member_epoch(group.current(id).epoch)
             .with_client_id(member.client_id.clone())
             .with_client_host(member.client_host.clone())
             .with_subscribed_topic_names(member.topics.iter().map(|name| topic_name(name)).collect())
             .with_subscribed_topic_regex(Some(member.regex.clone()))
-            .with_assignment(assignment(cx.host.image(), &group.progress(id).assigned))
+            .with_assignment(assignment(cx.host.image(), &group.current(id).assigned))
             .with_target_assignment(assignment(cx.host.image(), group.target(id)))
             .with_member_type(member.classic.is_none().into())
     });

@@ -17,32 +17,35 @@ use kafka_protocol::messages::{
 };
 use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{
-    ApiError, Bug, ErrorCode, LeaderEpoch, Offset, ProducerEpoch, ProducerId, TopicName, TopicPartition,
-    WallTime,
+    ApiError, Bug, ErrorCode, LeaderEpoch, Offset, PartitionId, ProducerEpoch, ProducerId, TopicName,
+    TopicPartition, WallTime,
 };
 use mootlog_metadata::MetadataImage;
 use mootlog_protocol::Call;
 
 use super::{check_partition, code_of};
+use crate::codec::fits;
 use crate::group::classic::ClassicGroup;
 use crate::group::context::Context;
-use crate::group::membership::{CommitKind, Membership, Sender};
-use crate::group::records::{OffsetValue, fits};
+use crate::group::coordinator::{Group, GroupCoordinator};
+use crate::group::ids::own;
+use crate::group::membership::Membership;
+use crate::group::records::OffsetValue;
+use crate::group::sender::{CommitKind, Sender};
 use crate::group::waits::Outcome;
-use crate::group::{Group, GroupCoordinator, own};
 use crate::host::Host;
 
-/// The offsets of one request, sorted into those to store and those refused for reasons of their own.
-struct Sorted {
+/// The offsets of one request, checked into those to store and those refused for reasons of their own.
+struct CheckedOffsets {
     offsets: Vec<(TopicPartition, OffsetValue)>,
     /// One for each partition of the request, in its order.
     errors: Vec<ErrorCode>,
-    metadata_max_bytes: usize,
+    metadata_max_length: usize,
     committed_at: WallTime,
     expires_at: Option<WallTime>,
 }
 
-impl Sorted {
+impl CheckedOffsets {
     fn add(
         &mut self,
         image: &MetadataImage,
@@ -51,11 +54,12 @@ impl Sorted {
         epoch: i32,
         metadata: Option<&StrBytes>,
     ) {
+        // Despite the setting's name, Kafka measures a Java string: in UTF-16 code units.
+        let too_long =
+            |text: &StrBytes| !fits(text) || text.encode_utf16().count() > self.metadata_max_length;
         let error = match image.topic_named(at.0).filter(|topic| topic.partition(at.1.into()).is_some()) {
             None => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
-            Some(_) if metadata.is_some_and(|text| text.len() > self.metadata_max_bytes || !fits(text)) => {
-                ErrorCode::OFFSET_METADATA_TOO_LARGE
-            }
+            Some(_) if metadata.is_some_and(too_long) => ErrorCode::OFFSET_METADATA_TOO_LARGE,
             Some(topic) => {
                 let value = OffsetValue {
                     offset: Offset(offset),
@@ -71,9 +75,13 @@ impl Sorted {
         };
         self.errors.push(error);
     }
+
+    fn names_a_partition(&self) -> bool {
+        self.errors.iter().any(|error| *error != ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+    }
 }
 
-/// Yields each partition's error in turn. The group's comes before all but that of an unknown partition.
+/// Yields each partition's error in turn. An error of the group replaces all but that of an unknown partition.
 fn partition_errors(errors: Vec<ErrorCode>, of_group: ErrorCode) -> impl FnMut() -> i16 {
     let mut errors = errors.into_iter();
     move || match errors.next().expect("each partition has been looked at") {
@@ -84,25 +92,29 @@ fn partition_errors(errors: Vec<ErrorCode>, of_group: ErrorCode) -> impl FnMut()
 
 impl GroupCoordinator {
     pub fn offset_commit(&mut self, host: &mut dyn Host, call: &Call, request: OffsetCommitRequest) {
-        let mut sorted = self.sorter(host, request.retention_time_ms);
+        let mut checked = self.start_checks(host, request.retention_time_ms);
         for topic in &request.topics {
             for it in &topic.partitions {
                 let (at, metadata) =
                     ((topic.name.as_str(), it.partition_index), it.committed_metadata.as_ref());
-                sorted.add(host.image(), at, it.committed_offset, it.committed_leader_epoch, metadata);
+                checked.add(host.image(), at, it.committed_offset, it.committed_leader_epoch, metadata);
             }
         }
         let (instance, generation) =
             (request.group_instance_id.as_ref(), request.generation_id_or_member_epoch);
         let sender = Sender { member: &request.member_id, instance, generation };
-        let mut outcome = self.operate(host, &request.group_id, |group, cx| {
-            group.commit(cx, sender, CommitKind::Plain { version: call.version }, sorted.offsets, None)
-        });
+        let mut outcome = if checked.names_a_partition() {
+            self.operate(host, &request.group_id, |group, cx| {
+                group.commit(cx, sender, CommitKind::Plain { version: call.version }, checked.offsets, None)
+            })
+        } else {
+            Outcome::refused(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+        };
         if host.probes().planted(Bug::AckOffsetsBeforeReplication) {
             outcome.shard = None;
         }
         self.answer(host, call, outcome, move |result| {
-            let mut next_error = partition_errors(sorted.errors, code_of(&result));
+            let mut next_error = partition_errors(checked.errors, code_of(&result));
             let topics = request.topics.into_iter().map(|topic| {
                 let partitions = topic.partitions.iter().map(|it| {
                     OffsetCommitResponsePartition::default()
@@ -117,6 +129,24 @@ impl GroupCoordinator {
         });
     }
 
+    /// The partition that a TxnOffsetCommit writes to, or why it is refused before its transaction is verified.
+    pub fn txn_offsets_partition(
+        &self,
+        image: &MetadataImage,
+        request: &TxnOffsetCommitRequest,
+    ) -> Result<PartitionId, ErrorCode> {
+        let names_a_partition = request.topics.iter().any(|topic| {
+            topic.partitions.iter().any(|it| check_partition(image, &topic.name, it.partition_index).is_ok())
+        });
+        if !names_a_partition {
+            Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+        } else if request.group_id.is_empty() {
+            Err(ErrorCode::INVALID_GROUP_ID)
+        } else {
+            self.shard_of(image, &request.group_id)
+        }
+    }
+
     /// Stores offsets that count once their transaction commits.
     ///
     /// `verified` says whether the transaction includes this group's partition, in the codes of the call's version.
@@ -127,22 +157,22 @@ impl GroupCoordinator {
         request: TxnOffsetCommitRequest,
         verified: Result<(), ErrorCode>,
     ) {
-        let mut sorted = self.sorter(host, -1);
+        let mut checked = self.start_checks(host, -1);
         for topic in &request.topics {
             for it in &topic.partitions {
                 let (at, metadata) =
                     ((topic.name.as_str(), it.partition_index), it.committed_metadata.as_ref());
-                sorted.add(host.image(), at, it.committed_offset, it.committed_leader_epoch, metadata);
+                checked.add(host.image(), at, it.committed_offset, it.committed_leader_epoch, metadata);
             }
         }
         let instance = request.group_instance_id.as_ref();
         let sender = Sender { member: &request.member_id, instance, generation: request.generation_id };
         let producer = (ProducerId(request.producer_id.0), ProducerEpoch(request.producer_epoch));
-        let stores = !sorted.offsets.is_empty();
+        let stores = !checked.offsets.is_empty();
         let outcome = match verified {
             Err(error) => Outcome::refused(error),
             Ok(()) => self.operate(host, &request.group_id, |group, cx| {
-                group.commit(cx, sender, CommitKind::Transactional, sorted.offsets, Some(producer))
+                group.commit(cx, sender, CommitKind::Transactional, checked.offsets, Some(producer))
             }),
         };
         let stored_in = outcome.shard.filter(|_| stores && outcome.result.is_ok());
@@ -150,7 +180,7 @@ impl GroupCoordinator {
             shard.transactions.entry(producer.0).or_default().insert(own(&request.group_id));
         }
         self.answer(host, call, outcome, move |result| {
-            let mut next_error = partition_errors(sorted.errors, code_of(&result));
+            let mut next_error = partition_errors(checked.errors, code_of(&result));
             let topics = request.topics.into_iter().map(|topic| {
                 let partitions = topic.partitions.iter().map(|it| {
                     TxnOffsetCommitResponsePartition::default()
@@ -165,12 +195,12 @@ impl GroupCoordinator {
         });
     }
 
-    fn sorter(&self, host: &dyn Host, retention_ms: i64) -> Sorted {
+    fn start_checks(&self, host: &dyn Host, retention_ms: i64) -> CheckedOffsets {
         let now = host.now().wall;
-        Sorted {
+        CheckedOffsets {
             offsets: Vec::new(),
             errors: Vec::new(),
-            metadata_max_bytes: self.config.offset_metadata_max_bytes,
+            metadata_max_length: self.config.offset_metadata_max_bytes,
             committed_at: now,
             expires_at: (retention_ms != -1).then(|| WallTime(now.0.saturating_add(retention_ms))),
         }
@@ -199,12 +229,11 @@ impl Group {
         transaction: Option<(ProducerId, ProducerEpoch)>,
     ) -> Result<(), ApiError> {
         self.membership.admit_commit(cx, sender, kind)?;
-        if offsets.is_empty() {
-            return Ok(());
+        if !offsets.is_empty() {
+            self.offsets.commit(cx, offsets, transaction)?;
         }
-        self.offsets.commit(cx, offsets, transaction)?;
         if matches!(self.membership, Membership::Absent) {
-            // It needs no record of its own, as its offsets are enough to bring it back.
+            // Kafka creates the group even if it refuses every offset. Only stored offsets bring it back at a load.
             self.membership = Membership::Classic(ClassicGroup::new(cx.wall()));
         }
         Ok(())
@@ -222,11 +251,11 @@ impl Group {
             }
             Membership::Classic(_) | Membership::Consumer(_) => {}
         }
-        let subscribed = self.membership.subscribed_topics();
-        let (mut doomed, mut topics) = (BTreeSet::new(), Vec::new());
+        let is_subscribed_to = self.membership.subscription();
+        let (mut to_delete, mut topics) = (BTreeSet::new(), Vec::new());
         for topic in &request.topics {
             let name = TopicName::from(topic.name.as_str());
-            let in_use = subscribed.as_ref().is_none_or(|subscribed| subscribed.contains(&name));
+            let in_use = is_subscribed_to(&name);
             let partitions = topic.partitions.iter().map(|it| {
                 let partition = TopicPartition::new(name.clone(), it.partition_index);
                 let mut error = check_partition(cx.host.image(), &name, it.partition_index).err();
@@ -234,7 +263,7 @@ impl Group {
                 if error.is_none()
                     && (self.offsets.get(&partition).is_some() || self.offsets.is_pending(&partition))
                 {
-                    doomed.insert(partition);
+                    to_delete.insert(partition);
                 }
                 OffsetDeleteResponsePartition::default()
                     .with_partition_index(it.partition_index)
@@ -247,7 +276,7 @@ impl Group {
                     .with_partitions(partitions),
             );
         }
-        self.offsets.delete(cx, doomed)?;
+        self.offsets.delete(cx, to_delete)?;
         Ok(topics)
     }
 }

@@ -12,8 +12,9 @@ use mootlog_protocol::wire::topic_name;
 
 use super::{ENTRY_BYTES, ReplyBudget, code_of};
 use crate::group::context::Context;
-use crate::group::membership::{Membership, Sender};
-use crate::group::{Group, GroupCoordinator};
+use crate::group::coordinator::{Group, GroupCoordinator};
+use crate::group::membership::Membership;
+use crate::group::sender::Sender;
 use crate::host::Host;
 
 type Topics = Vec<OffsetFetchResponseTopics>;
@@ -30,6 +31,11 @@ impl GroupCoordinator {
         });
         let outcomes = outcomes.collect();
         self.answer_each(host, call, outcomes, move |results| {
+            // Only a fetch of stable offsets waits for the log in Kafka, and this is its error if that times out.
+            let results = results.into_iter().map(|result| match code_of(&result) {
+                ErrorCode::COORDINATOR_NOT_AVAILABLE if stable => Err(ErrorCode::NOT_COORDINATOR.into()),
+                _ => result,
+            });
             let mut answers = asked.into_iter().zip(results);
             if version < 8 {
                 let (asked, result) = answers.next().expect("an old request is about one group");

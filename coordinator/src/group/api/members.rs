@@ -8,16 +8,17 @@ use kafka_protocol::messages::{
 use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{ApiError, ErrorCode};
 use mootlog_protocol::Call;
-use mootlog_protocol::wire::text;
+use mootlog_protocol::wire::{millis, text};
 
 use super::code_of;
-use crate::group::classic::{join_refusal, sync_refusal};
-use crate::group::consumer::{JOINING, LEAVING, LEAVING_FOR_A_WHILE};
+use crate::codec::fits;
+use crate::group::classic::{Joined, join_refusal, sync_refusal};
+use crate::group::consumer::{JOINING, LEAVING, LEAVING_TEMPORARILY};
 use crate::group::context::Context;
-use crate::group::membership::{Joined, Leaver, Membership, Sender};
-use crate::group::records::fits;
+use crate::group::coordinator::GroupCoordinator;
+use crate::group::membership::Membership;
+use crate::group::sender::{LeavingMember, Sender};
 use crate::group::waits::Outcome;
-use crate::group::{GroupCoordinator, millis};
 use crate::host::Host;
 
 /// The most bytes in the protocols of one classic member, which are kept in memory before any is written.
@@ -25,24 +26,30 @@ const MAX_PROTOCOL_BYTES: usize = 16 << 20;
 
 impl GroupCoordinator {
     pub fn join_group(&mut self, host: &mut dyn Host, call: &Call, request: JoinGroupRequest) {
-        let Outcome { shard, result } =
-            self.serve_member(host, &request.group_id, self.check_join(&request), |group, cx| {
-                group.join(cx, call, &request)
-            });
         let version = call.version;
+        if let Err(error) = self.check_join(&request) {
+            return host.reply(call.id, join_refusal(version, error, request.member_id).into());
+        }
+        let Outcome { shard, result } =
+            self.serve_member(host, &request.group_id, |group, cx| group.join(cx, call, &request));
+        // Kafka leaves the member id out of all other refusals, except those that a classic group words itself.
+        let refusal = move |error: ApiError| join_refusal(version, error.code, StrBytes::new());
         match result {
             Ok(Joined::Parked) => {}
             Ok(Joined::Now(reply)) => host.reply(call.id, reply.into()),
             Ok(Joined::OnceCommitted(reply)) => {
-                self.answer(host, call, Outcome { shard, result: Ok(reply) }, move |result| {
-                    result.unwrap_or_else(|error| join_refusal(version, error.code, request.member_id))
+                self.answer(host, call, Outcome { shard, result: Ok(reply) }, move |it| {
+                    it.unwrap_or_else(refusal)
                 })
             }
-            Err(error) => host.reply(call.id, join_refusal(version, error.code, request.member_id).into()),
+            Err(error) => host.reply(call.id, refusal(error).into()),
         }
     }
 
     fn check_join(&self, request: &JoinGroupRequest) -> Result<(), ErrorCode> {
+        if request.group_id.is_empty() {
+            return Err(ErrorCode::INVALID_GROUP_ID);
+        }
         let session = request.session_timeout_ms;
         if session < 0 || !self.config.classic_session_timeouts.contains(&millis(session)) {
             return Err(ErrorCode::INVALID_SESSION_TIMEOUT);
@@ -60,14 +67,12 @@ impl GroupCoordinator {
 
     pub fn sync_group(&mut self, host: &mut dyn Host, call: &Call, request: SyncGroupRequest) {
         let names_protocol = request.protocol_type.is_some() && request.protocol_name.is_some();
-        let checked = if call.version < 5 || names_protocol {
-            Ok(())
-        } else {
-            Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL)
-        };
+        if call.version >= 5 && !names_protocol {
+            return host.reply(call.id, sync_refusal(ErrorCode::INCONSISTENT_GROUP_PROTOCOL).into());
+        }
         let instance = request.group_instance_id.as_ref();
         let sender = Sender { member: &request.member_id, instance, generation: request.generation_id };
-        let Outcome { shard, result } = self.serve_member(host, &request.group_id, checked, |group, cx| {
+        let Outcome { shard, result } = self.serve_member(host, &request.group_id, |group, cx| {
             Ok(group.sync(cx, call.id, sender, &request)?)
         });
         match result {
@@ -84,24 +89,23 @@ impl GroupCoordinator {
         let instance = request.group_instance_id.as_ref();
         let sender = Sender { member: &request.member_id, instance, generation: request.generation_id };
         let outcome =
-            self.serve_member(host, &request.group_id, Ok(()), |group, cx| Ok(group.heartbeat(cx, sender)?));
+            self.serve_member(host, &request.group_id, |group, cx| Ok(group.heartbeat(cx, sender)?));
         host.reply(call.id, HeartbeatResponse::default().with_error_code(code_of(&outcome.result).0).into());
     }
 
     pub fn leave_group(&mut self, host: &mut dyn Host, call: &Call, request: LeaveGroupRequest) {
         let batched = call.version >= 3;
-        let leavers: Vec<Leaver> = if batched {
+        let leaving: Vec<LeavingMember> = if batched {
             request.members.into_iter().map(|member| (member.member_id, member.group_instance_id)).collect()
         } else {
             vec![(request.member_id, None)]
         };
-        let outcome =
-            self.serve_member(host, &request.group_id, Ok(()), |group, cx| group.leave(cx, &leavers));
+        let outcome = self.serve_member(host, &request.group_id, |group, cx| group.leave(cx, &leaving));
         self.answer(host, call, outcome, move |result| match result {
             Err(error) => LeaveGroupResponse::default().with_error_code(error.code.0),
             Ok(errors) if !batched => LeaveGroupResponse::default().with_error_code(errors[0].0),
             Ok(errors) => {
-                let members = leavers.into_iter().zip(errors).map(|((id, instance), error)| {
+                let members = leaving.into_iter().zip(errors).map(|((id, instance), error)| {
                     MemberResponse::default()
                         .with_member_id(id)
                         .with_group_instance_id(instance)
@@ -112,19 +116,17 @@ impl GroupCoordinator {
         });
     }
 
-    /// Runs a request of the classic protocol, unless it has no group id or has failed its own checks.
+    /// Runs a request of the classic protocol, unless it has no group id.
     fn serve_member<T>(
         &mut self,
         host: &mut dyn Host,
         id: &str,
-        checked: Result<(), ErrorCode>,
         operation: impl FnOnce(&mut Membership, &mut Context) -> Result<T, ApiError>,
     ) -> Outcome<T> {
-        match checked {
-            _ if id.is_empty() => Outcome::refused(ErrorCode::INVALID_GROUP_ID),
-            Err(error) => Outcome::refused(error),
-            Ok(()) => self.operate(host, id, |group, cx| operation(&mut group.membership, cx)),
+        if id.is_empty() {
+            return Outcome::refused(ErrorCode::INVALID_GROUP_ID);
         }
+        self.operate(host, id, |group, cx| operation(&mut group.membership, cx))
     }
 
     pub fn consumer_group_heartbeat(
@@ -154,8 +156,8 @@ impl GroupCoordinator {
         request: &ConsumerGroupHeartbeatRequest,
     ) -> Result<(), ApiError> {
         self.check_consumer_protocol_is_on()?;
-        if let Some(flaw) = flaw_in(version, request) {
-            return Err(ErrorCode::INVALID_REQUEST.because(flaw));
+        if let Some(reason) = why_invalid(version, request) {
+            return Err(ErrorCode::INVALID_REQUEST.because(reason));
         }
         if request.server_assignor.as_ref().is_some_and(|name| self.config.assignor(name).is_none()) {
             let known =
@@ -174,7 +176,7 @@ impl GroupCoordinator {
     }
 }
 
-fn flaw_in(version: i16, request: &ConsumerGroupHeartbeatRequest) -> Option<&'static str> {
+fn why_invalid(version: i16, request: &ConsumerGroupHeartbeatRequest) -> Option<&'static str> {
     let blank = |text: &StrBytes| text.trim().is_empty();
     let (epoch, joining) = (request.member_epoch, request.member_epoch == JOINING);
     let topics = request.subscribed_topic_names.iter().flatten().map(|name| &name.0);
@@ -183,9 +185,12 @@ fn flaw_in(version: i16, request: &ConsumerGroupHeartbeatRequest) -> Option<&'st
     );
     let subscribes = request.subscribed_topic_names.is_some() || request.subscribed_topic_regex.is_some();
     let owns_nothing = request.topic_partitions.as_ref().is_some_and(Vec::is_empty);
-    let flaws = [
+    let checks = [
         (blank(&request.group_id), "the group id is empty"),
-        (blank(&request.member_id) && (version >= 1 || !joining), "the member id is empty"),
+        (
+            blank(&request.member_id) && (version >= 1 || epoch > JOINING || epoch == LEAVING),
+            "the member id is empty",
+        ),
         (request.instance_id.as_ref().is_some_and(blank), "the instance id is empty"),
         (request.rack_id.as_ref().is_some_and(blank), "the rack is empty"),
         (!texts.all(|text| fits(text)), "a text is longer than 32767 bytes"),
@@ -193,10 +198,10 @@ fn flaw_in(version: i16, request: &ConsumerGroupHeartbeatRequest) -> Option<&'st
         (joining && !subscribes, "a join needs topic names or a regular expression"),
         (joining && !owns_nothing, "a join needs an empty list of owned partitions"),
         (
-            epoch == LEAVING_FOR_A_WHILE && request.instance_id.is_none(),
+            epoch == LEAVING_TEMPORARILY && request.instance_id.is_none(),
             "only a static member can leave for a while",
         ),
-        (epoch < LEAVING && epoch != LEAVING_FOR_A_WHILE, "the member epoch is invalid"),
+        (epoch < LEAVING && epoch != LEAVING_TEMPORARILY, "the member epoch is invalid"),
     ];
-    flaws.into_iter().find_map(|(found, flaw)| found.then_some(flaw))
+    checks.into_iter().find_map(|(found, reason)| found.then_some(reason))
 }

@@ -7,8 +7,47 @@ mod commit;
 mod fetch;
 mod members;
 
+use std::collections::BTreeSet;
+
 use mootlog_base::{ApiError, ErrorCode};
 use mootlog_metadata::MetadataImage;
+use mootlog_protocol::Call;
+use mootlog_protocol::wire::Response;
+
+use super::coordinator::GroupCoordinator;
+use super::waits::Outcome;
+use crate::host::Host;
+
+impl GroupCoordinator {
+    /// Replies to a request about one group.
+    fn answer<T: Send + Sync + 'static, R: Into<Response>>(
+        &mut self,
+        host: &mut dyn Host,
+        call: &Call,
+        outcome: Outcome<T>,
+        build: impl FnOnce(Result<T, ApiError>) -> R + Send + Sync + 'static,
+    ) {
+        let logs = outcome.shard.map(|shard| &self.shards[&shard].log);
+        self.waits.hold(host, call.id, logs, self.config.commit_timeout, move |failures| {
+            build(outcome.settle(failures)).into()
+        });
+    }
+
+    /// Replies to a request about several groups, each of which fails or succeeds with its own shard.
+    fn answer_each<T: Send + Sync + 'static, R: Into<Response>>(
+        &mut self,
+        host: &mut dyn Host,
+        call: &Call,
+        outcomes: Vec<Outcome<T>>,
+        build: impl FnOnce(Vec<Result<T, ApiError>>) -> R + Send + Sync + 'static,
+    ) {
+        let shards: BTreeSet<_> = outcomes.iter().filter_map(|outcome| outcome.shard).collect();
+        let logs = shards.iter().map(|shard| &self.shards[shard].log);
+        self.waits.hold(host, call.id, logs, self.config.commit_timeout, move |failures| {
+            build(outcomes.into_iter().map(|outcome| outcome.settle(failures)).collect()).into()
+        });
+    }
+}
 
 /// The most that one reply tells about groups. A request can name a large group any number of times.
 const MAX_REPLY_BYTES: usize = 100 << 20;

@@ -1,4 +1,4 @@
-//! JoinGroup: how members enter a classic group, return to it, or take over from an earlier self.
+//! JoinGroup: how members enter a classic group, return to it, or replace a static member.
 
 use std::time::Duration;
 
@@ -8,18 +8,28 @@ use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{ErrorCode, Mark};
 use mootlog_protocol::Call;
-use mootlog_protocol::wire::text;
+use mootlog_protocol::wire::{millis, text};
 
-use super::{ClassicGroup, Member, Protocol, State};
+use super::sync::sync_refusal;
+use super::{ClassicGroup, Member, State};
 use crate::group::context::{Context, Timer};
-use crate::group::membership::Joined;
-use crate::group::{MemberId, millis, own, records};
+use crate::group::ids::{MemberId, own};
+use crate::group::protocols::Protocol;
+use crate::group::records;
 
 /// A client that gives up on its first join comes back under another id, so the first must not wait for ever.
 const FIRST_JOIN_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 
 /// The first version that can tell a leader to keep the present assignment (KIP-814).
 const SKIP_ASSIGNMENT_VERSION: i16 = 9;
+
+/// When a JoinGroup is answered.
+pub(crate) enum Joined {
+    /// The group has taken the call, and answers it at the end of the join phase.
+    Parked,
+    Now(JoinGroupResponse),
+    OnceCommitted(JoinGroupResponse),
+}
 
 pub(crate) fn join_refusal(version: i16, error: ErrorCode, member: MemberId) -> JoinGroupResponse {
     JoinGroupResponse::default()
@@ -33,7 +43,7 @@ pub(crate) fn needs_member_id(call: &Call, request: &JoinGroupRequest) -> bool {
     call.version >= 4 && request.member_id.is_empty() && request.group_instance_id.is_none()
 }
 
-pub(crate) fn new_member_id(cx: &mut Context, call: &Call, request: &JoinGroupRequest) -> MemberId {
+fn new_member_id(cx: &mut Context, call: &Call, request: &JoinGroupRequest) -> MemberId {
     // Cutting an absurd prefix short keeps the id within what a string on the wire can hold.
     let prefix: String =
         request.group_instance_id.as_ref().unwrap_or(&call.client_id).chars().take(4096).collect();
@@ -66,16 +76,32 @@ impl Member {
 }
 
 impl ClassicGroup {
-    pub(crate) fn join(
+    pub(crate) fn join(&mut self, cx: &mut Context, call: &Call, request: &JoinGroupRequest) -> Joined {
+        let id = own(&request.member_id);
+        if !self.has_room_for(cx, &id) {
+            self.remove(cx, &id);
+            return Joined::Now(join_refusal(
+                call.version,
+                ErrorCode::GROUP_MAX_SIZE_REACHED,
+                MemberId::new(),
+            ));
+        }
+        self.admit(cx, call, id.clone(), request).unwrap_or_else(|error| {
+            // Kafka names the member in a refusal, but not when it has failed itself.
+            let named = if error == ErrorCode::UNKNOWN_SERVER_ERROR { MemberId::new() } else { id };
+            Joined::Now(join_refusal(call.version, error, named))
+        })
+    }
+
+    fn admit(
         &mut self,
         cx: &mut Context,
         call: &Call,
+        id: MemberId,
         request: &JoinGroupRequest,
     ) -> Result<Joined, ErrorCode> {
         let joiner = Member::joining(call, request);
         let holder = joiner.instance.as_ref().and_then(|instance| self.instances.get(instance)).cloned();
-        let id = own(&request.member_id);
-        self.check_size(cx, holder.as_ref().unwrap_or(&id))?;
         self.check_protocols(&request.protocol_type, &joiner.protocols)?;
         let id = if id.is_empty() {
             let id = new_member_id(cx, call, request);
@@ -86,7 +112,12 @@ impl ClassicGroup {
                 return self.add_pending(cx, call, id, &joiner);
             }
             id
-        } else if joiner.instance.is_none() && self.pending.remove(&id) {
+        } else if self.pending.contains(&id) {
+            // Only a dynamic member is ever sent back for an id.
+            if joiner.instance.is_some() {
+                return Err(ErrorCode::UNKNOWN_SERVER_ERROR);
+            }
+            self.pending.remove(&id);
             id
         } else {
             return self.rejoin(cx, call, id, joiner);
@@ -94,7 +125,7 @@ impl ClassicGroup {
         if self.members.is_empty() {
             self.protocol_type = own(&request.protocol_type);
         }
-        if let State::Joining(Some(delay)) = &mut self.state {
+        if let State::PreparingRebalance(Some(delay)) = &mut self.state {
             delay.extended = true;
         }
         self.leader.get_or_insert_with(|| id.clone());
@@ -102,23 +133,23 @@ impl ClassicGroup {
         Ok(self.park_join(cx, call, id, joiner))
     }
 
-    fn check_size(&self, cx: &Context, id: &MemberId) -> Result<(), ErrorCode> {
-        // While members are joining, only those that have count, as the rest may never come back.
-        let (known, size) = match self.state {
-            State::Joining(_) => (self.joins.contains_key(id), self.joins.len()),
-            _ => (self.members.contains_key(id), self.members.len()),
-        };
-        if known || size < cx.config.classic_max_size {
-            Ok(())
-        } else {
-            Err(ErrorCode::GROUP_MAX_SIZE_REACHED)
+    /// As in Kafka, a static member's successor counts as one more member.
+    fn has_room_for(&self, cx: &Context, id: &MemberId) -> bool {
+        let limit = cx.config.classic_max_size;
+        match self.state {
+            State::Empty => true,
+            // While members are joining, only those that have count, as the rest may never come back.
+            State::PreparingRebalance(_) => self.joins.contains_key(id) || self.joins.len() < limit,
+            State::CompletingRebalance(_) | State::Stable => {
+                self.members.contains_key(id) || self.members.len() < limit
+            }
         }
     }
 
     fn check_protocols(&self, protocol_type: &StrBytes, protocols: &[Protocol]) -> Result<(), ErrorCode> {
         let type_fits =
             if self.is_empty() { !protocol_type.is_empty() } else { *protocol_type == self.protocol_type };
-        match self.offers.first_common(protocols) {
+        match self.supported.first_common(protocols) {
             Some(_) if type_fits => Ok(()),
             _ => Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL),
         }
@@ -131,7 +162,7 @@ impl ClassicGroup {
         id: MemberId,
         joiner: &Member,
     ) -> Result<Joined, ErrorCode> {
-        if self.pending.len() >= cx.config.max_members {
+        if self.pending.len() >= cx.config.max_pending_members {
             return Err(ErrorCode::GROUP_MAX_SIZE_REACHED);
         }
         self.pending.insert(id.clone());
@@ -149,10 +180,10 @@ impl ClassicGroup {
         let member = self.check_member(&id, joiner.instance.as_ref())?;
         let only_missed_its_reply = member.protocols == joiner.protocols
             && match self.state {
-                State::Syncing(_) => true,
+                State::CompletingRebalance(_) => true,
                 // A leader rejoins when it has seen the topics change, which its own metadata need not show.
                 State::Stable => !self.is_leader(&id),
-                State::Empty | State::Joining(_) => false,
+                State::Empty | State::PreparingRebalance(_) => false,
             };
         if only_missed_its_reply {
             cx.mark(Mark::JoinAnsweredAgain);
@@ -174,10 +205,10 @@ impl ClassicGroup {
         cx.mark(Mark::StaticMemberReplaced);
         let (led, unsynced) = (self.is_leader(&old_id), self.unsynced.contains(&old_id));
         let old = self.take(&old_id).expect("an instance id is held by a member");
-        let member = old.updated(joiner);
+        let member = Member { is_new: false, ..old.updated(joiner) };
         self.insert(id.clone(), member.clone());
-        let undisturbed = self.is_stable() && self.vote() == self.protocol;
-        if undisturbed {
+        let keeps_generation = self.is_stable() && self.vote() == self.protocol;
+        if keeps_generation {
             let mut value = self.to_value();
             value.leader = if led { Some(id.clone()) } else { value.leader };
             if let Err(error) = cx.append(vec![records::classic(cx.id, Some(&value))]) {
@@ -186,11 +217,17 @@ impl ClassicGroup {
                 return Err(error);
             }
         }
-        self.remove(cx, &old_id, ErrorCode::FENCED_INSTANCE_ID);
+        if let Some((call, version)) = self.joins.remove(&old_id) {
+            cx.host.reply(call, join_refusal(version, ErrorCode::FENCED_INSTANCE_ID, old_id.clone()).into());
+        }
+        if let Some(call) = self.syncs.remove(&old_id) {
+            cx.host.reply(call, sync_refusal(ErrorCode::FENCED_INSTANCE_ID).into());
+        }
+        self.remove(cx, &old_id);
         self.leader = if led { Some(id.clone()) } else { self.leader.take() };
         self.unsynced.extend(unsynced.then(|| id.clone()));
         cx.start_timer(Timer::Session(id.clone()), millis(old.session_timeout_ms));
-        if !undisturbed {
+        if !keeps_generation {
             return Ok(self.park_join(cx, call, id, member));
         }
         // A stable group would ignore a new assignment, so an old client is not told that it leads.
@@ -204,9 +241,9 @@ impl ClassicGroup {
 
     fn park_join(&mut self, cx: &mut Context, call: &Call, id: MemberId, member: Member) -> Joined {
         self.insert(id.clone(), member);
-        // A member that joins twice has given up on its first connection, which still needs its answer.
-        if let Some((earlier, version)) = self.joins.insert(id.clone(), (call.id, call.version)) {
-            cx.host.reply(earlier, join_refusal(version, ErrorCode::REBALANCE_IN_PROGRESS, id).into());
+        // A member that joins twice has given up on its first call, and Kafka never answers that one.
+        if let Some((earlier, _)) = self.joins.insert(id, (call.id, call.version)) {
+            cx.host.leave_unanswered(earlier);
         }
         self.rebalance(cx);
         Joined::Parked

@@ -4,7 +4,6 @@
 //! requests are parked until their phase ends. What the members subscribe to and are assigned is opaque here.
 
 mod join;
-mod protocols;
 mod rebalance;
 mod sync;
 
@@ -15,26 +14,26 @@ use bytes::Bytes;
 use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{Bug, ErrorCode, Mark, TopicName, WallTime};
 use mootlog_protocol::CallId;
+use mootlog_protocol::wire::millis;
 
-pub(super) use self::join::{join_refusal, needs_member_id, new_member_id};
-pub(super) use self::protocols::{Offers, Protocol};
+pub(super) use self::join::{Joined, join_refusal, needs_member_id};
 pub(super) use self::sync::{check_protocol, sync_refusal};
-
 use super::context::{Context, Timer};
 use super::embedded::{self, Subscription};
-use super::expiry::Retention;
-use super::membership::{CommitKind, Sender, check_instance};
+use super::ids::MemberId;
+use super::offsets::Retention;
+use super::protocols::{Protocol, SupportedProtocols};
 use super::records::{ClassicMemberValue, ClassicValue};
-use super::{MemberId, millis};
+use super::sender::{CommitKind, Sender, check_instance};
 use crate::host::{CommitId, Host};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum State {
     Empty,
-    /// Kafka's PreparingRebalance. A group that was empty first waits a little for more members.
-    Joining(Option<InitialDelay>),
-    /// Kafka's CompletingRebalance, with the write of the leader's assignment once that has come.
-    Syncing(Option<CommitId>),
+    /// The join phase. A group that was empty first waits a little for more members.
+    PreparingRebalance(Option<InitialDelay>),
+    /// The sync phase, with the write of the leader's assignment once that has come.
+    CompletingRebalance(Option<CommitId>),
     Stable,
 }
 
@@ -79,7 +78,10 @@ pub(super) struct ClassicGroup {
     leader: Option<MemberId>,
     members: BTreeMap<MemberId, Member>,
     instances: BTreeMap<StrBytes, MemberId>,
-    offers: Offers,
+    supported: SupportedProtocols,
+    /// What the members subscribed to when this generation began. `None` if they are not consumers, if a
+    /// subscription is unreadable, and before the first generation.
+    subscribed_topics: Option<BTreeSet<TopicName>>,
     /// Those that have been given an id and have yet to join with it (KIP-394).
     pending: BTreeSet<MemberId>,
     /// Parked JoinGroup calls, each with its version.
@@ -100,7 +102,8 @@ impl ClassicGroup {
             leader: None,
             members: BTreeMap::new(),
             instances: BTreeMap::new(),
-            offers: Offers::default(),
+            supported: SupportedProtocols::default(),
+            subscribed_topics: None,
             pending: BTreeSet::new(),
             joins: BTreeMap::new(),
             syncs: BTreeMap::new(),
@@ -130,20 +133,24 @@ impl ClassicGroup {
         group
     }
 
-    /// The group that takes over the classic members of a consumer group. It has no leader, nor is it started.
-    pub(super) fn succeeding(
+    /// The group that takes over the classic members of a consumer group. The first leads. It is not yet started.
+    pub(super) fn downgraded(
         now: WallTime,
         generation: i32,
         members: impl Iterator<Item = (MemberId, Member)>,
     ) -> Self {
         let mut group = Self { generation, protocol_type: embedded::PROTOCOL_TYPE.into(), ..Self::new(now) };
-        members.for_each(|(id, member)| group.insert(id, member));
+        for (id, member) in members {
+            group.leader.get_or_insert_with(|| id.clone());
+            group.insert(id, member);
+        }
         group.protocol = group.vote();
         group
     }
 
-    /// Starts the sessions of a group that already has members.
+    /// Starts the sessions of a group that was loaded or converted.
     pub(super) fn start(&mut self, cx: &mut Context) {
+        self.subscribed_topics = self.read_subscriptions();
         if self.members.is_empty() {
             return;
         }
@@ -195,8 +202,8 @@ impl ClassicGroup {
     pub(super) fn state_name(&self) -> &'static str {
         match self.state {
             State::Empty => "Empty",
-            State::Joining(_) => "PreparingRebalance",
-            State::Syncing(_) => "CompletingRebalance",
+            State::PreparingRebalance(_) => "PreparingRebalance",
+            State::CompletingRebalance(_) => "CompletingRebalance",
             State::Stable => "Stable",
         }
     }
@@ -217,11 +224,15 @@ impl ClassicGroup {
         &self.members
     }
 
-    pub(super) fn subscribed_topics(&self) -> Option<BTreeSet<TopicName>> {
-        let mut topics = BTreeSet::new();
+    /// Whether the present generation reads `topic`. Consumers whose topics are unknown may read any.
+    pub(super) fn is_subscribed_to(&self, topic: &TopicName) -> bool {
+        self.subscribed_topics.as_ref().map_or(self.has_consumers(), |topics| topics.contains(topic))
+    }
+
+    fn read_subscriptions(&self) -> Option<BTreeSet<TopicName>> {
+        let mut topics = self.has_consumers().then(BTreeSet::new)?;
         for member in self.members.values() {
-            let subscribed = Subscription::topics_of(&member.metadata(self.protocol()));
-            topics.extend(subscribed.filter(|_| self.has_consumers())?);
+            topics.extend(Subscription::topics_of(&member.metadata(self.protocol()))?);
         }
         Some(topics)
     }
@@ -230,8 +241,10 @@ impl ClassicGroup {
         match self.state {
             _ if self.protocol_type.is_empty() => Retention::SinceCommit(BTreeSet::new()),
             State::Empty => Retention::SinceEmpty(self.changed_at),
-            State::Stable => self.subscribed_topics().map_or(Retention::Forever, Retention::SinceCommit),
-            State::Joining(_) | State::Syncing(_) => Retention::Forever,
+            State::Stable => {
+                self.subscribed_topics.clone().map_or(Retention::Forever, Retention::SinceCommit)
+            }
+            State::PreparingRebalance(_) | State::CompletingRebalance(_) => Retention::Forever,
         }
     }
 
@@ -239,8 +252,8 @@ impl ClassicGroup {
         self.check_sender(sender)?;
         self.restart_session(cx, sender.member);
         match self.state {
-            State::Joining(_) => Err(ErrorCode::REBALANCE_IN_PROGRESS),
-            _ => Ok(()),
+            State::PreparingRebalance(_) => Err(ErrorCode::REBALANCE_IN_PROGRESS),
+            State::Empty | State::CompletingRebalance(_) | State::Stable => Ok(()),
         }
     }
 
@@ -250,16 +263,21 @@ impl ClassicGroup {
         sender: Sender,
         kind: CommitKind,
     ) -> Result<(), ErrorCode> {
+        if kind == CommitKind::Transactional && sender.is_anonymous() {
+            return Ok(());
+        }
         match self.check_sender(sender) {
             Err(_) if cx.host.probes().planted(Bug::StaleGenerationCommits) => return Ok(()),
             checked => checked.inspect_err(|_| cx.mark(Mark::StaleCommitRefused))?,
         }
-        match (kind, self.state) {
-            (CommitKind::Transactional, _) => {}
-            // The member knows its new generation, but cannot yet know what it owns in it.
-            (_, State::Syncing(_)) => return Err(ErrorCode::REBALANCE_IN_PROGRESS),
-            _ => self.restart_session(cx, sender.member),
+        if kind == CommitKind::Transactional {
+            return Ok(());
         }
+        // The member knows its new generation, but cannot yet know what it owns in it.
+        if matches!(self.state, State::CompletingRebalance(_)) {
+            return Err(ErrorCode::REBALANCE_IN_PROGRESS);
+        }
+        self.restart_session(cx, sender.member);
         Ok(())
     }
 
@@ -303,35 +321,38 @@ impl ClassicGroup {
     /// Adds a member, or replaces the one of that id.
     fn insert(&mut self, id: MemberId, member: Member) {
         self.take(&id);
-        self.offers.add(&member.protocols);
+        self.supported.add(&member.protocols);
         self.instances.extend(member.instance.clone().map(|instance| (instance, id.clone())));
         self.members.insert(id, member);
     }
 
     fn take(&mut self, id: &MemberId) -> Option<Member> {
         let member = self.members.remove(id)?;
-        self.offers.remove(&member.protocols);
+        self.supported.remove(&member.protocols);
         if let Some(instance) = &member.instance {
             self.instances.remove(instance);
         }
         Some(member)
     }
 
-    /// Removes a member, and answers its parked calls with `error`.
-    fn remove(&mut self, cx: &mut Context, id: &MemberId, error: ErrorCode) -> Option<Member> {
+    /// Removes a member or a pending one. As in Kafka, its parked JoinGroup is refused but its SyncGroup is not.
+    fn remove(&mut self, cx: &mut Context, id: &MemberId) {
         if let Some((call, version)) = self.joins.remove(id) {
-            cx.host.reply(call, join_refusal(version, error, id.clone()).into());
+            cx.host.reply(call, join_refusal(version, ErrorCode::UNKNOWN_MEMBER_ID, MemberId::new()).into());
         }
         if let Some(call) = self.syncs.remove(id) {
-            cx.host.reply(call, sync_refusal(error).into());
+            cx.host.leave_unanswered(call);
         }
+        self.pending.remove(id);
         self.unsynced.remove(id);
-        self.leader.take_if(|leader| leader == id);
         cx.cancel_timer(Timer::Session(id.clone()));
-        self.take(id)
+        self.take(id);
+        if self.is_leader(id) {
+            self.leader = self.members.keys().next().cloned();
+        }
     }
 
     fn vote(&self) -> Option<StrBytes> {
-        self.offers.vote(self.members.values().map(|member| member.protocols.as_slice()))
+        self.supported.vote(self.members.values().map(|member| member.protocols.as_slice()))
     }
 }

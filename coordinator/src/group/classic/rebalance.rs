@@ -3,25 +3,30 @@
 use std::time::Duration;
 
 use mootlog_base::{ErrorCode, Mark};
+use mootlog_protocol::wire::millis;
 
 use super::{ClassicGroup, InitialDelay, State};
 use crate::group::context::{Context, Timer};
-use crate::group::membership::Leaver;
-use crate::group::{MemberId, millis, records};
+use crate::group::ids::MemberId;
+use crate::group::records;
+use crate::group::sender::LeavingMember;
 
 impl ClassicGroup {
     /// Starts a rebalance or, if one is under way, ends its join phase if that waits for nobody.
-    pub(super) fn rebalance(&mut self, cx: &mut Context) {
+    pub(crate) fn rebalance(&mut self, cx: &mut Context) {
         match self.state {
             State::Empty => return self.start_first_rebalance(cx),
-            State::Joining(_) => {}
-            State::Syncing(_) | State::Stable => {
+            State::PreparingRebalance(_) => {}
+            State::CompletingRebalance(_) | State::Stable => {
                 self.abandon_sync_phase(cx, ErrorCode::REBALANCE_IN_PROGRESS);
-                self.enter(cx, State::Joining(None));
+                self.enter(cx, State::PreparingRebalance(None));
                 cx.start_timer(Timer::JoinPhase, self.rebalance_timeout());
             }
         }
-        self.end_join_phase_if_complete(cx);
+        // The initial delay runs its course, however many have joined.
+        if self.state == State::PreparingRebalance(None) {
+            self.end_join_phase_if_complete(cx);
+        }
     }
 
     fn start_first_rebalance(&mut self, cx: &mut Context) {
@@ -30,7 +35,7 @@ impl ClassicGroup {
             return self.end_join_phase(cx);
         }
         let remaining = self.rebalance_timeout().saturating_sub(delay);
-        self.enter(cx, State::Joining(Some(InitialDelay { remaining, extended: false })));
+        self.enter(cx, State::PreparingRebalance(Some(InitialDelay { remaining, extended: false })));
         cx.start_timer(Timer::JoinPhase, delay);
     }
 
@@ -39,8 +44,8 @@ impl ClassicGroup {
     }
 
     fn end_join_phase_if_complete(&mut self, cx: &mut Context) {
-        let nobody_expected = self.pending.is_empty() || self.members.is_empty();
-        if self.state == State::Joining(None) && self.joins.len() == self.members.len() && nobody_expected {
+        let all_joined = self.joins.len() == self.members.len() && self.pending.is_empty();
+        if matches!(self.state, State::PreparingRebalance(_)) && all_joined {
             self.end_join_phase(cx);
         }
     }
@@ -51,26 +56,27 @@ impl ClassicGroup {
             self.members.iter().filter(|(id, it)| it.instance.is_none() && !self.joins.contains_key(*id));
         for id in Vec::from_iter(absent.map(|(id, _)| id.clone())) {
             cx.mark(Mark::MemberMissedRebalance);
-            self.remove(cx, &id, ErrorCode::UNKNOWN_MEMBER_ID);
+            self.remove(cx, &id);
         }
         if self.joins.is_empty() && !self.members.is_empty() {
             // Only silent static members are left, and none can lead. They stay until their sessions end, and
             // the first to rejoin before then must not find the phase without a deadline.
             const SHORTEST_WAIT: Duration = Duration::from_millis(100);
-            self.state = State::Joining(None);
+            self.state = State::PreparingRebalance(None);
             return cx.start_timer(Timer::JoinPhase, self.rebalance_timeout().max(SHORTEST_WAIT));
         }
         let leader = self.leader.take().filter(|leader| self.joins.contains_key(leader));
         self.leader = leader.or_else(|| self.joins.keys().next().cloned());
         self.generation = self.generation.saturating_add(1);
         self.protocol = self.vote();
+        self.subscribed_topics = self.read_subscriptions();
         if self.members.is_empty() {
             self.enter(cx, State::Empty);
             // Should this write fail, a new coordinator finds the old members, whose sessions then run out.
             _ = cx.append(vec![records::classic(cx.id, Some(&self.to_value()))]);
             return cx.review_soon();
         }
-        self.enter(cx, State::Syncing(None));
+        self.enter(cx, State::CompletingRebalance(None));
         self.members.values_mut().for_each(|member| member.is_new = false);
         for (id, (call, _)) in std::mem::take(&mut self.joins) {
             cx.host.reply(call, self.join_reply(&id).into());
@@ -80,46 +86,47 @@ impl ClassicGroup {
         cx.start_timer(Timer::SyncPhase, self.rebalance_timeout());
     }
 
-    /// Returns each leaver's own error.
-    pub(crate) fn leave(&mut self, cx: &mut Context, leavers: &[Leaver]) -> Vec<ErrorCode> {
-        let size = self.members.len();
+    /// Returns each member's own error.
+    pub(crate) fn leave(&mut self, cx: &mut Context, leaving: &[LeavingMember]) -> Vec<ErrorCode> {
         let errors =
-            leavers.iter().map(|leaver| self.dismiss(cx, leaver).err().unwrap_or_default()).collect();
-        if self.members.len() < size {
+            Vec::from_iter(leaving.iter().map(|it| self.remove_leaving(cx, it).err().unwrap_or_default()));
+        // In Kafka even a pending member's leaving starts a rebalance.
+        if errors.contains(&ErrorCode::NONE) && !self.is_empty() {
             self.rebalance(cx);
-        } else {
-            self.end_join_phase_if_complete(cx);
         }
         errors
     }
 
-    fn dismiss(&mut self, cx: &mut Context, (id, instance): &Leaver) -> Result<(), ErrorCode> {
+    fn remove_leaving(&mut self, cx: &mut Context, (id, instance): &LeavingMember) -> Result<(), ErrorCode> {
         // An administrator removes a static member by its instance id alone.
         let holder = instance.as_ref().filter(|_| id.is_empty()).and_then(|it| self.instances.get(it));
         let id = holder.unwrap_or(id).clone();
-        if !self.pending.remove(&id) {
+        if !self.pending.contains(&id) {
             self.check_member(&id, instance.as_ref())?;
         }
-        self.remove(cx, &id, ErrorCode::UNKNOWN_MEMBER_ID);
+        self.remove(cx, &id);
         Ok(())
     }
 
     pub(crate) fn timer_fired(&mut self, cx: &mut Context, timer: Timer) {
         match (timer, self.state) {
             (Timer::Session(id), _) => self.session_ended(cx, &id),
-            (Timer::JoinPhase, State::Joining(Some(InitialDelay { remaining, extended: true })))
-                if !remaining.is_zero() =>
-            {
+            (
+                Timer::JoinPhase,
+                State::PreparingRebalance(Some(InitialDelay { remaining, extended: true })),
+            ) if !remaining.is_zero() => {
                 let delay = cx.config.initial_rebalance_delay.min(remaining);
-                self.state =
-                    State::Joining(Some(InitialDelay { remaining: remaining - delay, extended: false }));
+                self.state = State::PreparingRebalance(Some(InitialDelay {
+                    remaining: remaining - delay,
+                    extended: false,
+                }));
                 cx.start_timer(Timer::JoinPhase, delay);
             }
-            (Timer::JoinPhase, State::Joining(_)) => self.end_join_phase(cx),
-            (Timer::SyncPhase, State::Syncing(_) | State::Stable) => {
+            (Timer::JoinPhase, State::PreparingRebalance(_)) => self.end_join_phase(cx),
+            (Timer::SyncPhase, State::CompletingRebalance(_) | State::Stable) => {
                 for id in std::mem::take(&mut self.unsynced) {
                     cx.mark(Mark::MemberMissedRebalance);
-                    self.remove(cx, &id, ErrorCode::UNKNOWN_MEMBER_ID);
+                    self.remove(cx, &id);
                 }
                 self.rebalance(cx);
             }
@@ -136,8 +143,10 @@ impl ClassicGroup {
         if self.members.get(id).is_some_and(|member| member.is_new || !parked) {
             cx.mark(Mark::GroupSessionExpired);
             tracing::info!(group = ?cx.id, member = ?id, "removed a member whose session ran out");
-            self.remove(cx, id, ErrorCode::UNKNOWN_MEMBER_ID);
+            self.remove(cx, id);
             self.rebalance(cx);
+            // Unlike a member that leaves, one that expires can cut the initial delay short.
+            self.end_join_phase_if_complete(cx);
         }
     }
 }

@@ -8,8 +8,9 @@ use mootlog_protocol::CallId;
 
 use super::{ClassicGroup, State};
 use crate::group::context::{Context, Timer};
-use crate::group::membership::Sender;
-use crate::group::{MemberId, own, records};
+use crate::group::ids::{MemberId, own};
+use crate::group::records;
+use crate::group::sender::Sender;
 use crate::host::CommitId;
 
 pub(crate) fn sync_refusal(error: ErrorCode) -> SyncGroupResponse {
@@ -38,7 +39,7 @@ impl ClassicGroup {
     ) -> Result<Option<SyncGroupResponse>, ErrorCode> {
         self.check_sender(sender)?;
         check_protocol(request, &self.protocol_type, self.protocol())?;
-        if matches!(self.state, State::Joining(_)) {
+        if matches!(self.state, State::PreparingRebalance(_)) {
             return Err(ErrorCode::REBALANCE_IN_PROGRESS);
         }
         let id = sender.member;
@@ -51,9 +52,9 @@ impl ClassicGroup {
             return Ok(Some(self.sync_reply(id)));
         }
         if let Some(earlier) = self.syncs.insert(own(id), call) {
-            cx.host.reply(earlier, sync_refusal(ErrorCode::REBALANCE_IN_PROGRESS).into());
+            cx.host.leave_unanswered(earlier);
         }
-        if self.is_leader(id) && self.state == State::Syncing(None) {
+        if self.is_leader(id) && self.state == State::CompletingRebalance(None) {
             self.store_assignment(cx, request);
         }
         Ok(None)
@@ -67,7 +68,7 @@ impl ClassicGroup {
             }
         }
         match cx.append(vec![records::classic(cx.id, Some(&self.to_value()))]) {
-            Ok(_) => self.state = State::Syncing(Some(cx.await_assignment())),
+            Ok(_) => self.state = State::CompletingRebalance(Some(cx.await_assignment())),
             Err(error) => self.assignment_failed(cx, error),
         }
     }
@@ -78,7 +79,7 @@ impl ClassicGroup {
         write: CommitId,
         result: Result<(), ErrorCode>,
     ) {
-        if self.state != State::Syncing(Some(write)) {
+        if self.state != State::CompletingRebalance(Some(write)) {
             return cx.mark(Mark::AssignmentOvertaken);
         }
         if let Err(error) = result {

@@ -5,86 +5,87 @@
 
 use bytes::Bytes;
 use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse, SyncGroupRequest, SyncGroupResponse};
-use mootlog_base::{ApiError, ErrorCode};
+use mootlog_base::ErrorCode;
 use mootlog_metadata::MetadataImage;
 use mootlog_protocol::Call;
+use mootlog_protocol::wire::{millis, text};
 
-use super::{ClassicTraits, ConsumerGroup, Member, MemberState, by_id, by_name};
-use crate::group::classic::{self, Offers, Protocol};
+use super::draft::Draft;
+use super::{ConsumerGroup, by_id, by_name};
+use crate::group::classic::{self, Joined};
 use crate::group::context::{Context, Timer};
 use crate::group::embedded::{Assignment, PROTOCOL_TYPE, Subscription};
-use crate::group::membership::{Joined, Membership, Sender};
-use crate::group::{MemberId, millis, own};
+use crate::group::ids::{MemberId, Partitions, own};
+use crate::group::protocols::{Protocol, SupportedProtocols};
+use crate::group::records::{ClassicMetadata, Member, MemberState};
+use crate::group::sender::Sender;
 
-impl Membership {
-    pub(crate) fn join_consumer_group(
+impl Draft {
+    pub(crate) fn classic_join(
         &mut self,
         cx: &mut Context,
         call: &Call,
         request: &JoinGroupRequest,
-    ) -> Result<Joined, ApiError> {
-        let mut draft = self.draft();
+    ) -> Result<Joined, ErrorCode> {
         let joiner = classic::Member::joining(call, request);
+        let is_new = request.member_id.is_empty();
+        let id = if is_new { text(cx.host.rng().uuid().to_string()) } else { own(&request.member_id) };
+        self.group.check_size(cx, &id)?;
+        self.group.check_protocols(request, &joiner.protocols)?;
+        // This kind of group keeps no list of the ids that it has given out, so a dynamic member may join with any.
+        if classic::needs_member_id(call, request) {
+            return Ok(Joined::Now(classic::join_refusal(call.version, ErrorCode::MEMBER_ID_REQUIRED, id)));
+        }
         let instance = joiner.instance.as_ref();
-        draft.group.check_size(cx, &request.member_id, instance)?;
-        let subscription = draft.group.check_protocols(request, &joiner.protocols)?;
-        let id = if request.member_id.is_empty() {
-            let id = classic::new_member_id(cx, call, request);
-            if classic::needs_member_id(call, request) {
-                return Ok(Joined::Now(classic::join_refusal(
-                    call.version,
-                    ErrorCode::MEMBER_ID_REQUIRED,
-                    id,
-                )));
-            }
-            if let Some(holder) = instance.and_then(|instance| draft.group.instances.get(instance)).cloned() {
-                draft.replace_member(cx, &holder, &id);
-            }
-            id
-        } else {
-            // This kind of group keeps no list of the ids that it has given out, so any dynamic member may join.
-            if instance.is_some() {
-                draft.group.check_member(&request.member_id, instance)?;
-            }
-            own(&request.member_id)
-        };
+        if !is_new && instance.is_some() {
+            self.group.check_member(&id, instance)?;
+        }
+        let holder = instance.and_then(|instance| self.group.instances.get(instance)).cloned();
+        let replaces_consumer = holder.as_ref().is_some_and(|it| self.group.members[it].classic.is_none());
+        if let Some(holder) = holder.filter(|_| is_new) {
+            self.replace_member(cx, &holder, &id);
+        }
 
+        let favourite = &joiner.protocols[0];
+        let subscription =
+            Subscription::decode(&favourite.metadata).ok_or(ErrorCode::UNKNOWN_SERVER_ERROR)?;
         let owned = by_id(cx.host.image(), &subscription.owned);
         let mut member = Member::upgraded(&joiner, subscription);
-        member.instance = member.instance.or_else(|| draft.group.members.get(&id)?.instance.clone());
-        draft.put_member(cx, &id, member);
-        draft.advance(cx, &id, Some(&owned));
-        draft.set_timer(Timer::Rebalance(id.clone()), None);
-        draft.set_timer(Timer::Sync(id.clone()), Some(millis(joiner.rebalance_timeout_ms)));
-        let reply = JoinGroupResponse::default()
-            .with_generation_id(draft.group.progress(&id).epoch)
-            .with_protocol_type(Some(PROTOCOL_TYPE.into()))
-            .with_protocol_name(joiner.protocols.first().map(|protocol| protocol.name.clone()))
-            .with_member_id(id);
-        if draft.group.should_downgrade(cx.config) {
-            self.downgrade(cx, &draft.group)?;
-        } else {
-            self.adopt(cx, draft)?;
+        if let Some(known) = self.group.members.get(&id) {
+            member.instance = member.instance.or_else(|| known.instance.clone());
+            member.rack = member.rack.or_else(|| known.rack.clone());
+            member.assignor = known.assignor.clone();
         }
+        self.put_member(cx, &id, member);
+        if replaces_consumer && self.group.can_downgrade(cx.config) {
+            if !self.subscriptions_changed {
+                self.reconcile(cx, &id, Some(&owned));
+            }
+            self.downgrade(cx, Some(&id));
+        } else {
+            self.advance(cx, &id, Some(&owned));
+            self.set_timer(Timer::Rebalance(id.clone()), None);
+            self.set_timer(Timer::Sync(id.clone()), Some(millis(joiner.rebalance_timeout_ms)));
+        }
+        let reply = JoinGroupResponse::default()
+            .with_generation_id(self.group.current(&id).epoch)
+            .with_protocol_type(Some(PROTOCOL_TYPE.into()))
+            .with_protocol_name(Some(favourite.name.clone()))
+            .with_member_id(id);
         Ok(Joined::OnceCommitted(reply))
     }
 }
 
 impl ConsumerGroup {
     /// The classic members must have a protocol in common, as the group may yet become theirs alone.
-    fn check_protocols(
-        &self,
-        request: &JoinGroupRequest,
-        offered: &[Protocol],
-    ) -> Result<Subscription, ErrorCode> {
-        let mut offers = Offers::default();
+    fn check_protocols(&self, request: &JoinGroupRequest, offered: &[Protocol]) -> Result<(), ErrorCode> {
+        let mut supported = SupportedProtocols::default();
         self.members
             .values()
             .filter_map(|member| member.classic.as_ref())
-            .for_each(|it| offers.add(&it.protocols));
-        let fits = request.protocol_type == *PROTOCOL_TYPE && offers.first_common(offered).is_some();
-        let subscription = offered.first().filter(|_| fits).and_then(|it| Subscription::decode(&it.metadata));
-        subscription.ok_or(ErrorCode::INCONSISTENT_GROUP_PROTOCOL)
+            .for_each(|it| supported.add(&it.protocols));
+        let fits = request.protocol_type == *PROTOCOL_TYPE && supported.first_common(offered).is_some();
+        if fits { Ok(()) } else { Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL) }
     }
 
     pub(crate) fn classic_sync(
@@ -93,17 +94,17 @@ impl ConsumerGroup {
         sender: Sender,
         request: &SyncGroupRequest,
     ) -> Result<SyncGroupResponse, ErrorCode> {
-        let (member, traits) = self.check_classic_sender(sender)?;
-        let protocol = traits.protocols.first().map(|protocol| &protocol.name);
+        let (member, classic) = self.check_classic_sender(sender)?;
+        let protocol = classic.protocols.first().map(|protocol| &protocol.name);
         classic::check_protocol(request, PROTOCOL_TYPE, protocol)?;
-        let (id, progress) = (own(sender.member), self.progress(sender.member));
+        let (id, current) = (own(sender.member), self.current(sender.member));
         // A revoking member stays behind the target, and needs its assignment to know what to give up.
-        if progress.epoch < self.target_epoch && progress.state != MemberState::Revoking {
+        if current.epoch < self.epoch() && current.state != MemberState::UnrevokedPartitions {
             return Err(ask_to_rejoin(cx, id, member));
         }
-        let assignment = self.classic_assignment(cx.host.image(), &id, traits);
+        let assignment = classic.encode_assignment(cx.host.image(), &current.assigned);
         cx.cancel_timer(Timer::Sync(id.clone()));
-        cx.start_timer(Timer::Session(id), millis(traits.session_timeout_ms));
+        cx.start_timer(Timer::Session(id), millis(classic.session_timeout_ms));
         Ok(SyncGroupResponse::default()
             .with_protocol_type(Some(PROTOCOL_TYPE.into()))
             .with_protocol_name(protocol.cloned())
@@ -111,39 +112,34 @@ impl ConsumerGroup {
     }
 
     pub(crate) fn classic_heartbeat(&self, cx: &mut Context, sender: Sender) -> Result<(), ErrorCode> {
-        let (member, traits) = self.check_classic_sender(sender)?;
-        let (id, progress) = (own(sender.member), self.progress(sender.member));
-        cx.start_timer(Timer::Session(id.clone()), millis(traits.session_timeout_ms));
-        let can_step = match progress.state {
+        let (member, classic) = self.check_classic_sender(sender)?;
+        let (id, current) = (own(sender.member), self.current(sender.member));
+        cx.start_timer(Timer::Session(id.clone()), millis(classic.session_timeout_ms));
+        let can_step = match current.state {
             MemberState::Stable => false,
-            MemberState::Revoking => true,
-            MemberState::Waiting => self
+            MemberState::UnrevokedPartitions => true,
+            // Kafka lets it rejoin only once all that it waits for is free.
+            MemberState::UnreleasedPartitions => self
                 .target(&id)
-                .difference(&progress.assigned)
-                .any(|awaited| !self.holders.contains_key(awaited)),
+                .difference(&current.assigned)
+                .all(|awaited| !self.holders.contains_key(awaited)),
         };
-        if can_step || progress.epoch < self.epoch() { Err(ask_to_rejoin(cx, id, member)) } else { Ok(()) }
+        if can_step || current.epoch < self.epoch() { Err(ask_to_rejoin(cx, id, member)) } else { Ok(()) }
     }
 
-    fn check_classic_sender(&self, sender: Sender) -> Result<(&Member, &ClassicTraits), ErrorCode> {
+    fn check_classic_sender(&self, sender: Sender) -> Result<(&Member, &ClassicMetadata), ErrorCode> {
         let member = self.check_member(sender.member, sender.instance)?;
-        let traits = member.classic.as_ref().ok_or(ErrorCode::UNKNOWN_MEMBER_ID)?;
-        self.check_epoch(sender).map(|()| (member, traits))
+        let classic = member.classic.as_ref().ok_or(ErrorCode::UNKNOWN_MEMBER_ID)?;
+        self.check_epoch(sender).map(|()| (member, classic))
     }
+}
 
-    /// A member's partitions as a classic leader would have sent them.
-    pub(super) fn classic_assignment(
-        &self,
-        image: &MetadataImage,
-        id: &MemberId,
-        traits: &ClassicTraits,
-    ) -> Bytes {
+impl ClassicMetadata {
+    /// `partitions` as a classic leader would send them, in the version of this member's subscription.
+    pub(super) fn encode_assignment(&self, image: &MetadataImage, partitions: &Partitions) -> Bytes {
         let subscription =
-            traits.protocols.first().and_then(|protocol| Subscription::decode(&protocol.metadata));
-        Assignment::encode(
-            subscription.unwrap_or_default().version,
-            &by_name(image, &self.progress(id).assigned),
-        )
+            self.protocols.first().and_then(|protocol| Subscription::decode(&protocol.metadata));
+        Assignment::encode(subscription.unwrap_or_default().version, &by_name(image, partitions))
     }
 }
 

@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use mootlog_base::{ErrorCode, Mark};
+use mootlog_protocol::wire::millis;
 
-use super::draft::Draft;
-use super::{ClassicTraits, ConsumerGroup, GroupEpoch, Member, Progress, by_id};
+use super::draft::{Downgrade, Draft};
+use super::{ConsumerGroup, by_id};
 use crate::group::classic::{self, ClassicGroup};
+use crate::group::config::GroupConfig;
 use crate::group::context::{Context, Timer};
 use crate::group::embedded::{Assignment, Subscription};
-use crate::group::membership::Membership;
-use crate::group::records::{self, ConsumerRecord};
-use crate::group::{GroupConfig, millis};
+use crate::group::ids::MemberId;
+use crate::group::records::{ClassicMetadata, ConsumerRecord, CurrentAssignment, GroupEpoch, Member};
 
 impl Draft {
     /// The consumer group that `old` amounts to, with its generation for every epoch, or why there is none.
-    pub(super) fn upgrading(cx: &Context, old: &ClassicGroup) -> Result<Self, &'static str> {
+    pub(crate) fn upgrading(cx: &Context, old: &ClassicGroup) -> Result<Self, &'static str> {
         if !cx.config.may_upgrade {
             return Err("group.consumer.migration.policy forbids it");
         } else if !old.has_consumers() {
@@ -37,15 +37,40 @@ impl Draft {
                 Some(Arc::new(Member::upgraded(member, subscription))),
             ));
             draft.write(ConsumerRecord::Target(id.clone(), Some(Arc::new(assigned.clone()))));
-            let progress = Progress { epoch, previous_epoch: epoch, assigned, ..Progress::NEW };
-            draft.write(ConsumerRecord::Progress(id.clone(), Some(Arc::new(progress))));
+            let current =
+                CurrentAssignment { epoch, previous_epoch: epoch, assigned, ..CurrentAssignment::NEW };
+            draft.write(ConsumerRecord::CurrentAssignment(id.clone(), Some(Arc::new(current))));
             draft.set_timer(Timer::Session(id.clone()), Some(millis(member.session_timeout_ms)));
         }
-        // Which topics the classic leader saw is unknown, so this hash matches none and a new epoch follows.
-        let topics_hash = 0;
+        let topics_hash = draft.topics_hash(cx.host.image());
         draft.write(ConsumerRecord::Epoch(Some(GroupEpoch { epoch, topics_hash })));
         draft.write(ConsumerRecord::TargetEpoch(Some(epoch)));
         Ok(draft)
+    }
+
+    /// Makes a classic group of the members, who are all classic. Each has its target for an assignment.
+    ///
+    /// `joiner` is the static member that has just replaced the last one of the consumer protocol, if any did.
+    pub(super) fn downgrade(&mut self, cx: &Context, joiner: Option<&MemberId>) {
+        let mut members = Vec::from_iter(self.group.members());
+        // The first becomes the leader, which in Kafka is the joiner only if it is alone.
+        members.sort_by_key(|(id, _)| Some(*id) == joiner);
+        let members = members.into_iter().filter_map(|(id, member)| {
+            let classic = member.classic.as_ref()?;
+            let member = classic::Member {
+                instance: member.instance.clone(),
+                client_id: member.client_id.clone(),
+                client_host: member.client_host.clone(),
+                rebalance_timeout_ms: member.rebalance_timeout_ms,
+                session_timeout_ms: classic.session_timeout_ms,
+                protocols: classic.protocols.clone(),
+                assignment: classic.encode_assignment(cx.host.image(), self.group.target(id)),
+                is_new: false,
+            };
+            Some((id.clone(), member))
+        });
+        let group = ClassicGroup::downgraded(cx.wall(), self.group.epoch(), members);
+        self.downgrade = Some(Downgrade { group, needs_rebalance: self.subscriptions_changed });
     }
 }
 
@@ -59,46 +84,16 @@ impl Member {
             client_host: member.client_host.clone(),
             topics: subscription.topics,
             rebalance_timeout_ms: member.rebalance_timeout_ms,
-            classic: Some(ClassicTraits { session_timeout_ms, protocols }),
+            classic: Some(ClassicMetadata { session_timeout_ms, protocols }),
             ..Self::default()
         }
     }
 }
 
 impl ConsumerGroup {
-    pub(super) fn should_downgrade(&self, config: &GroupConfig) -> bool {
+    pub(super) fn can_downgrade(&self, config: &GroupConfig) -> bool {
         config.may_downgrade
             && (1..=config.classic_max_size).contains(&self.members.len())
             && self.members.values().all(|member| member.classic.is_some())
-    }
-}
-
-impl Membership {
-    /// Replaces this consumer group with a classic one of the members of `remaining`, which starts to rebalance.
-    pub(super) fn downgrade(&mut self, cx: &mut Context, remaining: &ConsumerGroup) -> Result<(), ErrorCode> {
-        let members = remaining.members().filter_map(|(id, member)| {
-            let traits = member.classic.as_ref()?;
-            let member = classic::Member {
-                instance: member.instance.clone(),
-                client_id: member.client_id.clone(),
-                client_host: member.client_host.clone(),
-                rebalance_timeout_ms: member.rebalance_timeout_ms,
-                session_timeout_ms: traits.session_timeout_ms,
-                protocols: traits.protocols.clone(),
-                assignment: remaining.classic_assignment(cx.host.image(), id, traits),
-                is_new: false,
-            };
-            Some((id.clone(), member))
-        });
-        // The record names no leader, so a coordinator that loads it starts the rebalance too.
-        let mut group = ClassicGroup::succeeding(cx.wall(), remaining.epoch(), members);
-        let mut records = self.tombstones(cx.id);
-        records.push(records::classic(cx.id, Some(&group.to_value())));
-        cx.append(records)?;
-        cx.mark(Mark::GroupDowngraded);
-        cx.cancel_all_timers();
-        group.start(cx);
-        *self = Self::Classic(group);
-        Ok(())
     }
 }

@@ -4,30 +4,70 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mootlog_base::{Bug, ErrorCode, Mark};
+use mootlog_base::{Bug, Mark, TopicName};
 use mootlog_metadata::MetadataImage;
+use mootlog_protocol::wire::millis;
 
-use super::assignor::Subscriber;
-use super::{ConsumerGroup, GroupEpoch, Member, MemberState, Partitions, Progress, Resolution};
+use super::ConsumerGroup;
+use crate::group::assignor::Subscriber;
+use crate::group::classic::ClassicGroup;
 use crate::group::context::{Context, Timer};
-use crate::group::membership::Membership;
-use crate::group::records::ConsumerRecord;
-use crate::group::{MemberId, millis};
-use crate::pattern::whole_match;
+use crate::group::ids::{MemberId, Partitions};
+use crate::group::records::{
+    self, ConsumerRecord, CurrentAssignment, GroupEpoch, Member, MemberState, ResolvedRegex,
+};
+use crate::host::StateRecord;
+use crate::pattern::{Pattern, PatternError};
 
 #[derive(Default)]
-pub(super) struct Draft {
+pub(crate) struct Draft {
     pub(super) group: ConsumerGroup,
     records: Vec<ConsumerRecord>,
     /// The timers to start or, without a delay, to cancel.
     timers: Vec<(Timer, Option<Duration>)>,
     /// Whether members or their subscriptions have changed, which calls for a new group epoch.
-    subscriptions_changed: bool,
+    pub(super) subscriptions_changed: bool,
+    /// Set if the change turns the group into a classic one. Nothing else of the draft then counts.
+    pub(crate) downgrade: Option<Downgrade>,
+}
+
+pub(crate) struct Downgrade {
+    pub(crate) group: ClassicGroup,
+    /// Whether the members' assignments no longer fit the group.
+    pub(crate) needs_rebalance: bool,
+}
+
+impl Downgrade {
+    /// A record without a leader makes a coordinator that loads it start the rebalance too.
+    fn record(&self, group: &str) -> StateRecord {
+        let mut value = self.group.to_value();
+        value.leader.take_if(|_| self.needs_rebalance);
+        records::classic(group, Some(&value))
+    }
 }
 
 impl Draft {
-    pub(super) fn of(group: &ConsumerGroup) -> Self {
+    pub(crate) fn of(group: &ConsumerGroup) -> Self {
         Self { group: group.clone(), ..Self::default() }
+    }
+
+    /// What has to be in the log before the draft may become the group.
+    pub(crate) fn records(&self, group: &str) -> Vec<StateRecord> {
+        match &self.downgrade {
+            Some(downgrade) => vec![downgrade.record(group)],
+            None => self.records.iter().map(|record| record.encode(group)).collect(),
+        }
+    }
+
+    /// Sets the timers of a draft whose records have been appended, and returns the changed group.
+    pub(crate) fn finish(self, cx: &mut Context) -> ConsumerGroup {
+        for (timer, delay) in self.timers {
+            match delay {
+                Some(delay) => cx.start_timer(timer, delay),
+                None => cx.cancel_timer(timer),
+            }
+        }
+        self.group
     }
 
     pub(super) fn write(&mut self, record: ConsumerRecord) {
@@ -42,12 +82,22 @@ impl Draft {
     /// Adds or updates a member that has just been heard from.
     pub(super) fn put_member(&mut self, cx: &Context, id: &MemberId, member: Member) {
         self.set_timer(Timer::Session(id.clone()), Some(member.session_timeout(cx)));
-        let old = self.group.members.get(id);
-        if old.is_none_or(|old| **old != member) {
-            self.subscriptions_changed |=
-                old.is_none_or(|old| old.topics != member.topics || old.regex != member.regex);
-            self.write(ConsumerRecord::Member(id.clone(), Some(Arc::new(member))));
+        let old = self.group.members.get(id).cloned();
+        if old.as_deref() == Some(&member) {
+            return;
         }
+        // A newcomer that subscribes to nothing changes no target, so Kafka starts no epoch for it.
+        let old = old.unwrap_or_default();
+        self.subscriptions_changed |= old.topics != member.topics;
+        if old.regex != member.regex {
+            let resolved = &self.group.regexes;
+            let had_topics = resolved.get(&old.regex).is_some_and(|found| !found.topics.is_empty());
+            self.subscriptions_changed |=
+                had_topics || member.regex.is_empty() || resolved.contains_key(&member.regex);
+            // This has `update_epoch` resolve the new expression.
+            self.group.topics_version = 0;
+        }
+        self.write(ConsumerRecord::Member(id.clone(), Some(Arc::new(member))));
     }
 
     pub(super) fn remove_member(&mut self, id: &MemberId) {
@@ -59,15 +109,15 @@ impl Draft {
     pub(super) fn replace_member(&mut self, cx: &Context, old: &MemberId, new: &MemberId) {
         cx.mark(Mark::StaticMemberReplaced);
         let (member, target) = (self.group.members.get(old).cloned(), self.group.targets.get(old).cloned());
-        let progress = Progress { epoch: 0, previous_epoch: 0, ..self.group.progress(old).clone() };
+        let current = CurrentAssignment { epoch: 0, previous_epoch: 0, ..self.group.current(old).clone() };
         self.erase(old);
         self.write(ConsumerRecord::Member(new.clone(), member));
         self.write(ConsumerRecord::Target(new.clone(), target));
-        self.write(ConsumerRecord::Progress(new.clone(), Some(Arc::new(progress))));
+        self.write(ConsumerRecord::CurrentAssignment(new.clone(), Some(Arc::new(current))));
     }
 
     fn erase(&mut self, id: &MemberId) {
-        self.write(ConsumerRecord::Progress(id.clone(), None));
+        self.write(ConsumerRecord::CurrentAssignment(id.clone(), None));
         self.write(ConsumerRecord::Target(id.clone(), None));
         self.write(ConsumerRecord::Member(id.clone(), None));
         for timer in [Timer::Session, Timer::Rebalance, Timer::Sync] {
@@ -84,7 +134,9 @@ impl Draft {
         self.resolve_regexes(cx, topics_changed);
         self.group.topics_version = cx.topics_version;
         let topics_hash = self.topics_hash(cx.host.image());
-        if self.subscriptions_changed || self.group.epoch.is_none_or(|it| it.topics_hash != topics_hash) {
+        if self.subscriptions_changed
+            || self.group.epoch.is_none_or(|it| it.epoch == 0 || it.topics_hash != topics_hash)
+        {
             let epoch = self.group.epoch().saturating_add(1);
             tracing::debug!(group = ?cx.id, epoch, members = self.group.members.len(), "new group epoch");
             self.write(ConsumerRecord::Epoch(Some(GroupEpoch { epoch, topics_hash })));
@@ -101,20 +153,25 @@ impl Draft {
             self.write(ConsumerRecord::Regex(unused.clone(), None));
         }
         for regex in in_use.into_iter().filter(|regex| topics_changed || !known.contains_key(regex)) {
-            let Ok(pattern) = whole_match(&regex) else { continue };
-            let names = image.topics().map(|topic| topic.name());
-            let topics = names.filter(|name| pattern.is_match(name)).cloned().collect();
-            if known.get(&regex).is_none_or(|found| found.topics != topics) {
+            let topics = match topics_matching(&regex, image) {
+                Ok(topics) => topics,
+                Err(error) => {
+                    tracing::warn!(group = ?cx.id, %error, "a subscription's pattern keeps the topics that it had");
+                    continue;
+                }
+            };
+            let before = known.get(&regex).map(|found| &found.topics);
+            if before != Some(&topics) {
+                self.subscriptions_changed |= before.is_some() || !topics.is_empty();
                 let found =
-                    Resolution { topics, metadata_offset: image.end_offset(), resolved_at: cx.wall() };
-                self.subscriptions_changed = true;
+                    ResolvedRegex { topics, metadata_offset: image.end_offset(), resolved_at: cx.wall() };
                 self.write(ConsumerRecord::Regex(regex, Some(Arc::new(found))));
             }
         }
     }
 
     /// FNV-1a, which is stored and so must not depend on the platform or the release.
-    fn topics_hash(&self, image: &MetadataImage) -> i64 {
+    pub(super) fn topics_hash(&self, image: &MetadataImage) -> i64 {
         let subscribed = self.group.subscribed_topics();
         let bytes = subscribed.iter().filter_map(|name| image.topic_named(name)).flat_map(|topic| {
             topic.id().0.to_bytes().into_iter().chain((topic.partition_count() as u64).to_be_bytes())
@@ -130,19 +187,24 @@ impl Draft {
         if self.group.target_epoch < self.group.epoch() {
             self.assign(cx);
         }
+        self.reconcile(cx, id, owned);
+    }
+
+    /// Lets one member take its next step towards the present target.
+    pub(super) fn reconcile(&mut self, cx: &Context, id: &MemberId, owned: Option<&Partitions>) {
         let (group, eager) = (&self.group, cx.host.probes().planted(Bug::AssignBeforeRevoked));
         let is_free = |partition: &_| eager || !group.holders.contains_key(partition);
-        let Some(next) = group.progress(id).step((group.target_epoch, group.target(id)), owned, is_free)
+        let Some(next) = group.current(id).step((group.target_epoch, group.target(id)), owned, is_free)
         else {
             return;
         };
-        if next.state == MemberState::Waiting {
+        if next.state == MemberState::UnreleasedPartitions {
             cx.mark(Mark::MemberAwaitedPartitions);
         }
-        let deadline =
-            (next.state == MemberState::Revoking).then(|| millis(group.members[id].rebalance_timeout_ms));
+        let deadline = (next.state == MemberState::UnrevokedPartitions)
+            .then(|| millis(group.members[id].rebalance_timeout_ms));
         self.set_timer(Timer::Rebalance(id.clone()), deadline);
-        self.write(ConsumerRecord::Progress(id.clone(), Some(Arc::new(next))));
+        self.write(ConsumerRecord::CurrentAssignment(id.clone(), Some(Arc::new(next))));
     }
 
     fn assign(&mut self, cx: &Context) {
@@ -165,27 +227,15 @@ impl Draft {
     }
 }
 
-impl Membership {
-    /// Appends the draft's records and makes it the group, in place of a classic one if need be.
-    pub(super) fn adopt(&mut self, cx: &mut Context, draft: Draft) -> Result<(), ErrorCode> {
-        let mut records = if matches!(self, Self::Classic(_)) { self.tombstones(cx.id) } else { Vec::new() };
-        records.extend(draft.records.iter().map(|record| record.encode(cx.id)));
-        if !records.is_empty() {
-            cx.append(records)?;
+pub(super) fn topics_matching(
+    regex: &str,
+    image: &MetadataImage,
+) -> Result<BTreeSet<TopicName>, PatternError> {
+    let (mut pattern, mut topics) = (Pattern::new(regex)?, BTreeSet::new());
+    for topic in image.topics() {
+        if pattern.matches(topic.name())? {
+            topics.insert(topic.name().clone());
         }
-        if let Self::Classic(mut old) = std::mem::replace(self, Self::Consumer(draft.group)) {
-            if !old.is_empty() {
-                cx.mark(Mark::GroupUpgraded);
-            }
-            old.refuse_parked(cx.host, ErrorCode::REBALANCE_IN_PROGRESS);
-            cx.cancel_all_timers();
-        }
-        for (timer, delay) in draft.timers {
-            match delay {
-                Some(delay) => cx.start_timer(timer, delay),
-                None => cx.cancel_timer(timer),
-            }
-        }
-        Ok(())
     }
+    Ok(topics)
 }

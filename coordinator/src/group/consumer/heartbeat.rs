@@ -9,31 +9,28 @@ use mootlog_base::{ApiError, ErrorCode, Mark, PartitionId};
 use mootlog_protocol::Call;
 use mootlog_protocol::wire::{text, topic_id, wire_uuid};
 
-use super::draft::Draft;
-use super::{Member, Partitions, Progress, by_topic};
+use super::by_topic;
+use super::draft::{Draft, topics_matching};
 use crate::group::context::{Context, Timer};
-use crate::group::membership::Membership;
-use crate::group::records::ConsumerRecord;
-use crate::group::{MemberId, own};
-use crate::pattern::whole_match;
+use crate::group::ids::{MemberId, Partitions, own};
+use crate::group::records::{ConsumerRecord, CurrentAssignment, Member};
 
 /// The member epochs that have a meaning of their own.
 pub(crate) const JOINING: i32 = 0;
 pub(crate) const LEAVING: i32 = -1;
 /// That of a static member which is restarting, and keeps its partitions meanwhile.
-pub(crate) const LEAVING_FOR_A_WHILE: i32 = -2;
+pub(crate) const LEAVING_TEMPORARILY: i32 = -2;
 
 type Request = ConsumerGroupHeartbeatRequest;
 type Response = ConsumerGroupHeartbeatResponse;
 
-impl Membership {
-    pub(crate) fn consumer_heartbeat(
+impl Draft {
+    pub(crate) fn heartbeat(
         &mut self,
         cx: &mut Context,
         call: &Call,
         request: &Request,
     ) -> Result<Response, ApiError> {
-        let mut draft = self.draft_for(cx, request)?;
         // In version 0 it is the broker that picks a new member's id.
         let id = if request.member_id.is_empty() {
             text(cx.host.rng().uuid().to_string())
@@ -42,68 +39,48 @@ impl Membership {
         };
         let reply = Response::default().with_member_id(Some(id.clone()));
         if request.member_epoch < JOINING {
-            self.depart(cx, draft, &id, request)?;
+            self.depart(cx, &id, request)?;
             return Ok(reply.with_member_epoch(request.member_epoch));
         }
 
         let owned = owned_partitions(request);
-        draft.admit(cx, &id, request, owned.as_ref())?;
-        let before = draft.group.progress.get(&id).cloned();
-        let member = draft.group.members.get(&id).map(|member| Member::clone(member)).unwrap_or_default();
-        draft.put_member(cx, &id, member.updated(call, request)?);
-        draft.advance(cx, &id, owned.as_ref());
+        self.admit(cx, &id, request, owned.as_ref())?;
+        let before = self.group.current.get(&id).cloned();
+        let member = self.group.members.get(&id).map(|member| Member::clone(member)).unwrap_or_default();
+        self.put_member(cx, &id, member.updated(cx, call, request)?);
+        self.advance(cx, &id, owned.as_ref());
 
-        let progress = draft.group.progress(&id);
+        let current = self.group.current(&id);
         // A client sends every field again after any error, as it may have missed an assignment.
-        let starts_afresh = request.rebalance_timeout_ms != -1
+        let is_full_request = request.rebalance_timeout_ms != -1
             && (request.subscribed_topic_names.is_some() || request.subscribed_topic_regex.is_some())
             && owned.is_some();
-        let tell = starts_afresh || before.is_none_or(|before| before.assigned != progress.assigned);
+        let tell = is_full_request || before.is_none_or(|before| before.assigned != current.assigned);
         let interval = cx.config.of_group(cx.host.image(), cx.id).heartbeat_interval();
-        let reply = reply
-            .with_member_epoch(progress.epoch)
+        Ok(reply
+            .with_member_epoch(current.epoch)
             .with_heartbeat_interval_ms(interval.as_millis().try_into().unwrap_or(i32::MAX))
-            .with_assignment(tell.then(|| assignment(&progress.assigned)));
-        self.adopt(cx, draft)?;
-        Ok(reply)
+            .with_assignment(tell.then(|| assignment(&current.assigned))))
     }
 
-    fn draft_for(&self, cx: &Context, request: &Request) -> Result<Draft, ApiError> {
-        let not_found = |why: &str| ErrorCode::GROUP_ID_NOT_FOUND.because(format!("group {} {why}", cx.id));
-        match (self, request.member_epoch) {
-            (Self::Consumer(group), _) => Ok(Draft::of(group)),
-            (Self::Absent, JOINING) => cx.check_room_for_group().map(|()| Draft::default()),
-            (Self::Absent, _) => Err(not_found("does not exist")),
-            (Self::Classic(group), JOINING) if group.is_empty() => Ok(Draft::default()),
-            (Self::Classic(group), JOINING) => Draft::upgrading(cx, group)
-                .map_err(|why| not_found(&format!("is a classic group that cannot be converted, as {why}"))),
-            (Self::Classic(_), _) => Err(not_found("is not a consumer group")),
-        }
-    }
-
-    fn depart(
-        &mut self,
-        cx: &mut Context,
-        mut draft: Draft,
-        id: &MemberId,
-        request: &Request,
-    ) -> Result<(), ErrorCode> {
-        draft.group.check_member(id, request.instance_id.as_ref())?;
+    fn depart(&mut self, cx: &Context, id: &MemberId, request: &Request) -> Result<(), ErrorCode> {
+        self.group.check_member(id, request.instance_id.as_ref())?;
         if request.member_epoch == LEAVING {
-            draft.remove_member(id);
-            return self.adopt_removal(cx, draft);
+            self.fence(cx, [id]);
+            return Ok(());
         }
         // It has stopped reading, so whatever it was giving up is free. Its session runs on.
-        let progress = draft.group.progress(id).clone();
-        let away = Progress { epoch: LEAVING_FOR_A_WHILE, revoking: Partitions::new(), ..progress };
-        draft.write(ConsumerRecord::Progress(id.clone(), Some(Arc::new(away))));
-        draft.set_timer(Timer::Rebalance(id.clone()), None);
-        self.adopt(cx, draft)
+        let away = CurrentAssignment {
+            epoch: LEAVING_TEMPORARILY,
+            revoking: Partitions::new(),
+            ..self.group.current(id).clone()
+        };
+        self.write(ConsumerRecord::CurrentAssignment(id.clone(), Some(Arc::new(away))));
+        self.set_timer(Timer::Rebalance(id.clone()), None);
+        Ok(())
     }
-}
 
-impl Draft {
-    /// Checks that the sender is a member in good standing, or may become one.
+    /// Checks that the sender is a member at a valid epoch, or may become one.
     fn admit(
         &mut self,
         cx: &Context,
@@ -112,25 +89,33 @@ impl Draft {
         owned: Option<&Partitions>,
     ) -> Result<(), ErrorCode> {
         let instance = request.instance_id.as_ref();
-        self.group.check_size(cx, id, instance)?;
-        if request.member_epoch != JOINING {
-            self.group.check_member(id, instance)?;
-            let progress = self.group.progress(id);
-            progress.check_heartbeat(request.member_epoch, owned)?;
-            if request.member_epoch != progress.epoch {
-                cx.mark(Mark::PreviousMemberEpochForgiven);
-            }
-            return Ok(());
+        self.group.check_size(cx, id)?;
+        let joining = request.member_epoch == JOINING;
+        if let Some(instance) = instance.filter(|_| joining) {
+            return self.claim_instance(cx, id, instance);
         }
-        let holder = instance.and_then(|instance| self.group.instances.get(instance));
-        let Some(holder) = holder.filter(|holder| *holder != id).cloned() else { return Ok(()) };
+        if !joining {
+            self.group.check_member(id, instance)?;
+        }
+        // Kafka 4.1 checks even a join against the epoch that it knows for that member id.
+        let current = self.group.current(id);
+        current.check_heartbeat(request.member_epoch, owned)?;
+        if request.member_epoch != current.epoch {
+            cx.mark(Mark::PreviousMemberEpochForgiven);
+        }
+        Ok(())
+    }
+
+    /// A static member joins only once the holder of its instance id has left, even if it is that holder itself.
+    fn claim_instance(&mut self, cx: &Context, id: &MemberId, instance: &StrBytes) -> Result<(), ErrorCode> {
+        let Some(holder) = self.group.instances.get(instance).cloned() else { return Ok(()) };
         // A classic member has no way to release its instance id.
-        if self.group.progress(&holder).epoch != LEAVING_FOR_A_WHILE
+        if self.group.current(&holder).epoch != LEAVING_TEMPORARILY
             && self.group.members[&holder].classic.is_none()
         {
             return Err(ErrorCode::UNRELEASED_INSTANCE_ID);
         }
-        if self.group.members.contains_key(id) {
+        if holder != *id && self.group.members.contains_key(id) {
             return Err(ErrorCode::FENCED_INSTANCE_ID);
         }
         self.replace_member(cx, &holder, id);
@@ -140,7 +125,7 @@ impl Draft {
 
 impl Member {
     /// Takes the fields that a heartbeat sends. Those that it leaves out have not changed.
-    fn updated(mut self, call: &Call, request: &Request) -> Result<Self, ApiError> {
+    fn updated(mut self, cx: &Context, call: &Call, request: &Request) -> Result<Self, ApiError> {
         let latest = |sent: &Option<StrBytes>, known| sent.as_ref().map(own).or(known);
         self.instance = latest(&request.instance_id, self.instance);
         self.rack = latest(&request.rack_id, self.rack);
@@ -152,7 +137,7 @@ impl Member {
             self.topics = names.iter().map(|name| name.as_str().into()).collect();
         }
         if let Some(regex) = request.subscribed_topic_regex.as_ref().filter(|regex| **regex != self.regex) {
-            whole_match(regex).map_err(|error| {
+            topics_matching(regex, cx.host.image()).map_err(|error| {
                 ErrorCode::INVALID_REGULAR_EXPRESSION
                     .because(format!("the subscription's pattern is invalid: {error}"))
             })?;

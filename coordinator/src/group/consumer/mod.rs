@@ -5,7 +5,6 @@
 //! heartbeats, once it has given up what is no longer its own. All of this is in the log: a group changes only by
 //! applying its records, whether they are new or being loaded.
 
-mod assignor;
 mod classic_members;
 mod convert;
 mod draft;
@@ -18,56 +17,18 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 use kafka_protocol::protocol::StrBytes;
-use mootlog_base::{Bug, ErrorCode, Mark, Offset, PartitionId, TopicName, TopicPartition, WallTime};
+use mootlog_base::{Bug, ErrorCode, Mark, PartitionId, TopicName, TopicPartition};
 use mootlog_metadata::MetadataImage;
+use mootlog_protocol::wire::millis;
 
-pub(super) use self::assignor::Assignor;
-pub(super) use self::heartbeat::{JOINING, LEAVING, LEAVING_FOR_A_WHILE};
-pub(super) use self::reconcile::{MemberState, Progress};
-use super::classic::Protocol;
+pub(super) use self::draft::Draft;
+pub(super) use self::heartbeat::{JOINING, LEAVING, LEAVING_TEMPORARILY};
+use super::assignor::Assignor;
+use super::config::GroupConfig;
 use super::context::{Context, Timer};
-use super::membership::{CommitKind, Sender, check_instance};
-use super::records::ConsumerRecord;
-use super::{GroupConfig, MemberId, millis};
-
-pub(super) type Partitions = BTreeSet<PartitionId>;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct GroupEpoch {
-    pub(super) epoch: i32,
-    /// Of the ids and sizes of the subscribed topics, so that a new coordinator can tell if they have changed.
-    pub(super) topics_hash: i64,
-}
-
-/// What a member has said about itself.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Member {
-    pub(super) instance: Option<StrBytes>,
-    pub(super) rack: Option<StrBytes>,
-    pub(super) client_id: StrBytes,
-    pub(super) client_host: StrBytes,
-    pub(super) topics: BTreeSet<TopicName>,
-    /// Empty if it has none.
-    pub(super) regex: StrBytes,
-    pub(super) rebalance_timeout_ms: i32,
-    pub(super) assignor: Option<StrBytes>,
-    /// Set if it speaks the classic protocol.
-    pub(super) classic: Option<ClassicTraits>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct ClassicTraits {
-    pub(super) session_timeout_ms: i32,
-    pub(super) protocols: Vec<Protocol>,
-}
-
-/// The topics that a regular expression matches.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Resolution {
-    pub(super) topics: BTreeSet<TopicName>,
-    pub(super) metadata_offset: Offset,
-    pub(super) resolved_at: WallTime,
-}
+use super::ids::{MemberId, Partitions};
+use super::records::{ConsumerRecord, CurrentAssignment, GroupEpoch, Member, MemberState, ResolvedRegex};
+use super::sender::{CommitKind, Sender, check_instance};
 
 /// Its maps share structure, so a request works on a cheap copy that is dropped if the request fails.
 #[derive(Clone, Debug, Default)]
@@ -76,8 +37,8 @@ pub(super) struct ConsumerGroup {
     target_epoch: i32,
     members: OrdMap<MemberId, Arc<Member>>,
     targets: OrdMap<MemberId, Arc<Partitions>>,
-    progress: OrdMap<MemberId, Arc<Progress>>,
-    regexes: OrdMap<StrBytes, Arc<Resolution>>,
+    current: OrdMap<MemberId, Arc<CurrentAssignment>>,
+    regexes: OrdMap<StrBytes, Arc<ResolvedRegex>>,
     instances: OrdMap<StrBytes, MemberId>,
     /// How many members have each partition, or have yet to give it up. It can be two while records are applied.
     holders: OrdMap<PartitionId, u32>,
@@ -102,11 +63,11 @@ impl ConsumerGroup {
                 self.instances
                     .extend(member.and_then(|new| new.instance.clone()).map(|instance| (instance, id)));
             }
-            ConsumerRecord::Progress(id, progress) => {
-                for partition in progress.iter().flat_map(|new| new.held()) {
+            ConsumerRecord::CurrentAssignment(id, current) => {
+                for partition in current.iter().flat_map(|new| new.held()) {
                     *self.holders.entry(*partition).or_default() += 1;
                 }
-                for partition in replace(&mut self.progress, id, progress).iter().flat_map(|old| old.held()) {
+                for partition in replace(&mut self.current, id, current).iter().flat_map(|old| old.held()) {
                     let left = self.holders[partition] - 1;
                     replace(&mut self.holders, *partition, (left > 0).then_some(left));
                 }
@@ -123,8 +84,8 @@ impl ConsumerGroup {
     pub(super) fn resume(self, cx: &mut Context) -> Self {
         for (id, member) in &self.members {
             cx.start_timer(Timer::Session(id.clone()), member.session_timeout(cx));
-            let progress = self.progress(id);
-            if progress.state == MemberState::Revoking && !progress.revoking.is_empty() {
+            let current = self.current(id);
+            if current.state == MemberState::UnrevokedPartitions && !current.revoking.is_empty() {
                 cx.mark(Mark::RevocationOutlivedCoordinator);
                 cx.start_timer(Timer::Rebalance(id.clone()), millis(member.rebalance_timeout_ms));
             }
@@ -133,7 +94,7 @@ impl ConsumerGroup {
     }
 
     pub(super) fn tombstones(&self) -> impl Iterator<Item = ConsumerRecord> {
-        (self.progress.keys().map(|id| ConsumerRecord::Progress(id.clone(), None)))
+        (self.current.keys().map(|id| ConsumerRecord::CurrentAssignment(id.clone(), None)))
             .chain(self.targets.keys().map(|id| ConsumerRecord::Target(id.clone(), None)))
             .chain([ConsumerRecord::TargetEpoch(None)])
             .chain(self.members.keys().map(|id| ConsumerRecord::Member(id.clone(), None)))
@@ -157,9 +118,9 @@ impl ConsumerGroup {
         self.members.iter().map(|(id, member)| (id, member.as_ref()))
     }
 
-    pub(super) fn progress(&self, id: &MemberId) -> &Progress {
-        static NEW: Progress = Progress::NEW;
-        self.progress.get(id).map_or(&NEW, Arc::as_ref)
+    pub(super) fn current(&self, id: &MemberId) -> &CurrentAssignment {
+        static NEW: CurrentAssignment = CurrentAssignment::NEW;
+        self.current.get(id).map_or(&NEW, Arc::as_ref)
     }
 
     pub(super) fn target(&self, id: &MemberId) -> &Partitions {
@@ -172,7 +133,7 @@ impl ConsumerGroup {
             "Empty"
         } else if self.target_epoch < self.epoch() {
             "Assigning"
-        } else if self.members.keys().all(|id| self.progress(id).is_stable_at(self.target_epoch)) {
+        } else if self.members.keys().all(|id| self.current(id).is_stable_at(self.target_epoch)) {
             "Stable"
         } else {
             "Reconciling"
@@ -185,7 +146,7 @@ impl ConsumerGroup {
         for named in self.members.values().filter_map(|member| config.assignor(member.assignor.as_ref()?)) {
             *votes.entry(named).or_default() += 1;
         }
-        // Of equals the last wins, which after reversing is the first that the broker's setting lists.
+        // A tie goes to the one that the broker's setting lists first. `max_by_key` takes the last, hence `rev`.
         let winner = config.assignors.iter().rev().max_by_key(|assignor| votes.get(*assignor));
         winner.copied().unwrap_or(Assignor::Uniform)
     }
@@ -210,6 +171,9 @@ impl ConsumerGroup {
         sender: Sender,
         kind: CommitKind,
     ) -> Result<(), ErrorCode> {
+        if kind == CommitKind::Transactional && sender.is_anonymous() && sender.generation == -1 {
+            return Ok(());
+        }
         let checked = self.check_member(sender.member, None).and_then(|member| match kind {
             CommitKind::Plain { version: ..9 } if member.classic.is_none() => {
                 Err(ErrorCode::UNSUPPORTED_VERSION)
@@ -227,7 +191,7 @@ impl ConsumerGroup {
     /// Checks that the sender of a commit or a fetch of offsets is a member in its present epoch.
     pub(super) fn check_epoch(&self, sender: Sender) -> Result<(), ErrorCode> {
         match self.check_member(sender.member, None)?.classic {
-            _ if sender.generation == self.progress(sender.member).epoch => Ok(()),
+            _ if sender.generation == self.current(sender.member).epoch => Ok(()),
             Some(_) => Err(ErrorCode::ILLEGAL_GENERATION),
             None => Err(ErrorCode::STALE_MEMBER_EPOCH),
         }
@@ -238,11 +202,9 @@ impl ConsumerGroup {
         self.members.get(id).map(Arc::as_ref).ok_or(ErrorCode::UNKNOWN_MEMBER_ID)
     }
 
-    /// Checks that there is room for a member, unless it is known by its id or its instance id.
-    fn check_size(&self, cx: &Context, id: &MemberId, instance: Option<&StrBytes>) -> Result<(), ErrorCode> {
-        let known =
-            self.members.contains_key(id) || instance.is_some_and(|it| self.instances.contains_key(it));
-        let fits = known || self.members.len() < cx.config.consumer_max_size;
+    /// Checks that there is room for a member. As in Kafka, a static member's successor counts as one more.
+    fn check_size(&self, cx: &Context, id: &MemberId) -> Result<(), ErrorCode> {
+        let fits = self.members.contains_key(id) || self.members.len() < cx.config.consumer_max_size;
         if fits { Ok(()) } else { Err(ErrorCode::GROUP_MAX_SIZE_REACHED) }
     }
 }

@@ -2,29 +2,10 @@
 
 use mootlog_base::{ErrorCode, PartitionId};
 
-use super::Partitions;
+use crate::group::ids::Partitions;
+use crate::group::records::{CurrentAssignment, MemberState};
 
-/// The numbers are those in Kafka's records.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum MemberState {
-    Stable = 0,
-    /// It has been told to give partitions up, and has not yet said that it has.
-    Revoking = 1,
-    /// Another member still holds some of its target.
-    Waiting = 2,
-}
-
-/// Where a member stands.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Progress {
-    pub epoch: i32,
-    pub previous_epoch: i32,
-    pub state: MemberState,
-    pub assigned: Partitions,
-    pub(crate) revoking: Partitions,
-}
-
-impl Progress {
+impl CurrentAssignment {
     pub(super) const NEW: Self = Self {
         epoch: 0,
         previous_epoch: -1,
@@ -60,19 +41,31 @@ impl Progress {
         let may_own = |partitions: &Partitions| {
             !partitions.is_empty() && owned.is_none_or(|owned| !owned.is_disjoint(partitions))
         };
-        if self.is_stable_at(target_epoch) || may_own(&self.revoking) {
+        let was_revoking = self.state == MemberState::UnrevokedPartitions;
+        if self.is_stable_at(target_epoch) || (was_revoking && (owned.is_none() || may_own(&self.revoking))) {
             return None;
         }
         let revoking = &self.assigned - target;
         let next = if may_own(&revoking) {
             let assigned = &self.assigned & target;
-            Self { previous_epoch: self.epoch, state: MemberState::Revoking, assigned, revoking, ..*self }
+            // A member that has given up one set of partitions, and must now give up more, moves on by one epoch.
+            let epoch = self.epoch.saturating_add(was_revoking.into());
+            Self {
+                epoch,
+                previous_epoch: self.epoch,
+                state: MemberState::UnrevokedPartitions,
+                assigned,
+                revoking,
+            }
         } else {
             let available =
                 |it: &&PartitionId| self.assigned.contains(it) || self.revoking.contains(it) || is_free(it);
             let assigned: Partitions = target.iter().filter(available).copied().collect();
-            let state =
-                if assigned.len() == target.len() { MemberState::Stable } else { MemberState::Waiting };
+            let state = if assigned.len() == target.len() {
+                MemberState::Stable
+            } else {
+                MemberState::UnreleasedPartitions
+            };
             Self { epoch: target_epoch, previous_epoch: self.epoch, state, assigned, ..Self::NEW }
         };
         (next != *self).then_some(next)

@@ -10,25 +10,25 @@ use crate::host::StateRecord;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct ClassicValue {
     pub(crate) protocol_type: StrBytes,
-    pub generation: i32,
-    pub protocol: Option<StrBytes>,
-    pub leader: Option<StrBytes>,
+    pub(crate) generation: i32,
+    pub(crate) protocol: Option<StrBytes>,
+    pub(crate) leader: Option<StrBytes>,
     /// When the group last changed its state.
     pub(crate) changed_at: WallTime,
-    pub members: Vec<ClassicMemberValue>,
+    pub(crate) members: Vec<ClassicMemberValue>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct ClassicMemberValue {
-    pub id: StrBytes,
+    pub(crate) id: StrBytes,
     pub(crate) instance: Option<StrBytes>,
-    pub client_id: StrBytes,
-    pub client_host: StrBytes,
+    pub(crate) client_id: StrBytes,
+    pub(crate) client_host: StrBytes,
     pub(crate) rebalance_timeout_ms: i32,
     pub(crate) session_timeout_ms: i32,
     /// For the group's chosen protocol.
-    pub metadata: Bytes,
-    pub assignment: Bytes,
+    pub(crate) metadata: Bytes,
+    pub(crate) assignment: Bytes,
 }
 
 pub(crate) fn classic(group: &str, value: Option<&ClassicValue>) -> StateRecord {

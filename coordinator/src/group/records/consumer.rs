@@ -1,24 +1,79 @@
 //! The records of a consumer group (KIP-848). Each value has version 0 and is flexible.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kafka_protocol::protocol::StrBytes;
-use mootlog_base::{Offset, PartitionId, TopicId, WallTime};
+use mootlog_base::{Offset, PartitionId, TopicId, TopicName, WallTime};
 
-use super::{Reader, Writer};
-use crate::group::MemberId;
-use crate::group::classic::Protocol;
-use crate::group::consumer::{
-    ClassicTraits, GroupEpoch, Member, MemberState, Partitions, Progress, Resolution,
-};
+use crate::codec::{Reader, Writer};
+use crate::group::ids::{MemberId, Partitions};
+use crate::group::protocols::Protocol;
 use crate::host::StateRecord;
 
 const EPOCH: i16 = 3;
 const MEMBER: i16 = 5;
 const TARGET_EPOCH: i16 = 6;
 const TARGET: i16 = 7;
-const PROGRESS: i16 = 8;
+const CURRENT_ASSIGNMENT: i16 = 8;
 const REGEX: i16 = 16;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct GroupEpoch {
+    pub(crate) epoch: i32,
+    /// Of the ids and sizes of the subscribed topics, so that a new coordinator can tell if they have changed.
+    pub(crate) topics_hash: i64,
+}
+
+/// What a member has said about itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Member {
+    pub(crate) instance: Option<StrBytes>,
+    pub(crate) rack: Option<StrBytes>,
+    pub(crate) client_id: StrBytes,
+    pub(crate) client_host: StrBytes,
+    pub(crate) topics: BTreeSet<TopicName>,
+    /// Empty if it has none.
+    pub(crate) regex: StrBytes,
+    pub(crate) rebalance_timeout_ms: i32,
+    pub(crate) assignor: Option<StrBytes>,
+    /// Set if it speaks the classic protocol.
+    pub(crate) classic: Option<ClassicMetadata>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct ClassicMetadata {
+    pub(crate) session_timeout_ms: i32,
+    pub(crate) protocols: Vec<Protocol>,
+}
+
+/// The topics that a regular expression matches.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct ResolvedRegex {
+    pub(crate) topics: BTreeSet<TopicName>,
+    pub(crate) metadata_offset: Offset,
+    pub(crate) resolved_at: WallTime,
+}
+
+/// The numbers are those in Kafka's records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum MemberState {
+    Stable = 0,
+    /// It has been told to give partitions up, and has not yet said that it has.
+    UnrevokedPartitions = 1,
+    /// Another member still holds some of its target.
+    UnreleasedPartitions = 2,
+}
+
+/// A member's epoch, and how far it has come towards its target.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct CurrentAssignment {
+    pub(crate) epoch: i32,
+    pub(crate) previous_epoch: i32,
+    pub(crate) state: MemberState,
+    pub(crate) assigned: Partitions,
+    pub(crate) revoking: Partitions,
+}
 
 /// One key of a consumer group with its new value.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,8 +82,8 @@ pub(crate) enum ConsumerRecord {
     Member(MemberId, Option<Arc<Member>>),
     TargetEpoch(Option<i32>),
     Target(MemberId, Option<Arc<Partitions>>),
-    Progress(MemberId, Option<Arc<Progress>>),
-    Regex(StrBytes, Option<Arc<Resolution>>),
+    CurrentAssignment(MemberId, Option<Arc<CurrentAssignment>>),
+    Regex(StrBytes, Option<Arc<ResolvedRegex>>),
 }
 
 impl ConsumerRecord {
@@ -44,8 +99,8 @@ impl ConsumerRecord {
             Self::Target(id, target) => {
                 (TARGET, Some(id), target.as_ref().map(|it| write_partitions(value, it).no_tags()))
             }
-            Self::Progress(id, progress) => {
-                (PROGRESS, Some(id), progress.as_ref().map(|it| write_progress(value, it)))
+            Self::CurrentAssignment(id, current) => {
+                (CURRENT_ASSIGNMENT, Some(id), current.as_ref().map(|it| write_current(value, it)))
             }
             Self::Regex(regex, found) => {
                 (REGEX, Some(regex), found.as_ref().map(|it| write_resolution(value, it)))
@@ -65,7 +120,9 @@ impl ConsumerRecord {
             MEMBER => Self::Member(key.string()?, read(value, read_member)?.map(Arc::new)),
             TARGET_EPOCH => Self::TargetEpoch(read(value, |reader| reader.i32())?),
             TARGET => Self::Target(key.string()?, read(value, read_partitions)?.map(Arc::new)),
-            PROGRESS => Self::Progress(key.string()?, read(value, read_progress)?.map(Arc::new)),
+            CURRENT_ASSIGNMENT => {
+                Self::CurrentAssignment(key.string()?, read(value, read_current)?.map(Arc::new))
+            }
             REGEX => Self::Regex(key.string()?, read(value, read_resolution)?.map(Arc::new)),
             _ => return None,
         })
@@ -109,11 +166,11 @@ fn read_member(reader: &mut Reader) -> Option<Member> {
         regex: reader.nullable_string()?.unwrap_or_default(),
         rebalance_timeout_ms: reader.i32()?,
         assignor: reader.nullable_string()?,
-        classic: reader.tags()?.map_or(Some(None), read_classic_traits)?,
+        classic: reader.tags()?.map_or(Some(None), read_classic_metadata)?,
     })
 }
 
-fn read_classic_traits(mut reader: Reader) -> Option<Option<ClassicTraits>> {
+fn read_classic_metadata(mut reader: Reader) -> Option<Option<ClassicMetadata>> {
     if reader.i8()? <= 0 {
         return Some(None);
     }
@@ -122,7 +179,7 @@ fn read_classic_traits(mut reader: Reader) -> Option<Option<ClassicTraits>> {
         let protocol = Protocol { name: reader.string()?, metadata: reader.bytes()? };
         reader.tags().map(|_| protocol)
     })?;
-    Some(Some(ClassicTraits { session_timeout_ms, protocols }))
+    Some(Some(ClassicMetadata { session_timeout_ms, protocols }))
 }
 
 fn write_partitions<'a>(writer: &'a mut Writer, partitions: &Partitions) -> &'a mut Writer {
@@ -146,15 +203,15 @@ fn read_partitions(reader: &mut Reader) -> Option<Partitions> {
     Some(partitions.collect())
 }
 
-fn write_progress<'a>(writer: &'a mut Writer, progress: &Progress) -> &'a mut Writer {
-    writer.i32(progress.epoch).i32(progress.previous_epoch).i8(progress.state as i8);
-    write_partitions(writer, &progress.assigned);
-    write_partitions(writer, &progress.revoking).no_tags()
+fn write_current<'a>(writer: &'a mut Writer, current: &CurrentAssignment) -> &'a mut Writer {
+    writer.i32(current.epoch).i32(current.previous_epoch).i8(current.state as i8);
+    write_partitions(writer, &current.assigned);
+    write_partitions(writer, &current.revoking).no_tags()
 }
 
-fn read_progress(reader: &mut Reader) -> Option<Progress> {
-    let states = [MemberState::Stable, MemberState::Revoking, MemberState::Waiting];
-    Some(Progress {
+fn read_current(reader: &mut Reader) -> Option<CurrentAssignment> {
+    let states = [MemberState::Stable, MemberState::UnrevokedPartitions, MemberState::UnreleasedPartitions];
+    Some(CurrentAssignment {
         epoch: reader.i32()?,
         previous_epoch: reader.i32()?,
         state: reader.i8().and_then(|code| states.into_iter().find(|state| *state as i8 == code))?,
@@ -163,13 +220,13 @@ fn read_progress(reader: &mut Reader) -> Option<Progress> {
     })
 }
 
-fn write_resolution<'a>(writer: &'a mut Writer, resolution: &Resolution) -> &'a mut Writer {
+fn write_resolution<'a>(writer: &'a mut Writer, resolution: &ResolvedRegex) -> &'a mut Writer {
     writer.array(&resolution.topics, |writer, topic| writer.string(topic));
     writer.i64(resolution.metadata_offset.0).i64(resolution.resolved_at.0).no_tags()
 }
 
-fn read_resolution(reader: &mut Reader) -> Option<Resolution> {
-    Some(Resolution {
+fn read_resolution(reader: &mut Reader) -> Option<ResolvedRegex> {
+    Some(ResolvedRegex {
         topics: reader.array(Reader::topic_name)?,
         metadata_offset: Offset(reader.i64()?),
         resolved_at: WallTime(reader.i64()?),

@@ -9,11 +9,13 @@ mod offset;
 use mootlog_base::TopicPartition;
 
 pub(super) use self::classic::{ClassicMemberValue, ClassicValue, classic};
-pub(super) use self::consumer::ConsumerRecord;
+pub(super) use self::consumer::{
+    ClassicMetadata, ConsumerRecord, CurrentAssignment, GroupEpoch, Member, MemberState, ResolvedRegex,
+};
 pub(super) use self::offset::{OffsetValue, offset};
-use super::GroupId;
+use super::ids::GroupId;
 
-pub(super) use crate::codec::{Reader, Writer, fits};
+use crate::codec::{Reader, Writer};
 use crate::host::StateRecord;
 
 /// No batch larger than this is even put together. The offsets topic's own limit is normally far lower.

@@ -10,14 +10,14 @@ use crate::host::StateRecord;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct OffsetValue {
-    pub offset: Offset,
-    pub leader_epoch: LeaderEpoch,
-    pub metadata: StrBytes,
+    pub(crate) offset: Offset,
+    pub(crate) leader_epoch: LeaderEpoch,
+    pub(crate) metadata: StrBytes,
     pub(crate) committed_at: WallTime,
     /// Set by the old versions of OffsetCommit that bring their own retention.
     pub(crate) expires_at: Option<WallTime>,
     /// Tells the topic from a later one of its name. Kafka 4.1 knows this tagged field, but leaves it out.
-    pub topic: Option<TopicId>,
+    pub(crate) topic: Option<TopicId>,
 }
 
 pub(crate) fn offset(group: &str, partition: &TopicPartition, value: Option<&OffsetValue>) -> StateRecord {

@@ -149,3 +149,106 @@ fn groups_members_and_ids_have_limits() {
         assert_eq!(ErrorCode(rig.ask(9, request).error_code), error);
     }
 }
+
+#[test]
+fn a_rebalancing_group_is_described_with_its_last_assignments() {
+    let mut rig = Rig::new();
+    let first = rig.form(join(""), SHARE);
+    rig.send(3, join(""));
+    let described = rig.ask(5, DescribeGroupsRequest::default().with_groups(vec![g()])).groups.remove(0);
+    let old = described.members.iter().find(|it| it.member_id == first.member_id).unwrap();
+    assert_eq!((&old.member_assignment, old.member_metadata.len()), (&SHARE, 0));
+}
+
+#[test]
+fn a_pending_member_that_leaves_starts_a_rebalance() {
+    let mut rig = Rig::new();
+    rig.form(join(""), SHARE);
+    let pending = rig.pending_member();
+    rig.ask(5, leave(&pending));
+    assert_eq!(rig.state(), "PreparingRebalance 1 of 1");
+}
+
+#[test]
+fn a_pending_member_keeps_a_group_without_members_rebalancing() {
+    let mut rig = Rig::new();
+    let (leader, follower) = pair(&mut rig);
+    rig.pending_member();
+    rig.ask(5, leave(&leader.member_id));
+    rig.ask(5, leave(&follower.member_id));
+    assert_eq!(rig.commit(ANONYMOUS, 5), ErrorCode::UNKNOWN_MEMBER_ID);
+    rig.advance(10 * SECOND);
+    assert_eq!(rig.state(), "Empty 3 of 0");
+}
+
+#[test]
+fn offsets_are_in_use_for_the_topics_of_the_present_generation() {
+    for (present, next, error) in [("x", "y", ErrorCode::GROUP_SUBSCRIBED_TO_TOPIC), ("y", "x", NONE)] {
+        let mut rig = Rig::new();
+        let first = rig.form(join_reading("", present), SHARE);
+        rig.pending_member();
+        rig.send(9, join_reading(&first.member_id, next));
+        assert_eq!(rig.delete_offset(), error);
+    }
+}
+
+#[test]
+fn a_parked_call_is_never_answered_once_its_member_sends_another() {
+    let mut rig = Rig::new();
+    let (leader, follower) = pair(&mut rig);
+    let syncs = [(); 2].map(|()| rig.send(5, sync(member(&follower), &[])));
+    rig.ask(5, sync(member(&leader), &[]));
+    assert_eq!(syncs.map(|call| rig.reply::<SyncGroupRequest>(call).is_some()), [false, true]);
+    let joins = [(); 2].map(|()| rig.send(9, join(&leader.member_id)));
+    rig.ask(9, join(&follower.member_id));
+    assert_eq!(joins.map(|call| rig.reply::<JoinGroupRequest>(call).is_some()), [false, true]);
+}
+
+#[test]
+fn a_parked_member_that_is_removed_is_refused_without_its_id() {
+    let mut rig = Rig::new();
+    let (leader, follower) = pair(&mut rig);
+    rig.ask(5, sync(member(&leader), &[]));
+    let parked = rig.send(9, join(&leader.member_id));
+    rig.ask(5, leave(&leader.member_id));
+    let reply = rig.reply::<JoinGroupRequest>(parked).unwrap();
+    assert_eq!((ErrorCode(reply.error_code), reply.member_id.as_str()), (ErrorCode::UNKNOWN_MEMBER_ID, ""));
+    assert_eq!(rig.refused_join(join(&leader.member_id)), (ErrorCode::UNKNOWN_MEMBER_ID, leader.member_id));
+
+    rig.send(3, join(""));
+    assert_eq!(rig.ask(9, join(&follower.member_id)).leader, follower.member_id, "a newcomer does not lead");
+}
+
+#[test]
+fn a_pending_member_cannot_turn_static() {
+    let mut rig = Rig::new();
+    let request = static_join("i").with_member_id(rig.pending_member());
+    assert_eq!(rig.refused_join(request), (ErrorCode::UNKNOWN_SERVER_ERROR, "".into()));
+}
+
+#[test]
+fn a_sync_without_its_protocol_is_refused_for_that_before_its_group_id() {
+    let request = SyncGroupRequest::default();
+    assert_eq!(ErrorCode(Rig::new().ask(5, request).error_code), ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
+}
+
+#[test]
+fn a_split_vote_ends_as_in_kafka() {
+    let offering = |id: &str, names: [&'static str; 2]| {
+        let request = join(id);
+        let protocols = names.map(|name| request.protocols[0].clone().with_name(name.into()));
+        request.with_protocols(protocols.into())
+    };
+    let mut rig = Rig::new();
+    let first = rig.form(offering("", ["range", "sticky"]), SHARE);
+    rig.send(3, offering("", ["sticky", "range"]));
+    let joined = rig.ask(9, offering(&first.member_id, ["range", "sticky"]));
+    assert_eq!(joined.protocol_name.as_deref(), Some("sticky"));
+}
+
+#[test]
+fn a_full_group_has_no_room_for_a_static_members_successor() {
+    let mut rig = Rig::with(&[("group.max.size", "1")]);
+    rig.form(static_join("i"), SHARE);
+    assert_eq!(rig.refused_join(static_join("i")).0, ErrorCode::GROUP_MAX_SIZE_REACHED);
+}

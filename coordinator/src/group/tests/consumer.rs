@@ -1,17 +1,15 @@
-//! The consumer protocol, and groups that mix the two.
+//! The consumer protocol.
 
-use mootlog_base::TopicPartition;
 use mootlog_metadata::ConfigResource;
 use mootlog_metadata::record::ConfigRecord;
 
 use super::*;
-use crate::group::embedded::Assignment;
 
 /// A member that owns all of `x` and has been told to give up half, and the one that waits for that half.
 fn handover(rig: &mut Rig) -> (Consumer, Consumer) {
     let (mut a, mut b) = (Consumer::new("a"), Consumer::new("b"));
-    assert_eq!([a.beat(rig), b.beat(rig), a.beat(rig)], [NONE; 3]);
-    assert_eq!([a.standing(), b.standing()], [(1, 2), (2, 0)]);
+    assert_eq!([a.heartbeat(rig), b.heartbeat(rig), a.heartbeat(rig)], [NONE; 3]);
+    assert_eq!([a.epoch_and_size(), b.epoch_and_size()], [(1, 2), (2, 0)]);
     (a, b)
 }
 
@@ -22,11 +20,14 @@ fn a_partition_moves_only_after_its_owner_has_let_go_even_across_a_fail_over() {
     rig.compact();
     rig.fail_over();
     a.ping(&mut rig);
-    b.beat(&mut rig);
-    assert_eq!((b.standing(), rig.state().as_str()), ((2, 0), "Reconciling 2 of 2"));
-    a.beat(&mut rig);
-    b.beat(&mut rig);
-    assert_eq!((a.standing(), b.standing(), rig.state().as_str()), ((2, 2), (2, 2), "Stable 2 of 2"));
+    b.heartbeat(&mut rig);
+    assert_eq!((b.epoch_and_size(), rig.state().as_str()), ((2, 0), "Reconciling 2 of 2"));
+    a.heartbeat(&mut rig);
+    b.heartbeat(&mut rig);
+    assert_eq!(
+        (a.epoch_and_size(), b.epoch_and_size(), rig.state().as_str()),
+        ((2, 2), (2, 2), "Stable 2 of 2")
+    );
 }
 
 #[test]
@@ -38,19 +39,19 @@ fn a_member_that_does_not_let_go_in_time_is_removed_once_that_can_be_written() {
     assert_eq!(a.ping(&mut rig), NONE);
     rig.host.refuse_appends = None;
     rig.advance(SECOND);
-    assert_eq!([a.ping(&mut rig), b.beat(&mut rig)], [ErrorCode::UNKNOWN_MEMBER_ID, NONE]);
-    assert_eq!(b.standing(), (3, 4));
+    assert_eq!([a.ping(&mut rig), b.heartbeat(&mut rig)], [ErrorCode::UNKNOWN_MEMBER_ID, NONE]);
+    assert_eq!(b.epoch_and_size(), (3, 4));
 }
 
 #[test]
 fn a_refused_heartbeat_changes_nothing() {
     let mut rig = Rig::new();
-    Consumer::new("a").beat(&mut rig);
+    Consumer::new("a").heartbeat(&mut rig);
     let before = rig.summary();
     let mut unbalanced = Consumer(Consumer::new("b").0.with_subscribed_topic_regex(Some("(".into())));
-    assert_eq!(unbalanced.beat(&mut rig), ErrorCode::INVALID_REGULAR_EXPRESSION);
+    assert_eq!(unbalanced.heartbeat(&mut rig), ErrorCode::INVALID_REGULAR_EXPRESSION);
     rig.host.refuse_appends = Some(ErrorCode::KAFKA_STORAGE_ERROR);
-    assert_eq!(Consumer::new("b").beat(&mut rig), ErrorCode::NOT_COORDINATOR);
+    assert_eq!(Consumer::new("b").heartbeat(&mut rig), ErrorCode::NOT_COORDINATOR);
     assert_eq!(rig.summary(), before);
 }
 
@@ -58,9 +59,9 @@ fn a_refused_heartbeat_changes_nothing() {
 fn the_previous_epoch_passes_only_after_a_lost_reply() {
     let mut rig = Rig::new();
     let (a, _) = handover(&mut rig);
-    a.clone().beat(&mut rig);
+    a.clone().heartbeat(&mut rig);
     assert_eq!(a.clone().ping(&mut rig), ErrorCode::FENCED_MEMBER_EPOCH);
-    assert_eq!(a.clone().beat(&mut rig), NONE);
+    assert_eq!(a.clone().heartbeat(&mut rig), NONE);
     assert_eq!(rig.commit(("a", 1), 5), ErrorCode::STALE_MEMBER_EPOCH);
 }
 
@@ -68,10 +69,10 @@ fn the_previous_epoch_passes_only_after_a_lost_reply() {
 fn a_static_member_hands_its_partitions_to_its_successor() {
     let mut rig = Rig::new();
     let (mut old, mut new) = (Consumer::new("old").of_instance("i"), Consumer::new("new").of_instance("i"));
-    old.beat(&mut rig);
-    assert_eq!(new.beat(&mut rig), ErrorCode::UNRELEASED_INSTANCE_ID);
-    assert_eq!([old.at(-2).beat(&mut rig), new.beat(&mut rig)], [NONE; 2]);
-    assert_eq!((new.standing(), old.beat(&mut rig)), ((1, 4), ErrorCode::FENCED_INSTANCE_ID));
+    old.heartbeat(&mut rig);
+    assert_eq!(new.heartbeat(&mut rig), ErrorCode::UNRELEASED_INSTANCE_ID);
+    assert_eq!([old.at(-2).heartbeat(&mut rig), new.heartbeat(&mut rig)], [NONE; 2]);
+    assert_eq!((new.epoch_and_size(), old.heartbeat(&mut rig)), ((1, 4), ErrorCode::FENCED_INSTANCE_ID));
 }
 
 #[test]
@@ -81,8 +82,8 @@ fn a_regular_expression_follows_the_topics() {
     let mut a = Consumer(request.with_subscribed_topic_regex(Some(r"x\d?".into())));
     let mut after = |change: fn(&mut Rig)| {
         change(&mut rig);
-        assert_eq!([a.beat(&mut rig), a.beat(&mut rig)], [NONE; 2]);
-        a.standing()
+        assert_eq!([a.heartbeat(&mut rig), a.heartbeat(&mut rig)], [NONE; 2]);
+        a.epoch_and_size()
     };
     assert_eq!(after(|_| {}), (1, 4));
     assert_eq!(after(|rig| rig.create_topic("x22", 1)), (1, 4));
@@ -109,36 +110,57 @@ fn a_groups_own_settings_come_before_the_brokers() {
 }
 
 #[test]
-fn a_live_group_is_upgraded_and_downgraded_again() {
-    let mut rig = Rig::new();
-    let everything = (0..4).map(|index| TopicPartition::new("x", index)).collect();
-    let old = rig.form(join(""), Assignment::encode(0, &everything));
-    let mut new = Consumer::new("new");
-    new.beat(&mut rig);
-    assert_eq!((new.standing(), rig.heartbeat(member(&old))), ((2, 0), ErrorCode::REBALANCE_IN_PROGRESS));
-
-    rig.compact();
-    rig.fail_over();
-    let old = rig.ask(9, join(&old.member_id));
-    let assignment = Assignment::decode(&rig.ask(5, sync(member(&old), &[])).assignment).unwrap();
-    new.beat(&mut rig);
-    assert_eq!((assignment.partitions.len(), new.standing(), rig.heartbeat(member(&old))), (2, (2, 2), NONE));
-
-    new.at(-1).beat(&mut rig);
-    assert_eq!(rig.state(), "PreparingRebalance 2 of 1");
-    rig.fail_over();
-    assert_eq!(rig.heartbeat(member(&old)), ErrorCode::REBALANCE_IN_PROGRESS);
-    assert_eq!(rig.ask(9, join(&old.member_id)).leader, old.member_id);
+fn a_static_member_cannot_repeat_its_join() {
+    let (mut rig, a) = (Rig::new(), Consumer::new("a").of_instance("i"));
+    assert_eq!([(); 2].map(|()| a.clone().heartbeat(&mut rig)), [NONE, ErrorCode::UNRELEASED_INSTANCE_ID]);
+    assert_eq!([a.at(-2).heartbeat(&mut rig), a.clone().heartbeat(&mut rig)], [NONE; 2]);
 }
 
 #[test]
-fn settings_can_forbid_the_protocol_or_the_upgrade() {
-    for (setting, error) in [
-        (("group.consumer.migration.policy", "downgrade"), ErrorCode::GROUP_ID_NOT_FOUND),
-        (("group.coordinator.rebalance.protocols", "classic"), ErrorCode::UNSUPPORTED_VERSION),
-    ] {
-        let mut rig = Rig::with(&[setting]);
-        rig.form(join(""), bytes::Bytes::new());
-        assert_eq!((Consumer::new("a").beat(&mut rig), rig.state().as_str()), (error, "Stable 1 of 1"));
+fn a_member_can_repeat_its_join_only_while_its_previous_epoch_is_0() {
+    let (mut rig, mut a) = (Rig::new(), Consumer::new("a"));
+    assert_eq!([a.heartbeat(&mut rig), Consumer::new("a").heartbeat(&mut rig)], [NONE; 2]);
+    Consumer::new("b").heartbeat(&mut rig);
+    a.heartbeat(&mut rig);
+    assert_eq!(Consumer::new("a").heartbeat(&mut rig), ErrorCode::FENCED_MEMBER_EPOCH);
+}
+
+#[test]
+fn a_member_that_must_give_up_more_moves_on_by_one_epoch() {
+    let mut rig = Rig::new();
+    let (mut a, _) = handover(&mut rig);
+    for id in ["c", "d"] {
+        Consumer::new(id).heartbeat(&mut rig);
     }
+    a.heartbeat(&mut rig);
+    assert_eq!(a.epoch_and_size(), (2, 1));
+    a.heartbeat(&mut rig);
+    assert_eq!(a.epoch_and_size(), (4, 1));
+}
+
+#[test]
+fn a_member_that_reads_nothing_starts_no_epoch_unless_it_is_the_first() {
+    let mut rig = Rig::new();
+    let idle = |id| Consumer::new(id).0.with_subscribed_topic_names(Some(Vec::new()));
+    for request in [idle("a"), idle("b"), idle("c").with_subscribed_topic_regex(Some("none".into()))] {
+        assert_eq!(rig.ask(1, request).member_epoch, 1);
+    }
+    assert_eq!(rig.state(), "Stable 1 of 3");
+}
+
+#[test]
+fn a_member_may_be_named_twice_in_one_leave() {
+    let mut rig = Rig::new();
+    Consumer::new("a").heartbeat(&mut rig);
+    let twice = leave("a").with_members([leave("a").members, leave("a").members].concat());
+    assert_eq!(Vec::from_iter(rig.ask(5, twice).members.iter().map(|it| it.error_code)), [0, 0]);
+    assert_eq!(rig.state(), "Empty 2 of 0");
+}
+
+#[test]
+fn only_generation_minus_1_lets_a_producer_commit_without_a_member() {
+    let mut rig = Rig::new();
+    Consumer::new("a").heartbeat(&mut rig);
+    let errors = [-1, -2].map(|it| rig.ask(3, txn_commit(1, ("", it), 5)).topics[0].partitions[0].error_code);
+    assert_eq!(errors.map(ErrorCode), [NONE, ErrorCode::UNKNOWN_MEMBER_ID]);
 }

@@ -2,24 +2,30 @@
 
 mod classic;
 mod consumer;
+mod migration;
 mod offsets;
 mod random;
 mod records;
 mod requests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use mootlog_base::{NodeId, PartitionIndex, Probes, Rng, TopicId, Uuid};
+use mootlog_base::{
+    ErrorCode, LeaderEpoch, Mark, NodeId, PartitionId, PartitionIndex, Probes, ProducerId, Rng, TopicId,
+    TopicName, Uuid, WallTime,
+};
 use mootlog_metadata::MetadataBatch;
 use mootlog_metadata::record::{MetadataRecord, PartitionRecord, RemoveTopicRecord, TopicRecord};
 use mootlog_protocol::CallId;
 use mootlog_protocol::settings::Settings;
+use mootlog_protocol::wire::text;
 
 use self::requests::*;
 use super::*;
 use crate::fake_host::FakeHost;
-use crate::host::{StateRecord, Stored};
+use crate::host::{Host, StateRecord, Stored};
+use crate::lifecycle::Coordinator;
 
 const SHARD: PartitionId = PartitionId { topic: TopicId(Uuid::from_u128(1)), index: PartitionIndex(0) };
 const SECOND: Duration = Duration::from_secs(1);
@@ -41,7 +47,7 @@ impl Rig {
         let mut settings = Settings::for_brokers(1);
         given.iter().for_each(|(name, value)| _ = settings.set(name, value).unwrap());
         let host = FakeHost::new(WallTime(1_000_000));
-        let mut rig = Self { coordinator: GroupCoordinator::new(GroupConfig::new(&settings)), host };
+        let mut rig = Self { coordinator: GroupCoordinator::new(&settings), host };
         let offsets_topic = TopicRecord::new(TopicName::CONSUMER_OFFSETS, SHARD.topic);
         rig.change_metadata(vec![offsets_topic.into(), PartitionRecord::new(SHARD, [NodeId(1)]).into()]);
         rig.create_topic("x", 4);
@@ -111,7 +117,7 @@ impl Rig {
     }
 
     fn fail_over(&mut self) {
-        self.coordinator.elected(&mut self.host, SHARD);
+        self.coordinator.elected(&mut self.host, SHARD, LeaderEpoch::ZERO);
     }
 
     /// Keeps each key's last record, unless it is a tombstone, and whatever belongs to a transaction.

@@ -93,10 +93,10 @@ fn fresh_consumer(rng: &mut Rng) -> Consumer {
 fn step_consumer(rig: &mut Rig, rng: &mut Rng, consumer: &mut Consumer) {
     let leaving = rng.one_in(6);
     let error = match rng.below(4) {
-        _ if leaving => consumer.at(-1 - rng.below(2) as i32).beat(rig),
+        _ if leaving => consumer.at(-1 - rng.below(2) as i32).heartbeat(rig),
         0 => ErrorCode(rig.ask(0, consumer.0.clone()).error_code),
         1 => consumer.ping(rig),
-        _ => consumer.beat(rig),
+        _ => consumer.heartbeat(rig),
     };
     if leaving || (error.is_error() && error != ErrorCode::COORDINATOR_NOT_AVAILABLE) {
         *consumer = fresh_consumer(rng);

@@ -15,7 +15,7 @@ fn stored(rig: &Rig) -> Vec<StateRecord> {
 #[test]
 fn an_offset_is_stored_as_kafka_stores_it() {
     let mut rig = Rig::new();
-    rig.commit(OUTSIDER, 5);
+    rig.commit(ANONYMOUS, 5);
     let key = Bytes::from_static(b"\0\x01\0\x01g\0\x01x\0\0\0\0");
     let fields = b"\0\x04\0\0\0\0\0\0\0\x05\xff\xff\xff\xff\x01\0\0\0\0\0\x0f\x42\x40";
     let topic = rig.host.image().topic_named("x").unwrap().id().0.to_bytes();
@@ -29,7 +29,7 @@ fn a_damaged_record_is_skipped_or_read_as_another_and_the_group_still_works() {
     let joined = rig.form(static_join("i"), Bytes::new());
     rig.commit(member(&joined), 5);
     let classic = rig.host.log.clone();
-    Consumer(Consumer::new("a").0.with_subscribed_topic_regex(Some("x".into()))).beat(&mut rig);
+    Consumer(Consumer::new("a").0.with_subscribed_topic_regex(Some("x".into()))).heartbeat(&mut rig);
     rig.compact();
     for log in [classic, rig.host.log.clone()] {
         for (place, entry) in log.iter().enumerate() {
@@ -38,7 +38,7 @@ fn a_damaged_record_is_skipped_or_read_as_another_and_the_group_still_works() {
                 rig.host.log.clone_from(&log);
                 rig.host.log[place] = Stored::Record { offset: *offset, record, transaction: None };
                 rig.fail_over();
-                Consumer::new("b").beat(&mut rig);
+                Consumer::new("b").heartbeat(&mut rig);
                 rig.send(3, join(""));
                 rig.advance(100 * SECOND);
                 assert!(rig.fetch(false).is_ok());

@@ -28,8 +28,8 @@ pub(super) use kafka_protocol::messages::{
 };
 
 use super::Rig;
+use crate::codec::Writer;
 use crate::group::GroupCoordinator;
-use crate::group::records::Writer;
 use crate::host::Host;
 
 pub(super) trait Api {
@@ -79,7 +79,11 @@ pub(super) fn g() -> messages::GroupId {
 
 /// The join of a consumer of `x` that owns nothing, with a session of 10 s and a rebalance timeout of 30 s.
 pub(super) fn join(member: &str) -> JoinGroupRequest {
-    let subscription = Writer::new(0).array(["x"], |writer, topic| writer.string(topic)).i32(-1).finish();
+    join_reading(member, "x")
+}
+
+pub(super) fn join_reading(member: &str, topic: &str) -> JoinGroupRequest {
+    let subscription = Writer::new(0).array([topic], |writer, topic| writer.string(topic)).i32(-1).finish();
     let protocol = JoinGroupRequestProtocol::default().with_name("range".into()).with_metadata(subscription);
     JoinGroupRequest::default()
         .with_group_id(g())
@@ -123,7 +127,7 @@ pub(super) fn leave(id: &str) -> LeaveGroupRequest {
     LeaveGroupRequest::default().with_group_id(g()).with_member_id(text(id)).with_members(members)
 }
 
-pub(super) const OUTSIDER: Classic = ("", -1);
+pub(super) const ANONYMOUS: Classic = ("", -1);
 
 /// Commits an offset for `x-0`.
 pub(super) fn commit((id, generation): Classic, offset: i64) -> OffsetCommitRequest {
@@ -201,7 +205,7 @@ impl Consumer {
     }
 
     /// Sends every field, which acknowledges the last assignment.
-    pub(super) fn beat(&mut self, rig: &mut Rig) -> ErrorCode {
+    pub(super) fn heartbeat(&mut self, rig: &mut Rig) -> ErrorCode {
         self.hear(rig.ask(1, self.0.clone()))
     }
 
@@ -216,7 +220,7 @@ impl Consumer {
     }
 
     /// Its epoch, and how many partitions it owns.
-    pub(super) fn standing(&self) -> (i32, usize) {
+    pub(super) fn epoch_and_size(&self) -> (i32, usize) {
         (self.0.member_epoch, self.owned().len())
     }
 }
@@ -228,6 +232,22 @@ impl Rig {
 
     pub(super) fn commit(&mut self, member: Classic, offset: i64) -> ErrorCode {
         ErrorCode(self.ask(9, commit(member, offset)).topics[0].partitions[0].error_code)
+    }
+
+    /// Deletes the offset of `x-0`.
+    pub(super) fn delete_offset(&mut self) -> ErrorCode {
+        ErrorCode(self.ask(0, delete_offset()).topics[0].partitions[0].error_code)
+    }
+
+    /// Asks for a member id, which makes a classic group wait for that member.
+    pub(super) fn pending_member(&mut self) -> StrBytes {
+        self.ask(9, join("")).member_id
+    }
+
+    /// The error of a JoinGroup that is answered at once, and the member id in the answer.
+    pub(super) fn refused_join(&mut self, request: JoinGroupRequest) -> (ErrorCode, StrBytes) {
+        let reply = self.ask(9, request);
+        (ErrorCode(reply.error_code), reply.member_id)
     }
 
     /// The offset of `x-0`.

@@ -85,7 +85,7 @@ fn a_marker_is_sent_again_after_a_pause_and_only_the_latest_answer_counts() {
     let mut request = sent[1].1;
     let failures: [fn(&mut Rig, RequestId); 3] = [
         |rig, request| rig.marked(request, E::NOT_ENOUGH_REPLICAS),
-        |rig, _| rig.coordinator.peer_reset(&mut rig.host, NodeId(2)),
+        |rig, _| rig.coordinator.connection_closed(&mut rig.host, Peer::Broker(NodeId(2))),
         |rig, _| rig.pass(REQUEST_TIMEOUT),
     ];
     for fail in failures {

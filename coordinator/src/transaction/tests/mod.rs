@@ -20,6 +20,7 @@ use mootlog_protocol::wire::{Response, text, topic_name};
 use super::*;
 use crate::fake_host::FakeHost;
 use crate::host::StateRecord;
+use crate::lifecycle::{Coordinator, Peer};
 
 const STATE: PartitionId = partition(1, 0);
 /// The topic `t`, whose partitions 0 and 1 are led by brokers 1 and 2.
@@ -45,7 +46,9 @@ struct Rig {
 impl Rig {
     fn new() -> Self {
         let mut host = FakeHost::new(WallTime(1_000_000_000));
-        let mut rig = Self { coordinator: TransactionCoordinator::new(SETTINGS, &mut host.rng), host };
+        let coordinator = TransactionCoordinator::new(&Settings::for_brokers(1), &mut host.rng);
+        let mut rig =
+            Self { coordinator: TransactionCoordinator { settings: SETTINGS, ..coordinator }, host };
         rig.publish(vec![
             TopicRecord::new(TopicName::TRANSACTION_STATE, STATE.topic).into(),
             PartitionRecord::new(STATE, [NodeId(1)]).into(),
@@ -69,8 +72,8 @@ impl Rig {
 
     fn publish(&mut self, records: Vec<MetadataRecord>) {
         let batch = MetadataBatch::new(self.host.image().end_offset(), records);
-        self.host.loader.load([&batch]).unwrap();
-        self.coordinator.metadata_changed(&mut self.host);
+        let delta = self.host.loader.load([&batch]).unwrap();
+        self.coordinator.metadata_changed(&mut self.host, &delta);
     }
 
     fn elect(&mut self, epoch: i32) {

@@ -215,3 +215,9 @@ fn a_listing_meets_every_filter() {
     assert_eq!(list(matching("i.|x").with_duration_filter(2000)), "NONE [] []");
     assert_eq!(list(matching("a)(b")), "INVALID_REGULAR_EXPRESSION [] []");
 }
+
+#[test]
+fn a_partition_that_is_added_twice_is_answered_once() {
+    let (mut rig, producer) = Rig::with_transaction();
+    assert_eq!(rig.add(3, producer, &[("t", 0), ("t", 0)]), [E::NONE]);
+}

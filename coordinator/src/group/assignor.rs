@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{PartitionId, TopicId};
 
-use super::Partitions;
+use super::ids::Partitions;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Assignor {
+pub(super) enum Assignor {
     /// Evens out the members' totals, and moves no more partitions than that takes.
     Uniform,
     /// Cuts each topic into runs, so that one member has the like-numbered partitions of equal topics.
@@ -24,15 +24,15 @@ pub(super) struct Subscriber<'a> {
     pub(super) target: &'a Partitions,
 }
 
-/// The partitions that the same members can take, by those members' places in the list of subscribers.
+/// The partitions that the same members can take, by those members' positions in the list of subscribers.
 type Pools = BTreeMap<Vec<usize>, Vec<(TopicId, usize)>>;
 
 impl Assignor {
-    pub(crate) fn named(name: &str) -> Option<Self> {
+    pub(super) fn named(name: &str) -> Option<Self> {
         [Self::Uniform, Self::Range].into_iter().find(|assignor| assignor.name() == name)
     }
 
-    pub(crate) fn name(self) -> &'static str {
+    pub(super) fn name(self) -> &'static str {
         match self {
             Self::Uniform => "uniform",
             Self::Range => "range",
@@ -41,15 +41,15 @@ impl Assignor {
 
     /// Returns each subscriber's new target, in the order given.
     pub(super) fn assign(self, subscribers: &[Subscriber]) -> Vec<Partitions> {
-        let mut takers = BTreeMap::<_, Vec<usize>>::new();
-        for (place, subscriber) in subscribers.iter().enumerate() {
+        let mut candidates = BTreeMap::<_, Vec<usize>>::new();
+        for (position, subscriber) in subscribers.iter().enumerate() {
             for (topic, size) in &subscriber.topics {
-                takers.entry((*topic, *size)).or_default().push(place);
+                candidates.entry((*topic, *size)).or_default().push(position);
             }
         }
         let mut pools = Pools::new();
-        for (topic, places) in takers {
-            pools.entry(places).or_default().push(topic);
+        for (topic, positions) in candidates {
+            pools.entry(positions).or_default().push(topic);
         }
         match self {
             Self::Uniform => uniform(subscribers, &pools),
@@ -64,17 +64,17 @@ fn partitions_of((topic, size): (TopicId, usize)) -> impl Iterator<Item = Partit
 
 fn range(subscribers: &[Subscriber], pools: Pools) -> Vec<Partitions> {
     let mut targets = vec![Partitions::new(); subscribers.len()];
-    for (mut takers, topics) in pools {
+    for (mut candidates, topics) in pools {
         // Static members come first, so that they keep their runs when their ids change.
-        takers.sort_by_key(|&place| {
-            let Subscriber { id, instance, .. } = subscribers[place];
+        candidates.sort_by_key(|&position| {
+            let Subscriber { id, instance, .. } = subscribers[position];
             (instance.is_none(), instance, id)
         });
         for topic @ (_, size) in topics {
             let mut partitions = partitions_of(topic);
-            for (rank, &place) in takers.iter().enumerate() {
-                let run = size / takers.len() + usize::from(rank < size % takers.len());
-                targets[place].extend(partitions.by_ref().take(run));
+            for (rank, &position) in candidates.iter().enumerate() {
+                let run = size / candidates.len() + usize::from(rank < size % candidates.len());
+                targets[position].extend(partitions.by_ref().take(run));
             }
         }
     }
@@ -83,73 +83,77 @@ fn range(subscribers: &[Subscriber], pools: Pools) -> Vec<Partitions> {
 
 /// One member's partitions while they are being evened out.
 #[derive(Clone, Default)]
-struct Hand<'a> {
+struct Share<'a> {
     total: usize,
-    /// By the number of their pool, with that pool's takers.
+    /// By the number of their pool, with that pool's candidates.
     pools: BTreeMap<usize, (&'a [usize], Vec<PartitionId>)>,
 }
 
-impl<'a> Hand<'a> {
-    fn add(&mut self, pool: usize, takers: &'a [usize], partition: PartitionId) {
-        self.pools.entry(pool).or_insert((takers, Vec::new())).1.push(partition);
+impl<'a> Share<'a> {
+    fn add(&mut self, pool: usize, candidates: &'a [usize], partition: PartitionId) {
+        self.pools.entry(pool).or_insert((candidates, Vec::new())).1.push(partition);
         self.total += 1;
     }
 
-    /// Takes out a partition that the member at `place` may have.
-    fn give_up_for(&mut self, place: usize) -> Option<(usize, &'a [usize], PartitionId)> {
-        let mut pools = self.pools.iter_mut().filter(|(_, (takers, _))| takers.binary_search(&place).is_ok());
-        let given = pools.find_map(|(pool, (takers, held))| Some((*pool, *takers, held.pop()?)))?;
+    /// Takes out a partition that the member at `position` may have.
+    fn give_up_for(&mut self, position: usize) -> Option<(usize, &'a [usize], PartitionId)> {
+        let mut pools =
+            self.pools.iter_mut().filter(|(_, (candidates, _))| candidates.binary_search(&position).is_ok());
+        let given = pools.find_map(|(pool, (candidates, held))| Some((*pool, *candidates, held.pop()?)))?;
         self.total -= 1;
         Some(given)
     }
 }
 
 fn uniform(subscribers: &[Subscriber], pools: &Pools) -> Vec<Partitions> {
-    let mut keepers = BTreeMap::new();
-    for (place, subscriber) in subscribers.iter().enumerate() {
+    let mut owners = BTreeMap::new();
+    for (position, subscriber) in subscribers.iter().enumerate() {
         let kept =
             subscriber.target.iter().filter(|partition| subscriber.topics.contains_key(&partition.topic));
-        keepers.extend(kept.map(|partition| (*partition, place)));
+        owners.extend(kept.map(|partition| (*partition, position)));
     }
-    let mut hands = vec![Hand::default(); subscribers.len()];
+    let mut shares = vec![Share::default(); subscribers.len()];
     let mut unassigned = Vec::new();
-    for (pool, (takers, topics)) in pools.iter().enumerate() {
+    for (pool, (candidates, topics)) in pools.iter().enumerate() {
         // Interleaving the topics spreads each of them over the members.
         let mut partitions = Vec::from_iter(topics.iter().copied().flat_map(partitions_of));
         partitions.sort_by_key(|partition| partition.index);
         partitions.retain(|partition| {
-            keepers.get(partition).inspect(|&&keeper| hands[keeper].add(pool, takers, *partition)).is_none()
+            owners.get(partition).inspect(|&&owner| shares[owner].add(pool, candidates, *partition)).is_none()
         });
-        unassigned.push((pool, takers, partitions));
+        unassigned.push((pool, candidates, partitions));
     }
-    // The partitions with the fewest takers go first, while those still have room.
-    unassigned.sort_by_key(|(_, takers, _)| takers.len());
-    for (pool, takers, partitions) in unassigned {
-        let mut by_total: BTreeSet<_> = takers.iter().map(|&place| (hands[place].total, place)).collect();
+    // The partitions with the fewest candidates go first, while those still have room.
+    unassigned.sort_by_key(|(_, candidates, _)| candidates.len());
+    for (pool, candidates, partitions) in unassigned {
+        let mut by_total: BTreeSet<_> =
+            candidates.iter().map(|&position| (shares[position].total, position)).collect();
         for partition in partitions {
-            let (total, place) = by_total.pop_first().expect("a pool has a taker");
-            hands[place].add(pool, takers, partition);
-            by_total.insert((total + 1, place));
+            let (total, position) = by_total.pop_first().expect("a pool has a candidate");
+            shares[position].add(pool, candidates, partition);
+            by_total.insert((total + 1, position));
         }
     }
-    while even_out(&mut hands) {}
-    hands.into_iter().map(|hand| hand.pools.into_values().flat_map(|(_, held)| held).collect()).collect()
+    while even_out(&mut shares) {}
+    shares.into_iter().map(|share| share.pools.into_values().flat_map(|(_, held)| held).collect()).collect()
 }
 
-/// Moves partitions from the fullest hands to the emptiest that can take them, and says whether any moved.
+/// Moves partitions from the fullest shares to the emptiest that can take them, and says whether any moved.
 ///
 /// Every move narrows a gap of two or more, so repeating this comes to an end.
-fn even_out(hands: &mut [Hand]) -> bool {
+fn even_out(shares: &mut [Share]) -> bool {
     let mut by_total: BTreeSet<_> =
-        hands.iter().enumerate().map(|(place, hand)| (hand.total, place)).collect();
+        shares.iter().enumerate().map(|(position, share)| (share.total, position)).collect();
     let mut moved = false;
-    while let Some((most, giver)) = by_total.pop_last() {
-        let mut poorer = by_total.iter().take_while(|(total, _)| total + 2 <= most);
-        let gift = poorer.find_map(|&(total, taker)| Some((total, taker, hands[giver].give_up_for(taker)?)));
-        if let Some((total, taker, (pool, takers, partition))) = gift {
-            hands[taker].add(pool, takers, partition);
-            by_total.remove(&(total, taker));
-            by_total.extend([(total + 1, taker), (most - 1, giver)]);
+    while let Some((most, fullest)) = by_total.pop_last() {
+        let mut emptier = by_total.iter().take_while(|(total, _)| total + 2 <= most);
+        let moving = emptier.find_map(|&(total, candidate)| {
+            Some((total, candidate, shares[fullest].give_up_for(candidate)?))
+        });
+        if let Some((total, candidate, (pool, candidates, partition))) = moving {
+            shares[candidate].add(pool, candidates, partition);
+            by_total.remove(&(total, candidate));
+            by_total.extend([(total + 1, candidate), (most - 1, fullest)]);
             moved = true;
         }
     }
@@ -173,11 +177,11 @@ mod tests {
     fn assign(assignor: Assignor, subscriptions: &[Topics], old: &[Partitions]) -> Vec<Partitions> {
         let (ids, none) =
             (Vec::from_iter((0..subscriptions.len()).map(|n| text(n.to_string()))), Partitions::new());
-        let subscribers = subscriptions.iter().enumerate().map(|(place, topics)| Subscriber {
-            id: &ids[place],
+        let subscribers = subscriptions.iter().enumerate().map(|(position, topics)| Subscriber {
+            id: &ids[position],
             instance: None,
             topics: topics.clone(),
-            target: old.get(place).unwrap_or(&none),
+            target: old.get(position).unwrap_or(&none),
         });
         let targets = assignor.assign(&Vec::from_iter(subscribers));
         let wanted: Partitions =

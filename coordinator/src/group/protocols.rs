@@ -7,16 +7,17 @@ use bytes::Bytes;
 use kafka_protocol::messages::JoinGroupRequest;
 use kafka_protocol::protocol::StrBytes;
 
-use crate::group::own;
+use super::ids::own;
+use crate::host::java_hash;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Protocol {
-    pub name: StrBytes,
-    pub metadata: Bytes,
+pub(super) struct Protocol {
+    pub(super) name: StrBytes,
+    pub(super) metadata: Bytes,
 }
 
 impl Protocol {
-    pub(crate) fn offered_in(request: &JoinGroupRequest) -> Vec<Self> {
+    pub(super) fn offered_in(request: &JoinGroupRequest) -> Vec<Self> {
         let offered = request.protocols.iter();
         offered
             .map(|it| Self { name: own(&it.name), metadata: Bytes::copy_from_slice(&it.metadata) })
@@ -26,13 +27,13 @@ impl Protocol {
 
 /// Counts the members that offer each protocol.
 #[derive(Debug, Default)]
-pub(crate) struct Offers {
+pub(super) struct SupportedProtocols {
     members: usize,
     counts: BTreeMap<StrBytes, usize>,
 }
 
-impl Offers {
-    pub(crate) fn add(&mut self, protocols: &[Protocol]) {
+impl SupportedProtocols {
+    pub(super) fn add(&mut self, protocols: &[Protocol]) {
         self.members += 1;
         for name in distinct_names(protocols) {
             *self.counts.entry(name.clone()).or_default() += 1;
@@ -50,7 +51,7 @@ impl Offers {
     }
 
     /// The first of `protocols` that every member offers.
-    pub(crate) fn first_common<'a>(&self, protocols: &'a [Protocol]) -> Option<&'a StrBytes> {
+    pub(super) fn first_common<'a>(&self, protocols: &'a [Protocol]) -> Option<&'a StrBytes> {
         let mut names = protocols.iter().map(|protocol| &protocol.name);
         names.find(|name| self.counts.get(*name).copied().unwrap_or(0) == self.members)
     }
@@ -61,7 +62,13 @@ impl Offers {
         for name in members.filter_map(|protocols| self.first_common(protocols)) {
             *votes.entry(name).or_default() += 1;
         }
-        votes.into_iter().min_by_key(|(_, votes)| Reverse(*votes)).map(|(name, _)| name.clone())
+        // Kafka counts in a Java hash map of 16 buckets, and a tie goes to the protocol that comes first in it.
+        let bucket = |name: &str| {
+            let hash = java_hash(name).cast_unsigned();
+            (hash ^ (hash >> 16)) % 16
+        };
+        let winner = votes.into_iter().min_by_key(|(name, votes)| (Reverse(*votes), bucket(name)));
+        winner.map(|(name, _)| name.clone())
     }
 }
 
