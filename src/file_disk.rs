@@ -15,6 +15,9 @@ use parking_lot::{Mutex, MutexGuard};
 
 use crate::descriptors::DiskShare;
 
+/// The file that names a folder's node and cluster.
+pub(crate) const IDENTITY: &str = "meta.properties";
+
 /// A [`Disk`] on real files. It keeps no contents in memory, and only the most recently used files open.
 ///
 /// It must be the only writer of its folder. Symbolic links in it are never followed.
@@ -332,7 +335,9 @@ impl Disk for FileDisk {
     }
 
     fn wipe(&self) -> Result<(), DiskError> {
-        self.0.lock().remove("")
+        // Keeping the identity lets the next start tell a wipe from a folder that was emptied by accident.
+        let mut state = self.0.lock();
+        state.files.list("").iter().filter(|name| *name != IDENTITY).try_for_each(|name| state.remove(name))
     }
 
     fn damage(&self, id: FileId, position: u64) -> Result<(), DiskError> {

@@ -223,6 +223,8 @@ fn a_run_that_cannot_start_leaves_no_new_file_and_keeps_an_earlier_one() {
 #[test]
 fn only_its_owner_can_read_a_recording_or_a_page() {
     let folder = Folder::with("earlier", "");
+    // A settings file of this name does not make its folder a data directory.
+    fs::write(folder.0.path().join("mootlog.properties"), "").unwrap();
     let mode = |name| fs::metadata(folder.0.path().join(name)).unwrap().permissions().mode() & 0o777;
     fs::set_permissions(folder.0.path().join("earlier"), fs::Permissions::from_mode(0o644)).unwrap();
     check(folder.mootlog("run --record earlier --html page -- true", &[]), 0, "");

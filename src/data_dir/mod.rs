@@ -17,11 +17,10 @@ use mootlog_world::{FIRST_CONTROLLER, WorldConfig};
 use manifest::{MANIFEST, Manifest};
 use marker::{MARKER, Marker};
 
-use crate::file_disk::{create_folder, private_file, sync_folder};
+use crate::file_disk::{IDENTITY, create_folder, private_file, sync_folder};
 use crate::{Error, FileDisk};
 
 const LOCK: &str = ".lock";
-const IDENTITY: &str = "meta.properties";
 const IN_USE: &str = "another mootlog is using it";
 
 /// Why a folder cannot be used, in one sentence.
@@ -124,7 +123,9 @@ impl Drop for Lock {
 
 /// Whether `folder` is a data directory, in use or not.
 pub(crate) fn is_one(folder: &Path) -> bool {
+    // A user may well give that name to a settings file.
     folder.join(MARKER).exists()
+        && [NodeId(1), FIRST_CONTROLLER].iter().any(|id| folder.join(folder_of(*id)).exists())
 }
 
 fn folder_of(node: NodeId) -> String {

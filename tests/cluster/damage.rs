@@ -38,7 +38,8 @@ impl Files {
     }
 
     fn write(&self) -> TempDir {
-        let root = TempDir::new().unwrap();
+        // Hundreds of clusters start on these copies, and their syncs cost nothing in memory.
+        let root = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
         for (name, bytes) in &self.0 {
             let path = root.path().join(name);
             fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, bytes)).unwrap();
@@ -187,10 +188,7 @@ fn is_whole_or_refused_whatever_is_lost(files: &Files) {
             );
         }
     };
-    // Most of the time goes into waiting for syncs.
-    std::thread::scope(|scope| {
-        cases.chunks(32).for_each(|cases| _ = scope.spawn(|| cases.iter().for_each(check)))
-    });
+    cases.iter().for_each(check);
 }
 
 #[test]
@@ -293,6 +291,8 @@ fn what_the_faults_leave_is_not_damage() {
         let cluster = builder(root.path()).start().unwrap();
         command(&cluster, "seed solo-0 g").unwrap();
         faults.iter().for_each(|line| command(&cluster, line).unwrap());
+        command(&cluster, "pause 100").unwrap();
+        assert_eq!(Files::of(&root).start().unwrap()[1], whole()[1], "a crash after {faults:?}");
         drop(cluster);
         assert_eq!(contents(&builder(root.path()).start().unwrap())[1], whole()[1], "{faults:?}");
     }
