@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use procfs_core::process::{MountInfo, MountInfos};
+use procfs_core::process::MountInfo;
 use procfs_core::{FromRead, ProcessCGroups};
 
 const FALLBACK_BYTES: u64 = 8 << 30;
@@ -27,11 +27,11 @@ fn machine_bytes() -> Option<u64> {
 
 /// The tightest memory limit of the process's control group and of those above it, in cgroup v1 or v2.
 fn cgroup_limit(groups: &Path, mounts: &Path) -> Option<u64> {
-    let (groups, mounts) = (ProcessCGroups::from_file(groups).ok()?, MountInfos::from_file(mounts).ok()?);
+    let (groups, mounts) = (ProcessCGroups::from_file(groups).ok()?, std::fs::read(mounts).ok()?);
     // A controller belongs to one hierarchy. That of v2 lists no controllers.
     let v1 = groups.0.iter().find(|group| group.controllers.iter().any(|it| it == "memory"));
     let group = v1.or_else(|| groups.0.iter().find(|group| group.hierarchy == 0))?;
-    let limit_in = |mount: &MountInfo| {
+    let limit_in = |mount: MountInfo| {
         let file = match (mount.fs_type.as_str(), v1) {
             ("cgroup", Some(_)) if mount.super_options.contains_key("memory") => "memory.limit_in_bytes",
             ("cgroup2", None) => "memory.max",
@@ -42,7 +42,10 @@ fn cgroup_limit(groups: &Path, mounts: &Path) -> Option<u64> {
             folders.filter_map(|it| std::fs::read_to_string(mount.mount_point.join(it).join(file)).ok());
         texts.filter_map(|text| text.trim().parse().ok()).min()
     };
-    mounts.iter().filter_map(limit_in).min()
+    // A host may have thousands of mounts, and parsing them all would slow the start.
+    let mounts = String::from_utf8_lossy(&mounts);
+    let lines = mounts.lines().filter(|line| line.contains(" - cgroup"));
+    lines.filter_map(|line| limit_in(MountInfo::from_line(line).ok()?)).min()
 }
 
 #[cfg(all(test, unix))]

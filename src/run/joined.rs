@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufReader, Seek};
 use std::net::Ipv4Addr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 use std::time::Duration;
 
 use mootlog_world::recording::Playback;
@@ -19,7 +19,7 @@ use tokio::task::{JoinHandle, JoinSet, spawn_blocking};
 use tokio::time::{sleep, timeout};
 
 use super::summary::ClusterVerdict;
-use crate::join::{Membership, Started, Verdict, Welcome, line};
+use crate::join::{Membership, Started, Welcome, line};
 
 const MAX_SECRET_BYTES: u64 = 256;
 const MAX_MESSAGE_BYTES: u64 = 256 << 20;
@@ -50,6 +50,8 @@ struct Host {
     secret: String,
     terms: Terms,
     last_ordinal: AtomicU64,
+    /// The greatest [`ClusterVerdict::interest`] so far.
+    most_interest: AtomicU8,
     is_over: watch::Receiver<bool>,
 }
 
@@ -60,7 +62,13 @@ impl Joined {
         let secret = [0, 1].map(|half| format!("{:016x}", RandomState::new().hash_one(half))).concat();
         let (invitation, is_over) =
             (format!("{}/{secret}", listener.local_addr()?), watch::Sender::new(false));
-        let host = Host { secret, terms, last_ordinal: 0.into(), is_over: is_over.subscribe() };
+        let host = Host {
+            secret,
+            terms,
+            last_ordinal: 0.into(),
+            most_interest: 0.into(),
+            is_over: is_over.subscribe(),
+        };
         Ok(Self { invitation, is_over, verdicts: tokio::spawn(Arc::new(host).accept(listener)) })
     }
 
@@ -113,14 +121,23 @@ impl Host {
             journal: path.as_deref().map(Into::into),
         };
         stream.write_all(&line(&welcome)).await.ok()?;
+        let journal = journal.map(Arc::new);
         let started: Started = self.read(&mut stream, MAX_MESSAGE_BYTES).await?;
         outer.iter().for_each(|outer| _ = outer.started(&started));
         let verdict = match self.read(&mut stream, MAX_MESSAGE_BYTES).await {
             Some(verdict) => verdict,
-            None => spawn_blocking(|| replay(journal)).await.unwrap_or_else(|error| Err(error.to_string())),
+            None => {
+                let journal = journal.clone();
+                let replayed = spawn_blocking(move || replay(journal.as_deref(), World::verdict)).await;
+                replayed.unwrap_or_else(|error| Err(error.to_string()))
+            }
         };
         outer.into_iter().for_each(|outer| outer.hand_back(&verdict));
-        Some(ClusterVerdict::new(ordinal, started, verdict))
+        let cluster = ClusterVerdict::new(ordinal, started, verdict);
+        // Only one cluster gets the timeline page, so the others' journals can go.
+        let is_candidate =
+            self.most_interest.fetch_max(cluster.interest(), Ordering::Relaxed) < cluster.interest();
+        Some(ClusterVerdict { journal: journal.filter(|_| is_candidate), ..cluster })
     }
 
     async fn read<T: DeserializeOwned>(
@@ -137,8 +154,8 @@ impl Host {
     }
 }
 
-/// The verdict of a cluster that did not send one, from its inputs.
-fn replay(journal: Option<File>) -> Verdict {
+/// Repeats a cluster from its inputs, and looks at what became of it.
+pub(super) fn replay<T>(journal: Option<&File>, look: impl FnOnce(&World) -> T) -> Result<T, String> {
     let journal = journal.filter(|file| file.metadata().is_ok_and(|it| it.len() > 0));
     let mut journal = journal.ok_or(
         "it ended without handing one back, and had a data directory or too much traffic to be repeated; \
@@ -147,12 +164,13 @@ fn replay(journal: Option<File>) -> Verdict {
     let failed = |error| format!("it ended without handing one back, and could not be repeated: {error}");
     journal.rewind().map_err(|error| failed(error.into()))?;
     let mut playback = Playback::open(BufReader::new(journal)).map_err(failed)?;
+    playback.world().keep_timeline();
     playback.play().map_err(failed)?;
     // These are the steps of `Cluster::final_report`.
     let world = playback.world();
     carry_out(world, Command::Settle);
     world.repairs().into_iter().chain([Command::Settle]).for_each(|command| carry_out(world, command));
-    Ok(world.verdict())
+    Ok(look(world))
 }
 
 fn carry_out(world: &mut World, command: Command) {

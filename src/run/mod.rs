@@ -27,6 +27,7 @@ use process::{Job, SHELL};
 
 use crate::control::Endpoint;
 use crate::join::{self, Started};
+use crate::page::Page;
 use crate::{Cluster, Judging};
 
 /// What to run, and how to judge it.
@@ -151,4 +152,14 @@ impl Run {
         job.end(signals).await;
         true
     }
+}
+
+/// The timeline page of a run. It shows the run's own `cluster`, unless one that joined has more to show.
+pub fn page(summary: &Summary, cluster: &Cluster) -> anyhow::Result<Page> {
+    let candidates = summary.clusters.iter().filter(|it| it.ordinal == 0 || it.journal.is_some());
+    let joined = candidates.rev().max_by_key(|it| it.interest()).and_then(|it| {
+        let source = format!("cluster {} of the run, with seed {}", it.ordinal, it.seed);
+        joined::replay(it.journal.as_deref(), |world| Page::of_world(source, world)).ok()
+    });
+    joined.unwrap_or_else(|| Ok(Page::of_cluster(cluster)?))
 }

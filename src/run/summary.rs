@@ -1,6 +1,8 @@
 //! All that came of a run. As JSON it is the `--report` file, and as text what `run` prints.
 
 use std::fmt;
+use std::fs::File;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -51,6 +53,9 @@ pub struct ClusterVerdict {
     pub verdict: Option<Report>,
     /// Why it did not.
     pub missing: Option<String>,
+    /// Its inputs, if it joined and may be the one that the timeline page shows.
+    #[serde(skip)]
+    pub(super) journal: Option<Arc<File>>,
 }
 
 /// A step of a script.
@@ -75,7 +80,21 @@ pub struct AppSummary {
 
 impl ClusterVerdict {
     pub(super) fn new(ordinal: u64, Started { bootstrap, seed }: Started, verdict: Verdict) -> Self {
-        Self { ordinal, bootstrap, seed, missing: verdict.as_ref().err().cloned(), verdict: verdict.ok() }
+        Self {
+            ordinal,
+            bootstrap,
+            seed,
+            missing: verdict.as_ref().err().cloned(),
+            verdict: verdict.ok(),
+            journal: None,
+        }
+    }
+
+    /// Ranks a cluster with findings above one that only had clients, and that above the rest.
+    pub(super) fn interest(&self) -> u8 {
+        self.verdict
+            .as_ref()
+            .map_or(0, |it| u8::from(it.seen.clients > 0) + u8::from(!it.findings.is_empty()))
     }
 }
 

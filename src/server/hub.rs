@@ -1,4 +1,4 @@
-//! The world behind its lock, and the sockets and callers that wait on it.
+//! The world, and the sockets and callers that wait on it. One lock guards them all.
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -29,12 +29,12 @@ impl std::fmt::Debug for AppHandler {
     }
 }
 
-/// Whoever holds the hub runs the world to a standstill, and writes the replies to their sockets.
+/// The thread that holds the hub's lock steps the world until nothing is due, and writes the replies to their sockets.
 ///
-/// So the read that brings an acks=all write also carries it through the followers and answers it.
+/// So the task that reads an acks=all write also replicates it and answers it, without waking another task.
 #[derive(Debug)]
 pub(crate) struct Hub {
-    /// After a panic, its cause.
+    /// The world or, once it has panicked, the error that every later call gets.
     world: Result<World, Error>,
     pub(crate) recording: Recording,
     /// For the run that the cluster has joined, in case this process dies.
@@ -45,7 +45,7 @@ pub(crate) struct Hub {
     /// The seed that the user chose or was given.
     seed: u64,
     links: BTreeMap<ConnectionId, Link>,
-    /// Each belongs to the task that accepts on it, and so closes with the server.
+    /// The task that accepts on a port owns it, so that stopping the server closes it.
     pub(super) ports: Vec<(NodeId, Weak<Mutex<Port>>)>,
     commands: BTreeMap<CommandId, oneshot::Sender<Outcome>>,
     last_id: u64,
@@ -145,7 +145,7 @@ impl Hub {
             hub.run(Input::Clock(hub.clock.read()));
             hub.run(input);
         });
-        // A deadline that has moved later costs the timer task one idle turn, which is less than waking it.
+        // The timer task is woken only for an earlier deadline. For a later one it wakes in vain once, which is cheaper.
         let deadline = self.world.as_ref().ok().and_then(World::next_deadline);
         if MonoTime::earliest(deadline, self.alarm) != self.alarm {
             self.alarm = deadline;
@@ -153,7 +153,7 @@ impl Hub {
         }
     }
 
-    /// The recording of a world that panicked is left cut short, after the input that did it.
+    /// If the world has panicked, the recording gets no end marker. Its last input is the one that caused the panic.
     pub(crate) fn end_recording(&mut self) -> Result<(), Error> {
         let recording = std::mem::take(&mut self.recording);
         self.world().and_then(|_| recording.finish())
@@ -198,7 +198,7 @@ impl Hub {
         self.recording.flush();
     }
 
-    /// Steps the world until it has done something, or stands still.
+    /// Steps the world until it has an output, or nothing more is due.
     fn next_output(&mut self) -> Option<Output> {
         let world = self.world.as_mut().ok()?;
         loop {

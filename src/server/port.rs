@@ -25,7 +25,7 @@ pub(super) struct Port {
 #[derive(Debug)]
 enum State {
     Open(TcpListener),
-    /// Bound but not listening, unless somebody took the port in the instant between the two sockets.
+    /// A socket that is bound but does not listen. None if another process took the port before it could be bound.
     Shut(Option<Socket>),
 }
 

@@ -97,3 +97,25 @@ fn a_cluster_does_not_start_unjudged_if_it_cannot_join() {
     assert_eq!(status, 2);
     assert!(error.contains("cannot join the `mootlog run` that MOOTLOG_RUN names"), "{error}");
 }
+
+#[test]
+fn the_page_shows_the_cluster_that_has_a_finding() {
+    let folder = tempfile::tempdir().unwrap();
+    let page = folder.path().join("page.html");
+    judged(&["--html", page.to_str().unwrap()], "serve; end TERM; serve; lose; end TERM; serve; end KILL");
+    let page = std::fs::read_to_string(page).unwrap();
+    assert!(page.contains("cluster 2 of the run") && page.contains("acknowledged and then lost"));
+}
+
+#[test]
+fn a_scripts_settings_are_its_defaults() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = folder.path().join("script");
+    std::fs::write(&script, "mootlog-scenario 2\n> cluster message.max.bytes=20\n").unwrap();
+    for (flags, is_stored) in [("", false), ("-c message.max.bytes=999", true)] {
+        let mut run =
+            start(&["--script", script.to_str().unwrap()], &format!("{FIXTURE}serve {flags}; end TERM"));
+        let written = Client::new(bootstrap(&next_line(&mut run)), "shop").produce(1, 1, "tea");
+        assert_eq!((written.is_ok(), finish(run).0), (is_stored, 0));
+    }
+}

@@ -178,8 +178,8 @@ impl Broker {
 
     /// An estimate of the memory that its replicas, producer states, groups and transactional ids take.
     pub fn state_bytes(&self) -> u64 {
-        // Each was measured as the growth of a server's resident memory.
-        const REPLICA: usize = 1024;
+        // These are fitted to the growth of a server's resident memory.
+        const REPLICA: usize = 1280;
         const WRITTEN_REPLICA: usize = 2048;
         const PRODUCER: usize = 384;
         const GROUP: usize = 3072;

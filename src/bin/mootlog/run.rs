@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mootlog::page::{Page, PageFile};
+use mootlog::page::PageFile;
 use mootlog::run::{ReportFormat, Run, Script, Signals};
 use mootlog::{Allow, Judging, OutputFile};
 
@@ -94,7 +94,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     report.zip(format).map(|(file, format)| file.replace(format.render(&summary))).transpose()?;
     cluster.end_recording()?;
     if let Some(file) = html.filter(|_| summary.ran()) {
-        file.write(&Page::of_cluster(&cluster)?)?;
+        file.write(&mootlog::run::page(&summary, &cluster)?)?;
     }
     drop(cluster);
     signals.pass_interrupt_on(summary.status);

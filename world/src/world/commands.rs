@@ -6,15 +6,15 @@ use std::time::Duration;
 use mootlog_base::{MonoTime, NodeId};
 use mootlog_metadata::ConfigResource;
 use mootlog_metadata::quorum::{ConfigChange, ConfigOp, ControllerRequest, TopicRef};
-use mootlog_report::FaultId;
 use mootlog_report::timeline::NoteKind;
+use mootlog_report::{Fault, FaultId, verdict};
 
 use super::chaos::CHAOS_COMMAND;
 use super::network::Hold;
 use super::waits::Waiting;
 use super::{Event, Output, World};
 use crate::command::effect::Effect;
-use crate::{Command, CommandError, CommandId, CommandReply, HoldBack};
+use crate::{AppAction, Command, CommandError, CommandId, CommandReply, HoldBack};
 
 /// Each timer on the way is fired, so a longer step would keep the world busy for minutes.
 const MAX_ADVANCE: Duration = Duration::from_secs(24 * 60 * 60);
@@ -148,8 +148,12 @@ impl World {
             }
             Command::Advance(span) => self.ahead += span,
             Command::Settle => return Ok(Pending::Settled(self.now.mono + self.settle_limit())),
-            // The driver acts on the event that reported it.
-            Command::App(_) => {}
+            // The driver carries these out when it sees their event.
+            Command::App(AppAction::Double) => {}
+            Command::App(AppAction::Kill | AppAction::Pause(_)) => {
+                let fault = Fault::new(self.now.mono, command.to_string());
+                self.tell_verdict(verdict::Input::ApplicationStopped(fault));
+            }
             Command::Judge(_) => {
                 return Err(CommandError::Refused("judge belongs in a script of run".into()));
             }

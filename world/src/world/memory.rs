@@ -15,7 +15,9 @@ use super::World;
 const FREE_OVERHEAD_BYTES: u64 = 256 << 10;
 /// Groups and transactions may exceed the limit by an eighth, or by this much, so that consumers can go on.
 const MIN_COORDINATOR_BYTES: u64 = 1 << 20;
-/// Some state expires without a change on any disk, so a count is trusted for no longer than this.
+/// New replicas take memory and no room on a disk, so a request for them counts as this much drift.
+const TOPIC_DRIFT_BYTES: u64 = 256 << 10;
+/// Some state expires without a change on any disk, so near the limit a count is trusted for no longer than this.
 const MAX_COUNT_AGE: Duration = Duration::from_secs(1);
 
 /// The last count. Counting visits every written log, so it is repeated only when the result could matter.
@@ -51,7 +53,10 @@ impl World {
             Request::InitProducerId(it) if it.transactional_id.is_some() => {
                 ErrorCode::COORDINATOR_NOT_AVAILABLE
             }
-            Request::CreateTopics(_) | Request::CreatePartitions(_) => ErrorCode::POLICY_VIOLATION,
+            Request::CreateTopics(_) | Request::CreatePartitions(_) => {
+                self.memory.drift += TOPIC_DRIFT_BYTES;
+                ErrorCode::POLICY_VIOLATION
+            }
             _ => return Ok(()),
         };
         if self.room_below(limit.saturating_add((limit / 8).max(MIN_COORDINATOR_BYTES))) > 0 {
@@ -87,7 +92,8 @@ impl World {
         memory.drift += std::mem::replace(&mut memory.disk_bytes, disk_bytes).abs_diff(disk_bytes);
         // The use grows at most a few times as fast as the disks, so a smaller drift cannot have filled the room.
         let could_matter = memory.drift > limit.saturating_sub(memory.bytes) / 16;
-        if could_matter || memory.counted_at.is_none_or(|at| now - at > MAX_COUNT_AGE) {
+        let is_stale = |at| memory.bytes > limit / 2 && now - at > MAX_COUNT_AGE;
+        if could_matter || memory.counted_at.is_none_or(is_stale) {
             self.memory =
                 MemoryUse { bytes: self.count_memory(), counted_at: Some(now), drift: 0, ..self.memory };
         }

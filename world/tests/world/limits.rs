@@ -2,19 +2,35 @@
 
 use bytes::{Buf, BytesMut};
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
-use kafka_protocol::messages::{ApiVersionsRequest, FetchRequest, ProduceResponse, TopicName};
+use kafka_protocol::messages::offset_commit_request::{
+    OffsetCommitRequestPartition, OffsetCommitRequestTopic,
+};
+use kafka_protocol::messages::{
+    ApiVersionsRequest, FetchRequest, GroupId, OffsetCommitRequest, OffsetCommitResponse, ProduceResponse,
+    TopicName,
+};
 use kafka_protocol::protocol::Decodable;
 use mootlog_base::{ErrorCode, Rng};
 use mootlog_protocol::ConnectionId;
 use mootlog_protocol::settings::Settings;
 use mootlog_protocol::wire::SERVED;
 use mootlog_storage::Codec;
-use mootlog_world::{Input, Output, WorldConfig};
+use mootlog_world::{CommandId, Input, Output, WorldConfig};
 
 use crate::{ADMIN, Cluster, frame};
 
 fn replies(outputs: &[Output]) -> usize {
     outputs.iter().filter(|output| matches!(output, Output::Send { .. })).count()
+}
+
+fn reply_in<R: Decodable>(outputs: &[Output], version: i16) -> R {
+    let frame = outputs.iter().find_map(|output| match output {
+        Output::Send { frame, .. } => Some(frame.to_bytes()),
+        _ => None,
+    });
+    let mut body = frame.unwrap();
+    body.advance(8);
+    R::decode(&mut body, version).unwrap()
 }
 
 impl Cluster {
@@ -24,15 +40,7 @@ impl Cluster {
 
     fn produce_in(&mut self, codec: Codec, topic: &'static str, bytes: usize) -> ErrorCode {
         let outputs = self.send(&self.write_in(codec, topic, &vec![0; bytes]).with_timeout_ms(1000), 7);
-        let frame = outputs.iter().find_map(|output| match output {
-            Output::Send { frame, .. } => Some(frame.to_bytes()),
-            _ => None,
-        });
-        let mut body = frame.unwrap();
-        body.advance(8);
-        ErrorCode(
-            ProduceResponse::decode(&mut body, 7).unwrap().responses[0].partition_responses[0].error_code,
-        )
+        ErrorCode(reply_in::<ProduceResponse>(&outputs, 7).responses[0].partition_responses[0].error_code)
     }
 }
 
@@ -53,6 +61,54 @@ fn the_memory_limit_counts_replicas_once_and_lifts_when_room_is_freed() {
         cluster.command("delete-topic old");
         assert_eq!(cluster.produce_in(codec, "new", 10_000), ErrorCode::NONE);
     }
+}
+
+fn limited_to(bytes: u64) -> Cluster {
+    let mut config = WorldConfig::new(Settings::for_brokers(3), 0);
+    config.memory_limit = Some(bytes);
+    let mut cluster = Cluster::start_with(config);
+    cluster.command("create-topic orders replicas=1,2,3");
+    cluster
+}
+
+#[test]
+fn a_small_batch_counts_with_what_it_takes_to_keep_it() {
+    let (limit, mut cluster) = (300_000, limited_to(300_000));
+    let stored = (0..limit / 72).take_while(|_| cluster.produce("orders", 1) == ErrorCode::NONE).count();
+    // Its 72 bytes take about 300 of a server's memory. The first 256 KiB of overhead are free.
+    assert!((limit / 300..(limit + (256 << 10)) / 300).contains(&stored), "{stored}");
+}
+
+#[test]
+fn a_seed_must_fit_the_memory_limit() {
+    let mut cluster = limited_to(1000);
+    cluster.command("seed orders-0 tea");
+    let seed = format!("seed orders-0 {}", "x".repeat(1000)).parse().unwrap();
+    let outputs = cluster.run(Input::Command(CommandId(0), seed));
+    assert!(
+        outputs
+            .iter()
+            .any(|it| matches!(it, Output::Done(_, Err(why)) if why.to_string().contains("memory limit")))
+    );
+}
+
+#[test]
+fn groups_go_on_past_the_memory_limit_but_not_for_ever() {
+    let mut cluster = limited_to(1);
+    assert_eq!(cluster.produce("orders", 1), ErrorCode::KAFKA_STORAGE_ERROR);
+    cluster.command("create-topic __consumer_offsets replicas=1,2,3");
+    let partition =
+        OffsetCommitRequestPartition::default().with_committed_metadata(Some("x".repeat(4000).into()));
+    let topic = OffsetCommitRequestTopic::default()
+        .with_name(TopicName("orders".into()))
+        .with_partitions(vec![partition]);
+    let commit =
+        OffsetCommitRequest::default().with_group_id(GroupId("shop".into())).with_topics(vec![topic]);
+    let errors = Vec::from_iter((0..300).map(|_| {
+        let reply: OffsetCommitResponse = reply_in(&cluster.send(&commit, 7), 7);
+        ErrorCode(reply.topics[0].partitions[0].error_code)
+    }));
+    assert_eq!([errors[100], errors[299]], [ErrorCode::NONE, ErrorCode::COORDINATOR_NOT_AVAILABLE]);
 }
 
 #[test]
