@@ -1,6 +1,6 @@
 //! Reads Kafka's primitive types from a frame that we own, so that records can be split off and stamped in place.
 
-use bytes::{Buf, BytesMut, TryGetError};
+use bytes::{Buf, Bytes, BytesMut, TryGetError};
 use kafka_protocol::protocol::StrBytes;
 
 use super::WireError;
@@ -15,6 +15,19 @@ impl From<TryGetError> for WireError {
     fn from(_: TryGetError) -> Self {
         Self("the frame ends in the middle of a field".into())
     }
+}
+
+/// A string field as Kafka reads it. Java replaces what is not UTF-8, and so Kafka refuses nothing for that.
+pub(super) fn java_text(bytes: Bytes) -> Result<StrBytes, WireError> {
+    if bytes.len() > i16::MAX as usize {
+        return Err(WireError(format!(
+            "a string of {} bytes is over the limit of {}",
+            bytes.len(),
+            i16::MAX
+        )));
+    }
+    Ok(StrBytes::from_utf8(bytes.clone())
+        .unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned().into()))
 }
 
 impl Reader {
@@ -56,13 +69,7 @@ impl Reader {
     }
 
     pub(super) fn nullable_string(&mut self) -> Result<Option<StrBytes>, WireError> {
-        let Some(length) = self.length(true)? else { return Ok(None) };
-        let bytes = self.bytes.split_to(length).freeze();
-        // Java replaces what is not UTF-8, and so Kafka refuses nothing for it.
-        Ok(Some(
-            StrBytes::from_utf8(bytes.clone())
-                .unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned().into()),
-        ))
+        self.length(true)?.map(|length| java_text(self.bytes.split_to(length).freeze())).transpose()
     }
 
     pub(super) fn skip_tags(&mut self) -> Result<(), WireError> {
