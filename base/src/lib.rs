@@ -17,6 +17,7 @@
 
 mod error;
 mod id;
+mod mentions;
 mod number;
 mod probes;
 mod rng;
@@ -28,6 +29,8 @@ pub mod varint;
 
 pub use error::{ApiError, ErrorCode};
 pub use id::{InvalidUuid, PartitionId, TopicId, TopicName, TopicPartition, Uuid};
+#[doc(hidden)]
+pub use mentions::{last_mentions, merge_mentions};
 pub use number::{
     BrokerEpoch, LeaderEpoch, NodeId, Offset, PartitionEpoch, PartitionIndex, ProducerEpoch, ProducerId,
 };
@@ -36,7 +39,7 @@ pub use probes::Probes;
 pub use probes::{Bug, Mark, RarePath};
 pub use rng::Rng;
 #[doc(hidden)]
-pub use suggest::nearest;
+pub use suggest::{is_slip, nearest};
 pub use time::{MonoTime, Now, WallTime};
 #[doc(hidden)]
 pub use timers::Timers;

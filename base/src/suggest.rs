@@ -7,6 +7,12 @@ pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
     known.into_iter().min_by_key(|name| strsim::osa_distance(&word, name))
 }
 
+/// Whether `word` is so like `known` that it is probably a slip for it: at most one edit in five characters.
+pub fn is_slip(word: &str, known: &str) -> bool {
+    let edits = (known.len() / 5).max(2);
+    word.len() <= known.len() + edits && strsim::osa_distance(word, known) <= edits
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

@@ -17,7 +17,7 @@ use super::Cluster;
 use crate::Error;
 use crate::data_dir::DataDir;
 use crate::join::{Membership, Started, Welcome};
-use crate::server::{Addresses, HostClock, Hub, Recording, Server};
+use crate::server::{Addresses, HostClock, Hub, Recording, Server, listening};
 
 /// Describes a [`Cluster`]. By default it has three brokers and one controller, in memory, on free loopback ports.
 #[derive(Clone, Debug)]
@@ -79,6 +79,8 @@ impl ClusterBuilder {
     }
 
     /// The host that brokers tell clients to connect to, if it is not the one that they listen on.
+    ///
+    /// With `HOST:PORT`, broker 1 gives that port too, and each further broker the next, as for a proxy.
     pub fn advertise(mut self, host: impl Into<String>) -> Self {
         self.addresses.advertise = Some(host.into());
         self
@@ -195,7 +197,15 @@ impl ClusterBuilder {
         let hub = Arc::new(Mutex::new(Hub::new(world, clock, seed)));
         hub.lock().recording = recording;
         hub.lock().journal = journal;
-        let mut cluster = Cluster { hub, bootstrap, seed, server: None, run: None, _data_dir: data_dir };
+        let mut cluster = Cluster {
+            hub,
+            bootstrap,
+            listening: listening(&listeners),
+            seed,
+            server: None,
+            run: None,
+            _data_dir: data_dir,
+        };
         self.prepare(&cluster)?;
         for command in run.iter().flat_map(|run| &run.welcome.commands) {
             let refused =

@@ -27,6 +27,7 @@ use crate::{Error, ErrorKind};
 pub struct Cluster {
     hub: SharedHub,
     bootstrap: String,
+    listening: Vec<(String, String)>,
     seed: u64,
     server: Option<Server>,
     /// The `mootlog run` that it has joined, which gets its verdict when it stops.
@@ -44,6 +45,12 @@ impl Cluster {
     /// The brokers' addresses with commas between them, for a client's `bootstrap.servers`.
     pub fn bootstrap(&self) -> &str {
         &self.bootstrap
+    }
+
+    /// Each listener's name, with the addresses that the brokers have bound, in the form of
+    /// [`bootstrap`](Self::bootstrap). They are a proxy's targets when the brokers advertise other addresses.
+    pub fn listeners(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.listening.iter().map(|(name, addresses)| (name.as_str(), addresses.as_str()))
     }
 
     /// The seed from which its ids and placements are drawn.

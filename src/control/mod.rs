@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::Cluster;
+use crate::server::{advertised_address, bare_host};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -41,6 +42,9 @@ pub struct Endpoint {
 impl Endpoint {
     /// Listens on `host`, or only on loopback if that would open it to others without a token.
     pub async fn bind(host: &str, advertise: Option<&str>, port: u16) -> Result<Self, Error> {
+        let (host, advertise) = (bare_host(host)?, advertise.map(advertised_address).transpose()?);
+        // An advertised port is a broker's, so only the host applies here.
+        let (host, advertise) = (host.as_str(), advertise.as_ref().map(|address| address.host.as_str()));
         let cannot = |error| {
             Error::invalid(format!("the control endpoint cannot listen on {host} port {port}: {error}"))
         };

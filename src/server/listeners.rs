@@ -3,7 +3,7 @@
 use std::io;
 use std::net::{IpAddr, SocketAddr, TcpListener, ToSocketAddrs};
 
-use mootlog_base::NodeId;
+use mootlog_base::{NodeId, merge_mentions};
 use mootlog_protocol::settings::{Address, Listener};
 use mootlog_world::{Advertised, WorldConfig};
 
@@ -16,6 +16,7 @@ pub(crate) struct Addresses {
     pub(crate) host: String,
     /// Broker 1's; 0 for any free ones.
     pub(crate) port: u16,
+    /// `HOST` or `HOST:PORT`, as it was typed.
     pub(crate) advertise: Option<String>,
 }
 
@@ -26,26 +27,37 @@ pub(crate) struct Bound {
     /// Its place among the broker's listeners.
     pub(super) listener: usize,
     pub(super) socket: TcpListener,
+    /// Where a client on this machine reaches the socket, whatever it advertises.
+    local: Advertised,
 }
 
 impl Addresses {
     /// Binds every listener of every broker, and puts what they advertise into `config`.
     pub(crate) fn bind(&self, config: &mut WorldConfig) -> Result<Vec<Bound>, Error> {
         let listeners = config.settings.listeners().map_err(Error::invalid)?;
+        let advertise = self.advertise.as_deref().map(advertised_address).transpose()?;
         let mut bound = Vec::new();
         config.endpoints.clear();
         for broker in config.broker_ids() {
             for (place, listener) in listeners.iter().enumerate() {
-                let (socket, advertised) = self.bind_one(broker, listener)?;
-                config.endpoints.push(advertised);
-                bound.push(Bound { broker, listener: place, socket });
+                let (socket, local) = self.bind_one(broker, listener)?;
+                let host = host_of(&listener.advertised).or(host_of(&advertise)).unwrap_or(&local.host);
+                // A port can stand for only one listener, so the others keep their own.
+                let asked = listener.advertised.as_ref().or(advertise.as_ref().filter(|_| place == 0));
+                let port = match asked.map_or(0, |address| address.port) {
+                    0 => local.port,
+                    first => port_for(broker, first)?,
+                };
+                config.endpoints.push(Advertised::new(broker, &listener.name, host, port));
+                bound.push(Bound { broker, listener: place, socket, local });
             }
         }
         Ok(bound)
     }
 
     fn bind_one(&self, broker: NodeId, listener: &Listener) -> Result<(TcpListener, Advertised), Error> {
-        let host = host_of(&listener.bind).unwrap_or(&self.host);
+        let host = host_of(&listener.bind).map_or_else(|| bare_host(&self.host), |host| Ok(host.into()))?;
+        let host = host.as_str();
         let port = port_for(broker, listener.bind.as_ref().map_or(self.port, |bind| bind.port))?;
         let cannot =
             |error| Error::invalid(format!("broker {broker} cannot listen on {host} port {port}: {error}"));
@@ -57,13 +69,27 @@ impl Addresses {
             IpAddr::V6(ip) if ip.is_unspecified() => "::1",
             _ => host,
         };
-        let host = host_of(&listener.advertised).or(self.advertise.as_deref()).unwrap_or(dialled);
-        let port = match listener.advertised.as_ref().map_or(0, |advertised| advertised.port) {
-            0 => local.port(),
-            first => port_for(broker, first)?,
-        };
-        Ok((socket, Advertised::new(broker, &listener.name, host, port)))
+        Ok((socket, Advertised::new(broker, &listener.name, dialled, local.port())))
     }
+}
+
+/// Each listener's name, with the addresses at which the brokers have bound it.
+pub(crate) fn listening(bound: &[Bound]) -> Vec<(String, String)> {
+    let named = bound.iter().map(|it| (it.local.listener.clone(), it.local.to_string())).collect();
+    merge_mentions(named, |(name, _)| name.clone(), |(_, all), (_, one)| *all = format!("{all},{one}"))
+}
+
+/// A host to listen on, without the brackets that an IPv6 address may have been typed with.
+pub(crate) fn bare_host(text: &str) -> Result<String, Error> {
+    let host = Address::parse(text).filter(|address| address.port == 0).map(|address| address.host);
+    host.ok_or_else(|| Error::invalid(format!("cannot listen on {text:?}: give a host without a port")))
+}
+
+pub(crate) fn advertised_address(text: &str) -> Result<Address, Error> {
+    let is_dialable = |it: &Address| !it.host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified());
+    Address::parse(text).filter(is_dialable).ok_or_else(|| {
+        Error::invalid(format!("cannot advertise {text:?}: give a HOST or HOST:PORT that clients can reach"))
+    })
 }
 
 fn host_of(address: &Option<Address>) -> Option<&str> {

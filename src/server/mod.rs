@@ -24,7 +24,9 @@ pub(crate) use clock::HostClock;
 #[cfg(feature = "cli")]
 pub(crate) use hub::AppHandler;
 pub(crate) use hub::Hub;
-pub(crate) use listeners::{Addresses, Bound};
+pub(crate) use listeners::{Addresses, Bound, listening};
+#[cfg(feature = "cli")]
+pub(crate) use listeners::{advertised_address, bare_host};
 pub(crate) use recording::Recording;
 
 use busy_poll::BusyPoll;
@@ -47,7 +49,7 @@ impl Server {
     pub(crate) fn start(hub: SharedHub, listeners: Vec<Bound>) -> io::Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
         let entered = runtime.enter();
-        for Bound { broker, listener, socket } in listeners {
+        for Bound { broker, listener, socket, .. } in listeners {
             let port = Arc::new(Mutex::new(Port::new(socket)?));
             hub.lock().ports.push((broker, Arc::downgrade(&port)));
             tokio::spawn(accept(hub.clone(), port, broker, listener));

@@ -23,6 +23,8 @@ pub(crate) struct Served {
     pub(crate) child: Child,
     pub(crate) bootstrap: String,
     pub(crate) url: String,
+    /// The rest of the ready line.
+    pub(crate) listeners: String,
 }
 
 impl Served {
@@ -36,7 +38,8 @@ impl Served {
         let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         let (bootstrap, url) =
             line.strip_prefix("ready bootstrap=").unwrap().split_once(" control=").unwrap();
-        Self { bootstrap: bootstrap.into(), url: url.into(), child }
+        let (url, listeners) = url.split_once(' ').unwrap_or((url, ""));
+        Self { bootstrap: bootstrap.into(), url: url.into(), listeners: listeners.into(), child }
     }
 
     pub(crate) fn ctl(&self, words: &[&str]) -> Result<String, String> {

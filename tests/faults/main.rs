@@ -3,6 +3,7 @@
 // Tests run on the host.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
+mod addresses;
 mod binary;
 mod clock;
 mod commands;

@@ -4,7 +4,7 @@ use kafka_protocol::messages::delete_records_response::{
     DeleteRecordsPartitionResult, DeleteRecordsTopicResult,
 };
 use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
-use mootlog_base::{ErrorCode, Offset, PartitionId, TopicName};
+use mootlog_base::{ErrorCode, Offset, PartitionId, TopicName, last_mentions};
 use mootlog_protocol::Call;
 use mootlog_protocol::wire::{Response, millis};
 
@@ -14,12 +14,15 @@ use crate::node::{Services, Waiter};
 impl Services {
     pub(super) fn delete_records(&mut self, call: &Call, request: DeleteRecordsRequest) {
         let (mut response, mut waiting) = (DeleteRecordsResponse::default(), 0);
-        for (topic_slot, topic) in request.topics.into_iter().enumerate() {
+        let mentions =
+            request.topics.iter().flat_map(|topic| topic.partitions.iter().map(|it| (&topic.name, it)));
+        let named = last_mentions(mentions.collect(), |(topic, it)| (*topic, it.partition_index));
+        for (topic_slot, named) in named.chunk_by(|a, b| a.0 == b.0).enumerate() {
             let mut results = Vec::new();
-            for (partition, wanted) in topic.partitions.iter().enumerate() {
+            for (partition, (topic, wanted)) in named.iter().enumerate() {
                 let mut result =
                     DeleteRecordsPartitionResult::default().with_partition_index(wanted.partition_index);
-                match self.delete_below(&topic.name, wanted.partition_index, Offset(wanted.offset)) {
+                match self.delete_below(topic, wanted.partition_index, Offset(wanted.offset)) {
                     Ok((id, offset)) => {
                         let wait =
                             self.replicas.await_deletion(id, offset, millis(request.timeout_ms), self.now);
@@ -33,9 +36,9 @@ impl Services {
                 }
                 results.push(result.with_low_watermark(-1));
             }
-            response
-                .topics
-                .push(DeleteRecordsTopicResult::default().with_name(topic.name).with_partitions(results));
+            response.topics.push(
+                DeleteRecordsTopicResult::default().with_name(named[0].0.clone()).with_partitions(results),
+            );
         }
         self.reply_when_filled(call.id, response.into(), waiting);
     }

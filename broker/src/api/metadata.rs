@@ -18,6 +18,14 @@ use crate::node::Services;
 
 impl Services {
     pub(super) fn metadata(&mut self, call: &Call, request: MetadataRequest) {
+        let has_id = |topic: &MetadataRequestTopic| !topic.topic_id.is_nil();
+        // Versions 10 and 11 have the field for an id, but Kafka serves it only from 12.
+        if let Some(wanted) = &request.topics
+            && call.version < 12
+            && wanted.iter().any(|topic| has_id(topic) || topic.name.is_none())
+        {
+            return self.reply(call.id, refusal(wanted, ErrorCode::INVALID_REQUEST));
+        }
         let image = self.controller.image();
         let brokers: Vec<_> =
             image.brokers().filter_map(|broker| self.address_of(broker.id, &call.listener)).collect();
@@ -27,16 +35,19 @@ impl Services {
         let mut topics: Vec<_> = match request.topics {
             // Version 0 cannot say null, and asks for everything with an empty list.
             Some(wanted) if call.version > 0 || !wanted.is_empty() => {
-                let mut seen = BTreeSet::new();
+                // As in Kafka, a request that has any id is by id, and its names are ignored.
+                let (by_id, mut seen) = (wanted.iter().any(has_id), BTreeSet::new());
                 let distinct = wanted.iter().filter(|topic| {
-                    seen.insert((topic.topic_id, topic.name.as_ref().filter(|_| topic.topic_id.is_nil())))
+                    has_id(topic) == by_id
+                        && seen.insert((topic.topic_id, topic.name.as_ref().filter(|_| !by_id)))
                 });
                 distinct.map(|topic| self.look_up(topic, &describer, &mut missing)).collect()
             }
             _ => image.topics().map(|topic| describer.topic(topic)).collect(),
         };
         if request.include_topic_authorized_operations {
-            topics.iter_mut().for_each(|topic| topic.topic_authorized_operations = TOPIC_OPERATIONS);
+            let named = topics.iter_mut().filter(|topic| topic.name.is_some());
+            named.for_each(|topic| topic.topic_authorized_operations = TOPIC_OPERATIONS);
         }
         let brokers = brokers.into_iter().map(|broker| {
             let entry = MetadataResponseBroker::default()
@@ -70,10 +81,8 @@ impl Services {
         let image = self.controller.image();
         let absent = MetadataResponseTopic::default();
         let Some(name) = wanted.name.as_ref().filter(|_| wanted.topic_id.is_nil()) else {
-            // A null name can be sent back only from version 12.
-            let name = (describer.version < 12).then(|| topic_name(""));
             let absent = absent
-                .with_name(name)
+                .with_name(None)
                 .with_topic_id(wanted.topic_id)
                 .with_error_code(ErrorCode::UNKNOWN_TOPIC_ID.0);
             return image.topic(topic_id(wanted.topic_id)).map_or(absent, |topic| describer.topic(topic));
@@ -99,6 +108,14 @@ impl Services {
         let alive = self.controller.image().brokers().filter(|broker| !broker.fenced).map(|broker| broker.id);
         alive.min_by_key(|id| *id != self.id).unwrap_or(NodeId::NONE)
     }
+}
+
+fn refusal(wanted: &[MetadataRequestTopic], code: ErrorCode) -> MetadataResponse {
+    let topics = wanted.iter().map(|topic| {
+        let entry = MetadataResponseTopic::default().with_name(Some(topic.name.clone().unwrap_or_default()));
+        entry.with_topic_id(topic.topic_id).with_error_code(code.0)
+    });
+    MetadataResponse::default().with_topics(topics.collect())
 }
 
 struct Describer {

@@ -52,10 +52,7 @@ impl Broker {
     pub fn handle(&mut self, call: Call, request: Request) {
         let Self { services, groups, transactions, .. } = self;
         match request {
-            Request::Produce(request) if request.transactional_id.is_some() => {
-                self.produce_in_transaction(call, request)
-            }
-            Request::Produce(request) => services.produce(&call, request, &Clearances::new()),
+            Request::Produce(request) => self.produce(call, request),
             Request::Fetch(request) => services.fetch(call, request, None),
             Request::ListOffsets(request) => services.reply(call.id, services.list_offsets(&call, request)),
             Request::OffsetForLeaderEpoch(request) => services.reply(call.id, services.epoch_ends(request)),

@@ -1,7 +1,5 @@
 //! ListOffsets and OffsetForLeaderEpoch.
 
-use std::collections::BTreeMap;
-
 use kafka_protocol::messages::list_offsets_request::ListOffsetsPartition;
 use kafka_protocol::messages::list_offsets_response::{
     ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
@@ -13,7 +11,7 @@ use kafka_protocol::messages::offset_for_leader_epoch_response::{
 use kafka_protocol::messages::{
     ListOffsetsRequest, ListOffsetsResponse, OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse,
 };
-use mootlog_base::{ErrorCode, LeaderEpoch, WallTime};
+use mootlog_base::{ErrorCode, LeaderEpoch, WallTime, merge_mentions};
 use mootlog_protocol::Call;
 use mootlog_replica::{EpochEnd, Isolation, ListedOffset, OffsetQuery};
 
@@ -25,24 +23,20 @@ const DEBUGGER: i32 = -2;
 
 impl Services {
     pub(super) fn list_offsets(&self, call: &Call, request: ListOffsetsRequest) -> ListOffsetsResponse {
-        // How often each partition is named. Its entry is taken when it is answered, so it is answered once.
-        let mut mentions = BTreeMap::<_, usize>::new();
-        for topic in &request.topics {
-            topic
-                .partitions
-                .iter()
-                .for_each(|it| *mentions.entry((&topic.name, it.partition_index)).or_default() += 1);
-        }
-        let topics = request.topics.iter().map(|topic| {
-            let partitions = topic.partitions.iter().filter_map(|wanted| {
-                let listed = match mentions.remove(&(&topic.name, wanted.partition_index))? {
-                    1 => self.list_offset(call, &request, &topic.name, wanted),
-                    _ => Err(ErrorCode::INVALID_REQUEST),
-                };
-                Some(listed_reply(wanted.partition_index, listed, call.version))
+        let mentions = (request.topics.iter())
+            .flat_map(|topic| topic.partitions.iter().map(|it| (&topic.name, it.partition_index, Ok(it))));
+        let named = merge_mentions(
+            mentions.collect(),
+            |(topic, index, _)| (*topic, *index),
+            |(.., wanted), _again| *wanted = Err(ErrorCode::INVALID_REQUEST),
+        );
+        let topics = named.chunk_by(|a, b| a.0 == b.0).map(|named| {
+            let partitions = named.iter().map(|(topic, index, wanted)| {
+                let listed = wanted.and_then(|wanted| self.list_offset(call, &request, topic, wanted));
+                listed_reply(*index, listed, call.version)
             });
             ListOffsetsTopicResponse::default()
-                .with_name(topic.name.clone())
+                .with_name(named[0].0.clone())
                 .with_partitions(partitions.collect())
         });
         ListOffsetsResponse::default().with_topics(topics.collect())
@@ -65,7 +59,7 @@ impl Services {
             _ => return Err(ErrorCode::UNSUPPORTED_VERSION),
         };
         let replica = self.replica_named(topic, wanted.partition_index)?;
-        replica.check_epoch(LeaderEpoch(wanted.current_leader_epoch).known())?;
+        replica.check_epoch(claimed_epoch(wanted.current_leader_epoch))?;
         if request.replica_id != DEBUGGER {
             replica.check_leader(None)?;
         }
@@ -100,9 +94,14 @@ impl Services {
         wanted: &OffsetForLeaderPartition,
     ) -> Result<Option<EpochEnd>, ErrorCode> {
         let replica = self.replica_named(topic, wanted.partition)?;
-        replica.check_leader(LeaderEpoch(wanted.current_leader_epoch).known())?;
+        replica.check_leader(claimed_epoch(wanted.current_leader_epoch))?;
         Ok(replica.end_of_epoch(LeaderEpoch(wanted.leader_epoch)))
     }
+}
+
+/// In these two APIs only -1 stands for no epoch, and any lower number is a stale one. Fetch ignores them all.
+fn claimed_epoch(epoch: i32) -> Option<LeaderEpoch> {
+    Some(LeaderEpoch(epoch)).filter(|epoch| *epoch != LeaderEpoch::NONE)
 }
 
 fn listed_reply(

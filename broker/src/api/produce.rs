@@ -7,13 +7,16 @@ use kafka_protocol::messages::produce_response::{
     BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
 };
 use kafka_protocol::messages::{self, ProduceResponse};
-use mootlog_base::{ApiError, ErrorCode, PartitionId, PartitionIndex, ProducerId, RarePath, TopicName};
+use mootlog_base::{
+    ApiError, ErrorCode, PartitionId, PartitionIndex, ProducerId, RarePath, TopicName, merge_mentions,
+};
 use mootlog_coordinator::transaction::Producer;
 use mootlog_protocol::Call;
 use mootlog_protocol::wire::{BrokerAddress, ProduceRequest, Response, TopicKey, text, wire_uuid};
 use mootlog_replica::Acks;
 use mootlog_storage::{
-    Appended, BatchError, BatchHeader, CheckedBatch, Log, Origin, RecordError, check_produced, peek_produced,
+    Appended, BatchError, BatchHeader, CheckedBatch, Log, Origin, RecordError, VerificationGuard,
+    check_produced, peek_produced,
 };
 
 use super::{Clearances, Slot};
@@ -26,14 +29,42 @@ const ADMIN_CLIENT: &str = "__admin_client";
 /// The most producer ids that one partition remembers before it refuses new ones.
 const MAX_PRODUCERS: usize = 1_000_000;
 
+/// The refusals of an append with which Kafka does not give the log's start.
+const WITHOUT_LOG_START: [ErrorCode; 5] = [
+    ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+    ErrorCode::MESSAGE_TOO_LARGE,
+    ErrorCode::RECORD_LIST_TOO_LARGE,
+    ErrorCode::CORRUPT_MESSAGE,
+    ErrorCode::KAFKA_STORAGE_ERROR,
+];
+
+/// A request that has passed the checks which need no replica, with each of its partitions once.
+#[derive(Debug)]
+pub(super) struct Admitted {
+    acks: i16,
+    timeout: Duration,
+    room: u64,
+    parts: Vec<Part>,
+    /// The producer of its transactional batches, if it has any.
+    pub(super) producer: Option<Producer>,
+}
+
+/// One partition of a request. If it was named twice it can have both a batch and a refusal. As in Kafka, the
+/// batch is then written and the refusal is the answer.
+#[derive(Debug)]
+struct Part {
+    topic: TopicKey,
+    index: PartitionIndex,
+    batch: Option<(PartitionId, BytesMut)>,
+    refusal: Option<Refusal>,
+}
+
 /// What the partitions of one request share.
 struct Produce<'a> {
     call: &'a Call,
     acks: i16,
     timeout: Duration,
     clearances: &'a Clearances,
-    /// The error of a request that fails as a whole.
-    refused: Option<ApiError>,
     waiting: usize,
     /// How many more refusals are logged, and how many more bad records listed.
     warnings_left: usize,
@@ -46,20 +77,93 @@ struct Produce<'a> {
 }
 
 /// Why one partition's records were not stored.
-pub(super) struct Refusal {
+#[derive(Debug)]
+struct Refusal {
     error: ApiError,
     records: Vec<RecordError>,
 }
 
+impl Admitted {
+    /// The batches that belong to a transaction. One without a producer id does not, whatever its flag says.
+    pub(super) fn transactional(&self) -> impl Iterator<Item = (PartitionId, BatchHeader)> {
+        let batches = self.parts.iter().filter_map(|part| part.batch.as_ref());
+        batches
+            .filter_map(|(id, records)| Some((*id, peek_produced(records).ok()??)))
+            .filter(|(_, header)| header.is_transactional() && header.producer_id().known().is_some())
+    }
+
+    fn find_producer(&self) -> Result<Option<Producer>, ApiError> {
+        let mut producers =
+            self.transactional().map(|(_, it)| Producer { id: it.producer_id(), epoch: it.producer_epoch() });
+        let first = producers.next();
+        if producers.any(|other| Some(other) != first) {
+            let reason = "one request holds two producers' transactions";
+            return Err(ErrorCode::INVALID_PRODUCER_ID_MAPPING.because(reason));
+        }
+        Ok(first)
+    }
+}
+
 impl Services {
-    pub(super) fn produce(&mut self, call: &Call, request: ProduceRequest, clearances: &Clearances) {
-        let refused = check_request(&request).err();
+    /// Makes the checks that Kafka makes before it asks a transaction coordinator.
+    pub(super) fn admit(&self, call: &Call, request: ProduceRequest) -> Admitted {
+        let authorized = check_transactional_id(&request);
+        let mentions = request.topics.into_iter().flat_map(|entry| {
+            entry.partitions.into_iter().map(move |(index, records)| {
+                let (batch, refusal) = match self.admit_batch(call, &entry.topic, index, records.as_deref()) {
+                    Ok(id) => (records.map(|records| (id, records)), None),
+                    Err(refusal) => (None, Some(refusal)),
+                };
+                Part { topic: entry.topic.clone(), index, batch, refusal }
+            })
+        });
+        let key = |part: &Part| (part.topic.clone(), part.index);
+        let mut parts = merge_mentions(mentions.collect(), key, |kept, later| match later.refusal {
+            Some(refusal) => kept.refusal = Some(refusal),
+            None => kept.batch = later.batch,
+        });
+        // Null records pass Kafka's checks, so a later mention can replace them. If none does, Kafka never answers.
+        for part in parts.iter_mut().filter(|part| part.batch.is_none()) {
+            part.refusal
+                .get_or_insert_with(|| ErrorCode::INVALID_RECORD.because("the records are null").into());
+        }
+        let mut admitted = Admitted {
+            acks: request.acks,
+            timeout: request.timeout,
+            room: request.room,
+            parts,
+            producer: None,
+        };
+        match authorized.and_then(|()| admitted.find_producer()) {
+            Ok(producer) => admitted.producer = producer,
+            Err(error) => {
+                for part in &mut admitted.parts {
+                    (part.batch, part.refusal) = (None, Some(error.clone().into()));
+                }
+            }
+        }
+        admitted
+    }
+
+    fn admit_batch(
+        &self,
+        call: &Call,
+        topic: &TopicKey,
+        index: PartitionIndex,
+        records: Option<&[u8]>,
+    ) -> Result<PartitionId, Refusal> {
+        let topic = topic.find(self.controller.image())?;
+        topic.partition(index).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
+        records.map(|records| check_produced(records, call.version)).transpose()?;
+        Ok(PartitionId::new(topic.id(), index))
+    }
+
+    pub(super) fn produce(&mut self, call: &Call, request: Admitted, clearances: &Clearances) {
         let mut produce = Produce {
             call,
             acks: request.acks,
             timeout: request.timeout,
             clearances,
-            refused,
             waiting: 0,
             warnings_left: 10,
             record_errors_left: 100_000,
@@ -67,16 +171,22 @@ impl Services {
             room: request.room,
             leaders: Vec::new(),
         };
-        let mut response = ProduceResponse::default();
-        for (topic_slot, topic) in request.topics.into_iter().enumerate() {
-            let partitions = topic.partitions.into_iter().enumerate().map(|(partition, (index, records))| {
-                let slot = Slot { call: call.id, topic: topic_slot, partition };
-                self.produce_to(&mut produce, &topic.topic, index, records, slot)
+        let (mut response, mut parts) = (ProduceResponse::default(), request.parts);
+        for (topic, parts) in parts.chunk_by_mut(|a, b| a.topic == b.topic).enumerate() {
+            let partitions = parts.iter_mut().enumerate().map(|(partition, part)| {
+                let blank =
+                    || PartitionProduceResponse::default().with_index(part.index.0).with_base_offset(-1);
+                let mut reply = blank();
+                if let Some((id, records)) = part.batch.take() {
+                    let slot = Slot { call: call.id, topic, partition };
+                    reply = self.produce_to(&mut produce, id, records, slot, reply);
+                }
+                part.refusal.take().map_or(reply, |refusal| self.refuse(&mut produce, blank(), refusal))
             });
             let reply = TopicProduceResponse::default().with_partition_responses(partitions.collect());
-            response.responses.push(match topic.topic {
-                TopicKey::Name(name) => reply.with_name(messages::TopicName(name)),
-                TopicKey::Id(id) => reply.with_topic_id(wire_uuid(id)),
+            response.responses.push(match &parts[0].topic {
+                TopicKey::Name(name) => reply.with_name(messages::TopicName(name.clone())),
+                TopicKey::Id(id) => reply.with_topic_id(wire_uuid(*id)),
             });
         }
         if request.acks == 0 {
@@ -97,65 +207,51 @@ impl Services {
     fn produce_to(
         &mut self,
         produce: &mut Produce<'_>,
-        topic: &TopicKey,
-        index: PartitionIndex,
+        id: PartitionId,
         records: BytesMut,
         slot: Slot,
+        reply: PartitionProduceResponse,
     ) -> PartitionProduceResponse {
-        let reply = PartitionProduceResponse::default().with_index(index.0).with_base_offset(-1);
-        let admit = || self.admit(produce.call, produce.acks, topic, index, &records);
-        let id = match produce.refused.clone().map_or_else(admit, |error| Err(error.into())) {
-            Ok(id) => id,
-            Err(refusal) => return self.refuse(produce, reply, refusal),
+        let (appended, reached_log) = match self.clear(produce, id) {
+            Ok(guard) => (self.append_produced(produce, id, records, guard), true),
+            Err(error) => (Err(error.into()), false),
         };
-        let appended = self.append_produced(produce, id, records);
         let log_start = self.replicas.partition(id).map_or(-1, |replica| replica.log().start_offset().0);
-        match appended {
+        let refusal = match appended {
             Ok(appended) => {
                 if produce.acks == -1 {
-                    let wait = self.replicas.await_commit(
-                        id,
-                        appended.last_offset.next(),
-                        produce.timeout,
-                        self.now,
-                    );
+                    let end = appended.last_offset.next();
+                    let wait = self.replicas.await_commit(id, end, produce.timeout, self.now);
                     self.waiters.insert(wait, Waiter::Produce(slot, id, produce.call.clone()));
                     produce.waiting += 1;
                 }
                 let reply = reply.with_base_offset(appended.base_offset.0).with_log_start_offset(log_start);
-                reply.with_log_append_time_ms(appended.log_append_time.0)
+                return reply.with_log_append_time_ms(appended.log_append_time.0);
             }
-            Err(refusal) if refusal.error.code == ErrorCode::NOT_LEADER_OR_FOLLOWER => {
-                let mut reply = self.refuse(produce, reply, refusal);
-                self.name_leader(produce.call, id, &mut reply, &mut produce.leaders);
-                reply
-            }
+            Err(refusal) => refusal,
+        };
+        let code = refusal.error.code;
+        let mut reply = self.refuse(produce, reply, refusal);
+        if code == ErrorCode::NOT_LEADER_OR_FOLLOWER {
+            self.name_leader(produce.call, id, &mut reply, &mut produce.leaders);
+        } else if reached_log && !WITHOUT_LOG_START.contains(&code) {
             // The log start lets a producer tell a gap in its sequence from records that retention took.
-            Err(refusal) => self.refuse(produce, reply, refusal).with_log_start_offset(log_start),
+            reply.log_start_offset = log_start;
         }
+        reply
     }
 
-    /// The checks that need no replica.
-    pub(super) fn admit(
-        &self,
-        call: &Call,
-        acks: i16,
-        topic: &TopicKey,
-        index: PartitionIndex,
-        records: &[u8],
-    ) -> Result<PartitionId, Refusal> {
-        let topic = topic.find(self.controller.image())?;
-        topic.partition(index).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
-        check_produced(records, call.version)?;
-        if !(-1..=1).contains(&acks) {
+    /// The checks between the transaction coordinator's answer and the log. Returns the guard for the append.
+    fn clear(&self, produce: &Produce<'_>, id: PartitionId) -> Result<Option<VerificationGuard>, ApiError> {
+        let guard = produce.clearances.get(&id).cloned().unwrap_or(Ok(None))?;
+        if !(-1..=1).contains(&produce.acks) {
             return Err(ErrorCode::INVALID_REQUIRED_ACKS.into());
         }
-        if TopicName::is_internal(topic.name()) && call.client_id.as_str() != ADMIN_CLIENT {
-            return Err(ErrorCode::INVALID_TOPIC_EXCEPTION
-                .because("only a coordinator writes to this topic")
-                .into());
+        let topic = self.controller.image().topic(id.topic).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
+        if TopicName::is_internal(topic.name()) && produce.call.client_id.as_str() != ADMIN_CLIENT {
+            return Err(ErrorCode::INVALID_TOPIC_EXCEPTION.because("only a coordinator writes to this topic"));
         }
-        Ok(PartitionId::new(topic.id(), index))
+        Ok(guard)
     }
 
     fn append_produced(
@@ -163,8 +259,8 @@ impl Services {
         produce: &mut Produce<'_>,
         id: PartitionId,
         records: BytesMut,
+        guard: Option<VerificationGuard>,
     ) -> Result<Appended, Refusal> {
-        let guard = produce.clearances.get(&id).cloned().unwrap_or(Ok(None))?;
         let acks = if produce.acks == -1 { Acks::All } else { Acks::Leader };
         let log = self.replicas.writable(id, acks)?.log();
         if acks == Acks::All && self.probes.rare(RarePath::RetriableProduceError) {
@@ -264,25 +360,19 @@ impl Services {
     }
 }
 
-/// The checks whose failure fails every partition of the request. Returns the producer of its transactional batches.
-pub(super) fn check_request(request: &ProduceRequest) -> Result<Option<Producer>, ApiError> {
-    let (mut producer, mut mixed) = (None, false);
+/// Refuses a transactional batch that comes without a transactional id. Kafka stops looking at the first such
+/// batch, so damage to an earlier batch fails the whole request, and damage to a later one only its partition.
+fn check_transactional_id(request: &ProduceRequest) -> Result<(), ApiError> {
     for (_, records) in request.topics.iter().flat_map(|topic| &topic.partitions) {
-        if let Some(header) = peek_produced(records)?.filter(|header| header.is_transactional()) {
-            let this = Producer { id: header.producer_id(), epoch: header.producer_epoch() };
-            mixed |= *producer.get_or_insert(this) != this;
+        if peek_produced(records.as_deref().unwrap_or_default())?
+            .is_some_and(|header| header.is_transactional())
+        {
+            let reason = "a transactional batch came without a transactional id";
+            let refusal = || ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED.because(reason);
+            return request.transactional_id.as_ref().map(drop).ok_or_else(refusal);
         }
     }
-    if producer.is_some() && request.transactional_id.is_none() {
-        let reason = "a transactional batch came without a transactional id";
-        return Err(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED.because(reason));
-    }
-    if mixed {
-        return Err(
-            ErrorCode::INVALID_PRODUCER_ID_MAPPING.because("one request holds two producers' transactions")
-        );
-    }
-    Ok(producer)
+    Ok(())
 }
 
 /// `code` as a client of this version can understand it.

@@ -8,18 +8,22 @@ use mootlog_base::{ErrorCode, Offset, TopicName};
 
 use crate::node::Services;
 
+/// The most producers in one response. Naming a busy partition a million times must not multiply its producers.
+const MAX_DESCRIBED_PRODUCERS: usize = 1_000_000;
+
 impl Services {
     pub(super) fn describe_producers(&self, request: DescribeProducersRequest) -> DescribeProducersResponse {
-        let mut described = std::collections::BTreeSet::new();
+        let mut described = 0;
         let topics = request.topics.iter().map(|topic| {
-            // Naming a busy partition a million times must not multiply its producers.
-            let indexes =
-                topic.partition_indexes.iter().filter(|index| described.insert((&topic.name, **index)));
-            let partitions = indexes.map(|&index| {
+            let partitions = topic.partition_indexes.iter().map(|&index| {
                 let reply = PartitionResponse::default().with_partition_index(index).with_error_message(None);
                 let legal = TopicName::check(&topic.name).map_err(|_| ErrorCode::INVALID_TOPIC_EXCEPTION);
                 match legal.and_then(|()| self.replica_named(&topic.name, index)) {
+                    Ok(_) if described >= MAX_DESCRIBED_PRODUCERS => {
+                        reply.with_error_code(ErrorCode::POLICY_VIOLATION.0)
+                    }
                     Ok(replica) => {
+                        described += replica.log().producer_count();
                         reply.with_active_producers(replica.log().producers().iter().map(describe).collect())
                     }
                     Err(code) => reply.with_error_code(code.0),

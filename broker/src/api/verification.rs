@@ -18,8 +18,9 @@ use mootlog_coordinator::transaction::{
 use mootlog_protocol::Call;
 use mootlog_protocol::settings::keys;
 use mootlog_protocol::wire::ProduceRequest;
-use mootlog_storage::{VerificationGuard, peek_produced};
+use mootlog_storage::VerificationGuard;
 
+use super::produce::Admitted;
 use crate::Broker;
 use crate::node::Services;
 
@@ -56,7 +57,7 @@ struct Verification {
 
 #[derive(Debug)]
 enum Write {
-    Records(ProduceRequest),
+    Records(Admitted),
     Offsets(TxnOffsetCommitRequest),
 }
 
@@ -76,26 +77,18 @@ impl Verifications {
 }
 
 impl Broker {
-    /// Produce with a transactional id. The checks here only pick what to verify: they are made again for the
-    /// append, since metadata may change while the coordinator is asked.
-    pub(super) fn produce_in_transaction(&mut self, call: Call, request: ProduceRequest) {
-        let services = &mut self.services;
-        let protocol = if call.version >= 12 { Protocol::V2 } else { Protocol::V1 };
-        let Ok(Some(producer)) = super::produce::check_request(&request) else {
+    /// Produce. Its transactional batches may have to wait for their coordinator.
+    pub(super) fn produce(&mut self, call: Call, request: ProduceRequest) {
+        let (services, id) = (&mut self.services, request.transactional_id.clone());
+        let request = services.admit(&call, request);
+        let Some((id, producer)) = id.zip(request.producer) else {
             return services.produce(&call, request, &Clearances::new());
         };
-        let mut clearances = Clearances::new();
-        for topic in &request.topics {
-            for (index, records) in &topic.partitions {
-                if let Ok(Some(header)) = peek_produced(records)
-                    && header.is_transactional()
-                    && let Ok(id) = services.admit(&call, request.acks, &topic.topic, *index, records)
-                {
-                    clearances.insert(id, services.guard(id, producer, header.base_sequence(), protocol));
-                }
-            }
-        }
-        let id = request.transactional_id.as_deref().unwrap_or_default().into();
+        let (id, protocol) =
+            (id.as_str().into(), if call.version >= 12 { Protocol::V2 } else { Protocol::V1 });
+        let clearances = (request.transactional())
+            .map(|(id, header)| (id, services.guard(id, producer, header.base_sequence(), protocol)))
+            .collect();
         let enlistment = Enlistment { id, producer, partitions: Vec::new(), protocol };
         self.verify(call, Write::Records(request), clearances, enlistment);
     }

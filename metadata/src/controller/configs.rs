@@ -1,6 +1,6 @@
 //! Changes the settings that the metadata log holds.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use mootlog_base::{ApiError, ErrorCode};
 
@@ -22,11 +22,16 @@ impl Controller {
     ) -> Outcomes<ConfigResource> {
         let mut alter = |change: &ConfigChange| {
             let configs = self.edited(change)?;
-            self.check_min_isr(change, &configs)?;
             self.check_configs(&change.resource, &configs)?;
+            self.check_min_isr(change, &configs)?;
             self.check_exists(&change.resource)?;
             if !validate_only {
-                self.write_configs(&change.resource, &configs);
+                // A broker's settings are written even if they stay the same, so that brokers reload the files
+                // that they name (KAFKA-14136). For the minimum ISR, that clears every ELR.
+                let of_brokers =
+                    matches!(change.resource, ConfigResource::Broker(_) | ConfigResource::Cluster);
+                let edited = change.edits.iter().filter(|_| of_brokers).map(|(key, ..)| key);
+                self.write_configs(&change.resource, &configs, &Vec::from_iter(edited));
             }
             Ok(())
         };
@@ -44,11 +49,11 @@ impl Controller {
         self.config.schema.validate(resource, configs)
     }
 
-    /// Makes `new` the settings of `resource`.
-    pub(super) fn write_configs(&mut self, resource: &ConfigResource, new: &Configs) {
+    /// Makes `new` the settings of `resource`. Those in `forced` get a record even if they do not change.
+    pub(super) fn write_configs(&mut self, resource: &ConfigResource, new: &Configs, forced: &[&String]) {
         let old = self.image.configs(resource);
-        let changed: BTreeSet<&String> =
-            old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key)).collect();
+        let changed = old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key));
+        let changed: BTreeSet<&String> = changed.chain(forced.iter().copied()).collect();
         let records = Vec::from_iter(
             changed.iter().map(|key| ConfigRecord::new(resource, *key, new.get(*key).cloned())),
         );
@@ -64,12 +69,15 @@ impl Controller {
     fn edited(&self, change: &ConfigChange) -> Result<Configs, ApiError> {
         let ConfigChange { resource, edits, replaces_all } = change;
         let mut configs = if *replaces_all { Configs::new() } else { self.image.configs(resource).clone() };
+        // Kafka's broker makes these two checks of every edit, before its controller tries any.
         for (key, edit) in refuse_duplicates(edits, |(key, ..)| key) {
-            match edit? {
-                (_, ConfigOp::Delete, _) => configs.remove(key),
-                (_, _, None) => {
-                    return Err(ErrorCode::INVALID_REQUEST.because(format!("setting {key} has no value")));
-                }
+            if matches!(edit?, (_, op, None) if *op != ConfigOp::Delete) {
+                return Err(ErrorCode::INVALID_REQUEST.because(format!("setting {key} has no value")));
+            }
+        }
+        for edit @ (key, ..) in edits {
+            match edit {
+                (_, ConfigOp::Delete, _) | (_, _, None) => configs.remove(key),
                 (_, ConfigOp::Set, Some(value)) => configs.insert(key.clone(), value.clone()),
                 (_, op, Some(items)) => {
                     let not_a_list =
@@ -114,16 +122,21 @@ impl Controller {
     }
 }
 
+/// As in Kafka, items are compared with the spaces around them, and each one that is subtracted removes one copy.
 fn edit_list(list: &str, op: ConfigOp, items: &str) -> String {
-    fn split(list: &str) -> impl Iterator<Item = &str> {
-        list.split(',').map(str::trim).filter(|item| !item.is_empty())
-    }
-    let edited: Vec<&str> = if op == ConfigOp::Append {
-        let mut seen = BTreeSet::new();
-        split(list).chain(split(items)).filter(|item| seen.insert(*item)).collect()
+    let mut list: Vec<&str> = list.split(',').filter(|item| !item.is_empty()).collect();
+    let items = items.trim_end_matches(',').split(',');
+    if op == ConfigOp::Append {
+        let mut present: BTreeSet<&str> = list.iter().copied().collect();
+        list.extend(items.filter(|item| present.insert(item)));
     } else {
-        let unwanted: BTreeSet<&str> = split(items).collect();
-        split(list).filter(|item| !unwanted.contains(item)).collect()
-    };
-    edited.join(",")
+        let mut copies = BTreeMap::<&str, isize>::new();
+        items.for_each(|item| *copies.entry(item).or_default() += 1);
+        list.retain(|item| {
+            let unwanted = copies.entry(item).or_default();
+            *unwanted -= 1;
+            *unwanted < 0
+        });
+    }
+    list.join(",")
 }

@@ -15,8 +15,8 @@ pub(super) struct Index {
     /// The partitions that their first replica does not lead.
     pub(super) imbalanced: BTreeSet<PartitionId>,
     pub(super) reassigning: BTreeSet<PartitionId>,
-    /// Each topic's name, by the form that it takes in Kafka's metrics.
-    metric_names: BTreeMap<String, TopicName>,
+    /// Each topic's name, after the form that it takes in Kafka's metrics.
+    metric_names: BTreeSet<(String, TopicName)>,
 }
 
 impl Index {
@@ -30,8 +30,8 @@ impl Index {
     pub(super) fn update(&mut self, delta: &MetadataDelta, image: &MetadataImage) {
         for name in delta.topics() {
             match image.topic_named(name) {
-                Some(_) => self.metric_names.insert(metric_name(name), name.clone()),
-                None => self.metric_names.remove(&metric_name(name)),
+                Some(_) => self.metric_names.insert((metric_name(name), name.clone())),
+                None => self.metric_names.remove(&(metric_name(name), name.clone())),
             };
         }
         delta.partitions().iter().for_each(|partition| self.update_partition(partition));
@@ -42,9 +42,11 @@ impl Index {
         self.candidacies.get(&broker).into_iter().flatten().copied()
     }
 
-    /// The topic whose name differs from `name` at most in having dots for underscores, or the reverse.
+    /// A topic whose name differs from `name` at most in having dots for underscores, or the reverse.
     pub(super) fn lookalike(&self, name: &str) -> Option<&TopicName> {
-        self.metric_names.get(&metric_name(name))
+        let least = (metric_name(name), TopicName::from(""));
+        let next = self.metric_names.range(&least..).next();
+        next.filter(|(form, _)| *form == least.0).map(|(_, topic)| topic)
     }
 
     fn update_partition(&mut self, delta: &PartitionDelta) {

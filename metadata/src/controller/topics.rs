@@ -27,7 +27,12 @@ impl Controller {
         topics: &[NewTopic],
         validate_only: bool,
     ) -> Outcomes<TopicName, CreatedTopic> {
-        (refuse_duplicates(topics, |topic| &topic.name).into_iter())
+        // As in Kafka, all names are checked first, so one request can create two that collide.
+        let mut topics = refuse_duplicates(topics, |topic| &topic.name);
+        for (name, topic) in &mut topics {
+            *topic = topic.clone().and_then(|topic| self.check_name(name).map(|()| topic));
+        }
+        (topics.into_iter())
             .map(|(name, topic)| {
                 (name.clone(), topic.and_then(|topic| self.create_topic(topic, validate_only)))
             })
@@ -75,7 +80,6 @@ impl Controller {
     }
 
     fn create_topic(&mut self, topic: &NewTopic, validate_only: bool) -> Result<CreatedTopic, ApiError> {
-        self.check_name(&topic.name)?;
         let resource = ConfigResource::Topic(topic.name.clone());
         let configs = initial_configs(topic)?;
         self.check_configs(&resource, &configs)?;
@@ -88,7 +92,7 @@ impl Controller {
         };
         if !validate_only {
             self.write([TopicRecord::new(topic.name.as_str(), created.id)]);
-            self.write_configs(&resource, &created.configs);
+            self.write_configs(&resource, &created.configs, &[]);
             self.write_partitions(created.id, 0, assignment);
         }
         Ok(created)
@@ -99,12 +103,12 @@ impl Controller {
             return Err(ErrorCode::INVALID_REQUEST.because(format!("{name} is the name of the metadata log")));
         }
         TopicName::check(name).map_err(|reason| ErrorCode::INVALID_TOPIC_EXCEPTION.because(reason))?;
+        if self.image.topic_named(name).is_some() {
+            // Some applications look for these very words.
+            return Err(ErrorCode::TOPIC_ALREADY_EXISTS.because(format!("Topic '{name}' already exists.")));
+        }
         match self.index.lookalike(name) {
             None => Ok(()),
-            // Some applications look for these very words.
-            Some(same) if same == name => {
-                Err(ErrorCode::TOPIC_ALREADY_EXISTS.because(format!("Topic '{name}' already exists.")))
-            }
             Some(other) => Err(ErrorCode::INVALID_TOPIC_EXCEPTION
                 .because(format!("topic {name} collides with {other}, as '.' and '_' count as the same"))),
         }

@@ -88,9 +88,6 @@ pub(super) const INERT: &[Family] = families! {
     "internal topics are not compressed" {
         "offsets.topic.compression.codec" Int "0",
     }
-    "idle connections stay open" {
-        "connections.max.idle.ms" Long "600000",
-    }
     "the metadata log is trimmed at each snapshot" {
         "internal.metadata.delete.delay.millis" Long "60000" hidden,
         "internal.metadata.log.segment.bytes" Int "" hidden,
@@ -159,7 +156,9 @@ pub(super) const SWITCHES: &[Family] = families! {
     }
 };
 
-/// How the names of the settings of a feature that mootlog lacks begin, and that feature. Each is an error.
+/// The settings of a feature that mootlog lacks, and that feature. Each is an error.
+///
+/// Here and below, a name that ends in a dot stands for all that begin with it.
 pub(super) const UNSUPPORTED_PREFIXES: &[(&str, &str)] = &[
     ("sasl.", "SASL"),
     ("connections.max.reauth.ms", "SASL"),
@@ -173,20 +172,40 @@ pub(super) const UNSUPPORTED_PREFIXES: &[(&str, &str)] = &[
     ("allow.everyone.if.no.acl.found", "an authorizer"),
 ];
 
-/// How the names of further inert settings begin, and why they are. Kafka's sample files hold some of them.
+/// Further inert settings, whose values are not checked, and why they are inert. Real files hold many of them.
 pub(super) const INERT_PREFIXES: &[(&str, &str)] = &[
     ("remote.", "tiered storage is off"),
     ("share.", "share groups are off"),
     ("group.share.", "share groups are off"),
     ("group.streams.", "streams groups are off"),
-    ("zookeeper.", "Kafka 4 dropped it"),
-    ("broker.id.generation.enable", "Kafka 4 dropped it"),
-    ("reserved.broker.max.id", "Kafka 4 dropped it"),
-    ("inter.broker.protocol.version", "Kafka 4 dropped it"),
-    ("log.message.format.version", "Kafka 4 dropped it"),
-    ("log.message.downconversion.enable", "Kafka 4 dropped it"),
-    ("leader.imbalance.per.broker.percentage", "Kafka 4 dropped it"),
-    ("controlled.shutdown.max.retries", "Kafka 4 dropped it"),
-    ("controlled.shutdown.retry.backoff.ms", "Kafka 4 dropped it"),
-    ("offsets.commit.required.acks", "Kafka 4 dropped it"),
+    ("config.providers", "mootlog loads no plug-ins"),
+    ("config.providers.", "mootlog loads no plug-ins"),
+    ("confluent.", "it is not Apache Kafka's"),
+    ("zookeeper.", DROPPED),
+    ("advertised.host.name", DROPPED),
+    ("advertised.port", DROPPED),
+    ("broker.id.generation.enable", DROPPED),
+    ("control.plane.listener.name", DROPPED),
+    ("controlled.shutdown.max.retries", DROPPED),
+    ("controlled.shutdown.retry.backoff.ms", DROPPED),
+    ("controller.message.queue.size", DROPPED),
+    ("eligible.leader.replicas.enable", DROPPED),
+    ("group.coordinator.new.enable", DROPPED),
+    ("host.name", DROPPED),
+    ("inter.broker.protocol.version", DROPPED),
+    ("leader.imbalance.per.broker.percentage", DROPPED),
+    ("log.cleanup.interval.mins", DROPPED),
+    ("log.message.downconversion.enable", DROPPED),
+    ("log.message.format.version", DROPPED),
+    ("log.message.timestamp.difference.max.ms", DROPPED),
+    ("metadata.log.segment.min.bytes", DROPPED),
+    ("offsets.commit.required.acks", DROPPED),
+    ("password.encoder.", DROPPED),
+    ("port", DROPPED),
+    ("quota.consumer.default", DROPPED),
+    ("quota.producer.default", DROPPED),
+    ("replica.lag.max.messages", DROPPED),
+    ("reserved.broker.max.id", DROPPED),
 ];
+
+const DROPPED: &str = "Kafka has dropped it";

@@ -43,6 +43,15 @@ pub(super) fn check(name: &str, value: &str) -> Result<Support, SettingError> {
         let unknown = || SettingError::Unknown { name: excerpt(name), nearest: nearest(name) };
         return by_prefix(absent::INERT_PREFIXES, name).map(Support::Inert).ok_or_else(unknown);
     };
+    // A config provider fills in `${PROVIDER:KEY}` (KIP-297). Taking it as text would give a wrong value in silence.
+    if value.split_once("${").is_some_and(|(_, rest)| rest.contains(':')) {
+        return match support {
+            Support::Inert(_) => Ok(support),
+            Support::Implemented | Support::Missing(_) => {
+                Err(SettingError::NotImplemented { name: name.into(), feature: "config providers" })
+            }
+        };
+    }
     let value = definition
         .parse(value)
         .map_err(|expected| SettingError::invalid(definition.name, value, expected))?;
@@ -61,14 +70,28 @@ pub(super) fn check_supported(name: &str) -> Result<(), SettingError> {
 }
 
 fn by_prefix(table: &[(&str, &'static str)], name: &str) -> Option<&'static str> {
-    table.iter().find(|(prefix, _)| name.starts_with(prefix)).map(|(_, words)| *words)
+    let covers = |entry: &str| name == entry || (entry.ends_with('.') && name.starts_with(entry));
+    table.iter().find(|(entry, _)| covers(entry)).map(|(_, words)| *words)
+}
+
+/// Whether an unknown name was probably meant for a setting that exists, and not for a plug-in.
+pub(super) fn is_near_miss(name: &str) -> bool {
+    let (name, meant) = (respelt(name), nearest(name));
+    let is_cut_short = |(known, _): (&Definition, _)| known.name.strip_suffix(".enable") == Some(&name);
+    topic::find(&name).is_some() || mootlog_base::is_slip(&name, meant) || all().any(is_cut_short)
 }
 
 fn nearest(name: &str) -> &'static str {
+    let name = respelt(name);
     // Giving a topic setting to a broker is a likelier mistake than a slip of the finger.
-    let synonym = topic::find(name).and_then(|setting| setting.synonyms.first());
+    let synonym = topic::find(&name).and_then(|setting| setting.synonyms.first());
     synonym
         .map(|synonym| synonym.definition.name)
-        .or_else(|| mootlog_base::nearest(name, all().map(|(definition, _)| definition.name)))
+        .or_else(|| mootlog_base::nearest(&name, all().map(|(definition, _)| definition.name)))
         .expect("the catalog is not empty")
+}
+
+/// A name in Kafka's spelling, in case it was copied from an environment variable such as `KAFKA_NUM_PARTITIONS`.
+fn respelt(name: &str) -> String {
+    name.to_lowercase().trim_start_matches("kafka_").replace(['_', '-'], ".")
 }

@@ -99,7 +99,12 @@ impl Rule {
             Self::Between(min, max) => {
                 expect((min..=max).contains(&value.long()), &|| format!("from {min} to {max}"))
             }
-            Self::Fraction => expect((0.0..=1.0).contains(&value.double()), &|| "from 0 to 1".into()),
+            // Kafka asks whether a number is out of range, which NaN never is.
+            Self::Fraction => {
+                expect((0.0..=1.0).contains(&value.double()) || value.double().is_nan(), &|| {
+                    "from 0 to 1".into()
+                })
+            }
             Self::OneOf(words) => choice(words, |a, b| a == b),
             Self::OneOfAnyCase(words) => choice(words, str::eq_ignore_ascii_case),
             Self::Custom(check) => check(value),
@@ -135,7 +140,7 @@ impl<'a> Value<'a> {
             Kind::Double => {
                 // Java lets a number end in the letter of its type.
                 let digits = text.strip_suffix(['d', 'D', 'f', 'F']).unwrap_or(text);
-                let number = digits.parse::<f64>().ok().filter(|number| number.is_finite());
+                let number = digits.parse::<f64>().ok().filter(|number| number.is_finite() || text == "NaN");
                 number.map(Self::Double).ok_or_else(|| "a number".into())
             }
             Kind::List => Ok(Self::List(text)),
@@ -175,6 +180,11 @@ impl<'a> Value<'a> {
         Duration::from_millis(self.long().max(0).unsigned_abs())
     }
 
+    /// A time for which a negative number means no limit.
+    pub(super) fn limit(self) -> Option<Duration> {
+        self.long().try_into().ok().map(Duration::from_millis)
+    }
+
     /// The period of something that repeats. It is never zero, which would keep the clock from moving.
     pub(super) fn period(self) -> Duration {
         self.millis().max(Duration::from_millis(1))
@@ -198,6 +208,12 @@ impl<'a> Value<'a> {
 
     pub(super) fn words(self) -> Vec<String> {
         self.items().map(String::from).collect()
+    }
+
+    /// The short names of assignors, which may have been given by their classes.
+    pub(super) fn assignors(self) -> Vec<String> {
+        let class = |item: &'a str| item.rsplit('.').next().unwrap_or(item);
+        self.items().map(|item| class(item).trim_end_matches("Assignor").to_lowercase()).collect()
     }
 
     /// The items of a list. Text counts as one item.
@@ -232,7 +248,7 @@ impl fmt::Display for Value<'_> {
 
 /// Java's `Double.toString`, which tools compare with what they set.
 fn java_double(number: f64) -> String {
-    if number == 0.0 || (1e-3..1e7).contains(&number.abs()) {
+    if number == 0.0 || number.is_nan() || (1e-3..1e7).contains(&number.abs()) {
         return format!("{number:?}");
     }
     let text = format!("{number:E}");
@@ -254,6 +270,7 @@ mod tests {
             (Kind::Int, "+007", "7"),
             (Kind::Long, "-9223372036854775808", "-9223372036854775808"),
             (Kind::Double, "1", "1.0"),
+            (Kind::Double, "NaN", "NaN"),
             (Kind::Double, "0.50d", "0.5"),
             (Kind::Double, "0.0001", "1.0E-4"),
             (Kind::Double, "1.7976931348623157E308", "1.7976931348623157E308"),
@@ -271,7 +288,7 @@ mod tests {
             (Kind::Int, "2147483648"),
             (Kind::Long, "1.0"),
             (Kind::Long, ""),
-            (Kind::Double, "NaN"),
+            (Kind::Double, "nan"),
         ] {
             assert!(shown(kind, text).is_err(), "{text}");
         }

@@ -47,6 +47,13 @@ macro_rules! keys {
 
 const RACK_AWARE: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
 
+const ASSIGNORS: &[&str] = &[
+    "uniform",
+    "range",
+    "org.apache.kafka.coordinator.group.assignor.UniformAssignor",
+    "org.apache.kafka.coordinator.group.assignor.RangeAssignor",
+];
+
 keys! {
     // Topics.
 
@@ -100,6 +107,8 @@ keys! {
     SOCKET_REQUEST_MAX_BYTES: usize = size("socket.request.max.bytes", Int, "104857600", AtLeast(1));
     /// How many client connections a broker holds at once.
     MAX_CONNECTIONS: usize = size("max.connections", Int, "2147483647", AtLeast(0)).dynamic();
+    /// How long a client's connection stays open without traffic; -1 for ever. `advance` counts only if this is set.
+    CONNECTIONS_MAX_IDLE: Option<Duration> = limit("connections.max.idle.ms", Long, "600000", Any);
     /// The most partitions in one page of DescribeTopicPartitions.
     MAX_REQUEST_PARTITIONS: usize = size("max.request.partition.size.limit", Int, "2000", AtLeast(1));
 
@@ -156,9 +165,9 @@ keys! {
     GROUP_MAX_SESSION_TIMEOUT: Duration = millis("group.max.session.timeout.ms", Int, "1800000", AtLeast(0));
     /// The most members of a classic group.
     GROUP_MAX_SIZE: usize = size("group.max.size", Int, "2147483647", AtLeast(1));
-    /// The assignors that consumer groups may name; the first is the default.
+    /// The assignors that consumer groups may name, by name or by Kafka's class; the first is the default.
     CONSUMER_ASSIGNORS: Vec<String> =
-        words("group.consumer.assignors", List, "uniform,range", OneOf(&["uniform", "range"]));
+        assignors("group.consumer.assignors", List, "uniform,range", OneOf(ASSIGNORS));
     /// How often a consumer group's members are told to send a heartbeat.
     CONSUMER_HEARTBEAT_INTERVAL: Duration = millis("group.consumer.heartbeat.interval.ms", Int, "5000", AtLeast(1));
     /// The shortest heartbeat interval that a consumer group may be given.

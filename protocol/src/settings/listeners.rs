@@ -1,6 +1,7 @@
 //! The listeners that `listeners` and `advertised.listeners` ask for.
 
 use std::collections::BTreeMap;
+use std::net::Ipv6Addr;
 
 use super::keys::{self, Key};
 use super::{SettingError, Settings};
@@ -135,11 +136,45 @@ fn items(list: &str) -> impl Iterator<Item = &str> {
 fn parse_entry(entry: &str) -> Option<(String, Address)> {
     let (name, address) = entry.split_once("://")?;
     let (host, port) = address.rsplit_once(':')?;
-    let host = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
-    let plain = |text: &str, extra: &str| {
-        text.len() < 256 && text.chars().all(|c| c.is_ascii_alphanumeric() || extra.contains(c))
-    };
-    let address = Address { host: host.into(), port: port.parse().ok()? };
-    (!name.is_empty() && plain(name, "_-.") && plain(host, "_-.:%"))
-        .then(|| (name.to_ascii_uppercase(), address))
+    let address = Address::new(host, port)?;
+    (!name.is_empty() && is_plain(name, "_-.")).then(|| (name.to_ascii_uppercase(), address))
+}
+
+impl Address {
+    /// Reads `HOST` or `HOST:PORT`. An IPv6 address needs brackets only before a port. Without a port it gets 0.
+    pub fn parse(text: &str) -> Option<Self> {
+        let has_port = text.contains("]:") || text.matches(':').count() == 1;
+        let (host, port) = text.rsplit_once(':').filter(|_| has_port).unwrap_or((text, "0"));
+        Self::new(host, port).filter(|address| !address.host.is_empty())
+    }
+
+    fn new(host: &str, port: &str) -> Option<Self> {
+        let host = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
+        let is_host = match host.split('%').next() {
+            Some(ip) if host.contains(':') => ip.parse::<Ipv6Addr>().is_ok() && is_plain(host, "_-.:%"),
+            _ => is_plain(host, "_-."),
+        };
+        is_host.then_some(Self { host: host.into(), port: port.parse().ok()? })
+    }
+}
+
+fn is_plain(text: &str, extra: &str) -> bool {
+    text.len() < 256 && text.chars().all(|c| c.is_ascii_alphanumeric() || extra.contains(c))
+}
+
+#[test]
+fn an_address_may_have_a_port_and_brackets() {
+    let read = |text| Address::parse(text).map(|it| format!("{} {}", it.host, it.port));
+    for (text, expected) in [
+        ("host", "host 0"),
+        ("host:1234", "host 1234"),
+        ("::1", "::1 0"),
+        ("[::1]", "::1 0"),
+        ("[::1]:9", "::1 9"),
+    ] {
+        assert_eq!(read(text).as_deref(), Some(expected));
+    }
+    for text in ["", ":9", "host:", "host:65536", "a:1:2", "[::1", "a b", "a,b", "PLAINTEXT://host:9092"] {
+        assert_eq!(read(text), None, "{text}");
+    }
 }

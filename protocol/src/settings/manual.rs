@@ -1,4 +1,4 @@
-//! Generates the manual's tables of settings and APIs. `UPDATE_DOCS=1 cargo test -p mootlog-broker` rewrites them.
+//! Generates the manual's tables of settings and APIs. `UPDATE_DOCS=1 cargo test -p mootlog-protocol` rewrites them.
 
 #![expect(clippy::disallowed_methods, reason = "this test reads and writes the manual")]
 

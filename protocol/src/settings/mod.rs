@@ -33,7 +33,7 @@ mod tests;
 mod topic;
 mod view;
 
-use mootlog_base::NodeId;
+use mootlog_base::{NodeId, last_mentions};
 use mootlog_metadata::{Configs, MetadataImage};
 use serde::{Deserialize, Serialize};
 
@@ -80,8 +80,11 @@ impl Settings {
     pub fn set(&mut self, name: &str, value: &str) -> Result<SettingEffect, SettingError> {
         let (name, value) = (name.trim(), value.trim());
         let support = catalog::check(name, value)?;
-        self.given.insert(name.into(), value.into());
-        self.defaults = defaults::ours(self);
+        // What Kafka does not define is never read again, and may be a secret that a recording must not hold.
+        if catalog::find(name).is_some() {
+            self.given.insert(name.into(), value.into());
+            self.defaults = defaults::ours(self);
+        }
         Ok(match support {
             Support::Implemented => SettingEffect::Applied,
             Support::Inert(reason) => SettingEffect::Ignored(reason),
@@ -91,14 +94,17 @@ impl Settings {
 
     /// Sets all that a `server.properties` file holds, and returns the names of those that have no effect.
     ///
-    /// After an error, which names the line, nothing has changed.
+    /// A file that was written for a real broker may hold any plug-in's settings, so an unknown name is an error only
+    /// if it is a near miss of a known one. After an error, which names the line, nothing has changed.
     pub fn set_properties(&mut self, file: &[u8]) -> Result<Vec<String>, SettingError> {
         let mut changed = self.clone();
         let mut ignored = Vec::new();
-        for Property { line, name, value } in properties::last_of_each(parse_properties(file)?) {
-            let effect = changed.set(&name, &value).map_err(|error| error.at_line(line))?;
-            if effect != SettingEffect::Applied {
-                ignored.push(name);
+        for Property { line, name, value } in last_mentions(parse_properties(file)?, |it| it.name.clone()) {
+            match changed.set(&name, &value) {
+                Ok(SettingEffect::Applied) => {}
+                Ok(SettingEffect::Ignored(_)) => ignored.push(name),
+                Err(SettingError::Unknown { .. }) if is_for_a_plug_in(&name) => ignored.push(name),
+                Err(error) => return Err(error.at_line(line)),
             }
         }
         *self = changed;
@@ -137,6 +143,12 @@ impl Settings {
     pub fn at_start(&self) -> SettingsView<'_> {
         SettingsView::new(self, NodeId::NONE, None)
     }
+}
+
+/// A plug-in's setting has a name of words between dots. Anything else means that this is no settings file.
+fn is_for_a_plug_in(name: &str) -> bool {
+    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+    is_plain && name.contains('.') && !catalog::is_near_miss(name)
 }
 
 /// Settings as a file holds them.

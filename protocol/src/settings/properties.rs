@@ -1,6 +1,6 @@
 //! Java's `.properties` syntax, in which `server.properties` is written.
-
-use std::collections::BTreeSet;
+//!
+//! The `java-properties` crate does not fit: it refuses a comment such as `# C:\users`, which Java skips.
 
 use super::SettingError;
 
@@ -19,14 +19,14 @@ pub struct Property {
     pub value: String,
 }
 
-/// Reads a file in Java's `.properties` syntax: in UTF-8 or Latin-1, or in UTF-16 with a byte order mark.
+/// Reads a file in Java's `.properties` syntax. Its entries must be UTF-8, and its comments may be anything.
 pub fn parse_properties(file: &[u8]) -> Result<Vec<Property>, SettingError> {
     if file.len() > MAX_PROPERTIES_BYTES {
         return Err(SettingError::Syntax(format!(
             "a settings file has at most {MAX_PROPERTIES_BYTES} bytes"
         )));
     }
-    let text = decode(file).replace("\r\n", "\n");
+    let text = String::from_utf8_lossy(file).replace("\r\n", "\n");
     // Files that were joined end to end have a byte order mark at the start of each part.
     let trimmed = text.split(['\n', '\r']).map(|line| line.trim_start_matches('\u{feff}').trim());
     let mut lines = (1..).zip(trimmed);
@@ -42,6 +42,11 @@ pub fn parse_properties(file: &[u8]) -> Result<Vec<Property>, SettingError> {
             part = lines.next().map_or("", |(_, next)| next);
         }
         entry.push_str(part);
+        if entry.contains([char::REPLACEMENT_CHARACTER, '\0']) {
+            return Err(
+                SettingError::Syntax("this is not UTF-8 text; save the file as UTF-8".into()).at_line(line)
+            );
+        }
         if !entry.is_empty() {
             let (name, value) = split(&entry);
             let read = |text| unescape(text).map_err(|error| error.at_line(line));
@@ -49,30 +54,6 @@ pub fn parse_properties(file: &[u8]) -> Result<Vec<Property>, SettingError> {
         }
     }
     Ok(properties)
-}
-
-/// A later entry replaces an earlier one of the same name, whose value then does not matter.
-pub(super) fn last_of_each(mut properties: Vec<Property>) -> Vec<Property> {
-    let mut seen = BTreeSet::new();
-    properties.reverse();
-    properties.retain(|property| seen.insert(property.name.clone()));
-    properties.reverse();
-    properties
-}
-
-fn decode(file: &[u8]) -> String {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]])).collect();
-        String::from_utf16_lossy(&units)
-    };
-    match file {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => match str::from_utf8(rest) {
-            Ok(text) => text.into(),
-            Err(_) => rest.iter().copied().map(char::from).collect(),
-        },
-    }
 }
 
 /// The line without its last backslash, if that is not itself escaped.
@@ -160,14 +141,20 @@ mod tests {
         let clean = "# café\na=é\n\nb=2\n";
         let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
         for file in [
-            windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-            windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
             windows.into_bytes(),
             clean.replace('\n', "\r").into_bytes(),
             clean.replace('\n', " \u{a0}\n").into_bytes(),
-            clean.chars().map(|c| c as u8).collect(),
+            [&b"# caf\xe9\n"[..], "a=é\n\nb=2".as_bytes()].concat(),
         ] {
             assert_eq!(read(file), ["2:a=é", "4:b=2"]);
+        }
+    }
+
+    #[test]
+    fn an_entry_in_another_encoding_is_refused() {
+        for file in [&b"a=\xe9"[..], b"\xff\xfea\0=\x001\0", b"a\0=\x001\0"] {
+            let error = parse_properties(file).unwrap_err().to_string();
+            assert_eq!(error, "line 1: this is not UTF-8 text; save the file as UTF-8");
         }
     }
 

@@ -169,7 +169,11 @@ mod tests {
     fn each_kind_of_resource_has_its_own_error() {
         let (topic, group) = (ConfigResource::Topic("t".into()), ConfigResource::Group("g".into()));
         for (resource, settings, expected) in [
-            (&topic, "retention.ms=-1 cleanup.policy=compact,delete", ErrorCode::NONE),
+            (
+                &topic,
+                "min.cleanable.dirty.ratio=NaN retention.ms=-1 cleanup.policy=compact,delete",
+                ErrorCode::NONE,
+            ),
             (&topic, "log.retention.ms=1", ErrorCode::INVALID_CONFIG),
             (&topic, "min.compaction.lag.ms=2 max.compaction.lag.ms=1", ErrorCode::INVALID_CONFIG),
             (&topic, "remote.storage.enable=true", ErrorCode::INVALID_CONFIG),

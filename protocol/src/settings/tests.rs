@@ -84,6 +84,12 @@ fn a_refusal_names_its_cause() {
     for (file, expected) in [
         ("\nnum.partitons=3", r#"line 2: unknown setting "num.partitons"; did you mean num.partitions?"#),
         ("segment.ms=5", "did you mean log.roll.ms?"),
+        ("KAFKA_NUM_PARTITIONS=5", "did you mean num.partitions?"),
+        ("Log.Retention.Days=5", "did you mean log.retention."),
+        ("auto.create.topics=false", "did you mean auto.create.topics.enable?"),
+        ("{\"brokers\": 3}", "unknown setting"),
+        ("broker.rack=${env:ZONE}", "does not have config providers"),
+        ("group.consumer.assignors=com.example.RangeAssignor", "must be one of uniform, range"),
         ("num.partitions=0", r#"num.partitions must be at least 1, not "0""#),
         ("num.io.threads=many", "must be a whole number"),
         ("ssl.keystore.location=a", "mootlog does not have TLS"),
@@ -129,6 +135,23 @@ fn a_file_for_a_real_broker_loads() {
         Listener { name: "DOCKER".into(), bind: address("::", 19092), advertised: address("kafka", 29092) },
     ];
     assert_eq!(settings.listeners().unwrap(), expected);
+}
+
+#[test]
+fn a_file_may_hold_old_names_and_those_of_plug_ins() {
+    let mut settings = Settings::for_brokers(3);
+    let ignored = "port=9092\nadvertised.host.name=a\nreplica.lag.max.messages=4000\nconfig.providers=env\n\
+        config.providers.env.class=A\nconfluent.license=secret\ncruise.control.metrics.topic=a\nnode.id=${env:ID}";
+    let file = format!(
+        "{ignored}\ngroup.consumer.assignors=org.apache.kafka.coordinator.group.assignor.RangeAssignor"
+    );
+    let names = ignored.lines().map(|line| line.split_once('=').unwrap().0);
+    assert_eq!(settings.set_properties(file.as_bytes()).unwrap(), Vec::from_iter(names));
+    assert_eq!(settings.get(keys::CONSUMER_ASSIGNORS), ["range"]);
+    assert!(!serde_json::to_string(&settings).unwrap().contains("secret"));
+    // A name that is typed for mootlog itself is meant to do something.
+    assert!(settings.set("cruise.control.metrics.topic", "a").is_err());
+    assert!(settings.set("portal", "a").is_err());
 }
 
 #[test]

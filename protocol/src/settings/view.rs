@@ -107,7 +107,6 @@ impl<'a> TopicView<'a> {
             Value::Whole(i64::MAX) => Duration::MAX,
             value => value.millis(),
         };
-        let limit = |setting| u64::try_from(self.value(setting).long()).ok();
         let policy = |word| self.value(topic::CLEANUP_POLICY).items().any(|item| item == word);
         let overridden = self.value(topic::INTERNAL_SEGMENT_BYTES).is_given();
 
@@ -118,14 +117,15 @@ impl<'a> TopicView<'a> {
         config.segment_jitter = span(topic::SEGMENT_JITTER);
         config.segment_index_bytes = bytes(topic::SEGMENT_INDEX_BYTES);
         config.index_interval_bytes = bytes(topic::INDEX_INTERVAL_BYTES);
-        config.retention = limit(topic::RETENTION).map(Duration::from_millis);
-        config.retention_bytes = limit(topic::RETENTION_BYTES);
+        config.retention = self.value(topic::RETENTION).limit();
+        config.retention_bytes = self.value(topic::RETENTION_BYTES).long().try_into().ok();
         config.delete = policy("delete");
         config.compact = policy("compact");
         config.delete_retention = span(topic::DELETE_RETENTION);
         config.min_compaction_lag = span(topic::MIN_COMPACTION_LAG);
         config.max_compaction_lag = span(topic::MAX_COMPACTION_LAG);
-        config.min_cleanable_dirty_ratio = self.value(topic::MIN_CLEANABLE_RATIO).double();
+        // No log's ratio exceeds NaN, and none exceeds 1, which `min` turns it into.
+        config.min_cleanable_dirty_ratio = self.value(topic::MIN_CLEANABLE_RATIO).double().min(1.0);
         config.compression = self.codec();
         config.compression_levels.gzip = self.value(topic::GZIP_LEVEL).int();
         config.compression_levels.zstd = self.value(topic::ZSTD_LEVEL).int();

@@ -1,6 +1,5 @@
 //! The Produce request, whose records stay in the frame that brought them.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
@@ -29,8 +28,7 @@ pub struct ProduceRequest {
 #[derive(Debug)]
 pub struct ProduceTopic {
     pub topic: TopicKey,
-    /// Null records are read as empty ones.
-    pub partitions: Vec<(PartitionIndex, BytesMut)>,
+    pub partitions: Vec<(PartitionIndex, Option<BytesMut>)>,
 }
 
 impl Decode for ProduceRequest {
@@ -39,7 +37,7 @@ impl Decode for ProduceRequest {
         let transactional_id = reader.nullable_string()?;
         let (acks, timeout) = (reader.bytes.try_get_i16()?, millis(reader.bytes.try_get_i32()?));
         let (mut topic_room, mut partition_room) = (MAX_ENTRIES, MAX_ENTRIES);
-        let mut topics = array(&mut reader, &mut topic_room, |reader| {
+        let topics = array(&mut reader, &mut topic_room, |reader| {
             let topic = match version {
                 13.. => TopicKey::Id(TopicId(Uuid::from_u128(reader.bytes.try_get_u128()?))),
                 _ => TopicKey::Name(
@@ -47,35 +45,18 @@ impl Decode for ProduceRequest {
                 ),
             };
             let partitions = array(reader, &mut partition_room, |reader| {
-                let (index, records) =
-                    (reader.bytes.try_get_i32()?, reader.nullable_bytes()?.unwrap_or_default());
+                let (index, records) = (reader.bytes.try_get_i32()?, reader.nullable_bytes()?);
                 // A stored batch keeps its buffer alive, so it stays there only if it is nearly all of it. A short
                 // frame may share its buffer with others.
-                let small = records.len() < (frame_bytes - frame_bytes / 16).max(MIN_SHARED_BYTES);
-                Ok((PartitionIndex(index), if small { BytesMut::from(&records[..]) } else { records }))
+                let least = (frame_bytes - frame_bytes / 16).max(MIN_SHARED_BYTES);
+                let records = records.map(|it| if it.len() < least { BytesMut::from(&it[..]) } else { it });
+                Ok((PartitionIndex(index), records))
             })?;
             Ok(ProduceTopic { topic, partitions })
         })?;
         reader.skip_tags()?;
-        if MAX_ENTRIES - partition_room > 1 {
-            keep_last_mentions(&mut topics);
-        }
         Ok(Self { transactional_id, acks, timeout, topics, room: u64::MAX })
     }
-}
-
-/// Kafka reads a request into a map, so a partition that is named twice is written and answered once.
-fn keep_last_mentions(topics: &mut Vec<ProduceTopic>) {
-    let mut seen = BTreeMap::<TopicKey, BTreeSet<PartitionIndex>>::new();
-    topics.reverse();
-    topics.retain_mut(|ProduceTopic { topic, partitions }| {
-        let (seen, was_empty) = (seen.entry(topic.clone()).or_default(), partitions.is_empty());
-        partitions.reverse();
-        partitions.retain(|(index, _)| seen.insert(*index));
-        partitions.reverse();
-        was_empty || !partitions.is_empty()
-    });
-    topics.reverse();
 }
 
 fn array<T>(

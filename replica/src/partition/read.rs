@@ -109,14 +109,14 @@ impl Partition {
         let until = self.visible_end(spec.isolation);
         let records =
             self.log.read(spec.offset, until, spec.max_bytes, whole_batch).map_err(storage_error)?;
-        let aborted = match (spec.isolation, records.is_empty()) {
-            (Isolation::ReadCommitted, true) => Some(Vec::new()),
-            (Isolation::ReadCommitted, false) => {
-                let end =
-                    records.batches().map_while(Result::ok).last().map_or(until, |batch| batch.next_offset());
-                Some(self.log.aborted_transactions(spec.offset, end).map_err(storage_error)?)
+        let aborted = match spec.isolation {
+            Isolation::ReadUncommitted | Isolation::LogEnd => None,
+            Isolation::ReadCommitted if spec.offset >= until => Some(Vec::new()),
+            // Kafka drops the list together with a first batch that is over the limit.
+            Isolation::ReadCommitted if records.is_empty() && spec.max_bytes > 0 => None,
+            Isolation::ReadCommitted => {
+                Some(self.log.aborted_for_read(spec.offset, records.len()).map_err(storage_error)?)
             }
-            _ => None,
         };
         Ok(Fetched { records, aborted, diverged: None })
     }

@@ -10,7 +10,8 @@ use mootlog::control::Endpoint;
 
 /// Run a cluster until SIGINT or SIGTERM
 ///
-/// When every broker answers, it prints one line: `ready bootstrap=ADDRESSES control=URL`.
+/// When every broker answers, it prints one line: `ready bootstrap=ADDRESSES control=URL`. If the brokers listen
+/// on any other addresses, `listener.NAME=ADDRESSES` follows for each listener.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mootlog serve --brokers 3 --topic orders:6 -c min.insync.replicas=2")]
 pub(crate) struct Args {
@@ -36,8 +37,8 @@ pub(crate) struct ClusterArgs {
     /// The address to listen on
     #[arg(long, default_value = "127.0.0.1")]
     host: String,
-    /// The host that brokers tell clients to connect to
-    #[arg(long, value_name = "HOST")]
+    /// Where brokers tell clients to connect. A port is broker 1's; each further broker gives the next
+    #[arg(long, value_name = "HOST[:PORT]")]
     advertise: Option<String>,
     /// The control endpoint's port; 0 means any free one. Beyond loopback it needs MOOTLOG_TOKEN
     #[arg(long, value_name = "PORT", default_value_t = 0)]
@@ -109,13 +110,21 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
             }
         };
         cluster.begin_recording()?;
-        crate::print(format_args!("ready bootstrap={} control={}\n", cluster.bootstrap(), endpoint.url()))?;
+        crate::print(format_args!("{}\n", ready_line(&cluster, &endpoint)))?;
         tokio::select! {
             () = interrupted => Ok(cluster.end_recording().map(|()| ExitCode::SUCCESS)?),
             error = cluster.failure() => Err(error.into()),
             never = endpoint.serve(cluster.clone()) => match never {},
         }
     })
+}
+
+fn ready_line(cluster: &Cluster, endpoint: &Endpoint) -> String {
+    let mut line = format!("ready bootstrap={} control={}", cluster.bootstrap(), endpoint.url());
+    if cluster.listeners().any(|(_, bound)| bound != cluster.bootstrap()) {
+        line.extend(cluster.listeners().map(|(name, bound)| format!(" listener.{name}={bound}")));
+    }
+    line
 }
 
 /// A blocked read cannot be cancelled, so it has a thread that the process does not wait for.

@@ -138,7 +138,7 @@ impl CheckedBatch {
         Ok(batch)
     }
 
-    fn set_max_timestamp(&mut self, timestamp: WallTime, is_append_time: bool) {
+    pub(crate) fn set_max_timestamp(&mut self, timestamp: WallTime, is_append_time: bool) {
         if (self.header.max_timestamp(), self.header.is_log_append_time()) != (timestamp, is_append_time) {
             self.header.set(at::MAX_TIMESTAMP, timestamp.0.to_be_bytes());
             self.header.set_flag(flag::LOG_APPEND_TIME, is_append_time);

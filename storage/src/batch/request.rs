@@ -27,7 +27,7 @@ fn first_entry(records: &[u8]) -> Result<Option<&[u8]>, BatchError> {
 
 /// The header of the first batch in one partition's `records`, for its producer and transactional flag.
 ///
-/// An error here fails the **whole request**. `None` leaves it to [`check_produced`] to refuse the partition.
+/// `None` leaves it to [`check_produced`] to refuse the partition.
 pub fn peek_produced(records: &[u8]) -> Result<Option<BatchHeader>, BatchError> {
     // Kafka reads these fields before it has checked that the batch is long enough to hold them.
     const READ_EARLY: usize = at::PRODUCER_ID + 8;

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::{Files, Log};
 use crate::batch::{SoundBatch, check_size};
 use crate::segment::Segment;
-use crate::{BatchHeader, CheckedBatch, Chunks, DiskError, Origin};
+use crate::{BatchHeader, CheckedBatch, Chunks, DiskError, Origin, TimestampType};
 
 /// Where a leader put a batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,12 +40,16 @@ impl Log {
     /// Gives a batch the next offsets and `epoch`, and stores it, if its producer's state allows.
     pub fn append_as_leader(
         &mut self,
-        batch: CheckedBatch,
+        mut batch: CheckedBatch,
         epoch: LeaderEpoch,
         origin: Origin,
         now: Now,
     ) -> Result<Appended, ApiError> {
         self.repair()?;
+        // A marker is built without regard to its topic, whereas a client's batch got its time when it was checked.
+        if batch.header().is_control() && self.config.timestamp_type == TimestampType::LogAppendTime {
+            batch.set_max_timestamp(now.wall, true);
+        }
         let batch = batch.stamp(self.end_offset(), epoch);
         check_size(batch.size(), &self.config, "as stored")?;
         if batch.size() > self.config.segment_bytes as usize {

@@ -119,8 +119,12 @@ impl Log {
 
     /// The offset below which every transaction has a committed marker.
     pub fn last_stable_offset(&self) -> Offset {
-        let unstable = self.files.as_ref().and_then(|files| files.producers.first_unstable_offset());
-        unstable.unwrap_or(Offset::MAX).min(self.high_watermark()).max(self.start_offset())
+        let unstable = self.files.as_ref().and_then(|files| {
+            let (first, start) = (files.producers.first_unstable_offset()?, files.start());
+            // If the transaction's first records have been deleted, Kafka gives the first batch that is left.
+            Some(if first < start { files.start_of_first_batch().unwrap_or(start) } else { first })
+        });
+        unstable.unwrap_or(Offset::MAX).min(self.high_watermark())
     }
 
     /// The size of all segments.

@@ -79,7 +79,20 @@ impl Log {
         self.readable()?.map_or(Ok(Vec::new()), |files| files.aborted_transactions(from, to))
     }
 
+    /// The aborted transactions that go with a [`Log::read`] of `bytes` bytes at `from`.
+    ///
+    /// As in Kafka, the read counts as reaching to the next index entry, so later transactions may be listed too.
+    pub fn aborted_for_read(&self, from: Offset, bytes: usize) -> Result<Vec<AbortedTransaction>, DiskError> {
+        let Some(files) = self.readable()? else { return Ok(Vec::new()) };
+        let Some((index, first)) = files.locate(from)? else { return Ok(Vec::new()) };
+        let indexed =
+            files.segments[index].next_indexed(&*files.folder.disk, first.position + bytes as u64)?;
+        files.aborted_transactions(from, indexed.unwrap_or(files.upper_bound(index)))
+    }
+
     /// The first record, from the log's start, whose timestamp is `target` or later.
+    ///
+    /// As in Kafka, nothing is found if the first segment that reaches `target` has its matches below the start.
     pub fn offset_for_timestamp(&self, target: WallTime) -> Result<Option<TimestampedOffset>, DiskError> {
         self.readable()?.map_or(Ok(None), |files| files.find_time(target, files.start()))
     }
@@ -112,6 +125,18 @@ impl Files {
         Ok(None)
     }
 
+    /// The base offset of the batch that holds the log's start, which DeleteRecords can leave inside a batch.
+    pub(super) fn start_of_first_batch(&self) -> Result<Offset, DiskError> {
+        let start = self.start();
+        let mut scan = self.segments[self.segment_of(start)].scan_near(&*self.folder.disk, start, LOOKUP)?;
+        while let Some(header) = scan.next_header()? {
+            if header.last_offset() >= start {
+                return Ok(header.base_offset().min(start));
+            }
+        }
+        Ok(start)
+    }
+
     pub(super) fn aborted_transactions(
         &self,
         from: Offset,
@@ -138,7 +163,7 @@ impl Files {
             let mut scan =
                 segment.scan_near(disk, segment.offset_near_time(disk, target)?.max(from), LOOKUP)?;
             while let Some(header) = scan.next_header()? {
-                if header.max_timestamp() < target || header.last_offset() < from {
+                if header.max_timestamp() < target {
                     continue;
                 }
                 let (batch, mut found) = (scan.batch()?, None);
@@ -158,6 +183,10 @@ impl Files {
                 if found.is_some() {
                     return Ok(found);
                 }
+            }
+            // The matches here have been deleted, and Kafka looks no further. Otherwise compaction took them.
+            if segment.base() < from {
+                break;
             }
         }
         Ok(None)

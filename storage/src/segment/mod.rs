@@ -244,6 +244,13 @@ impl Segment {
         Ok(Scan::new(disk, self, entry.map_or(0, |entry| entry.position.into()), window))
     }
 
+    /// The offset in the first index entry at or after `position`.
+    pub(crate) fn next_indexed(&self, disk: &dyn Disk, position: u64) -> Result<Option<Offset>, DiskError> {
+        let before = self.offsets.count_while(disk, |entry| u64::from(entry.position) < position)?;
+        let entry = (before < self.offsets.len()).then(|| self.offsets.get(disk, before)).transpose()?;
+        Ok(entry.map(|entry| self.absolute(entry.relative_offset)))
+    }
+
     /// An offset in the first batch that can hold a timestamp of `target` or later.
     pub(crate) fn offset_near_time(&self, disk: &dyn Disk, target: WallTime) -> Result<Offset, DiskError> {
         let entry = self.times.floor(disk, |entry| entry.timestamp <= target)?;

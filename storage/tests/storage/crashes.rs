@@ -8,8 +8,8 @@ use mootlog_base::{
     BrokerEpoch, LeaderEpoch, Now, Offset, Probes, ProducerId, Rng, TopicPartition, WallTime,
 };
 use mootlog_storage::{
-    Batch, BatchBuilder, Codec, Disk, DiskError, Inspection, Log, LogConfig, LogDir, Marker, MemoryDisk,
-    Origin,
+    Batch, BatchBuilder, Chunks, Codec, Disk, DiskError, Inspection, Log, LogConfig, LogDir, Marker,
+    MemoryDisk, Origin,
 };
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -188,8 +188,22 @@ impl History {
             assert_eq!(first.as_ref(), batches.iter().find(|batch| batch.last_offset() >= offset));
         }
         let records: Vec<_> = batches.iter().flat_map(|batch| batch.records().unwrap()).collect();
+        // The batches of the segments that begin below the start.
+        let mut cut: Vec<Batch> = Vec::new();
+        for path in self.disk.inner.paths() {
+            let base = path.strip_prefix("t-0/").and_then(|name| name.strip_suffix(".log")?.parse().ok());
+            if base.is_some_and(|base| Offset(base) < start) {
+                let file = Chunks::from(self.disk.inner.read_file(&path).unwrap().unwrap());
+                cut.extend(file.batches().map(Result::unwrap));
+            }
+        }
         for time in (0..52).step_by(3).map(|late| WallTime(NOW.0 + late)) {
-            let expected = records.iter().find(|record| record.offset >= start && record.timestamp >= time);
+            // A lookup ends with the first of those segments that reaches the time.
+            let reaches = |batch: &&Batch| batch.max_timestamp() >= time;
+            let end = cut.iter().find(reaches).and_then(|batch| log.next_segment_offset(batch.base_offset()));
+            let end = end.unwrap_or(Offset::MAX);
+            let expected =
+                records.iter().find(|it| (start..end).contains(&it.offset) && it.timestamp >= time);
             assert_eq!(
                 log.offset_for_timestamp(time).unwrap().map(|found| found.offset),
                 expected.map(|record| record.offset)

@@ -33,21 +33,27 @@ impl World {
             tracing::warn!(%broker, "refused a connection: max.connections is {limit}");
             return self.outputs.push_back(Output::Close(id));
         }
+        let now = self.idle_clock();
         if let Entry::Vacant(new) = self.connections.entry(id) {
-            new.insert(Connection::new(broker, &listener.listener, host));
+            new.insert(Connection::new(broker, &listener.listener, host, now));
+            self.idle.opened(now);
             self.machines[broker].connections += 1;
         }
     }
 
     pub(super) fn take_bytes(&mut self, id: ConnectionId, bytes: BytesMut) {
+        let now = self.idle_clock();
         if let Some(connection) = self.connections.get_mut(&id) {
+            connection.last_traffic = now;
             connection.receive(bytes, self.max_request_bytes);
             self.queue_if_ready(id);
         }
     }
 
     pub(super) fn drained(&mut self, id: ConnectionId) {
+        let now = self.idle_clock();
         if let Some(connection) = self.connections.get_mut(&id) {
+            connection.last_traffic = now;
             connection.drained();
             self.queue_if_ready(id);
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::{Buf, BytesMut};
 use kafka_protocol::protocol::StrBytes;
-use mootlog_base::NodeId;
+use mootlog_base::{MonoTime, NodeId};
 use mootlog_protocol::ConnectionId;
 use mootlog_protocol::rule::Amendment;
 use mootlog_protocol::wire::{Header, Release, Request, decode_request, text};
@@ -35,6 +35,8 @@ pub(super) struct Connection {
     pub(super) number: u64,
     pub(super) plan: ReplyPlan,
     unconfirmed: usize,
+    /// When bytes last came or went.
+    pub(super) last_traffic: MonoTime,
     /// Whether the client has gone, leaving requests that it did not wait for, as with acks=0.
     pub(super) closing: bool,
     /// Whether the client has been seen to send a request without waiting for the reply before.
@@ -60,7 +62,7 @@ pub(super) enum Fate {
 }
 
 impl Connection {
-    pub(super) fn new(broker: NodeId, listener: &str, host: &str) -> Self {
+    pub(super) fn new(broker: NodeId, listener: &str, host: &str, now: MonoTime) -> Self {
         Self {
             broker,
             listener: listener.into(),
@@ -75,6 +77,7 @@ impl Connection {
             number: 0,
             plan: ReplyPlan::default(),
             unconfirmed: 0,
+            last_traffic: now,
             closing: false,
             pipelines: false,
             queued: false,

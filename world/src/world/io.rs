@@ -122,6 +122,6 @@ pub enum Step {
     Timer(NodeId),
     /// A broker took a connection's next request.
     Request(ConnectionId),
-    /// A command ended or moved the clock.
+    /// A command ended or moved the clock, or idle connections were closed.
     Command,
 }

@@ -39,7 +39,8 @@ impl World {
         let error = match request {
             Request::Produce(produce) => {
                 let batches = produce.topics.iter().flat_map(|topic| &topic.partitions);
-                produce.room = self.memory_room(batches.map(|(_, records)| records.len() as u64).sum());
+                produce.room = self
+                    .memory_room(batches.flat_map(|(_, records)| records).map(|it| it.len() as u64).sum());
                 return Ok(());
             }
             Request::OffsetCommit(_)

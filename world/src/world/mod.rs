@@ -10,6 +10,7 @@ mod config;
 mod connection;
 mod faults;
 mod groups;
+mod idle;
 mod io;
 mod machine;
 mod memory;
@@ -88,6 +89,7 @@ pub struct World {
     connections: BTreeMap<ConnectionId, Connection>,
     /// The connections that have a request to take.
     ready: VecDeque<ConnectionId>,
+    idle: idle::IdleCheck,
     pending: Vec<(CommandId, Pending)>,
     faults: faults::Faults,
     rules: Rules,
@@ -129,6 +131,7 @@ impl World {
             network: Network::new(config.latency.clone(), Rng::new(config.seed, "network")),
             connections: BTreeMap::new(),
             ready: VecDeque::new(),
+            idle: idle::IdleCheck::new(&config.settings),
             pending: Vec::new(),
             faults: faults::Faults::default(),
             rules: Rules::default(),
@@ -180,7 +183,8 @@ impl World {
         }
         self.move_clocks(due.map_or(target.mono, |due| due.max(self.now.mono)));
         match due {
-            None => (self.progress_chaos() || self.progress_commands()).then_some(Step::Command),
+            None => (self.close_idle_connections() || self.progress_chaos() || self.progress_commands())
+                .then_some(Step::Command),
             _ if due == chaos => Some(self.fire_chaos_timer()),
             _ if due == release => Some(self.release_delayed()),
             _ if due != arrival => {
@@ -199,10 +203,8 @@ impl World {
     /// When the next message arrives, timer fires or wait gives up, on the driver's clock.
     pub fn next_deadline(&self) -> Option<MonoTime> {
         let ahead = MonoTime::ZERO + self.ahead;
-        MonoTime::earliest(
-            self.next_event().map(|at| MonoTime::ZERO + (at - ahead)),
-            self.next_wait_deadline(),
-        )
+        let event = self.next_event().map(|at| MonoTime::ZERO + (at - ahead));
+        MonoTime::earliest_of([event, self.next_wait_deadline(), self.next_idle_check()])
     }
 
     fn next_event(&self) -> Option<MonoTime> {

@@ -109,11 +109,13 @@ impl World {
         }
         let heard = response.as_ref().filter(|_| self.connections.get(&id).is_some_and(|it| !it.closing));
         self.tell_verdict(verdict::Input::Reply(id, heard));
+        let now = self.idle_clock();
         let Some(connection) = self.connections.get_mut(&id) else { return };
         let header = connection.finish(call);
         match response.map(|response| encode_response(header, &response)) {
             Some(Ok(frame)) => {
                 self.requests.answered(connection.number, self.now.mono);
+                connection.last_traffic = now;
                 let confirm = connection.sent(frame.len());
                 self.outputs.push_back(Output::Send { connection: id, frame, confirm });
             }

@@ -1,5 +1,6 @@
 //! The world through its inputs and outputs.
 
+mod idle;
 mod limits;
 mod live_settings;
 mod timeline;

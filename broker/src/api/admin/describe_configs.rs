@@ -24,8 +24,12 @@ pub(super) const MAX_DESCRIBED_SETTINGS: usize = 1_000_000;
 pub(crate) fn describe(request: &DescribeConfigsRequest, context: &Context<'_>) -> DescribeConfigsResponse {
     let mut response = DescribeConfigsResponse::default();
     let mut described = 0;
+    // As in Kafka, one resource of an unknown type fails them all.
+    let known = request.resources.iter().try_for_each(|it| Resource::check_kind(it.resource_type));
     for resource in &request.resources {
-        let outcome = if described < MAX_DESCRIBED_SETTINGS {
+        let outcome = if let Err(error) = &known {
+            Err(error.clone())
+        } else if described < MAX_DESCRIBED_SETTINGS {
             settings_of(resource, context)
         } else {
             let reason = format!("one request describes at most {MAX_DESCRIBED_SETTINGS} settings");

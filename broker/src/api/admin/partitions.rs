@@ -55,6 +55,10 @@ fn elected(
 }
 
 pub(crate) fn reassign(request: AlterPartitionReassignmentsRequest) -> Step {
+    if request.topics.is_empty() {
+        // Kafka answers this with a blank response, which does not repeat the request's flag.
+        return Step::reply(AlterPartitionReassignmentsResponse::default());
+    }
     let targets = Vec::from_iter(request.topics.iter().flat_map(|topic| {
         let name = TopicName::from(topic.name.as_str());
         topic.partitions.iter().map(move |it| {

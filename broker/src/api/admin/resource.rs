@@ -13,6 +13,7 @@ const BROKER: i8 = 4;
 const BROKER_LOGGER: i8 = 8;
 const CLIENT_METRICS: i8 = 16;
 const GROUP: i8 = 32;
+const KINDS: [i8; 5] = [GROUP, CLIENT_METRICS, BROKER_LOGGER, BROKER, TOPIC];
 
 #[derive(Debug)]
 pub(super) enum Resource {
@@ -27,17 +28,20 @@ pub(super) enum Resource {
 impl Resource {
     /// A broker answers only for itself, as it does not know the static settings of the others.
     pub(super) fn named(kind: i8, name: &str, this_broker: NodeId) -> Result<Self, ApiError> {
-        let refuse = |reason: String| Err(ErrorCode::INVALID_REQUEST.because(reason));
+        Self::check_kind(kind)?;
         match kind {
             BROKER if name.is_empty() => Ok(Self::Stored(ConfigResource::Cluster)),
-            BROKER | BROKER_LOGGER if name.parse() != Ok(this_broker.0) => {
-                refuse(format!("broker {this_broker} was asked about broker {name:?}"))
-            }
-            TOPIC | BROKER | GROUP => Ok(Self::Stored(ConfigResource::new(kind.into(), name))),
+            BROKER | BROKER_LOGGER if name.parse() != Ok(this_broker.0) => Err(ErrorCode::INVALID_REQUEST
+                .because(format!("broker {this_broker} was asked about broker {name:?}"))),
             BROKER_LOGGER => Ok(Self::Loggers),
             CLIENT_METRICS => Ok(Self::ClientMetrics),
-            _ => refuse(format!("there is no resource type {kind}")),
+            _ => Ok(Self::Stored(ConfigResource::new(kind.into(), name))),
         }
+    }
+
+    pub(super) fn check_kind(kind: i8) -> Result<(), ApiError> {
+        let unknown = || ErrorCode::INVALID_REQUEST.because(format!("there is no resource type {kind}"));
+        KINDS.contains(&kind).then_some(()).ok_or_else(unknown)
     }
 }
 
@@ -45,7 +49,6 @@ pub(crate) fn list(
     request: &ListConfigResourcesRequest,
     context: &Context<'_>,
 ) -> ListConfigResourcesResponse {
-    const KINDS: [i8; 5] = [GROUP, CLIENT_METRICS, BROKER_LOGGER, BROKER, TOPIC];
     let mut response = ListConfigResourcesResponse::default();
     let wanted = match request.resource_types.as_slice() {
         // Version 0 is ListClientMetricsResources.

@@ -62,10 +62,12 @@ fn effective_settings(topic: &CreatedTopic, context: &Context<'_>) -> Vec<Creata
     let described = context.view().topic_with(&topic.configs).describe().into_iter();
     described
         .map(|setting| {
+            // Unlike DescribeConfigs, CreateTopics repeats a value as it was typed.
+            let typed = topic.configs.get(&*setting.name).cloned();
             CreatableTopicConfigs::default()
                 .with_config_source(setting.source() as i8)
                 .with_name(describe_configs::name(setting.name))
-                .with_value(setting.value.map(text))
+                .with_value(typed.or(setting.value).map(text))
         })
         .collect()
 }

@@ -5,10 +5,9 @@ mod session;
 
 use std::collections::BTreeMap;
 
-use indexmap::IndexMap;
 use kafka_protocol::messages::FetchRequest;
 use kafka_protocol::protocol::StrBytes;
-use mootlog_base::{ErrorCode, LeaderEpoch, NodeId, Offset, PartitionIndex, TopicName};
+use mootlog_base::{ErrorCode, LeaderEpoch, NodeId, Offset, PartitionIndex, TopicName, last_mentions};
 use mootlog_protocol::rule::Scope;
 use mootlog_protocol::settings::{SettingsView, keys};
 use mootlog_protocol::wire::{FetchResponse, Response, TopicKey, millis, text, topic_id};
@@ -123,6 +122,10 @@ impl Services {
 
     fn join_session(&mut self, call: Call, request: &FetchRequest) -> Result<Fetch, ErrorCode> {
         let (mut wanted, uses_topic_ids) = (self.listed(&call, request), call.version >= 13);
+        if request.session_epoch == OPEN_SESSION {
+            // As in Kafka, a new session puts unknown partitions last, so they are filled last once they exist.
+            wanted.sort_by_cached_key(|wanted| self.resolve(wanted).is_err());
+        }
         let (Fetches { sessions, session_slots, .. }, now) = (&mut self.fetches, self.now.mono);
         let incremental = !matches!(request.session_epoch, OPEN_SESSION | NO_SESSION);
         let session = if incremental {
@@ -131,12 +134,13 @@ impl Services {
                 topic.partitions.iter().map(move |index| (key.clone(), PartitionIndex(*index)))
             });
             let (id, epoch) = (request.session_id, request.session_epoch);
-            wanted = sessions.resume(
-                Continuation { id, epoch, uses_topic_ids, forgotten: forgotten.collect() },
-                wanted,
-                now,
-            )?;
-            Some(id)
+            let continuation = Continuation { id, epoch, uses_topic_ids, forgotten: forgotten.collect() };
+            let all = sessions.resume(continuation, &wanted, now)?;
+            // A session that has no partitions left is closed, and the request is served as if it had none.
+            (!all.is_empty()).then(|| {
+                wanted = all;
+                id
+            })
         } else {
             sessions.close(request.session_id);
             let opens = request.session_epoch == OPEN_SESSION;
@@ -190,11 +194,7 @@ impl Services {
                 }
             }));
         }
-        if wanted.len() < 2 {
-            return wanted;
-        }
-        // As in Kafka, of a partition that is named twice the last entry counts.
-        wanted.into_iter().map(|it| (it.key(), it)).collect::<IndexMap<_, _>>().into_values().collect()
+        last_mentions(wanted, Wanted::key)
     }
 }
 

@@ -27,7 +27,11 @@ impl Services {
             let mut reply = FetchedPartition::new(wanted.topic.clone(), wanted.index, ErrorCode::NONE);
             match self.resolve(wanted) {
                 // An unknown partition does not cut short the wait for the others.
-                Err(code) => reply.error = code,
+                Err(code) => {
+                    reply.error = code;
+                    // Kafka's list is empty if it never looked for a log, and null after any other error.
+                    reply.fetched.aborted = (code != ErrorCode::INCONSISTENT_TOPIC_ID).then(Vec::new);
+                }
                 Ok(id) => {
                     if let Err(code) = self.read_partition(fetch, id, wanted.spec, reading.bytes, &mut reply)
                     {
@@ -61,7 +65,7 @@ impl Services {
         }
     }
 
-    fn resolve(&self, wanted: &Wanted) -> Result<PartitionId, ErrorCode> {
+    pub(super) fn resolve(&self, wanted: &Wanted) -> Result<PartitionId, ErrorCode> {
         let image = self.controller.image();
         let topic = match (wanted.topic.find(image), &wanted.topic, &wanted.name) {
             (Err(_), TopicKey::Id(_), Some(name)) if image.topic_named(name).is_some() => {

@@ -60,7 +60,7 @@ impl Sessions {
             let (&oldest, session) = self.sessions.iter().min_by_key(|(_, session)| session.last_used)?;
             (now - session.last_used >= STALE_AFTER).then(|| self.close(oldest))?;
         }
-        if wanted.is_empty() || self.cached + wanted.len() > MAX_CACHED_PARTITIONS {
+        if self.cached + wanted.len() > MAX_CACHED_PARTITIONS {
             return None;
         }
         let mut ids = std::iter::repeat_with(|| rng.range(1..=i32::MAX as u64) as i32);
@@ -81,11 +81,11 @@ impl Sessions {
         self.cached -= self.sessions.remove(&id).map_or(0, |session| session.partitions.len());
     }
 
-    /// Applies an incremental fetch, and returns all that the session now asks for.
+    /// Applies an incremental fetch, and returns all that the session now asks for. If that is nothing, it closes.
     pub(super) fn resume(
         &mut self,
         request: Continuation,
-        changed: Vec<Wanted>,
+        changed: &[Wanted],
         now: MonoTime,
     ) -> Result<Vec<Wanted>, ErrorCode> {
         let session = self.sessions.get_mut(&request.id).ok_or(ErrorCode::FETCH_SESSION_ID_NOT_FOUND)?;
@@ -109,7 +109,10 @@ impl Sessions {
             session.partitions.retain(|key, _| !forgotten.contains(key));
         }
         self.cached += session.partitions.len();
-        let wanted = session.partitions.values().map(|cached| cached.wanted.clone()).collect();
+        let wanted: Vec<_> = session.partitions.values().map(|cached| cached.wanted.clone()).collect();
+        if wanted.is_empty() {
+            self.close(request.id);
+        }
         if self.cached > MAX_CACHED_PARTITIONS {
             self.close(request.id);
             return Err(ErrorCode::FETCH_SESSION_ID_NOT_FOUND);

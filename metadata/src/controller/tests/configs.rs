@@ -15,8 +15,9 @@ fn a_list_is_edited_from_its_default() {
     let mut fixture = Fixture::with_partition(&[1], &[]);
     for (op, items, list) in [
         (Append, "compact", "delete,compact"),
-        (Append, " compact,", "delete,compact"),
-        (Subtract, "delete", "compact"),
+        (Append, "compact,", "delete,compact"),
+        (Append, " compact", "delete,compact, compact"),
+        (Subtract, "delete, compact", "compact"),
     ] {
         assert_eq!(fixture.edit(topic(), &[("cleanup.policy", op, Some(items))]), ErrorCode::NONE);
         assert_eq!(settings(&fixture), [format!("cleanup.policy={list}")]);
@@ -65,6 +66,19 @@ fn a_changed_minimum_isr_voids_the_eligible_replicas() {
         assert_eq!(fixture.state(), "1@0/1 isr=[1] elr=[2]");
         fixture.edit(resource, &[(MIN_INSYNC_REPLICAS, Set, Some("3"))]);
         assert_eq!(fixture.state(), "1@0/2 isr=[1]");
+    }
+}
+
+#[test]
+fn setting_the_minimum_isr_to_its_present_value_voids_them_only_for_the_cluster() {
+    for (resource, value, state) in
+        [(topic(), "2", "1@0/1 isr=[1] elr=[2]"), (ConfigResource::Cluster, "1", "1@0/2 isr=[1]")]
+    {
+        let mut fixture = Fixture::with_partition(&[1, 2], &[(MIN_INSYNC_REPLICAS, "2")]);
+        fixture.set_isr(&[1]);
+        assert_eq!(fixture.image().configs(&resource)[MIN_INSYNC_REPLICAS], value);
+        fixture.edit(resource, &[(MIN_INSYNC_REPLICAS, Set, Some(value))]);
+        assert_eq!(fixture.state(), state);
     }
 }
 

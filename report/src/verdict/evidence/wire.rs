@@ -170,7 +170,8 @@ fn parts(request: &Request, image: &MetadataImage) -> SmallVec<[Part; 1]> {
             for it in &request.topics {
                 let Ok(topic) = it.topic.find(image) else { continue };
                 parts.extend(it.partitions.iter().map(|(index, records)| {
-                    Part::new(PartitionId::new(topic.id(), *index), None, BatchHeader::parse(records).ok())
+                    let header = records.as_ref().and_then(|records| BatchHeader::parse(records).ok());
+                    Part::new(PartitionId::new(topic.id(), *index), None, header)
                 }));
             }
         }

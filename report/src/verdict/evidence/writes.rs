@@ -48,6 +48,7 @@ impl Fold<'_> {
             if budget > 0
                 && part.records.is_empty()
                 && is_doubtful(part)
+                && let Some(bytes) = bytes
                 && let Ok(batch) = Batch::parse(Bytes::copy_from_slice(bytes))
             {
                 let (records, bytes) = fingerprints(&batch);
