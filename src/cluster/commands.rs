@@ -83,6 +83,20 @@ impl Cluster {
         remove_rule(id: RuleId) => Command::RemoveRule(Some(id));
         /// Removes every request rule.
         clear_rules() => Command::RemoveRule(None);
+        /// Has the members of a classic group join again, or raises the epoch of a consumer group.
+        rebalance(group: &str) => Command::Rebalance(group.into());
+        /// Removes a group's members with this `client.id`, or all, as if their sessions had run out.
+        evict(group: &str, client: Option<&str>) => Command::Evict { group: group.into(), client: client.map(Into::into) };
+        /// Has one more consumer join a group, hold its share of the partitions unread, and leave after `span`.
+        add_member(group: &str, span: Duration) => Command::AddMember { group: group.into(), span };
+        /// Aborts the open transaction of a transactional id, as if its timeout had run out.
+        expire_transaction(id: &str) => Command::ExpireTransaction(id.into());
+        /// Closes the connections of the clients with this `client.id`, or of all.
+        disconnect(client: Option<&str>) => Command::Disconnect(client.map(Into::into));
+        /// Rolls every written log and runs the cleaner, without making any record older.
+        compact() => Command::Compact;
+        /// Has every partition forget the producers that have no open transaction in it.
+        expire_producers() => Command::ExpireProducers;
         /// Moves the cluster's clocks on, firing every timer on the way.
         advance(by: Duration) => Command::Advance(by);
         /// Does at once what this much time would do to segments, producers, committed offsets and transactional ids.

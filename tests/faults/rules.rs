@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use kafka_protocol::messages::{FetchResponse, ProduceResponse};
+use kafka_protocol::messages::{FetchResponse, ProduceRequest, ProduceResponse};
 use mootlog::{Cluster, ErrorCode, ErrorKind, RecordQuery, Rule, TopicSpec, Wait};
+use mootlog_base::{ProducerEpoch, ProducerId};
 use mootlog_storage::BatchBuilder;
 
 use crate::common::{Client, Outcome, batch, orders, read, write};
@@ -110,6 +111,147 @@ fn a_delayed_write_happens_after_its_client_has_left_but_not_after_a_crash_or_in
     Ok(())
 }
 
+fn idempotent(sequence: i32, value: &str) -> ProduceRequest {
+    write(
+        &["orders"],
+        -1,
+        batch(BatchBuilder::new().producer(ProducerId(7), ProducerEpoch(0), sequence), value),
+    )
+}
+
+#[test]
+fn a_rule_begins_at_its_nth_match_and_lasts_from_its_first_hit() -> Outcome {
+    let (cluster, mut client) = orders();
+    cluster.add_rule(Rule::error(CODE).api("Produce").nth(2).lasts(HOUR / 4))?;
+    cluster.advance(HOUR / 4)?;
+    assert_eq!([0; 3].map(|_| client.produce(1, 1, "tea")), [Ok(0), Err(CODE), Err(CODE)]);
+    cluster.advance(HOUR / 4)?;
+    assert!(cluster.rules()?[0].spent);
+    assert_eq!(Client::new(cluster.bootstrap(), "app").produce(1, 1, "tea"), Ok(1));
+    Ok(())
+}
+
+#[test]
+fn an_error_for_one_partition_spares_the_others_of_its_topic() -> Outcome {
+    let (cluster, mut client) = orders();
+    cluster.create_topic(TopicSpec::new("wide").partition_on([1]).partition_on([1]))?;
+    cluster.add_rule(Rule::error(CODE).topic("wide").partition(1))?;
+    let mut request = write(&["wide"], -1, batch(BatchBuilder::new(), "tea"));
+    let second = request.topic_data[0].partition_data[0].clone().with_index(1);
+    request.topic_data[0].partition_data.push(second);
+    let [topic] = &client.call(1, 9, &request)?.responses[..] else { panic!("a topic is answered once") };
+    let errors = topic.partition_responses.iter().map(|it| (it.index, it.error_code));
+    assert_eq!(Vec::from_iter(errors), [(0, 0), (1, CODE.0)]);
+    assert_eq!(cluster.records("wide")?.records.len(), 1);
+    Ok(())
+}
+
+#[test]
+fn a_throttled_connection_is_answered_at_once_and_then_not_read() -> Outcome {
+    let (cluster, mut client) = orders();
+    cluster.add_rule(Rule::throttle(HOUR / 8).times(1))?;
+    assert_eq!(client.call(1, 9, &idempotent(0, "tea"))?.throttle_time_ms, 450_000);
+    client.send(1, 9, &idempotent(1, "toast"))?;
+    cluster.advance(HOUR / 16)?;
+    assert_eq!(cluster.records("orders")?.values(), ["tea"]);
+    cluster.advance(HOUR / 16)?;
+    assert_eq!(client.receive::<ProduceResponse>(1, 9)?.throttle_time_ms, 0);
+    Ok(())
+}
+
+#[test]
+fn a_request_without_a_reply_is_carried_out_and_its_connection_stays_until_it_is_closed() -> Outcome {
+    let (cluster, mut client) = orders();
+    let mut other = Client::new(cluster.bootstrap(), "other");
+    other.leader_known_to(1)?;
+    cluster.add_rule(Rule::no_reply().api("Produce"))?;
+    client.send(1, 9, &idempotent(0, "tea"))?;
+    client.send(1, 9, &idempotent(1, "toast"))?;
+    cluster.wait(Wait::records("orders", 1))?;
+    cluster.advance(HOUR / 16)?;
+    cluster.disconnect(Some("app"))?;
+    assert_eq!(client.receive::<ProduceResponse>(1, 9), Err(ErrorCode::NETWORK_EXCEPTION));
+    assert_eq!(cluster.records("orders")?.values(), ["tea"]);
+    assert_eq!(other.leader_known_to(1), Ok(1));
+    assert_eq!(cluster.disconnect(Some("app")).unwrap_err().kind(), ErrorKind::NotFound);
+    Ok(())
+}
+
+#[test]
+fn removing_a_rule_ends_its_delays() -> Outcome {
+    let (cluster, mut client) = orders();
+    let rule = cluster.add_rule(Rule::delay(HOUR))?;
+    client.send(1, 9, &idempotent(0, "tea"))?;
+    cluster.wait(Wait::hits(rule, 1))?;
+    cluster.remove_rule(rule)?;
+    assert_eq!(cluster.records("orders")?.values(), ["tea"]);
+    Ok(())
+}
+
+#[test]
+fn a_batch_is_stored_only_after_the_errors_that_follow_its_append() -> Outcome {
+    for (code, acks, stored) in [
+        (ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND, -1, 1),
+        (ErrorCode::REQUEST_TIMED_OUT, -1, 1),
+        (ErrorCode::REQUEST_TIMED_OUT, 1, 0),
+        (ErrorCode::NOT_ENOUGH_REPLICAS, -1, 0),
+    ] {
+        let (cluster, mut client) = orders();
+        cluster.add_rule(Rule::error(code))?;
+        assert_eq!(client.produce(1, acks, "tea"), Err(code));
+        assert_eq!(cluster.records("orders")?.records.len(), stored, "{code}");
+    }
+    Ok(())
+}
+
+#[test]
+fn no_batch_overtakes_a_refused_one() -> Outcome {
+    let (cluster, mut client) = orders();
+    let mut send = |sequence: i32| client.offset_of(1, &idempotent(sequence, "tea"));
+    cluster.add_rule(Rule::error(CODE).times(1))?;
+    assert_eq!([0, 1, 0, 1].map(&mut send), [Err(CODE), Err(CODE), Ok(0), Ok(1)]);
+    cluster.add_rule(Rule::error(CODE).times(1))?;
+    let out_of_order = Err(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER);
+    assert_eq!([2, 3, 2, 3].map(send), [Err(CODE), out_of_order, Ok(2), Ok(3)]);
+    Ok(())
+}
+
+#[test]
+fn a_missing_leader_is_an_error_of_the_partition() -> Outcome {
+    let (cluster, mut client) = orders();
+    cluster.add_rule(Rule::error(ErrorCode::LEADER_NOT_AVAILABLE).api("Metadata"))?;
+    assert_eq!(client.leader_known_to(1), Ok(-1));
+    Ok(())
+}
+
+#[test]
+fn an_expired_producer_is_no_longer_deduplicated() -> Outcome {
+    let (cluster, mut client) = orders();
+    let request = idempotent(0, "tea");
+    assert_eq!([0; 2].map(|_| client.offset_of(1, &request)), [Ok(0), Ok(0)]);
+    cluster.expire_producers()?;
+    assert_eq!(client.offset_of(1, &request), Ok(1));
+    Ok(())
+}
+
+#[test]
+fn compact_keeps_the_last_value_of_each_key_and_all_of_other_topics() -> Outcome {
+    let (cluster, _) = orders();
+    for line in [
+        "create-topic prices cleanup.policy=compact",
+        "seed orders-0 key=a 1 key=a 2",
+        "seed prices-0 key=a 1 key=b 2 key=c 3 key=d 4 key=a 5",
+        "compact",
+        "seed prices-0 key=b 6",
+    ] {
+        cluster.command(line.parse()?)?;
+    }
+    cluster.compact()?;
+    assert_eq!(cluster.records("prices")?.values(), ["3", "4", "5", "6"]);
+    assert_eq!(cluster.records("orders")?.values(), ["1", "2"]);
+    Ok(())
+}
+
 #[test]
 fn a_rule_that_could_never_act_is_refused() {
     let (cluster, _) = orders();
@@ -118,6 +260,13 @@ fn a_rule_that_could_never_act_is_refused() {
         (Rule::error(CODE).api("Heartbeat").topic("orders"), "by topic"),
         (Rule::error(CODE).api("Fetch").group("billing"), "by group"),
         (Rule::error(ErrorCode::NONE), "not an error"),
+        (Rule::error(CODE).api("Metadata").partition(0), "by partition"),
+        (Rule::error(CODE).api("Fetch").transactional_id("checkout"), "by transactional id"),
+        (Rule::error(CODE).api("FindCoordinator").group("billing").transactional_id("checkout"), "by both"),
+        (Rule::error(CODE).partition(-1), "from 0"),
+        (Rule::throttle(HOUR).api("DescribeQuorum"), "no throttle time"),
+        (Rule::no_reply().nth(0), "from 1"),
+        (Rule::no_reply().lasts(Duration::ZERO), "more than no time"),
         (Rule::lose_reply().times(0), "at least once"),
         (Rule::lose_reply().broker(9), "no node 9"),
         (Rule::lose_reply().broker(100), "not a broker"),

@@ -2,6 +2,7 @@
 
 mod config;
 mod coordinators;
+mod faults;
 mod host;
 mod message;
 mod outgoing;

@@ -213,7 +213,7 @@ impl Membership {
     }
 
     /// Appends a draft's records, and only if that works makes the draft the group.
-    fn adopt(&mut self, cx: &mut Context, mut draft: Draft) -> Result<(), ErrorCode> {
+    pub(super) fn adopt(&mut self, cx: &mut Context, mut draft: Draft) -> Result<(), ErrorCode> {
         let changes_kind = draft.downgrade.is_some() || matches!(self, Self::Classic(_));
         let mut records = if changes_kind { self.tombstones(cx.id) } else { Vec::new() };
         records.extend(draft.records(cx.id));

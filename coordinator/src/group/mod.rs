@@ -19,6 +19,7 @@ mod context;
 mod coordinator;
 mod embedded;
 mod expiry;
+mod faults;
 mod ids;
 mod lifecycle;
 mod load;
@@ -33,4 +34,5 @@ mod tests;
 mod waits;
 
 pub use self::coordinator::GroupCoordinator;
+pub use self::faults::Joining;
 pub use self::summary::{GroupSummary, MemberSummary, OffsetSummary};

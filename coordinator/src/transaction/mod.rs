@@ -8,6 +8,7 @@
 //! or marker that depends on a step is sent until it has committed. So whoever leads the partition next finds every
 //! decision that anyone has heard of, and finishes it.
 
+mod faults;
 mod inspect;
 mod lifecycle;
 mod load;

@@ -1,6 +1,7 @@
 //! What is known of each API besides its bytes: which resources a request names, how all or part of one is refused,
 //! and which errors Kafka gives for it. Request rules go by it.
 
+mod aftermath;
 mod api;
 mod apis;
 mod possible;
@@ -9,6 +10,7 @@ mod scope;
 #[cfg(test)]
 mod tests;
 
+pub use aftermath::Aftermath;
 pub use api::{Profile, profile, refusal_errors, retriable_errors};
 pub use refusal::{Amendment, Refusal, Refused};
 pub use scope::{Kind, Resources, Scope};

@@ -88,6 +88,20 @@ impl ReplicaManager {
         }
     }
 
+    /// Rolls every written log and, if the cleaner is enabled, compacts however little is dirty.
+    pub fn compact_logs(&mut self, now: Now) {
+        let has_cleaner = self.cx.config.cleaner_interval.is_some();
+        self.maintain_each(|log| {
+            log.roll()?;
+            Ok((has_cleaner && log.compact_all(now)?).then_some(Change::Compacted))
+        });
+    }
+
+    /// Has every log forget the producers that have no open transaction in it.
+    pub fn expire_all_producers(&mut self) {
+        self.maintain_each(|log| Ok((log.expire_all_producers() > 0).then_some(Change::ProducersExpired)));
+    }
+
     pub(super) fn schedule_log_tasks(&mut self, now: MonoTime) {
         let config = &self.cx.config;
         for task in PERIODIC {

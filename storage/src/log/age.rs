@@ -45,7 +45,15 @@ impl Log {
         self.repair()?;
         let active = self.segments().last().filter(|active| active.size() > 0);
         let is_old = active.is_some_and(|active| now.wall - self.ages().began(active) > self.max_age(active));
-        let Some(files) = self.files.as_mut().filter(|_| is_old) else { return Ok(()) };
+        if is_old { self.roll() } else { Ok(()) }
+    }
+
+    /// Starts a new segment, unless the active one is empty.
+    pub fn roll(&mut self) -> Result<(), DiskError> {
+        self.repair()?;
+        let Some(files) = self.files.as_mut().filter(|files| files.active().size() > 0) else {
+            return Ok(());
+        };
         files.seal(&self.epochs, files.end())?;
         files.add_segment(files.end())
     }

@@ -18,11 +18,20 @@ impl Log {
     /// It leaves the active segment alone, and everything from the last stable offset on. A pass remembers at most
     /// 32 MiB of keys, and the next goes on from where that ran out.
     pub fn compact(&mut self, now: Now) -> Result<bool, DiskError> {
+        self.compact_above(self.config.min_cleanable_dirty_ratio, now)
+    }
+
+    /// [`Log::compact`], however little of the log is dirty.
+    pub fn compact_all(&mut self, now: Now) -> Result<bool, DiskError> {
+        self.compact_above(0.0, now)
+    }
+
+    fn compact_above(&mut self, dirty_ratio: f64, now: Now) -> Result<bool, DiskError> {
         self.repair()?;
         let stable = self.last_stable_offset();
         let ages = Ages { added: self.dir.added_time(), id: self.id(), epochs: &self.epochs };
         let Some(files) = self.files.as_mut().filter(|_| self.config.compact) else { return Ok(false) };
-        let Some(dirty) = files.due_for_cleaning(&self.config, stable, now.wall, ages) else {
+        let Some(dirty) = files.due_for_cleaning(&self.config, dirty_ratio, stable, now.wall, ages) else {
             return Ok(false);
         };
         self.dir.probes().mark(Mark::LogCompacted);
@@ -53,6 +62,7 @@ impl Files {
     fn due_for_cleaning(
         &self,
         config: &LogConfig,
+        dirty_ratio: f64,
         stable: Offset,
         now: WallTime,
         ages: Ages<'_>,
@@ -66,7 +76,7 @@ impl Files {
         let dirty = &rest[..rest.partition_point(|segment| segment.base() < end)];
         let size = |segments: &[Segment]| segments.iter().map(Segment::size).sum::<u64>() as f64;
         let is_overdue = dirty.iter().any(|segment| now - ages.began(segment) > config.max_compaction_lag);
-        let is_dirty = size(dirty) > config.min_cleanable_dirty_ratio * (size(clean) + size(dirty));
+        let is_dirty = size(dirty) > dirty_ratio * (size(clean) + size(dirty));
         (start < end && (is_overdue || is_dirty)).then_some(start..end)
     }
 

@@ -224,6 +224,11 @@ impl Log {
         expired
     }
 
+    /// Forgets every producer without an open transaction, however lately it wrote, and counts them.
+    pub fn expire_all_producers(&mut self) -> usize {
+        self.files.as_mut().map_or(0, |files| files.producers.expire(|_| mootlog_base::WallTime(i64::MAX)))
+    }
+
     /// Makes every record durable.
     pub fn flush(&mut self) -> Result<(), DiskError> {
         self.repair()?;

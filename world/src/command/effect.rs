@@ -110,6 +110,20 @@ impl Command {
                 let words = format!("the controller is asked to {self}");
                 self.harm(words, Reach::Partition(partition.clone()), []).lasts(Duration::ZERO).cured_by([])
             }
+            Self::Rebalance(group) => self.strikes(format!("group {group:?} is made to rebalance")),
+            Self::Evict { group, client } => {
+                self.strikes(format!("the members{} are evicted from group {group:?}", of_client(client)))
+            }
+            Self::AddMember { group, span } => {
+                let words = format!("one more consumer joins group {group:?} for {span:?}");
+                self.harm(words, Reach::Cluster, []).lasts(*span).cured_by([])
+            }
+            Self::ExpireTransaction(id) => self.strikes(format!("the transaction of {id:?} times out")),
+            Self::Disconnect(client) => {
+                self.strikes(format!("the connections{} are closed", of_client(client)))
+            }
+            Self::Compact => self.strikes("every log is rolled, and the cleaner runs".into()),
+            Self::ExpireProducers => self.strikes("every partition forgets its idle producers".into()),
             Self::Deliver(a, b) => {
                 Effect::Cures(format!("what was held from {} to {} is sent on", name(id(a)), name(id(b))))
             }
@@ -184,6 +198,11 @@ impl Command {
         }
     }
 
+    /// A fault that is over at once, and that clients may feel on any partition.
+    fn strikes(&self, words: String) -> Effect {
+        self.harm(words, Reach::Cluster, []).lasts(Duration::ZERO).cured_by([])
+    }
+
     fn harm(
         &self,
         words: String,
@@ -210,6 +229,10 @@ impl Draft {
     fn cured_by(self, commands: impl IntoIterator<Item = Command>) -> Effect {
         Effect::Harms(self.0, Cure { commands: commands.into_iter().collect(), setting: self.1 })
     }
+}
+
+fn of_client(id: &Option<String>) -> String {
+    id.as_ref().map(|id| format!(" of client {id:?}")).unwrap_or_default()
 }
 
 fn id(target: &Target) -> NodeId {

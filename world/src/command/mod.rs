@@ -85,6 +85,30 @@ pub enum Command {
     RemoveRule(Option<RuleId>),
     /// Lists the rules with their hits.
     Rules,
+    /// Has the members of a classic group join again, or raises the epoch of a consumer group.
+    Rebalance(String),
+    /// Removes members from a group, as if their sessions had run out.
+    Evict {
+        /// The group.
+        group: String,
+        /// Only the members with this `client.id`.
+        client: Option<String>,
+    },
+    /// Has one more consumer join a group, take its share of the partitions, read nothing, and leave.
+    AddMember {
+        /// The group, which must have a member whose subscription it can copy.
+        group: String,
+        /// How long it stays.
+        span: Duration,
+    },
+    /// Aborts the open transaction of a transactional id, as if its timeout had run out.
+    ExpireTransaction(String),
+    /// Closes the connections of the clients with this `client.id`, or of all.
+    Disconnect(Option<String>),
+    /// Rolls every written log and runs the cleaner, without making any record older.
+    Compact,
+    /// Has every partition forget the producers that have no open transaction in it.
+    ExpireProducers,
     /// Moves the clocks on, firing every timer on the way.
     Advance(Duration),
     /// Does at once what this much time would do to segments, producers, offsets and transactional ids.

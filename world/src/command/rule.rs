@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use mootlog_base::{ErrorCode, TopicName, nearest};
+use mootlog_base::{ErrorCode, PartitionIndex, TopicName, nearest};
 use mootlog_protocol::wire::{SERVED, ServedApi};
 use serde::{Deserialize, Serialize};
 
@@ -30,19 +30,27 @@ pub struct Rule {
     pub broker: Option<Target>,
     /// Only requests about this topic.
     pub topic: Option<TopicName>,
+    /// Only requests that name a partition with this number.
+    pub partition: Option<PartitionIndex>,
     /// Only requests about this group.
     pub group: Option<String>,
+    /// Only requests about this `transactional.id`.
+    pub transactional_id: Option<String>,
     /// Only from this `client.id`.
     pub client_id: Option<String>,
+    /// Only from this match on. The first is 1.
+    pub nth: Option<u64>,
     /// Only the next so many.
     pub times: Option<u64>,
+    /// Only for this long, counted from the first request that it acts on.
+    pub lasts: Option<Duration>,
 }
 
 /// What a [`Rule`] does to a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum RuleAction {
-    /// Answers with this code instead of carrying it out.
+    /// Answers with this code, and leaves the cluster as it would be after that error.
     Error(ErrorCode),
     /// Carries it out this much later, even if the client has given up by then.
     Delay(Duration),
@@ -50,6 +58,10 @@ pub enum RuleAction {
     Drop,
     /// Carries it out, and closes the connection instead of replying.
     LoseReply,
+    /// Carries it out and never replies. The connection stays open, and its later requests wait.
+    NoReply,
+    /// Carries it out, replies with this throttle time, and reads nothing from the connection for that long.
+    Throttle(Duration),
 }
 
 /// Names a rule. A cluster's rules count from 1.
@@ -67,14 +79,26 @@ pub struct RuleInfo {
     pub rule: String,
     /// How many requests it has acted on.
     pub hits: u64,
-    /// Whether it has hit as many times as it may.
+    /// Whether it has acted as many times, or for as long, as it may.
     pub spent: bool,
 }
 
 impl Rule {
     /// A rule for every request.
     pub fn new(action: RuleAction) -> Self {
-        Self { action, api: None, broker: None, topic: None, group: None, client_id: None, times: None }
+        Self {
+            action,
+            api: None,
+            broker: None,
+            topic: None,
+            partition: None,
+            group: None,
+            transactional_id: None,
+            client_id: None,
+            nth: None,
+            times: None,
+            lasts: None,
+        }
     }
 
     /// Answers with an error code, at the level of the reply where Kafka would put it.
@@ -97,6 +121,16 @@ impl Rule {
         Self::new(RuleAction::LoseReply)
     }
 
+    /// Carries the request out and never replies. The connection stays open.
+    pub fn no_reply() -> Self {
+        Self::new(RuleAction::NoReply)
+    }
+
+    /// Replies with a throttle time and mutes the connection for that long, as a quota does (KIP-219).
+    pub fn throttle(span: Duration) -> Self {
+        Self::new(RuleAction::Throttle(span))
+    }
+
     /// Only this API, such as `Produce`.
     pub fn api(self, name: impl Into<String>) -> Self {
         Self { api: Some(name.into()), ..self }
@@ -112,6 +146,16 @@ impl Rule {
         Self { topic: Some(name.into()), ..self }
     }
 
+    /// Only requests that name a partition with this number. An error spares the request's other partitions.
+    pub fn partition(self, index: impl Into<PartitionIndex>) -> Self {
+        Self { partition: Some(index.into()), ..self }
+    }
+
+    /// Only requests about this `transactional.id`.
+    pub fn transactional_id(self, id: impl Into<String>) -> Self {
+        Self { transactional_id: Some(id.into()), ..self }
+    }
+
     /// Only requests about this group. An error spares the other groups of the same request.
     pub fn group(self, id: impl Into<String>) -> Self {
         Self { group: Some(id.into()), ..self }
@@ -120,6 +164,16 @@ impl Rule {
     /// Only from this `client.id`.
     pub fn client_id(self, id: impl Into<String>) -> Self {
         Self { client_id: Some(id.into()), ..self }
+    }
+
+    /// Only from the `n`-th request that matches on. The first is 1.
+    pub fn nth(self, n: u64) -> Self {
+        Self { nth: Some(n), ..self }
+    }
+
+    /// Only for this long, counted from the first request that it acts on.
+    pub fn lasts(self, span: Duration) -> Self {
+        Self { lasts: Some(span), ..self }
     }
 
     /// Only the next `count` requests.
@@ -143,6 +197,8 @@ crate::syntax! {
     "delay" "TIME" "Carry the request out this much later": span => Delay(span);
     "drop" "" "Close the connection in place of carrying the request out": => Drop;
     "lose-reply" "" "Close the connection in place of the reply": => LoseReply;
+    "no-reply" "" "Carry the request out, and never reply": => NoReply;
+    "throttle" "TIME" "Reply with this throttle time, and mute the connection for it": span => Throttle(span);
 }
 
 impl Argument for RuleAction {
@@ -156,7 +212,8 @@ impl Argument for RuleAction {
 }
 
 crate::arguments!(
-    Rule: action, api = "api", broker = "broker", topic = "topic", group = "group", client_id = "client", times = "times";
+    Rule: action, api = "api", broker = "broker", topic = "topic", partition = "partition", group = "group",
+    transactional_id = "txn", client_id = "client", nth = "nth", times = "times", lasts = "for";
     |rule: &mut Rule| rule.api.iter_mut().try_for_each(spell_api)
 );
 

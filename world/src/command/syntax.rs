@@ -45,10 +45,19 @@ crate::syntax! {
     "reassign" "TOPIC-P 1,2,3|cancel" "Move a partition to other replicas":
         partition, replicas => Reassign(partition, replicas);
     "configure" "TOPIC KEY=VALUE..." "Change a topic's settings": topic, settings => Configure(topic, settings);
-    "rule" "error CODE|delay TIME|drop|lose-reply [api=] [broker=] [topic=] [group=] [client=] [times=]"
+    "rule" "error CODE|delay TIME|throttle TIME|drop|lose-reply|no-reply [api=] [broker=] [topic=] [partition=] [group=] [txn=] [client=] [nth=] [times=] [for=]"
         "Mistreat the requests that match": rule => AddRule(rule);
     "remove-rule" "ID|all" "Remove a rule, or all": id => RemoveRule(id);
     "rules" "" "List the rules with their hits": => Rules;
+    "rebalance" "GROUP" "Make a group rebalance": group => Rebalance(group);
+    "evict" "GROUP [client=ID]" "Remove members as if their sessions had run out":
+        group, client = "client" => Evict { group, client };
+    "add-member" "GROUP TIME" "Have one more consumer hold its share of the partitions for this long":
+        group, span => AddMember { group, span };
+    "expire-transaction" "ID" "Abort a transaction as if its timeout had run out": id => ExpireTransaction(id);
+    "disconnect" "[client=ID]" "Close clients' connections": client = "client" => Disconnect(client);
+    "compact" "" "Roll every log and run the cleaner": => Compact;
+    "expire-producers" "" "Make partitions forget their idle producers": => ExpireProducers;
     "advance" "TIME" "Move the clocks on, firing every timer on the way": span => Advance(span);
     "skip" "TIME" "Age segments, producers, offsets and transactional ids at once": span => Skip(span);
     "settle" "" "Advance until fencing, elections and ISR changes have finished": => Settle;
@@ -131,6 +140,9 @@ mod tests {
             "skew-clock 2 wall=-5s speed=110%",
             "rule error NOT_COORDINATOR api=JoinGroup broker=2 group=\"my group\" client=app times=3",
             "rule delay 2s topic=orders",
+            "rule throttle 1s api=Produce topic=orders partition=2 txn=checkout nth=3 times=2 for=5s",
+            "evict billing client=app",
+            "add-member billing 3s",
             "remove-rule all",
             "kill coordinator:\"my group\"",
             "skip 7days",

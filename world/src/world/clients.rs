@@ -10,6 +10,7 @@ use mootlog_report::verdict;
 
 use super::connection::Connection;
 use super::{Output, World};
+use crate::CommandError;
 
 impl World {
     /// Whether the driver should go on reading this connection. If not, [`Output::Readable`] says when to resume.
@@ -106,6 +107,17 @@ impl World {
         self.outputs.push_back(Output::Close(id));
     }
 
+    /// Closes the connections whose last request had this `client.id`, or all.
+    pub(super) fn disconnect(&mut self, client: Option<&str>) -> Result<(), CommandError> {
+        let chosen = self.connections.iter().filter(|(_, it)| client.is_none_or(|id| it.client_id == *id));
+        let ids = Vec::from_iter(chosen.map(|(id, _)| *id));
+        if let Some(client) = client.filter(|_| ids.is_empty()) {
+            return Err(CommandError::Unknown(format!("no connection has the client.id {client:?}")));
+        }
+        ids.into_iter().for_each(|id| self.cut_off(id));
+        Ok(())
+    }
+
     pub(super) fn hang_up(&mut self, id: ConnectionId, reason: &str) {
         if let Some(Connection { broker, host, .. }) = self.connections.get(&id) {
             tracing::warn!(%broker, "closing a connection from {host}: {reason}");
@@ -116,6 +128,7 @@ impl World {
 
     pub(super) fn forget(&mut self, id: ConnectionId) {
         let Some(connection) = self.connections.remove(&id) else { return };
+        self.muted.cancel(&id);
         self.tell_verdict(verdict::Input::Closed { connection: id, by_client: connection.closing });
         let machine = &mut self.machines[connection.broker];
         machine.connections -= 1;

@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use mootlog_base::{MonoTime, NodeId};
+use mootlog_broker::Broker;
 use mootlog_metadata::ConfigResource;
 use mootlog_metadata::quorum::{ConfigChange, ConfigOp, ControllerRequest, TopicRef};
 use mootlog_report::timeline::NoteKind;
@@ -141,6 +142,13 @@ impl World {
                 return Ok(Pending::Nothing(self.add_rule(rule).map(CommandReply::Rule)));
             }
             Command::RemoveRule(id) => self.remove_rule(id)?,
+            Command::Rebalance(group) => self.rebalance(&group)?,
+            Command::Evict { group, client } => self.evict(&group, client.as_deref())?,
+            Command::AddMember { group, span } => self.add_member(&group, span)?,
+            Command::ExpireTransaction(id) => self.expire_transaction(&id)?,
+            Command::Disconnect(client) => self.disconnect(client.as_deref())?,
+            Command::Compact => self.with_awake_brokers(Broker::compact_logs),
+            Command::ExpireProducers => self.with_awake_brokers(Broker::expire_producers),
             Command::Advance(span) if span > MAX_ADVANCE => {
                 return Err(CommandError::Refused(
                     "advance fires every timer on the way, and goes at most a day".into(),

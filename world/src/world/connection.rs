@@ -1,15 +1,18 @@
 //! One client connection: its frames, and its one request in flight.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
 use kafka_protocol::protocol::StrBytes;
-use mootlog_base::{MonoTime, NodeId};
+use mootlog_base::{MonoTime, NodeId, PartitionId};
 use mootlog_protocol::ConnectionId;
 use mootlog_protocol::rule::Amendment;
 use mootlog_protocol::wire::{Header, Release, Request, decode_request, text};
 use mootlog_protocol::{Call, CallId};
+
+use super::sequence_gaps::Gap;
 
 /// How much may be sent before the driver must confirm that it has been written.
 const UNCONFIRMED_BYTES: usize = 256 << 10;
@@ -21,7 +24,7 @@ pub(super) struct Connection {
     pub(super) broker: NodeId,
     listener: Arc<str>,
     pub(super) host: Arc<str>,
-    client_id: StrBytes,
+    pub(super) client_id: StrBytes,
     /// Whole requests, without their lengths.
     frames: VecDeque<BytesMut>,
     frame_bytes: usize,
@@ -34,6 +37,9 @@ pub(super) struct Connection {
     /// That request's number among the world's.
     pub(super) number: u64,
     pub(super) plan: ReplyPlan,
+    /// Whether a throttle time keeps it from being read.
+    pub(super) muted: bool,
+    pub(super) gaps: BTreeMap<PartitionId, Gap>,
     unconfirmed: usize,
     /// When bytes last came or went.
     pub(super) last_traffic: MonoTime,
@@ -53,12 +59,16 @@ pub(super) struct ReplyPlan {
     pub(super) fate: Fate,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Fate {
     #[default]
     Send,
     /// The connection closes in its place.
     Close,
+    /// It is never sent, so the connection is never read again.
+    Withhold,
+    /// It is sent at once with this throttle time, for which the connection is then muted (KIP-219).
+    Throttle(Duration),
 }
 
 impl Connection {
@@ -76,6 +86,8 @@ impl Connection {
             in_flight: None,
             number: 0,
             plan: ReplyPlan::default(),
+            muted: false,
+            gaps: BTreeMap::new(),
             unconfirmed: 0,
             last_traffic: now,
             closing: false,
@@ -118,7 +130,7 @@ impl Connection {
     /// Whether [`Connection::next_request`] has anything. Kafka reads no request until the last is answered.
     pub(super) fn is_ready(&self) -> bool {
         let has_input = !self.frames.is_empty() || self.garbled.is_some();
-        has_input && self.in_flight.is_none() && self.unconfirmed < UNCONFIRMED_BYTES
+        has_input && self.in_flight.is_none() && !self.muted && self.unconfirmed < UNCONFIRMED_BYTES
     }
 
     /// The next request, or why the connection must be closed.

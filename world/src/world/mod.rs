@@ -1,5 +1,6 @@
 //! The nodes, the links between them, their disks and the clocks.
 
+mod added_members;
 mod added_time;
 mod administration;
 mod chaos;
@@ -8,6 +9,7 @@ mod clock;
 mod commands;
 mod config;
 mod connection;
+mod coordinators;
 mod faults;
 mod groups;
 mod idle;
@@ -23,6 +25,7 @@ mod reply;
 mod requests;
 mod rules;
 mod seed;
+mod sequence_gaps;
 mod settle;
 mod state;
 mod targets;
@@ -34,7 +37,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use mootlog_base::{MonoTime, NodeId, Now, Probes, Rng};
+use mootlog_base::{MonoTime, NodeId, Now, Probes, Rng, Timers};
 use mootlog_broker::Broker;
 use mootlog_metadata::MetadataImage;
 use mootlog_metadata::quorum::ControllerNode;
@@ -93,6 +96,9 @@ pub struct World {
     pending: Vec<(CommandId, Pending)>,
     faults: faults::Faults,
     rules: Rules,
+    /// When each throttled connection is read again.
+    muted: Timers<ConnectionId>,
+    added_members: added_members::AddedMembers,
     requests: RequestLog,
     added: added_time::Added,
     chaos: Option<Chaos>,
@@ -135,6 +141,8 @@ impl World {
             pending: Vec::new(),
             faults: faults::Faults::default(),
             rules: Rules::default(),
+            muted: Timers::default(),
+            added_members: Default::default(),
             requests: RequestLog::new(),
             added: added_time::Added::load(&*machines[FIRST_CONTROLLER].disk).map_err(WorldError)?,
             machines,
@@ -171,8 +179,7 @@ impl World {
     pub fn step(&mut self) -> Option<Step> {
         let target = self.reading + self.ahead;
         let (arrival, timer) = (self.network.next_arrival(), self.next_timer());
-        let (release, chaos) =
-            (self.rules.next_release(), self.chaos.as_ref().and_then(Chaos::next_deadline));
+        let (release, chaos) = (self.next_release(), self.chaos.as_ref().and_then(Chaos::next_deadline));
         let due = MonoTime::earliest_of([arrival, timer, release, chaos]).filter(|due| *due <= target.mono);
         // Requests wait until what is already under way has run its course, so that a client sees its effects.
         if due.is_none_or(|due| due > self.now.mono)
@@ -186,7 +193,7 @@ impl World {
             None => (self.close_idle_connections() || self.progress_chaos() || self.progress_commands())
                 .then_some(Step::Command),
             _ if due == chaos => Some(self.fire_chaos_timer()),
-            _ if due == release => Some(self.release_delayed()),
+            _ if due == release => self.release().map(Step::Request),
             _ if due != arrival => {
                 let node = self.machines.iter().find(|it| it.deadline == due)?.id;
                 Some(self.fire_timers(node))
@@ -209,12 +216,7 @@ impl World {
 
     fn next_event(&self) -> Option<MonoTime> {
         let chaos = self.chaos.as_ref().and_then(Chaos::next_deadline);
-        MonoTime::earliest_of([
-            self.network.next_arrival(),
-            self.next_timer(),
-            self.rules.next_release(),
-            chaos,
-        ])
+        MonoTime::earliest_of([self.network.next_arrival(), self.next_timer(), self.next_release(), chaos])
     }
 
     fn next_timer(&self) -> Option<MonoTime> {

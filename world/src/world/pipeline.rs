@@ -4,7 +4,7 @@
 //! errors to the [`ReplyPlan`]. Kafka authenticates before all of them, which here is in `serve` ahead of the rules. It
 //! authorises just before the handler, which is in `handle`, where `refuse` can answer the resources that are denied.
 
-use mootlog_base::NodeId;
+use mootlog_base::{MonoTime, NodeId};
 use mootlog_protocol::rule::{Refusal, Refused, Scope};
 use mootlog_protocol::wire::{Request, Response, encode_response};
 use mootlog_protocol::{Call, CallId, ConnectionId};
@@ -62,7 +62,7 @@ impl World {
                 self.refuse(broker, call, request, refusal)
             }
         };
-        if let Some((call, request)) = admitted {
+        if let Some((call, request)) = admitted.and_then(|(call, rest)| self.keep_order(broker, call, rest)) {
             self.with_broker(broker, |broker| broker.handle(call, request));
         }
     }
@@ -77,12 +77,12 @@ impl World {
     ) -> Option<(Call, Request)> {
         // A producer with acks=0 can only be told by closing its connection.
         if !request.expects_response() {
-            self.plan_reply(call.id).fate = Fate::Close;
+            self.plan_reply(call.id, |plan| plan.fate = Fate::Close);
         }
         match request.refuse(&refusal) {
             Refused::Wholly(response) => self.reply(call.id, Some(response)),
             Refused::Partly(amendment) => {
-                self.plan_reply(call.id).amendments.push(amendment);
+                self.plan_reply(call.id, |plan| plan.amendments.push(amendment));
                 return Some((call, request));
             }
             Refused::InFetch(request) => {
@@ -92,13 +92,37 @@ impl World {
         None
     }
 
-    /// What is to be done to the reply to a request that has just been read.
-    pub(super) fn plan_reply(&mut self, call: CallId) -> &mut ReplyPlan {
-        &mut self.connections.get_mut(&call.connection).expect("its request was just read").plan
+    /// Says what is to be done to the reply to a request in flight.
+    pub(super) fn plan_reply(&mut self, call: CallId, edit: impl FnOnce(&mut ReplyPlan)) {
+        if let Some(connection) = self.connections.get_mut(&call.connection) {
+            edit(&mut connection.plan);
+        }
+    }
+
+    /// When a delayed request, a muted connection or an added member next goes on.
+    pub(super) fn next_release(&self) -> Option<MonoTime> {
+        MonoTime::earliest_of([
+            self.rules.next_release(),
+            self.muted.next_deadline(),
+            self.added_members.next_deadline(),
+        ])
+    }
+
+    /// Lets one of those go on, and returns its connection.
+    pub(super) fn release(&mut self) -> Option<ConnectionId> {
+        let Some(id) = self.muted.pop_due(self.now.mono) else {
+            return self.wake_added_member().or_else(|| self.release_delayed());
+        };
+        self.connections.entry(id).and_modify(|connection| connection.muted = false);
+        self.queue_if_ready(id);
+        Some(id)
     }
 
     pub(super) fn reply(&mut self, call: CallId, mut response: Option<Response>) {
         let id = call.connection;
+        if let Some(response) = response.as_ref().filter(|_| self.added_members.owns(id)) {
+            return self.added_members.take_reply(call, response, self.now.mono);
+        }
         let plan = self.connections.get_mut(&id).map(|it| std::mem::take(&mut it.plan)).unwrap_or_default();
         if let Some(response) = &mut response {
             plan.amendments.into_iter().for_each(|amendment| amendment.apply(response));
@@ -106,11 +130,19 @@ impl World {
         match plan.fate {
             Fate::Send => {}
             Fate::Close => self.cut_off(id),
+            Fate::Withhold => response = None,
+            Fate::Throttle(span) => {
+                response.iter_mut().for_each(|response| response.throttle(span));
+                self.connections.entry(id).and_modify(|connection| connection.muted = true);
+                self.muted.set(id, self.now.mono + span);
+            }
         }
         let heard = response.as_ref().filter(|_| self.connections.get(&id).is_some_and(|it| !it.closing));
         self.tell_verdict(verdict::Input::Reply(id, heard));
         let now = self.idle_clock();
-        let Some(connection) = self.connections.get_mut(&id) else { return };
+        let Some(connection) = self.connections.get_mut(&id).filter(|_| plan.fate != Fate::Withhold) else {
+            return;
+        };
         let header = connection.finish(call);
         match response.map(|response| encode_response(header, &response)) {
             Some(Ok(frame)) => {

@@ -156,6 +156,14 @@ impl World {
         }
     }
 
+    pub(super) fn with_awake_brokers(&mut self, act: impl Fn(&mut Broker)) {
+        for id in self.config.broker_ids() {
+            if self.machines[id].is_awake() {
+                self.with_broker(id, &act);
+            }
+        }
+    }
+
     /// Takes all that a process has to say, and notes when it next wants the time.
     pub(super) fn drain(&mut self, id: NodeId) {
         let deadline = loop {

@@ -125,6 +125,11 @@ impl Draft {
         }
     }
 
+    pub(crate) fn raise_epoch(&mut self, cx: &Context) {
+        self.subscriptions_changed = true;
+        self.update_epoch(cx);
+    }
+
     /// Raises the group epoch if the subscriptions, or the topics that they name, have changed.
     pub(super) fn update_epoch(&mut self, cx: &Context) {
         let topics_changed = self.group.topics_version != cx.topics_version;
