@@ -182,8 +182,8 @@ impl Broker {
         // These are fitted to the growth of a server's resident memory.
         const REPLICA: usize = 1280;
         const WRITTEN_REPLICA: usize = 2048;
-        const PRODUCER: usize = 384;
-        const GROUP: usize = 3072;
+        const PRODUCER: usize = 640;
+        const GROUP: usize = 3840;
         const TRANSACTIONAL_ID: usize = 768;
         let replicas = self.replicas();
         let written = replicas.written_partitions().map(|replica| {
