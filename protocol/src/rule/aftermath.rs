@@ -50,7 +50,9 @@ fn producer_of(request: &Request) -> Option<(ProducerId, ProducerEpoch)> {
     let (id, epoch) = match request {
         Request::Produce(it) => {
             let (_, records) = it.topics.first()?.partitions.first()?;
-            return peek_produced(records).ok()?.map(|batch| (batch.producer_id(), batch.producer_epoch()));
+            return peek_produced(records.as_ref()?)
+                .ok()?
+                .map(|batch| (batch.producer_id(), batch.producer_epoch()));
         }
         Request::InitProducerId(it) => (it.producer_id, it.producer_epoch),
         Request::AddPartitionsToTxn(it) => (it.v3_and_below_producer_id, it.v3_and_below_producer_epoch),
