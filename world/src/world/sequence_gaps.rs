@@ -93,8 +93,10 @@ impl World {
                 |(index, records)| {
                     let broker = self.broker(node)?;
                     let partition = PartitionId::new(topic.topic.find(broker.image()).ok()?.id(), *index);
-                    let (batch, log) =
-                        (peek_produced(records).ok()??, broker.replicas().partition(partition)?.log());
+                    let (batch, log) = (
+                        peek_produced(records.as_ref()?).ok()??,
+                        broker.replicas().partition(partition)?.log(),
+                    );
                     (!log.knows_producer(batch.producer_id().known()?)).then_some((partition, batch))
                 },
             )
