@@ -125,3 +125,13 @@ fn recovering_ends_a_hold_back_too() -> Result<(), mootlog::Error> {
     assert_eq!(cluster.partition("orders", 0)?.isr.len(), 3);
     Ok(())
 }
+
+#[test]
+fn a_reset_starts_the_report_afresh() -> Result<(), mootlog::Error> {
+    let cluster = Cluster::builder().start()?;
+    cluster.kill(1)?;
+    assert_eq!(cluster.report()?.seen.faults, 1);
+    cluster.reset_report()?;
+    assert_eq!(cluster.report()?.seen.faults, 0);
+    Ok(())
+}

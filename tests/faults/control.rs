@@ -73,6 +73,15 @@ fn what_is_unknown_gets_a_4xx_and_a_sentence_that_ctl_prints() {
 }
 
 #[test]
+fn deleting_the_report_starts_it_afresh() {
+    let served = Served::start(&[], "");
+    served.ctl(&["kill", "1"]).unwrap();
+    assert_eq!(get(&served, "/report")["seen"]["faults"], 1);
+    assert_eq!(served.http("DELETE /report", &[], "").0, 200);
+    assert_eq!(get(&served, "/report")["seen"]["faults"], 0);
+}
+
+#[test]
 fn only_its_own_names_and_origin_are_answered() {
     let served = Served::start(&["--advertise", "kafka.test"], "");
     let own = format!("Origin: {}", served.url);

@@ -51,8 +51,13 @@ pub enum Input<'a> {
     Replica(PartitionId, Change),
     /// The faults in force have changed.
     Fault(&'a FaultChange),
-    /// The application is about to be killed or paused, so that it cannot finish what it has begun.
-    ApplicationStopped(Fault),
+    /// Something is about to be done to the application under test.
+    Application {
+        /// What.
+        fault: Fault,
+        /// Whether it is killed or paused, so that it cannot finish what it has begun.
+        stops: bool,
+    },
 }
 
 /// What a rule does to one request.

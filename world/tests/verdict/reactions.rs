@@ -261,3 +261,62 @@ fn a_member_that_keeps_leaving_is_evicted_only_if_it_outstayed_its_poll_interval
         assert_eq!(rig.kinds(), expected);
     }
 }
+
+#[test]
+fn a_member_that_stops_fetching_after_its_groups_error_has_stalled_unless_a_colleague_takes_over() {
+    let reactions: [(fn(&mut Rig), _); 3] = [
+        (|_| {}, vec![Stalled]),
+        (|rig| assert!(rig.fetch(0, false)), vec![]),
+        (
+            |rig| {
+                (rig.instance, rig.client_id) = (1, "colleague");
+                assert!(rig.commit(0) != 0 && rig.fetch(0, false));
+            },
+            vec![],
+        ),
+    ];
+    for (reaction, expected) in reactions {
+        let mut rig = Rig::start();
+        let member = rig.join();
+        assert!(rig.fetch(0, false));
+        rig.ctl("seed orders-0 tea; rule error REBALANCE_IN_PROGRESS api=Heartbeat times=1");
+        assert_ne!(rig.heartbeat(&member), 0);
+        rig.wait_secs(2);
+        reaction(&mut rig);
+        rig.wait_secs(20);
+        assert_eq!(rig.kinds(), expected);
+    }
+}
+
+#[test]
+fn a_group_error_with_no_fault_behind_it_stalls_nobody() {
+    let mut rig = Rig::start();
+    rig.join();
+    assert!(rig.fetch(0, false));
+    rig.ctl("seed orders-0 tea");
+    assert_ne!(rig.heartbeat(&"nobody".into()), 0);
+    rig.wait_secs(20);
+    assert_eq!(rig.findings(), []);
+}
+
+#[test]
+fn a_consumer_stops_committing_after_a_reset_only_if_it_was_committing_regularly() {
+    for (commits, idle, expected) in [(3, 0, vec![Stalled]), (2, 0, vec![]), (3, 3, vec![])] {
+        let mut rig = Rig::start();
+        (0..commits).for_each(|_| assert_eq!(rig.commit(0), 0));
+        rig.wait_secs(idle);
+        let coordinator = rig.coordinator("billing", 0);
+        rig.ctl(&format!("kill {coordinator}; start {coordinator}; settle; seed orders-0 tea"));
+        assert!(rig.fetch(0, false));
+        rig.wait_secs(20);
+        assert_eq!(rig.kinds(), expected);
+    }
+}
+
+#[test]
+fn an_application_that_is_killed_could_not_have_retried() {
+    let mut rig = refused(REFUSE);
+    rig.ctl("kill-app");
+    rig.exit();
+    assert!(rig.only(GaveUp).unavoidable);
+}

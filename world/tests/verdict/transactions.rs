@@ -156,3 +156,14 @@ fn refused_records_are_given_up_only_if_their_transaction_commits_without_them()
         assert_eq!(rig.kinds(), expected);
     }
 }
+
+#[test]
+fn a_transaction_that_a_kill_leaves_open_was_unavoidable() {
+    for (command, unavoidable) in [("kill-app", true), ("double-app", false)] {
+        let (mut rig, _) = begin();
+        rig.ctl(command);
+        rig.exit();
+        let finding = rig.only(OpenTransaction);
+        assert_eq!((finding.unavoidable, finding.faults.len()), (unavoidable, usize::from(unavoidable)));
+    }
+}

@@ -87,9 +87,11 @@ impl Fold<'_> {
                 seen.faults = (seen.faults + faults.total()).saturating_sub(before);
                 self.disturb();
             }
-            Input::ApplicationStopped(fault) => {
+            Input::Application { fault, stops } => {
                 self.fault_began();
-                self.emit(Event::ApplicationStopped(&fault));
+                if stops {
+                    self.emit(Event::ApplicationStopped(&fault));
+                }
             }
         }
     }

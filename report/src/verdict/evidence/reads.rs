@@ -69,9 +69,11 @@ impl Reads {
         self.readers.get(&(id, epoch)).map_or(&[], Vec::as_slice)
     }
 
-    /// The offset after the last record of the partition that clients with this `client.id` have been sent.
+    /// The offset after the last record of the partition that was sent to a client with this `client.id`, or to
+    /// one that works together with it.
     pub(crate) fn furthest(&self, name: &StrBytes, id: PartitionId) -> Offset {
-        let readers = self.all().filter(|(of, _, reader)| *of == id && reader.client.name == *name);
+        let readers =
+            self.all().filter(|(of, _, reader)| *of == id && self.work_together(name, &reader.client.name));
         readers
             .filter_map(|(.., it)| Some(it.records.last_range_value()?.0.end))
             .max()

@@ -9,7 +9,8 @@ use mootlog_base::{ErrorCode, PartitionId};
 
 use super::Detector;
 use crate::verdict::evidence::{
-    Ask, ClientKey, Context, Event, Exchange, Failure, Position, RANGE_BYTES, Reply, Role, fingerprints_of,
+    Ask, Client, ClientKey, Context, Event, Exchange, Failure, Position, RANGE_BYTES, Reply, Role,
+    fingerprints_of,
 };
 use crate::verdict::output::{Finding, FindingKind};
 
@@ -101,9 +102,9 @@ impl GaveUp {
                 }
             }
             Event::Answered(exchange) => self.answered(exchange),
-            Event::Marker { producer, committed: false, .. } => self
-                .attempts
-                .retain(|_, it| it.last.client.producer != Some(producer) || it.is_committed != Some(false)),
+            Event::Marker { producer, committed: false, .. } => {
+                self.aborted(|it| it.producer == Some(producer))
+            }
             Event::Closed { connection, by_client: true, .. } => {
                 for ((id, _), it) in self
                     .attempts
@@ -133,11 +134,17 @@ impl GaveUp {
                     .filter(|it| it.last.client.producer == exchange.client.producer);
                 own.for_each(|it| it.is_committed = Some(true));
             }
-            Ask::EndTransaction { commits: false, .. } => self.attempts.retain(|_, it| {
-                it.last.client.producer != exchange.client.producer || it.is_committed != Some(false)
-            }),
+            Ask::EndTransaction { commits: false, .. } => {
+                self.aborted(|it| it.producer == exchange.client.producer)
+            }
+            Ask::InitProducer { .. } => self.aborted(|it| it.name == exchange.client.name),
             _ => {}
         }
+    }
+
+    /// Forgets the failed records of these clients' transactions, which nobody expects to be stored any more.
+    fn aborted(&mut self, is_owner: impl Fn(&Client) -> bool) {
+        self.attempts.retain(|_, it| it.is_committed != Some(false) || !is_owner(&it.last.client));
     }
 
     fn strike_off(&mut self, contents: impl Iterator<Item = u64> + Clone) {

@@ -13,13 +13,13 @@ use mootlog_protocol::ConnectionId;
 
 use super::Detector;
 use crate::verdict::evidence::{
-    Ask, Client, Connection, Context, ENTRY_BYTES, Event, Exchange, Failure, RANGE_BYTES, Reply, Role,
-    readable,
+    Ask, Client, Connection, Context, ENTRY_BYTES, Event, Exchange, Failure, PATIENCE, RANGE_BYTES, Reply,
+    Role, readable,
 };
 use crate::verdict::output::{Finding, FindingKind};
 
-/// A consumer whose last fetch is older than this was not at work.
-const FETCHING: Duration = Duration::from_secs(2);
+/// A consumer whose last fetch, or overdue commit, is older than this was not at work.
+const AT_WORK: Duration = Duration::from_secs(2);
 /// Fetches go on for a moment after a group's error, until the application next polls.
 const LAST_FETCHES: Duration = Duration::from_secs(1);
 /// So many commits show that a consumer commits as it goes.
@@ -63,12 +63,14 @@ struct Suspect {
     failure: Failure,
     /// What failed, in words.
     setback: String,
-    /// The next offset to fetch.
+    /// The next offset to fetch, or the last that was committed.
     position: Offset,
     /// On the client's clock, since when there has been work for it. None while there is none.
     due: Option<MonoTime>,
-    /// A fetch from before this does not show that it has recovered.
-    recovers_from: MonoTime,
+    /// If the failure was its group's, when that will have stopped its fetches. Any later one shows recovery.
+    group_error_known: Option<MonoTime>,
+    /// How long it had gone between commits.
+    interval: Duration,
 }
 
 impl Detector for Stalled {
@@ -83,25 +85,15 @@ impl Detector for Stalled {
             Event::Closed { id, connection, by_client: false } => self.reset(cx, id, connection),
             Event::Closed { id, connection, by_client: true } => {
                 self.consumers.remove(&id);
-                let (concluded, suspects) = (&mut self.concluded, &mut self.suspects);
-                suspects.retain(|(id, work, _), suspect| {
-                    let is_its_own = connection.may_be(&suspect.failure.client, work.role());
-                    concluded.extend(is_its_own.then(|| suspect.judge(cx, *id, *work)).flatten());
-                    !is_its_own
-                });
+                self.conclude(cx, |client, work| connection.may_be(client, work.role()));
             }
             _ if self.suspects.is_empty() => {}
             Event::Fetched { exchange, partition, span, .. } => {
-                self.suspects.retain(|(id, work, name), suspect| {
-                    let is_colleague =
-                        *id == partition && cx.reads.work_together(name, &exchange.client.name);
-                    if is_colleague && *work == Work::Committing {
-                        suspect.due.get_or_insert(cx.client_time().max(suspect.recovers_from));
-                    }
-                    let is_taken_over =
-                        is_colleague && *name != exchange.client.name && span.offsets.end > suspect.position;
-                    !(is_taken_over && *work == Work::Fetching)
-                })
+                self.sent(cx, &exchange.client, partition, span.offsets.end)
+            }
+            // Another producer may have taken over. If not, the records that are missing make a finding of their own.
+            Event::Stored { write, .. } => {
+                self.suspects.retain(|(id, work, _), _| (*id, *work) != (write.partition, Work::Producing))
             }
             Event::HighWatermark(partition, offset) => {
                 for ((id, work, _), suspect) in &mut self.suspects {
@@ -154,13 +146,35 @@ impl Stalled {
         })
     }
 
+    /// Judges the suspects that have just left, and forgets them.
+    fn conclude(&mut self, cx: Context<'_>, has_left: impl Fn(&Client, Work) -> bool) {
+        self.suspects.retain(|(id, work, _), suspect| {
+            let has_left = has_left(&suspect.failure.client, *work);
+            self.concluded.extend(has_left.then(|| suspect.judge(cx, *id, *work)).flatten());
+            !has_left
+        });
+    }
+
+    /// Records up to `end` were sent to a client, which gives it and its colleagues something to commit.
+    fn sent(&mut self, cx: Context<'_>, client: &Client, partition: PartitionId, end: Offset) {
+        for ((id, work, name), suspect) in &mut self.suspects {
+            if (*id, *work) == (partition, Work::Committing)
+                && end > suspect.position
+                && cx.reads.work_together(name, &client.name)
+            {
+                suspect.due.get_or_insert(cx.client_time());
+            }
+        }
+    }
+
     fn fetched(&mut self, cx: Context<'_>, exchange: &Exchange) {
         self.consumer(&exchange.client).fetched(exchange, cx.client_time());
         let (positions, name) =
             (&self.consumers[&exchange.client.connection].positions, &exchange.client.name);
         self.suspects.retain(|(id, work, of), suspect| {
-            let has_recovered = *work == Work::Fetching && of == name && positions.contains_key(id);
-            !has_recovered || exchange.began < suspect.recovers_from
+            let is_back =
+                suspect.group_error_known.map_or(positions.contains_key(id), |known| exchange.began >= known);
+            !(*work == Work::Fetching && of == name && is_back)
         });
         if exchange.failure().is_none() || exchange.is_abandoned {
             return;
@@ -206,22 +220,22 @@ impl Stalled {
         let (name, now) = (&exchange.client.name, cx.client_time());
         let has_advanced = matches!(exchange.ask, Ask::Commit { .. })
             && self.consumer(&exchange.client).committed(exchange, now);
-        let is_leaving = matches!(exchange.ask, Ask::Leave { .. });
-        self.suspects.retain(|(_, work, of), suspect| {
-            // Joining, or committing what it fetched earlier, is work too.
-            if of == name && (has_advanced || matches!(exchange.ask, Ask::Join { .. })) {
-                suspect.due = suspect.due.map(|_| now);
-            }
-            of != name
-                || *work == Work::Producing
-                || !is_leaving
-                || suspect.due.is_some_and(|due| now - due > FETCHING)
-        });
-        let Some(reply) = exchange.failure().filter(|_| !exchange.is_abandoned && !is_leaving) else {
-            return;
-        };
+        if matches!(exchange.ask, Ask::Leave { .. }) {
+            return self.conclude(cx, |client, work| client.name == *name && work.role() == Role::Consumer);
+        }
+        // Joining, or committing what it fetched earlier, is work too.
+        if has_advanced || matches!(exchange.ask, Ask::Join { .. }) {
+            let own = self.suspects.iter_mut().filter(|((.., of), _)| of == name);
+            own.for_each(|(_, suspect)| suspect.due = suspect.due.map(|_| now));
+        }
+        let Some(reply) = exchange.failure().filter(|_| !exchange.is_abandoned) else { return };
         let Some(coordinator) = cx.coordinator(&exchange.ask) else { return };
-        let failure = cx.failure(exchange, coordinator, reply);
+        let mut failure = cx.failure(exchange, coordinator, reply);
+        // A member hears of what happened to its group only with its next heartbeat.
+        if failure.faults.is_empty() {
+            failure.faults =
+                cx.faults(coordinator, MonoTime::ZERO + (cx.now() - (MonoTime::ZERO + PATIENCE)));
+        }
         self.lost_coordinator(cx, &failure, &setback(exchange, reply));
     }
 
@@ -231,7 +245,7 @@ impl Stalled {
         if !self.consumers[&id].commits.is_empty() {
             self.lost_coordinator(cx, &failure, setback);
         }
-        let consumer = self.consumers.remove(&id).filter(|it| cx.client_time() - it.last_fetch <= FETCHING);
+        let consumer = self.consumers.remove(&id).filter(|it| cx.client_time() - it.last_fetch <= AT_WORK);
         for (id, position) in consumer.into_iter().flat_map(|it| it.positions) {
             let suspect = || Suspect::fetcher(cx, failure.clone(), setback.into(), id, position);
             self.suspects.entry((id, Work::Fetching, client.name.clone())).or_insert_with(suspect);
@@ -240,18 +254,24 @@ impl Stalled {
 
     /// A member that has trouble with its group may stop committing on that connection, and fetching on any.
     fn lost_coordinator(&mut self, cx: Context<'_>, failure: &Failure, setback: &str) {
+        // Errors are part of every rebalance, so they count only after a fault.
+        if failure.faults.is_empty() {
+            return;
+        }
         let (name, now) = (&failure.client.name, cx.client_time());
         let commits = self.consumers.get(&failure.client.connection).into_iter().flat_map(|it| &it.commits);
-        for (id, commits) in commits.filter(|(_, it)| it.count >= REGULAR_COMMITS) {
-            let recovers_from = now + commits.longest_interval;
-            let suspect = || Suspect { recovers_from, ..Suspect::new(failure.clone(), setback.into()) };
+        let is_regular =
+            |it: &Commits| it.count >= REGULAR_COMMITS && now - it.last <= it.longest_interval + AT_WORK;
+        for (id, commits) in commits.filter(|(_, it)| is_regular(it)) {
+            let (position, interval) = (commits.offset.unwrap_or(Offset::ZERO), commits.longest_interval);
+            let suspect = || Suspect { position, interval, ..Suspect::new(failure.clone(), setback.into()) };
             self.suspects.entry((*id, Work::Committing, name.clone())).or_insert_with(suspect);
         }
         let fetching =
-            self.consumers.values().filter(|it| it.client.name == *name && now - it.last_fetch <= FETCHING);
+            self.consumers.values().filter(|it| it.client.name == *name && now - it.last_fetch <= AT_WORK);
         for (id, position) in fetching.flat_map(|it| &it.positions) {
             let suspect = Suspect::fetcher(cx, failure.clone(), setback.into(), *id, *position);
-            let suspect = Suspect { recovers_from: cx.now() + LAST_FETCHES, ..suspect };
+            let suspect = Suspect { group_error_known: Some(cx.now() + LAST_FETCHES), ..suspect };
             self.suspects.entry((*id, Work::Fetching, name.clone())).or_insert(suspect);
         }
     }
@@ -302,7 +322,14 @@ impl Consumer {
 
 impl Suspect {
     fn new(failure: Failure, setback: String) -> Self {
-        Self { failure, setback, position: Offset::ZERO, due: None, recovers_from: MonoTime::ZERO }
+        Self {
+            failure,
+            setback,
+            position: Offset::ZERO,
+            due: None,
+            group_error_known: None,
+            interval: Duration::ZERO,
+        }
     }
 
     fn fetcher(
@@ -317,7 +344,7 @@ impl Suspect {
     }
 
     fn judge(&self, cx: Context<'_>, id: PartitionId, work: Work) -> Option<Finding> {
-        let waited = cx.has_outwaited(id, self.due?)?.as_secs();
+        let waited = cx.has_outwaited(id, self.due? + self.interval)?.as_secs();
         let (what, prevention) = match work {
             Work::Fetching => {
                 let log = cx.cluster.leader(id)?.log();
