@@ -157,10 +157,10 @@ impl World {
             Command::Advance(span) => self.ahead += span,
             Command::Settle => return Ok(Pending::Settled(self.now.mono + self.settle_limit())),
             // The driver carries these out when it sees their event.
-            Command::App(AppAction::Double) => {}
-            Command::App(AppAction::Kill | AppAction::Pause(_)) => {
-                let fault = Fault::new(self.now.mono, command.to_string());
-                self.tell_verdict(verdict::Input::ApplicationStopped(fault));
+            Command::App(action) => {
+                let fault = Fault::new(self.now.mono, Command::App(action).to_string());
+                let stops = matches!(action, AppAction::Kill | AppAction::Pause(_));
+                self.tell_verdict(verdict::Input::Application { fault, stops });
             }
             Command::Judge(_) => {
                 return Err(CommandError::Refused("judge belongs in a script of run".into()));

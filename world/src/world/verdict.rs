@@ -2,12 +2,11 @@
 
 use mootlog_base::{MonoTime, NodeId, Now};
 use mootlog_broker::Broker;
-use mootlog_report::Fault;
 use mootlog_report::verdict::{ClusterView, Input, Report, Verdict};
 
 use super::machine::Machine;
 use super::{Event, World};
-use crate::{AppAction, Command, NodeAction};
+use crate::{Command, NodeAction};
 
 impl World {
     /// What the brokers' evidence proves about the clients so far.
@@ -32,11 +31,7 @@ impl World {
             Event::Fault(change) => Input::Fault(change),
             Event::Applied { broker, transitions, .. } => Input::Applied(*broker, transitions),
             Event::Replica { partition, change, .. } => Input::Replica(*partition, *change),
-            Event::Command(command @ Command::App(action)) => {
-                let stops = matches!(action, AppAction::Kill | AppAction::Pause(_));
-                Input::Application { fault: Fault::new(self.now.mono, command.to_string()), stops }
-            }
-            // The verdict hears of a rule together with its request, and of other commands by the faults they cause.
+            // The verdict hears of a rule together with its request, and of commands by the faults they cause.
             Event::Rule(_) | Event::Command(_) => return,
             Event::Node(..) | Event::Committed(..) | Event::CoordinatorLoaded(..) | Event::Message { .. } => {
                 return;

@@ -320,3 +320,30 @@ fn an_application_that_is_killed_could_not_have_retried() {
     rig.exit();
     assert!(rig.only(GaveUp).unavoidable);
 }
+
+#[test]
+fn a_member_that_closes_a_connection_is_still_there_if_it_heartbeats() {
+    for (heartbeats, expected) in [(true, vec![Stalled]), (false, vec![])] {
+        let mut rig = Rig::start();
+        let member = rig.join();
+        rig.ctl("rule error NOT_LEADER_OR_FOLLOWER api=Fetch times=1; seed orders-0 tea");
+        assert_ne!(rig.fetch_from(1, 0, false, 1), Some(0));
+        rig.exit();
+        rig.connect(1);
+        if heartbeats {
+            assert_eq!(rig.heartbeat(&member), 0);
+        }
+        rig.wait_secs(11);
+        assert_eq!(rig.kinds(), expected);
+    }
+}
+
+#[test]
+fn a_consumer_is_given_its_time_from_when_a_fault_runs_out() {
+    let mut rig = interrupted();
+    rig.ctl("seed orders-0 toast; hold-back alter-partition 30s");
+    rig.wait_secs(45);
+    assert_eq!(rig.findings(), []);
+    rig.wait_secs(20);
+    assert_eq!(rig.kinds(), [Stalled]);
+}

@@ -183,7 +183,7 @@ fn an_idempotent_producer_doubles_in_a_new_epoch_or_with_a_new_id() {
         assert_eq!(rig.produce(1, ALL, producer.batch(0..2)), Some(0));
         assert_eq!(rig.findings(), [(Doubled, vec![(2, 3)])]);
         let finding = rig.only(Doubled);
-        assert!(!finding.unavoidable && !finding.prevention.contains("enable.idempotence"), "{finding}");
+        assert!(finding.prevention.starts_with("a delivery.timeout.ms"), "{finding}");
     }
 }
 

@@ -1,7 +1,5 @@
 //! From inputs to events. What a request did counts as told to its client only once the reply is sent.
 
-use std::time::Duration;
-
 use mootlog_base::{NodeId, PartitionId, ProducerId};
 use mootlog_broker::LogAccess;
 use mootlog_protocol::wire::{Request, Response};
@@ -15,9 +13,6 @@ use super::offsets::{ENTRY_BYTES, length};
 use super::records::Position;
 use super::{Evidence, PendingCommit};
 use crate::verdict::input::{ClusterView, Input, RuleEffect};
-
-/// The cluster's clock trails the clients' a little while it works. A greater change in the gap is a command's.
-const CLOCK_JUMP: Duration = Duration::from_secs(1);
 
 /// The evidence while it takes in one input.
 pub(super) struct Fold<'a> {
@@ -85,7 +80,7 @@ impl Fold<'_> {
                 let before = faults.total();
                 faults.observe(change, self.cluster.now());
                 seen.faults = (seen.faults + faults.total()).saturating_sub(before);
-                self.disturb();
+                self.evidence.disturbances.fault_changed(change, self.cluster.client_now().mono);
             }
             Input::Application { fault, stops } => {
                 self.fault_began();
@@ -97,8 +92,7 @@ impl Fold<'_> {
     }
 
     fn disturb(&mut self) {
-        self.evidence.disturbed_at = self.cx().client_time();
-        self.evidence.disturbances += 1;
+        self.evidence.disturbances.note(self.cluster.client_now().mono);
     }
 
     fn fault_began(&mut self) {
@@ -115,10 +109,8 @@ impl Fold<'_> {
         is_abandoned: bool,
     ) {
         let Some(image) = self.cluster.broker(broker).map(|it| it.image()) else { return };
-        let (now, ahead) = (self.cluster.now(), self.cluster.now() - self.cx().client_time());
-        if std::mem::replace(&mut self.evidence.clock_ahead, ahead) + CLOCK_JUMP <= ahead {
-            self.disturb();
-        }
+        let now = self.cluster.now();
+        self.evidence.disturbances.compare_clocks(now, self.cluster.client_now().mono);
         let client = Client { name: call.client_id.clone(), connection: call.id.connection, producer: None };
         let mut exchange = Exchange::new(client, (broker, image), api, request, now);
         exchange.is_abandoned = is_abandoned;

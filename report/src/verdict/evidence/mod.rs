@@ -2,6 +2,7 @@
 
 mod connections;
 mod context;
+mod disturbances;
 mod event;
 mod exchange;
 mod fold;
@@ -17,10 +18,9 @@ mod writes;
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use kafka_protocol::protocol::StrBytes;
-use mootlog_base::{MonoTime, NodeId, Offset, PartitionId, ProducerId};
+use mootlog_base::{NodeId, Offset, PartitionId, ProducerId};
 use mootlog_protocol::ConnectionId;
 
 pub(crate) use connections::{Connection, Role, partitions_of};
@@ -33,6 +33,7 @@ pub(crate) use retries::Retry;
 pub(crate) use tallies::{Tallies, Tally};
 
 use connections::Connections;
+use disturbances::Disturbances;
 use partitions::Partitions;
 use producers::Producers;
 use reads::Reads;
@@ -48,10 +49,7 @@ pub(crate) struct Evidence {
     pub(crate) partitions: Partitions,
     pub(crate) producers: Producers,
     pub(crate) reads: Reads,
-    /// On the clients' clock, when a fault last began, acted or ended, or a leader or the cluster's clock moved.
-    pub(crate) disturbed_at: MonoTime,
-    /// How often that has happened.
-    pub(crate) disturbances: u64,
+    pub(crate) disturbances: Disturbances,
     faults: FaultHistory,
     retries: Retries,
     /// The writes that a rule still held back when their client closed the connection.
@@ -60,8 +58,6 @@ pub(crate) struct Evidence {
     pending_commits: BTreeMap<(PartitionId, ProducerId), Vec<PendingCommit>>,
     /// The brokers that have loaded their logs at least once.
     loaded: BTreeSet<NodeId>,
-    /// How far the cluster's clock was ahead of the clients' at the last request.
-    clock_ahead: Duration,
     seen: Seen,
     /// At least as many bytes as all evidence, the findings' own included, has grown by since it was measured.
     growth: Cell<usize>,
@@ -117,18 +113,8 @@ impl Evidence {
 
     /// Drops all that is known of the records, and watches only those that are written from now on.
     pub(super) fn clear(&mut self, cluster: &dyn ClusterView) {
-        let Self { connections, disturbed_at, disturbances, faults, loaded, clock_ahead, seen, .. } =
-            std::mem::take(self);
-        *self = Self {
-            connections,
-            disturbed_at,
-            disturbances,
-            faults,
-            loaded,
-            clock_ahead,
-            seen,
-            ..Self::default()
-        };
+        let Self { connections, disturbances, faults, loaded, seen, .. } = std::mem::take(self);
+        *self = Self { connections, disturbances, faults, loaded, seen, ..Self::default() };
         for broker in cluster.brokers() {
             broker.replicas().partitions().for_each(|replica| self.partitions.watch_from_end(replica));
         }

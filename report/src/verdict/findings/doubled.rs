@@ -2,23 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use kafka_protocol::protocol::StrBytes;
-use mootlog_base::{ErrorCode, MonoTime, PartitionId};
-use mootlog_broker::Write;
+use mootlog_base::{MonoTime, PartitionId};
+use mootlog_storage::BatchHeader;
 
 use super::Detector;
 use crate::verdict::evidence::{
-    Client, Context, ENTRY_BYTES, Event, Failure, Offsets, Position, RANGE_BYTES, Reply, Retry,
+    Client, Context, Event, Failure, Offsets, Position, RANGE_BYTES, Reply, Retry,
 };
 use crate::verdict::output::{Finding, FindingKind};
 
+/// By where the first attempt begins, since its copies may come in several batches.
 #[derive(Debug, Default)]
-pub(super) struct Doubled {
-    /// By the offset of the first attempt, whose copies may come in several batches.
-    cases: BTreeMap<(PartitionId, Position), Case>,
-    /// The last error about its sequence numbers that each client got, and how many requests there had been by then.
-    sequence_errors: BTreeMap<(PartitionId, StrBytes), (ErrorCode, u64)>,
-}
+pub(super) struct Doubled(BTreeMap<(PartitionId, Position), Case>);
 
 #[derive(Debug)]
 struct Case {
@@ -38,80 +33,58 @@ enum Cause {
     SentByApplication,
     /// The batch had the same sequence numbers.
     ProducerForgotten,
-    /// It had a new producer id or epoch, after this error if there was one.
-    Renumbered(Option<ErrorCode>),
+    /// It had a new producer id or epoch.
+    Renumbered,
 }
 
 impl Detector for Doubled {
     fn observe(&mut self, cx: Context<'_>, event: Event<'_>) {
-        match event {
-            Event::WriteFailed {
-                partition,
-                failure: Failure { client, reply: Reply::Error(code), request, .. },
-                ..
-            } if matches!(
-                *code,
-                ErrorCode::UNKNOWN_PRODUCER_ID | ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER
-            ) =>
-            {
-                self.sequence_errors.insert((partition, client.name.clone()), (*code, *request));
-            }
-            Event::Stored { client, write, log, retries } => {
-                // A client that waits for each reply has read its acknowledgement, and means the records that follow.
-                for retry in retries.iter().filter(|it| it.failure.reply != Reply::Reset { pipelines: false })
-                {
-                    let held = retry.records.iter().filter(|(original, _)| original.is_in(log));
-                    let (cause, failure, at) =
-                        (self.cause(client, write, retry), retry.failure.clone(), cx.now());
-                    let case = Case {
-                        client: client.clone(),
-                        failure,
-                        cause,
-                        has_new_timestamps: retry.has_new_timestamps,
-                        at,
-                        records: Vec::new(),
-                    };
-                    self.cases.entry((write.partition, retry.attempt)).or_insert(case).records.extend(held);
-                }
-            }
-            _ => {}
+        let Event::Stored { client, write, log, retries } = event else { return };
+        // A client that waits for each reply has read its acknowledgement, and means the records that follow.
+        for retry in retries.iter().filter(|it| it.failure.reply != Reply::Reset { pipelines: false }) {
+            let case = self.0.entry((write.partition, retry.attempt)).or_insert_with(|| Case {
+                client: client.clone(),
+                failure: retry.failure.clone(),
+                cause: Cause::of(&write.header, retry),
+                has_new_timestamps: retry.has_new_timestamps,
+                at: cx.now(),
+                records: Vec::new(),
+            });
+            case.records.extend(retry.records.iter().filter(|(original, _)| original.is_in(log)));
         }
     }
 
     fn findings(&self, cx: Context<'_>) -> Vec<Finding> {
-        self.cases.iter().filter_map(|((id, _), case)| case.judge(cx, *id)).collect()
+        self.0.iter().filter_map(|((id, _), case)| case.judge(cx, *id)).collect()
     }
 
     fn bytes(&self) -> usize {
-        let cases = self.cases.values().map(|it| it.client.name.len() + it.records.len() * RANGE_BYTES);
-        let names = self.sequence_errors.keys().map(|(_, name)| name.len());
-        cases.chain(names).map(|bytes| ENTRY_BYTES + bytes).sum()
+        self.0.values().map(|it| it.failure.bytes() + it.records.len() * RANGE_BYTES).sum()
     }
 
     fn prune(&mut self, cx: Context<'_>) {
         let is_aborted =
             |id, it: Position| cx.producers.aborted(id, it.epoch).is_some_and(|all| all.contains(it.offset));
-        for ((id, _), case) in &mut self.cases {
+        for ((id, _), case) in &mut self.0 {
             case.records.retain(|(original, copy)| !is_aborted(*id, *original) && !is_aborted(*id, *copy));
         }
     }
 }
 
-impl Doubled {
-    fn cause(&self, client: &Client, write: &Write, retry: &Retry) -> Cause {
-        let producer = |it: &mootlog_storage::BatchHeader| (it.producer_id(), it.producer_epoch());
-        let is_same_producer = producer(&write.header) == producer(&retry.first);
-        if retry.has_new_timestamps {
-            Cause::SentByApplication
-        } else if client.producer.is_none() {
-            Cause::NoIdempotence
-        } else if !is_same_producer {
-            let error = self.sequence_errors.get(&(write.partition, client.name.clone()));
-            Cause::Renumbered(error.filter(|(_, request)| *request >= retry.failure.request).map(|it| it.0))
-        } else if write.header.base_sequence() == retry.first.base_sequence() {
-            Cause::ProducerForgotten
+impl Cause {
+    fn of(header: &BatchHeader, Retry { first, has_new_timestamps, .. }: &Retry) -> Self {
+        if *has_new_timestamps {
+            Self::SentByApplication
+        } else if header.producer_id().known().is_none() {
+            Self::NoIdempotence
+        } else if (header.producer_id(), header.producer_epoch())
+            != (first.producer_id(), first.producer_epoch())
+        {
+            Self::Renumbered
+        } else if header.base_sequence() == first.base_sequence() {
+            Self::ProducerForgotten
         } else {
-            Cause::SentByApplication
+            Self::SentByApplication
         }
     }
 }
@@ -140,31 +113,27 @@ impl Case {
         );
         let copies: Offsets = copies.into_iter().map(Position::offsets).collect();
         let finding = cx.finding(FindingKind::Doubled, &self.client, id, self.at).about(&copies)?;
-        let unavoidable = self.cause != Cause::Renumbered(None);
-        Some(Finding { unavoidable, ..finding.explained(evidence, &self.failure.faults, prevention) })
+        Some(Finding { unavoidable: true, ..finding.explained(evidence, &self.failure.faults, prevention) })
     }
 
-    fn explanation(&self) -> (String, &'static str) {
+    fn explanation(&self) -> (&'static str, &'static str) {
         match self.cause {
-            Cause::NoIdempotence => (String::new(), "enable.idempotence=true"),
+            Cause::NoIdempotence => ("", "enable.idempotence=true"),
             Cause::SentByApplication if self.client.producer.is_none() => (
-                " as new ones".into(),
+                " as new ones",
                 "enable.idempotence=true, and leave retries to the client library: it knows which records it has sent",
             ),
             Cause::SentByApplication => (
-                " as new ones".into(),
+                " as new ones",
                 "leave retries to the client library, with a delivery.timeout.ms that outlasts an outage, or use transactions",
             ),
             Cause::ProducerForgotten => (
-                " after the leader had forgotten the producer's sequence numbers".into(),
+                " after the leader had forgotten the producer's sequence numbers",
                 "a producer.id.expiration.ms on the brokers above the producer's delivery.timeout.ms",
             ),
-            Cause::Renumbered(error) => (
-                format!(
-                    " with a new producer id or epoch{}",
-                    error.map(|it| format!(", after {it}")).unwrap_or_default()
-                ),
-                "idempotence holds within one producer epoch only: use transactions, or have consumers drop repeats by key",
+            Cause::Renumbered => (
+                " with a new producer id or epoch",
+                "a delivery.timeout.ms that outlasts an outage, since a producer that gives a batch up starts a new epoch; transactions are safe across epochs",
             ),
         }
     }

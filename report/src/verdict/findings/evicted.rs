@@ -91,7 +91,7 @@ impl Evicted {
             _ => return,
         };
         let Some((member, eviction)) = self.members.remove(&key).zip(eviction) else { return };
-        let is_explained = member.disturbances != cx.disturbances || !cx.cluster.is_healed();
+        let is_explained = member.disturbances != cx.disturbances.count() || !cx.cluster.is_healed();
         let evictions = member.evictions + u32::from(!is_explained);
         self.rejoining.insert(exchange.client.connection, (evictions, eviction));
     }
@@ -121,7 +121,7 @@ impl Evicted {
                 finding.explained(evidence, &[], prevention),
             );
         }
-        let (last_active, disturbances) = (cx.client_time(), cx.disturbances);
+        let (last_active, disturbances) = (cx.client_time(), cx.disturbances.count());
         self.members.insert(key, Member { evictions, last_active, max_poll_interval: timeout, disturbances });
     }
 }

@@ -124,13 +124,15 @@ impl Streak {
         offset: Option<Offset>,
         reply: Reply,
     ) -> Self {
-        let (first, now, disturbances) = (cx.failure(exchange, id, reply), cx.client_time(), cx.disturbances);
+        let (first, now, disturbances) =
+            (cx.failure(exchange, id, reply), cx.client_time(), cx.disturbances.count());
         Self { first, offset, count: 0, since: now, last: now, disturbances, was_available: None }
     }
 
     fn repeat(&mut self, cx: Context<'_>, is_available: impl FnOnce() -> bool) {
         self.last = cx.client_time();
-        let is_disturbed = std::mem::replace(&mut self.disturbances, cx.disturbances) != cx.disturbances;
+        let is_disturbed =
+            std::mem::replace(&mut self.disturbances, cx.disturbances.count()) != cx.disturbances.count();
         if is_disturbed && self.was_available != Some(true) {
             (self.count, self.since, self.was_available) = (0, self.last, None);
         }

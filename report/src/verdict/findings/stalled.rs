@@ -69,12 +69,18 @@ struct Suspect {
     due: Option<MonoTime>,
     /// If the failure was its group's, when that will have stopped its fetches. Any later one shows recovery.
     group_error_known: Option<MonoTime>,
+    /// When it closed a connection, unless a heartbeat has since shown that it is still there.
+    left: Option<MonoTime>,
     /// How long it had gone between commits.
     interval: Duration,
 }
 
 impl Detector for Stalled {
     fn observe(&mut self, cx: Context<'_>, event: Event<'_>) {
+        if !self.suspects.is_empty() && matches!(event, Event::Answered(_)) {
+            self.suspects
+                .retain(|_, suspect| suspect.left.is_none_or(|left| cx.client_time() - left < PATIENCE));
+        }
         match event {
             Event::Answered(exchange) => match exchange.ask {
                 Ask::Fetch { .. } => self.fetched(cx, exchange),
@@ -146,12 +152,15 @@ impl Stalled {
         })
     }
 
-    /// Judges the suspects that have just left, and forgets them.
-    fn conclude(&mut self, cx: Context<'_>, has_left: impl Fn(&Client, Work) -> bool) {
+    /// Judges the suspects that may just have left. Unless one is heard of again, it has.
+    fn conclude(&mut self, cx: Context<'_>, may_have_left: impl Fn(&Client, Work) -> bool) {
         self.suspects.retain(|(id, work, _), suspect| {
-            let has_left = has_left(&suspect.failure.client, *work);
-            self.concluded.extend(has_left.then(|| suspect.judge(cx, *id, *work)).flatten());
-            !has_left
+            if !may_have_left(&suspect.failure.client, *work) {
+                return true;
+            }
+            let finding = suspect.judge(cx, *id, *work);
+            suspect.left.get_or_insert(cx.client_time());
+            finding.map(|finding| self.concluded.push(finding)).is_none()
         });
     }
 
@@ -221,7 +230,21 @@ impl Stalled {
         let has_advanced = matches!(exchange.ask, Ask::Commit { .. })
             && self.consumer(&exchange.client).committed(exchange, now);
         if matches!(exchange.ask, Ask::Leave { .. }) {
-            return self.conclude(cx, |client, work| client.name == *name && work.role() == Role::Consumer);
+            let is_its_own =
+                |client: &Client, work: Work| client.name == *name && work.role() == Role::Consumer;
+            self.conclude(cx, is_its_own);
+            return self.suspects.retain(|(_, work, _), it| !is_its_own(&it.failure.client, *work));
+        }
+        // A client closes connections as it follows its coordinator, too.
+        if let Ask::Heartbeat { group, .. } = &exchange.ask
+            && !self.suspects.is_empty()
+            && cx.reads.is_only_member_of(name, group)
+        {
+            let own = self
+                .suspects
+                .iter_mut()
+                .filter(|((_, work, of), _)| of == name && work.role() == Role::Consumer);
+            own.for_each(|(_, suspect)| suspect.left = None);
         }
         // Joining, or committing what it fetched earlier, is work too.
         if has_advanced || matches!(exchange.ask, Ask::Join { .. }) {
@@ -328,6 +351,7 @@ impl Suspect {
             position: Offset::ZERO,
             due: None,
             group_error_known: None,
+            left: None,
             interval: Duration::ZERO,
         }
     }
@@ -344,7 +368,8 @@ impl Suspect {
     }
 
     fn judge(&self, cx: Context<'_>, id: PartitionId, work: Work) -> Option<Finding> {
-        let waited = cx.has_outwaited(id, self.due? + self.interval)?.as_secs();
+        let due = self.due.filter(|_| self.left.is_none())?;
+        let waited = cx.has_outwaited(id, due + self.interval)?.as_secs();
         let (what, prevention) = match work {
             Work::Fetching => {
                 let log = cx.cluster.leader(id)?.log();
