@@ -70,6 +70,12 @@ impl<A: Action> Scenario<A> {
                     } else {
                         let instruction = Instruction::from_words(words).map_err(error)?;
                         elapsed = instruction.earliest_end(elapsed).map_err(error)?;
+                        if step.parse().ok().as_ref() != Some(&instruction) {
+                            tracing::warn!(
+                                "line {line} is read as version 1 always read it: {instruction}. \
+                                 A file that begins with \"{HEADER} {VERSION}\" stores what was typed"
+                            );
+                        }
                         instructions.push(instruction);
                     }
                     let story = std::mem::take(&mut story);
