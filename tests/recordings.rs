@@ -95,6 +95,11 @@ fn an_older_recording_keeps_its_commands_and_names_the_first_reply_that_now_diff
 }
 
 #[test]
+fn a_line_of_version_1_that_is_not_read_as_typed_is_named() {
+    check(play(include_bytes!("scenarios/version-1-words.scenario")), 0, "line 6 is read as version 1");
+}
+
+#[test]
 fn a_script_stores_what_was_typed() {
     let script = r#"mootlog-scenario 2
         > cluster

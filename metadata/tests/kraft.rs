@@ -3,7 +3,7 @@
 use mootlog_base::{LeaderEpoch, NodeId, Offset, PartitionId, TopicId, Uuid, WallTime};
 use mootlog_metadata::MetadataBatch;
 use mootlog_metadata::kraft::{
-    DecodeError, Decoded, Fault, ReadError, RecordType, SegmentReader, SnapshotReader, decode,
+    DecodeError, Decoded, Problem, ReadError, RecordType, SegmentReader, SnapshotReader, decode,
 };
 use mootlog_metadata::record::{NoOpRecord, NodeList, PartitionChangeRecord, TopicRecord};
 use mootlog_storage::{BatchBuilder, Codec};
@@ -100,7 +100,7 @@ fn a_cut_anywhere_in_the_last_batch_is_a_torn_tail_even_with_zeros_after_it() {
     for (kept, zeros) in (1..last.len() - 2).flat_map(|kept| [(kept, 0), (kept, 70_000)]) {
         let (batches, error) = read(&[&first, &last[..kept], &vec![0; zeros]].concat());
         let error = error.unwrap();
-        assert!(matches!(error.fault, Fault::Torn(_)), "{kept}: {error}");
+        assert!(matches!(error.problem, Problem::Torn(_)), "{kept}: {error}");
         assert_eq!((batches.len(), error.position, error.offset), (1, first.len() as u64, Some(Offset(1))));
     }
 }
@@ -114,7 +114,7 @@ fn damage_to_any_byte_in_mid_file_is_never_taken_for_a_torn_tail() {
         damaged[at] ^= 0x10;
         let (batches, error) = read(&[first.clone(), damaged, batch(2, &[NO_OP])].concat());
         let error = error.unwrap();
-        assert!(matches!(error.fault, Fault::Corrupt(_) | Fault::Misplaced(_)), "{at}: {error}");
+        assert!(matches!(error.problem, Problem::Corrupt(_) | Problem::Misplaced(_)), "{at}: {error}");
         assert_eq!((batches.len(), error.position), (1, first.len() as u64));
     }
 }
@@ -157,9 +157,9 @@ fn a_snapshot_needs_its_header_and_its_footer() {
 
     for kept in 0..file.len() {
         let error = SnapshotReader::open(&file[..kept]).and_then(|it| it.read(Offset(50))).unwrap_err();
-        assert!(matches!(error.fault, Fault::Incomplete), "{kept}: {error}");
+        assert!(matches!(error.problem, Problem::Incomplete), "{kept}: {error}");
     }
-    assert!(matches!(SnapshotReader::open(&file[header.len()..]).unwrap_err().fault, Fault::Corrupt(_)));
+    assert!(matches!(SnapshotReader::open(&file[header.len()..]).unwrap_err().problem, Problem::Corrupt(_)));
 }
 
 proptest! {

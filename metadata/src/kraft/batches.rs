@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use mootlog_base::Offset;
 use mootlog_storage::{Batch, BatchError, BatchHeader, Codec};
 
-use super::{DecodeError, Decoded, Fault, ReadError, Skipped, decode};
+use super::{DecodeError, Decoded, Problem, ReadError, Skipped, decode};
 use crate::record::{MetadataRecord, NoOpRecord};
 
 /// The largest batch that is read. Kafka's own limit is 8 MiB.
@@ -30,7 +30,7 @@ impl<R: Read> Batches<R> {
     }
 
     /// The next batch, its checksum verified, or none at the end of the file.
-    pub(super) fn next(&mut self) -> Result<Option<Batch>, Fault> {
+    pub(super) fn next(&mut self) -> Result<Option<Batch>, Problem> {
         self.position = self.end_position;
         let mut bytes = Vec::with_capacity(256);
         self.read_up_to(BatchHeader::SIZE, &mut bytes)?;
@@ -42,7 +42,7 @@ impl<R: Read> Batches<R> {
             Err(error) => return Err(self.damaged(&bytes, error.reason)),
         };
         if size > MAX_BATCH_BYTES {
-            return Err(Fault::Corrupt(format!(
+            return Err(Problem::Corrupt(format!(
                 "the batch claims {size} bytes; the limit is {MAX_BATCH_BYTES}"
             )));
         }
@@ -61,16 +61,16 @@ impl<R: Read> Batches<R> {
     ///
     /// The damaged batch's length cannot say: no checksum covers it, and if it points past the end of the file
     /// it makes everything after it look like one unfinished write.
-    fn damaged(&mut self, read_so_far: &[u8], reason: String) -> Fault {
+    fn damaged(&mut self, read_so_far: &[u8], reason: String) -> Problem {
         let mut window = read_so_far[1..].to_vec();
         loop {
             if window.windows(BatchHeader::SIZE).any(looks_like_header) {
-                return Fault::Corrupt(reason);
+                return Problem::Corrupt(reason);
             }
             window.drain(..window.len().saturating_sub(BatchHeader::SIZE - 1));
             let kept = window.len();
             match self.read_up_to(1 << 16, &mut window) {
-                Ok(()) if window.len() == kept => return Fault::Torn(reason),
+                Ok(()) if window.len() == kept => return Problem::Torn(reason),
                 Ok(()) => {}
                 Err(error) => return error.into(),
             }
@@ -79,7 +79,7 @@ impl<R: Read> Batches<R> {
 
     /// One record for each offset of `batch`, with a no-op in place of each that is skipped.
     pub(super) fn records(&mut self, batch: &Batch) -> Result<Vec<MetadataRecord>, ReadError> {
-        let whole = |fault| self.error(Some(batch.base_offset()), fault);
+        let whole = |problem| self.error(Some(batch.base_offset()), problem);
         check_header(batch).map_err(whole)?;
         let (mut records, mut skipped, mut failure) = (Vec::new(), Skipped::default(), None);
         let walked = batch.for_each_record(|record| {
@@ -88,7 +88,7 @@ impl<R: Read> Batches<R> {
             }
             let offset = batch.base_offset() + records.len() as i64;
             let decoded = if record.offset != offset {
-                Err(Fault::Corrupt(format!("the record claims offset {}", record.offset)))
+                Err(Problem::Corrupt(format!("the record claims offset {}", record.offset)))
             } else if batch.is_control() {
                 skipped.control += 1;
                 Ok(NoOpRecord {}.into())
@@ -97,7 +97,7 @@ impl<R: Read> Batches<R> {
             };
             match decoded {
                 Ok(record) => records.push(record),
-                Err(fault) => failure = Some(self.error(Some(offset), fault)),
+                Err(problem) => failure = Some(self.error(Some(offset), problem)),
             }
         });
         if let Some(failure) = failure {
@@ -109,24 +109,24 @@ impl<R: Read> Batches<R> {
     }
 
     /// `fault`, in the latest batch.
-    pub(super) fn error(&self, offset: Option<Offset>, fault: Fault) -> ReadError {
-        ReadError { position: self.position, offset, fault }
+    pub(super) fn error(&self, offset: Option<Offset>, problem: Problem) -> ReadError {
+        ReadError { position: self.position, offset, problem }
     }
 }
 
-pub(super) fn corrupt(error: BatchError) -> Fault {
-    Fault::Corrupt(error.reason)
+pub(super) fn corrupt(error: BatchError) -> Problem {
+    Problem::Corrupt(error.reason)
 }
 
 /// Refuses what no controller writes, before it can cost memory.
-pub(super) fn check_header(header: &BatchHeader) -> Result<(), Fault> {
+pub(super) fn check_header(header: &BatchHeader) -> Result<(), Problem> {
     let (count, offsets) = (i64::from(header.record_count()), i64::from(header.last_offset_delta()) + 1);
     if header.codec() != Some(Codec::None) {
         Err(DecodeError::Foreign("its batch is compressed".into()).into())
     } else if count != offsets || count < 1 {
-        Err(Fault::Corrupt(format!("the batch counts {count} records for {offsets} offsets")))
+        Err(Problem::Corrupt(format!("the batch counts {count} records for {offsets} offsets")))
     } else if count > MAX_BATCH_RECORDS as i64 {
-        Err(Fault::Corrupt(format!("the batch claims {count} records; the limit is {MAX_BATCH_RECORDS}")))
+        Err(Problem::Corrupt(format!("the batch claims {count} records; the limit is {MAX_BATCH_RECORDS}")))
     } else {
         Ok(())
     }
@@ -139,7 +139,7 @@ fn looks_like_header(bytes: &[u8]) -> bool {
         && BatchHeader::parse(bytes).is_ok_and(|header| check_header(&header).is_ok())
 }
 
-fn decode_counting(value: Option<&[u8]>, skipped: &mut Skipped) -> Result<MetadataRecord, Fault> {
+fn decode_counting(value: Option<&[u8]>, skipped: &mut Skipped) -> Result<MetadataRecord, Problem> {
     match decode(value.ok_or_else(|| DecodeError::Foreign("its value is null".into()))?)? {
         Decoded::Record(record) => Ok(record),
         Decoded::Skipped(kind) => {

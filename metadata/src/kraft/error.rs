@@ -6,7 +6,7 @@ use mootlog_base::Offset;
 
 use super::RecordType;
 
-/// A [`Fault`] and its place in the file. Every batch before that place was sound.
+/// A [`Problem`] and its place in the file. Every batch before that place was sound.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub struct ReadError {
@@ -15,7 +15,7 @@ pub struct ReadError {
     /// The offset of the record at fault, or else of the batch. A snapshot has no offsets.
     pub offset: Option<Offset>,
     /// What is wrong.
-    pub fault: Fault,
+    pub problem: Problem,
 }
 
 impl fmt::Display for ReadError {
@@ -24,14 +24,14 @@ impl fmt::Display for ReadError {
         if let Some(offset) = self.offset {
             write!(f, ", offset {offset}")?;
         }
-        write!(f, ": {}", self.fault)
+        write!(f, ": {}", self.problem)
     }
 }
 
 /// What is wrong with a file.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-pub enum Fault {
+pub enum Problem {
     /// The input failed.
     #[error("{0}")]
     Io(#[from] io::Error),

@@ -30,7 +30,7 @@ mod segment;
 mod snapshot;
 
 pub use batches::{MAX_BATCH_BYTES, MAX_BATCH_RECORDS};
-pub use error::{DecodeError, Fault, ReadError};
+pub use error::{DecodeError, Problem, ReadError};
 pub use file::{FOLDER, LogFile};
 pub use kind::{RecordType, Skipped};
 pub use record::{Decoded, decode};

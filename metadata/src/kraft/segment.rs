@@ -5,7 +5,7 @@ use std::io::Read;
 use mootlog_base::Offset;
 
 use super::batches::{Batches, check_header};
-use super::{Fault, ReadError, Skipped};
+use super::{Problem, ReadError, Skipped};
 use crate::MetadataBatch;
 
 /// The batches of one `.log` file, in order. It ends after the first error.
@@ -51,11 +51,11 @@ impl<R: Read> SegmentReader<R> {
         loop {
             let base_offset = self.next_offset;
             let next = self.batches.next();
-            let here = |fault| self.batches.error(Some(base_offset), fault);
+            let here = |problem| self.batches.error(Some(base_offset), problem);
             let Some(batch) = next.map_err(here)? else { return Ok(None) };
             // No checksum covers the base offset, and a loader would take a lower one for a repeat.
             if batch.base_offset() != base_offset {
-                return Err(here(Fault::Misplaced(batch.base_offset())));
+                return Err(here(Problem::Misplaced(batch.base_offset())));
             }
             check_header(&batch).map_err(here)?;
             self.next_offset = batch.next_offset();

@@ -6,7 +6,7 @@ use mootlog_base::{Offset, WallTime};
 use mootlog_storage::Batch;
 
 use super::batches::{Batches, check_header, corrupt};
-use super::{Fault, ReadError, Skipped};
+use super::{Problem, ReadError, Skipped};
 use crate::MetadataSnapshot;
 use crate::record::MetadataRecord;
 
@@ -26,9 +26,10 @@ impl<R: Read> SnapshotReader<R> {
     pub fn open(input: R) -> Result<Self, ReadError> {
         let mut batches = Batches::new(input);
         let header = next(&mut batches).and_then(|batch| {
-            control_value(&batch, HEADER)?.ok_or_else(|| Fault::Corrupt("the snapshot has no header".into()))
+            control_value(&batch, HEADER)?
+                .ok_or_else(|| Problem::Corrupt("the snapshot has no header".into()))
         });
-        let header = header.map_err(|fault| batches.error(None, fault))?;
+        let header = header.map_err(|problem| batches.error(None, problem))?;
         let after_version = header.get(2..).and_then(<[u8]>::first_chunk);
         let last_timestamp = after_version.map(|millis| WallTime(i64::from_be_bytes(*millis)));
         Ok(Self { batches, last_timestamp: last_timestamp.filter(|time| time.0 > 0) })
@@ -42,7 +43,9 @@ impl<R: Read> SnapshotReader<R> {
     /// Reads the rest of the snapshot whose name gives this end offset, and counts what it leaves out.
     pub fn read(mut self, end_offset: Offset) -> Result<(MetadataSnapshot, Skipped), ReadError> {
         let mut records = Vec::new();
-        while let Some(batch) = self.next_before_footer().map_err(|fault| self.batches.error(None, fault))? {
+        while let Some(batch) =
+            self.next_before_footer().map_err(|problem| self.batches.error(None, problem))?
+        {
             let decoded =
                 self.batches.records(&batch).map_err(|error| ReadError { offset: None, ..error })?;
             records.extend(decoded.into_iter().filter(|record| !matches!(record, MetadataRecord::NoOp(_))));
@@ -50,22 +53,22 @@ impl<R: Read> SnapshotReader<R> {
         Ok((MetadataSnapshot::new(end_offset, records), self.batches.skipped))
     }
 
-    fn next_before_footer(&mut self) -> Result<Option<Batch>, Fault> {
+    fn next_before_footer(&mut self) -> Result<Option<Batch>, Problem> {
         let batch = next(&mut self.batches)?;
         Ok(control_value(&batch, FOOTER)?.is_none().then_some(batch))
     }
 }
 
-fn next(batches: &mut Batches<impl Read>) -> Result<Batch, Fault> {
+fn next(batches: &mut Batches<impl Read>) -> Result<Batch, Problem> {
     match batches.next() {
-        Ok(None) | Err(Fault::Torn(_)) => Err(Fault::Incomplete),
+        Ok(None) | Err(Problem::Torn(_)) => Err(Problem::Incomplete),
         Ok(Some(batch)) => Ok(batch),
-        Err(fault) => Err(fault),
+        Err(problem) => Err(problem),
     }
 }
 
 /// The value of the batch's control record of this type, if it has one.
-fn control_value(batch: &Batch, kind: [u8; 2]) -> Result<Option<bytes::Bytes>, Fault> {
+fn control_value(batch: &Batch, kind: [u8; 2]) -> Result<Option<bytes::Bytes>, Problem> {
     let mut value = None;
     if batch.is_control() {
         check_header(batch)?;

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use anyhow::{anyhow, bail, ensure};
 use mootlog_base::{Offset, WallTime};
-use mootlog_metadata::kraft::{DecodeError, Fault, ReadError, SegmentReader};
+use mootlog_metadata::kraft::{DecodeError, Problem, ReadError, SegmentReader};
 use mootlog_metadata::record::MetadataRecord;
 use mootlog_metadata::{LoadError, Loader, MetadataBatch, MetadataDelta, MetadataImage};
 
@@ -139,9 +139,9 @@ impl<'a, 'out> Feed<'a, 'out> {
         let outcome = self.batches(&mut reader);
         self.coverage.skipped.add(reader.skipped());
         let Err(error) = outcome else { return Ok(()) };
-        let fault = error.downcast_ref::<ReadError>().map(|error| &error.fault);
-        let is_torn_tail = is_last && matches!(fault, Some(Fault::Torn(_)));
-        let is_foreign = matches!(fault, Some(Fault::Record(DecodeError::Foreign(_))));
+        let problem = error.downcast_ref::<ReadError>().map(|error| &error.problem);
+        let is_torn_tail = is_last && matches!(problem, Some(Problem::Torn(_)));
+        let is_foreign = matches!(problem, Some(Problem::Record(DecodeError::Foreign(_))));
         if self.coverage.is_empty() && (is_torn_tail || is_foreign) {
             Err(error.context(name).context(no_log(&self.folder.path)))
         } else if is_torn_tail {

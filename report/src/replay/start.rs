@@ -3,7 +3,7 @@
 use anyhow::{Context, anyhow};
 use mootlog_base::{Offset, WallTime};
 use mootlog_metadata::Loader;
-use mootlog_metadata::kraft::{Fault, ReadError, SnapshotReader};
+use mootlog_metadata::kraft::{Problem, ReadError, SnapshotReader};
 
 use super::coverage::Coverage;
 use super::folder::{Entry, Folder};
@@ -97,5 +97,5 @@ impl Candidate<'_> {
 }
 
 fn is_incomplete(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<ReadError>().is_some_and(|error| matches!(error.fault, Fault::Incomplete))
+    error.downcast_ref::<ReadError>().is_some_and(|error| matches!(error.problem, Problem::Incomplete))
 }

@@ -62,7 +62,9 @@ fn main() -> ExitCode {
         }
         Err(error) => return fail(&one_line(&error), USAGE),
     };
-    let filter = cli.log.unwrap_or_else(|| Targets::new().with_default(cli.action.usual_log_level()));
+    // A warning about a scenario file's text matters also where those of the brokers are left out.
+    let usual = Targets::new().with_default(cli.action.usual_log_level());
+    let filter = cli.log.unwrap_or(usual.with_target("mootlog_world::plan", tracing::Level::WARN));
     let serves_clients = matches!(cli.action, Action::Serve(_) | Action::Run(_));
     let log = logging::Log::start(filter, serves_clients);
     #[cfg(unix)]

@@ -43,7 +43,7 @@ enum Aftermath {
 }
 
 /// How many changes the disk still takes, and what happens next.
-type Fault = Option<(u32, Aftermath)>;
+type Crash = Option<(u32, Aftermath)>;
 
 struct History {
     disk: Arc<FusedDisk>,
@@ -79,7 +79,7 @@ impl History {
         Self { disk, log, rng, now, epoch: LeaderEpoch(0), written: Vec::new(), durable: Offset(0) }
     }
 
-    fn run(&mut self, step: Step, fault: Fault) {
+    fn run(&mut self, step: Step, fault: Crash) {
         self.disk.allow(fault.map_or(u32::MAX, |(changes, _)| changes));
         let outcome = self.attempt(step);
         self.disk.allow(u32::MAX);
@@ -262,7 +262,7 @@ impl History {
     }
 }
 
-fn steps() -> impl Strategy<Value = Vec<(Step, Fault)>> {
+fn steps() -> impl Strategy<Value = Vec<(Step, Crash)>> {
     use Step::*;
     let step = prop_oneof![
         8 => Just(Write),
