@@ -16,6 +16,8 @@
 //! ```
 
 mod error;
+#[doc(hidden)]
+pub mod flexible;
 mod id;
 mod mentions;
 mod number;

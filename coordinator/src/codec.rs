@@ -2,7 +2,8 @@
 
 use bytes::{BufMut, Bytes};
 use kafka_protocol::protocol::StrBytes;
-use mootlog_base::{TopicId, TopicName, Uuid, varint};
+use mootlog_base::flexible::{self, Prefix};
+use mootlog_base::{TopicId, TopicName, Uuid};
 use mootlog_protocol::wire::text;
 
 /// Whether a record, and a reply of any version, can hold this text.
@@ -23,13 +24,11 @@ impl<'a> Reader<'a> {
     }
 
     fn take(&mut self, length: usize) -> Option<&'a [u8]> {
-        let (taken, rest) = self.rest.split_at_checked(length)?;
-        self.rest = rest;
-        Some(taken)
+        self.rest.split_off(..length)
     }
 
     fn fixed<const N: usize>(&mut self) -> Option<[u8; N]> {
-        self.take(N)?.try_into().ok()
+        flexible::read_fixed(&mut self.rest).ok()
     }
 
     pub(crate) fn i8(&mut self) -> Option<i8> {
@@ -52,17 +51,13 @@ impl<'a> Reader<'a> {
         self.fixed().map(Uuid::from_bytes).map(TopicId)
     }
 
-    fn varint(&mut self) -> Option<usize> {
-        varint::read::<5>(&mut self.rest)?.try_into().ok()
-    }
-
     /// A length, which is itself `None` for null.
-    fn length(&mut self, fixed: fn(&mut Self) -> Option<i32>) -> Option<Option<usize>> {
-        Some(if self.flexible { self.varint()?.checked_sub(1) } else { fixed(self)?.try_into().ok() })
+    fn length(&mut self, prefix: Prefix) -> Option<Option<usize>> {
+        prefix.or_compact(self.flexible).read(&mut self.rest).ok()
     }
 
     fn nullable_str(&mut self) -> Option<Option<&'a str>> {
-        let Some(length) = self.length(|reader| reader.i16().map(i32::from))? else { return Some(None) };
+        let Some(length) = self.length(Prefix::I16)? else { return Some(None) };
         str::from_utf8(self.take(length)?).ok().filter(|text| fits(text)).map(Some)
     }
 
@@ -79,7 +74,7 @@ impl<'a> Reader<'a> {
     }
 
     pub(crate) fn nullable_bytes(&mut self) -> Option<Option<Bytes>> {
-        let Some(length) = self.length(Self::i32)? else { return Some(None) };
+        let Some(length) = self.length(Prefix::I32)? else { return Some(None) };
         Some(Some(Bytes::copy_from_slice(self.take(length)?)))
     }
 
@@ -92,7 +87,7 @@ impl<'a> Reader<'a> {
         &mut self,
         mut element: impl FnMut(&mut Self) -> Option<T>,
     ) -> Option<C> {
-        let length = self.length(Self::i32)??;
+        let length = self.length(Prefix::I32)??;
         (0..length).map(|_| element(self)).collect()
     }
 
@@ -101,19 +96,21 @@ impl<'a> Reader<'a> {
         &mut self,
         mut element: impl FnMut(&mut Self) -> Option<T>,
     ) -> Option<Vec<T>> {
-        let length = self.length(Self::i32)?.unwrap_or(0);
+        let length = self.length(Prefix::I32)?.unwrap_or(0);
         (0..length).map(|_| element(self)).collect()
     }
 
     /// Reads the end of a structure, and returns those of its tagged fields 0 to `N - 1` that it has.
     pub(crate) fn tagged<const N: usize>(&mut self) -> Option<[Option<Self>; N]> {
         let mut fields = [const { None }; N];
-        for _ in 0..if self.flexible { self.varint()? } else { 0 } {
-            let (tag, length) = (self.varint()?, self.varint()?);
-            let rest = self.take(length)?;
-            if let Some(field) = fields.get_mut(tag) {
-                *field = Some(Self { rest, flexible: true });
-            }
+        if self.flexible {
+            let keep = |tag: u32, rest| {
+                if let Some(field) = fields.get_mut(tag as usize) {
+                    *field = Some(Self { rest, flexible: true });
+                }
+                Ok(())
+            };
+            flexible::read_tags(&mut self.rest, keep).ok()?;
         }
         Some(fields)
     }
@@ -167,28 +164,14 @@ impl Writer {
         self.raw(&id.0.to_bytes())
     }
 
-    fn varint(&mut self, value: usize) -> &mut Self {
-        varint::write(value as u64, |byte| self.bytes.put_u8(byte));
+    fn length(&mut self, prefix: Prefix, length: Option<usize>) -> &mut Self {
+        prefix.or_compact(self.flexible).write(length, |bytes| self.bytes.put_slice(bytes));
         self
     }
 
-    fn length(&mut self, length: usize) -> &mut Self {
-        if self.flexible {
-            self.varint(length + 1)
-        } else {
-            self.i32(length.try_into().expect("no request is that long"))
-        }
-    }
-
     pub(crate) fn nullable_string(&mut self, text: Option<&str>) -> &mut Self {
-        let length =
-            text.map_or(-1, |text| i16::try_from(text.len()).expect("stored text is checked to fit"));
-        if self.flexible {
-            self.varint(text.map_or(0, |text| text.len() + 1));
-        } else {
-            self.bytes.put_i16(length);
-        }
-        self.raw(text.unwrap_or_default().as_bytes())
+        assert!(text.is_none_or(fits), "stored text is checked to fit");
+        self.length(Prefix::I16, text.map(str::len)).raw(text.unwrap_or_default().as_bytes())
     }
 
     pub(crate) fn string(&mut self, text: &str) -> &mut Self {
@@ -196,7 +179,7 @@ impl Writer {
     }
 
     pub(crate) fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
-        self.length(bytes.len()).raw(bytes)
+        self.length(Prefix::I32, Some(bytes.len())).raw(bytes)
     }
 
     pub(crate) fn array<T>(
@@ -205,20 +188,19 @@ impl Writer {
         element: impl Fn(&mut Self, T) -> &mut Self,
     ) -> &mut Self {
         let elements = elements.into_iter();
-        let writer = self.length(elements.len());
+        let writer = self.length(Prefix::I32, Some(elements.len()));
         elements.fold(writer, element)
     }
 
     /// Ends a flexible structure that has no tagged fields.
     pub(crate) fn no_tags(&mut self) -> &mut Self {
-        self.varint(0)
+        self.tagged(&[])
     }
 
     /// Ends a flexible structure. Each field's tag is its place in `fields`.
     pub(crate) fn tagged(&mut self, fields: &[Option<&[u8]>]) -> &mut Self {
-        self.varint(fields.iter().flatten().count());
-        let present = fields.iter().enumerate().filter_map(|(tag, field)| Some((tag, (*field)?)));
-        present.fold(self, |writer, (tag, field)| writer.varint(tag).varint(field.len()).raw(field))
+        flexible::write_tags(fields, |bytes| self.bytes.put_slice(bytes));
+        self
     }
 
     /// Ends a flexible structure with its tagged field 0.
@@ -230,7 +212,7 @@ impl Writer {
 
     /// A null array of a flexible structure.
     pub(crate) fn null_array(&mut self) -> &mut Self {
-        self.varint(0)
+        self.length(Prefix::I32, None)
     }
 
     pub(crate) fn finish(&mut self) -> Bytes {

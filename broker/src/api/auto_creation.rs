@@ -12,7 +12,7 @@ use crate::node::{Asked, CONTROLLER_TIMEOUT, Services};
 
 #[derive(Debug, Default)]
 pub(crate) struct AutoCreation {
-    /// Those that the controller has been asked for, and has not answered about.
+    /// The topics that the controller has been asked to create, until it answers.
     under_way: BTreeSet<TopicName>,
     /// Searches for a coordinator, each with the internal topic that it waits for.
     pub(super) searches: Vec<(TopicName, Call, FindCoordinatorRequest)>,

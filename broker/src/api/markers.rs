@@ -104,7 +104,7 @@ impl Broker {
             BatchBuilder::marker(kind, producer.id, producer.epoch, coordinator_epoch, services.now.wall);
         let appended =
             services.replicas.append(id, batch.build_checked(), Origin::Coordinator, Acks::All, services.now);
-        // A group's memory follows its log, where a marker stays even if it could not be flushed.
+        // A marker stays in the log even if flushing it failed, so the group coordinator must learn of it either way.
         if services.replica(id)?.log().end_offset() > end_before {
             let epoch = services.replica(id)?.leader_epoch();
             let access = LogAccess::Marker {

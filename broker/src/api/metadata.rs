@@ -103,7 +103,7 @@ impl Services {
             .with_error_code(code.0)
     }
 
-    /// Clients cannot reach a KRaft controller, so they are named a broker that will forward to it.
+    /// The broker that clients are told is the controller. They cannot reach a KRaft controller, so a broker forwards.
     pub(super) fn stand_in_controller(&self) -> NodeId {
         let alive = self.controller.image().brokers().filter(|broker| !broker.fenced).map(|broker| broker.id);
         alive.min_by_key(|id| *id != self.id).unwrap_or(NodeId::NONE)

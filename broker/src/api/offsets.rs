@@ -18,7 +18,7 @@ use mootlog_replica::{EpochEnd, Isolation, ListedOffset, OffsetQuery};
 use crate::node::Services;
 
 const CONSUMER: i32 = -1;
-/// The replica id of a tool, which alone may ask a follower.
+/// The replica id that Kafka's debugging tools send. Only with it may ListOffsets ask a follower.
 const DEBUGGER: i32 = -2;
 
 impl Services {

@@ -30,7 +30,8 @@ const ADD_PATIENCE: Duration = Duration::from_millis(100);
 /// Offsets are written without sequence numbers.
 const NO_SEQUENCE: i32 = -1;
 
-/// For each partition with a transactional write, its guard, or why it is refused. An open transaction needs none.
+/// For each partition with a transactional write, its guard or why it is refused. A partition in which the
+/// transaction is already open needs no guard.
 pub(super) type Clearances = BTreeMap<PartitionId, Result<Option<VerificationGuard>, ApiError>>;
 
 /// The writes that wait for a transaction coordinator.

@@ -28,7 +28,7 @@ impl Services {
             let image = self.controller.image();
             response.finalized_features_epoch = (image.end_offset() - 1).0;
             for (name, level) in image.features() {
-                // No level can be changed here, so the one in force is the only one supported.
+                // mootlog cannot change a feature's level, so it supports only the level in force.
                 let level = i16::try_from(level).unwrap_or(i16::MAX);
                 let supported = SupportedFeatureKey::default().with_name(text(name));
                 response.supported_features.push(supported.with_min_version(level).with_max_version(level));

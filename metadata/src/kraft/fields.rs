@@ -1,31 +1,19 @@
 //! Kafka's flexible encoding, as far as metadata records use it.
 
+pub(super) use mootlog_base::flexible::Field;
+use mootlog_base::flexible::{self, CUT_SHORT, Prefix};
 use mootlog_base::{BrokerEpoch, NodeId, PartitionId, TopicId, Uuid};
-
-/// A field, or what does not fit.
-pub(super) type Field<T> = Result<T, &'static str>;
-
-const CUT_SHORT: &str = "it ends inside a field";
 
 /// The bytes of a record that are still to be read.
 pub(super) struct Fields<'a>(pub(super) &'a [u8]);
 
 impl<'a> Fields<'a> {
     fn fixed<const N: usize>(&mut self) -> Field<[u8; N]> {
-        let (field, rest) = self.0.split_first_chunk().ok_or(CUT_SHORT)?;
-        self.0 = rest;
-        Ok(*field)
-    }
-
-    fn bytes(&mut self, count: u32) -> Field<&'a [u8]> {
-        self.0.split_off(..count as usize).ok_or(CUT_SHORT)
+        flexible::read_fixed(&mut self.0)
     }
 
     pub(super) fn varint(&mut self) -> Field<u32> {
-        let too_long = self.0.len() >= 5;
-        let value = mootlog_base::varint::read::<5>(&mut self.0);
-        let value = value.ok_or(if too_long { "a varint exceeds five bytes" } else { CUT_SHORT })?;
-        u32::try_from(value).map_err(|_| "a varint exceeds 32 bits")
+        flexible::read_varint(&mut self.0)
     }
 
     pub(super) fn bool(&mut self) -> Field<bool> {
@@ -70,9 +58,9 @@ impl<'a> Fields<'a> {
     }
 
     pub(super) fn nullable_string(&mut self) -> Field<Option<String>> {
-        let Some(length) = self.varint()?.checked_sub(1) else { return Ok(None) };
+        let Some(length) = Prefix::Compact.read(&mut self.0)? else { return Ok(None) };
         // Java replaces what is not UTF-8 too.
-        Ok(Some(String::from_utf8_lossy(self.bytes(length)?).into_owned()))
+        Ok(Some(String::from_utf8_lossy(self.0.split_off(..length).ok_or(CUT_SHORT)?).into_owned()))
     }
 
     pub(super) fn string(&mut self) -> Field<String> {
@@ -81,7 +69,7 @@ impl<'a> Fields<'a> {
 
     /// The list grows only as its items are read, so a false count reserves nothing.
     pub(super) fn nullable_list<T>(&mut self, item: impl Fn(&mut Self) -> Field<T>) -> Field<Option<Vec<T>>> {
-        let count = self.varint()?.checked_sub(1);
+        let count = Prefix::Compact.read(&mut self.0)?;
         count.map(|count| (0..count).map(|_| item(self)).collect()).transpose()
     }
 
@@ -91,11 +79,7 @@ impl<'a> Fields<'a> {
 
     /// Shows `visit` each tagged field. Those that it does not read are skipped.
     pub(super) fn tags(&mut self, mut visit: impl FnMut(u32, &mut Fields<'a>) -> Field<()>) -> Field<()> {
-        for _ in 0..self.varint()? {
-            let (tag, size) = (self.varint()?, self.varint()?);
-            visit(tag, &mut Fields(self.bytes(size)?))?;
-        }
-        Ok(())
+        flexible::read_tags(&mut self.0, |tag, field| visit(tag, &mut Fields(field)))
     }
 
     /// Skips the tag section that closes a structure, and passes on what was read before it.

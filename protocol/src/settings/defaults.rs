@@ -10,7 +10,8 @@ pub(super) fn ours(settings: &Settings) -> Configs {
     let copies = |wanted: usize| wanted.min(settings.brokers.max(1));
     let limit = |millis: usize| millis.min(i32::MAX as usize);
 
-    // A default must not be what makes a value that suits Kafka invalid, so these follow what they depend on.
+    // Two of our defaults must exceed another setting. They grow with it, so that any value which Kafka accepts
+    // for that setting is valid here too.
     let heartbeat = given(keys::BROKER_HEARTBEAT_INTERVAL.name()).unwrap_or(250);
     let fetch_wait = given(keys::REPLICA_FETCH_WAIT_MAX.name()).unwrap_or(500);
     [

@@ -24,7 +24,7 @@ pub(super) enum Rule {
     Between(i64, i64),
     /// From 0 to 1.
     Fraction,
-    /// One of these words; for a list, each item is.
+    /// One of these words. In a list, each item must be one of them.
     OneOf(&'static [&'static str]),
     OneOfAnyCase(&'static [&'static str]),
     /// Says what was expected, if the value is not that.

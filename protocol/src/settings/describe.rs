@@ -61,7 +61,7 @@ fn layer(definition: &Definition, value: Option<Value<'_>>, source: Source) -> O
 }
 
 impl SettingsView<'_> {
-    /// This broker's settings. `facts` holds static ones that differ between brokers, besides its id and rack.
+    /// This broker's settings. `facts` holds its own values of static settings, such as its listeners.
     pub fn describe_broker(&self, facts: Configs) -> Vec<Described> {
         let mut settings = Settings::clone(self.settings);
         settings.given.extend(facts);

@@ -38,6 +38,9 @@ macro_rules! keys {
 
         pub(super) const IMPLEMENTED: &[Definition] = &[$($key.definition),*];
 
+        #[cfg(test)]
+        pub(super) const IDENTIFIERS: &[&str] = &[$(stringify!($key)),*];
+
         #[test]
         fn every_default_has_the_type_of_its_key() {
             $(let _: $type = ($key.read)($key.definition.default_value());)*

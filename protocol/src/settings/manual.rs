@@ -90,6 +90,30 @@ fn the_manual_matches_the_apis() {
     check_page("compatibility.md", vec![("apis", table(["API and versions", "", ""], rows))]);
 }
 
+/// The compiler cannot tell, since the tables use every constant themselves.
+#[test]
+fn every_setting_that_the_manual_says_works_is_read() {
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let mut paths =
+        Vec::from(["protocol", "coordinator", "broker", "world"].map(|it| root.join(it).join("src")));
+    let mut source = String::new();
+    while let Some(path) = paths.pop() {
+        if path.is_dir() {
+            paths.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));
+        } else if !path.ends_with("defaults.rs") && !path.ends_with("tests.rs") {
+            source += &String::from_utf8_lossy(&std::fs::read(path).unwrap());
+        }
+    }
+    let words = std::collections::BTreeSet::from_iter(
+        source.split(|c: char| !c.is_alphanumeric() && !"_:".contains(c)),
+    );
+    let topics =
+        topic::IDENTIFIERS.iter().filter(|(_, works)| *works).map(|(key, _)| format!("topic::{key}"));
+    for key in keys::IDENTIFIERS.iter().map(|key| format!("keys::{key}")).chain(topics) {
+        assert!(words.iter().any(|word| word.ends_with(&key)), "nothing reads {key}");
+    }
+}
+
 fn check_page(file: &str, tables: Vec<(&str, String)>) {
     let path = &format!("{}/../docs/{file}", env!("CARGO_MANIFEST_DIR"));
     let page = String::from_utf8(std::fs::read(path).unwrap()).unwrap().replace("\r\n", "\n");

@@ -146,7 +146,7 @@ fn check_broker(view: SettingsView<'_>, configs: &Configs) -> Result<(), Setting
                 return Err(SettingError::Conflict(format!("{name} cannot change while the cluster runs")));
             }
             Some(_) => catalog::check(name, value).map(drop)?,
-            // Kafka stores a name that it does not know, since a plug-in may.
+            // Kafka stores a setting that it does not know, since it may belong to a plug-in.
             None => catalog::check_supported(name)?,
         }
     }

@@ -51,6 +51,9 @@ macro_rules! topic_settings {
 
         /// Every topic setting, by name.
         pub(super) const ALL: &[&TopicSetting] = &[$($key),*];
+
+        #[cfg(test)]
+        pub(super) const IDENTIFIERS: &[(&str, bool)] = &[$((stringify!($key), $effect)),*];
     };
 }
 

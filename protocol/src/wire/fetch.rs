@@ -1,6 +1,7 @@
 //! The Fetch response, whose records go out as the pieces in which they are stored.
 
 use bytes::{BufMut, BytesMut};
+use mootlog_base::flexible::{self, Prefix};
 use mootlog_base::{ErrorCode, LeaderEpoch, NodeId, Offset, PartitionIndex};
 use mootlog_replica::Fetched;
 use mootlog_storage::Chunks;
@@ -8,7 +9,7 @@ use mootlog_storage::Chunks;
 use super::api::Encode;
 use super::{TopicKey, WireError};
 
-/// A smaller piece costs less to copy than to hand to the kernel by itself.
+/// Stored records of this size or more are sent without a copy. Smaller ones cost less to copy into the response.
 const SHARE_FROM_BYTES: usize = 1024;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -16,7 +17,7 @@ pub struct FetchResponse {
     pub throttle_time_ms: i32,
     pub error: ErrorCode,
     pub session_id: i32,
-    /// Neighbours with the same topic are listed under it together.
+    /// Adjacent partitions of one topic are encoded as one entry for that topic.
     pub partitions: Vec<FetchedPartition>,
     /// The brokers that `current_leader` names (KIP-951).
     pub endpoints: Vec<BrokerAddress>,
@@ -152,38 +153,19 @@ impl Writer {
         self.version >= 12
     }
 
-    fn varint(&mut self, value: usize) {
-        mootlog_base::varint::write(value as u64, |byte| self.out.put_u8(byte));
-    }
-
     fn length(&mut self, length: Option<usize>) {
-        if self.flexible() {
-            self.varint(length.map_or(0, |length| length + 1));
-        } else {
-            self.out.put_i32(length.map_or(-1, |length| length as i32));
-        }
+        Prefix::I32.or_compact(self.flexible()).write(length, |bytes| self.out.put_slice(bytes));
     }
 
     fn string(&mut self, text: Option<&str>) {
-        if self.flexible() {
-            self.length(text.map(str::len));
-        } else {
-            self.out.put_i16(text.map_or(-1, |text| text.len() as i16));
-        }
+        Prefix::I16.or_compact(self.flexible()).write(text.map(str::len), |bytes| self.out.put_slice(bytes));
         self.out.put_slice(text.unwrap_or_default().as_bytes());
     }
 
     /// Ends a structure. A field's tag is its place in `fields`.
     fn tags<const N: usize>(&mut self, fields: [Option<BytesMut>; N]) {
         if self.flexible() {
-            self.varint(fields.iter().flatten().count());
-            for (tag, field) in fields.iter().enumerate() {
-                if let Some(field) = field {
-                    self.varint(tag);
-                    self.varint(field.len());
-                    self.out.put_slice(field);
-                }
-            }
+            flexible::write_tags(&fields.each_ref().map(Option::as_deref), |bytes| self.out.put_slice(bytes));
         }
     }
 }

@@ -11,7 +11,8 @@ use super::{Release, Request, Response, ServedApi, WireError};
 /// The most bytes in a request other than Produce. Decoded, one takes some tens of times its size.
 pub const MAX_CONTROL_REQUEST_BYTES: usize = 8 << 20;
 
-/// No topic has so long a name, and one is compared and kept once for each of its partitions.
+/// The longest topic name in a read. Handlers compare and keep the name once for each partition, so a long one
+/// would multiply their work. A real topic's name has at most 249 bytes.
 const MAX_NAME_BYTES: usize = 1024;
 /// The most keys in one FindCoordinator request. An empty one takes a byte, and its answer far more.
 const MAX_KEYS: usize = 200_000;
@@ -34,7 +35,7 @@ pub fn decode_request(frame: BytesMut, release: Release) -> Result<(Header, StrB
     let header = Header { api, version, correlation_id };
     let client_id = reader.nullable_string()?.unwrap_or_default();
     if !api.versions.contains(&version) {
-        // A client that is newer than the broker must be able to learn so (KIP-511).
+        // ApiVersions is answered at any version, so that a newer client can learn which ones to use (KIP-511).
         if api.key == ApiKey::ApiVersions {
             return Ok((header, client_id, Request::ApiVersions(ApiVersionsRequest::default())));
         }

@@ -94,11 +94,10 @@ impl<'a> Guard<'a> {
     /// the message, and the tag is still unknown (KIP-482).
     fn take_varint(&mut self) -> Result<usize, TryGetError> {
         let mut rest = &self.bytes[..];
-        let value = mootlog_base::varint::read::<5>(&mut rest);
-        let value = value.ok_or(TryGetError { requested: 5, available: self.bytes.len() })?;
+        let value = mootlog_base::flexible::read_varint(&mut rest);
+        let value = value.map_err(|_| TryGetError { requested: 5, available: self.bytes.len() })?;
         self.bytes.advance(self.bytes.len() - rest.len());
-        // Java drops the bits above the 32nd too.
-        Ok((value as u32 as usize).min(self.too_large()))
+        Ok((value as usize).min(self.too_large()))
     }
 }
 

@@ -46,8 +46,8 @@ impl Decode for ProduceRequest {
             };
             let partitions = array(reader, &mut partition_room, |reader| {
                 let (index, records) = (reader.bytes.try_get_i32()?, reader.nullable_bytes()?);
-                // A stored batch keeps its buffer alive, so it stays there only if it is nearly all of it. A short
-                // frame may share its buffer with others.
+                // A stored batch keeps the frame's whole buffer alive. So it is copied out unless it fills nearly all
+                // of the frame, and always if it is short, since short frames share a buffer.
                 let least = (frame_bytes - frame_bytes / 16).max(MIN_SHARED_BYTES);
                 let records = records.map(|it| if it.len() < least { BytesMut::from(&it[..]) } else { it });
                 Ok((PartitionIndex(index), records))

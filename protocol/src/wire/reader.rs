@@ -2,6 +2,7 @@
 
 use bytes::{Buf, Bytes, BytesMut, TryGetError};
 use kafka_protocol::protocol::StrBytes;
+use mootlog_base::flexible::{self, Field, Prefix};
 
 use super::WireError;
 
@@ -31,53 +32,38 @@ pub(super) fn java_text(bytes: Bytes) -> Result<StrBytes, WireError> {
 }
 
 impl Reader {
-    fn varint(&mut self) -> Result<u32, WireError> {
+    /// Reads from the front of the frame with a function that takes a slice.
+    fn take<T>(&mut self, read: impl FnOnce(&mut &[u8]) -> Field<T>) -> Result<T, WireError> {
         let mut rest = &self.bytes[..];
-        let value = mootlog_base::varint::read::<5>(&mut rest);
+        let value = read(&mut rest).map_err(|reason| WireError(reason.into()))?;
         self.bytes.advance(self.bytes.len() - rest.len());
-        // Java drops the bits above the 32nd too.
-        let value = value.map(|value| value as u32);
-        value.ok_or_else(|| WireError("a varint is cut short, or longer than five bytes".into()))
+        Ok(value)
     }
 
     /// A length, or none for null. It is never more than what remains.
-    fn length(&mut self, short: bool) -> Result<Option<usize>, WireError> {
-        let length = match (self.flexible, short) {
-            (true, _) => i64::from(self.varint()?) - 1,
-            (false, true) => self.bytes.try_get_i16()?.into(),
-            (false, false) => self.bytes.try_get_i32()?.into(),
-        };
-        usize::try_from(length).ok().map(|length| self.within(length)).transpose()
-    }
-
-    fn within(&self, length: usize) -> Result<usize, WireError> {
-        if length > self.bytes.len() {
-            return Err(WireError(format!(
-                "a length of {length} exceeds the {} bytes left",
-                self.bytes.len()
-            )));
+    fn length(&mut self, prefix: Prefix) -> Result<Option<usize>, WireError> {
+        let prefix = prefix.or_compact(self.flexible);
+        match (self.take(|rest| prefix.read(rest))?, self.bytes.len()) {
+            (Some(length), left) if length > left => {
+                Err(WireError(format!("a length of {length} exceeds the {left} bytes left")))
+            }
+            (length, _) => Ok(length),
         }
-        Ok(length)
     }
 
     pub(super) fn array_length(&mut self) -> Result<usize, WireError> {
-        self.length(false)?.ok_or_else(|| WireError("an array that must be present is null".into()))
+        self.length(Prefix::I32)?.ok_or_else(|| WireError("an array that must be present is null".into()))
     }
 
     pub(super) fn nullable_bytes(&mut self) -> Result<Option<BytesMut>, WireError> {
-        Ok(self.length(false)?.map(|length| self.bytes.split_to(length)))
+        Ok(self.length(Prefix::I32)?.map(|length| self.bytes.split_to(length)))
     }
 
     pub(super) fn nullable_string(&mut self) -> Result<Option<StrBytes>, WireError> {
-        self.length(true)?.map(|length| java_text(self.bytes.split_to(length).freeze())).transpose()
+        self.length(Prefix::I16)?.map(|length| java_text(self.bytes.split_to(length).freeze())).transpose()
     }
 
     pub(super) fn skip_tags(&mut self) -> Result<(), WireError> {
-        for _ in 0..if self.flexible { self.varint()? } else { 0 } {
-            self.varint()?;
-            let size = self.varint()? as usize;
-            self.bytes.advance(self.within(size)?);
-        }
-        Ok(())
+        if self.flexible { self.take(|rest| flexible::read_tags(rest, |_, _| Ok(()))) } else { Ok(()) }
     }
 }

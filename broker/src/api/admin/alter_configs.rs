@@ -84,7 +84,7 @@ fn one_edit(config: &AlterableConfig) -> Result<(String, ConfigOp, Option<String
         1 => ConfigOp::Delete,
         2 => ConfigOp::Append,
         3 => ConfigOp::Subtract,
-        // Kafka trips over it instead of refusing it.
+        // Kafka does not check the operation, and fails later with this code.
         other => {
             return Err(ErrorCode::UNKNOWN_SERVER_ERROR.because(format!("there is no operation {other}")));
         }

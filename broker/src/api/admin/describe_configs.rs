@@ -18,7 +18,8 @@ use super::Context;
 use super::forward::with_status;
 use super::resource::Resource;
 
-/// The most settings that one request may have described: all those of 30,000 topics. A few bytes ask for hundreds.
+/// The most settings in one response, which is enough for 30,000 topics. A few bytes of a request can ask for
+/// hundreds of settings, so its size alone would not bound the response.
 pub(super) const MAX_DESCRIBED_SETTINGS: usize = 1_000_000;
 
 pub(crate) fn describe(request: &DescribeConfigsRequest, context: &Context<'_>) -> DescribeConfigsResponse {

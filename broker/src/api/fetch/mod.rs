@@ -148,7 +148,7 @@ impl Services {
                 .then(|| sessions.open(&wanted, uses_topic_ids, *session_slots, &mut self.rng, now))
                 .flatten()
         };
-        // A session remembers what differs between partitions. The rest comes with each request.
+        // A session stores each partition's offset and limit. The replica id and isolation level come with each request.
         let replica = NodeId(if call.version >= 15 {
             request.replica_state.replica_id.0
         } else {

@@ -27,7 +27,8 @@ struct Session {
     next_epoch: i32,
     uses_topic_ids: bool,
     last_used: MonoTime,
-    /// In the order in which they are filled. Clients choose the keys, so the hasher is the keyed default.
+    /// In the order in which a response fills them. Clients choose the keys, so the map keeps its default hasher,
+    /// which resists chosen collisions.
     partitions: IndexMap<Key, Cached>,
 }
 
@@ -127,7 +128,7 @@ impl Sessions {
         partitions.retain(|partition| {
             let key = (partition.topic.clone(), partition.index);
             let Some((place, _, cached)) = session.partitions.get_full_mut(&key) else { return true };
-            // After an error the next answer is news, whatever it is.
+            // An error is always sent, and so is the first answer after it.
             let now =
                 (!partition.error.is_error()).then_some((partition.high_watermark, partition.log_start));
             let news = std::mem::replace(&mut cached.told, now) != now || now.is_none();
@@ -138,7 +139,7 @@ impl Sessions {
             let redirects = partition.fetched.diverged.is_some() || partition.preferred_replica.is_some();
             !incremental || news || has_records || redirects
         });
-        // Those that got records go last, so that a full response starves no partition.
+        // Partitions that got records move to the back, so that the others come first if the byte limit is tight.
         if incremental && !served.is_empty() && served.len() < session.partitions.len() {
             let mut places = 0..;
             session

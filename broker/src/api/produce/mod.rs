@@ -1,5 +1,7 @@
 //! Produce, with Kafka's checks in Kafka's order.
 
+mod admission;
+
 use std::time::Duration;
 
 use bytes::BytesMut;
@@ -7,17 +9,14 @@ use kafka_protocol::messages::produce_response::{
     BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
 };
 use kafka_protocol::messages::{self, ProduceResponse};
-use mootlog_base::{
-    ApiError, ErrorCode, PartitionId, PartitionIndex, ProducerId, RarePath, TopicName, merge_mentions,
-};
-use mootlog_coordinator::transaction::Producer;
+use mootlog_base::{ApiError, ErrorCode, PartitionId, ProducerId, RarePath, TopicName};
 use mootlog_protocol::Call;
-use mootlog_protocol::wire::{BrokerAddress, ProduceRequest, Response, TopicKey, text, wire_uuid};
+use mootlog_protocol::wire::{BrokerAddress, Response, TopicKey, text, wire_uuid};
 use mootlog_replica::Acks;
-use mootlog_storage::{
-    Appended, BatchError, BatchHeader, CheckedBatch, Log, Origin, RecordError, VerificationGuard,
-    check_produced, peek_produced,
-};
+use mootlog_storage::{Appended, BatchHeader, CheckedBatch, Log, Origin, VerificationGuard};
+
+pub(super) use admission::Admitted;
+use admission::Refusal;
 
 use super::{Clearances, Slot};
 use crate::log_access::{LogAccess, Span, Write};
@@ -38,27 +37,6 @@ const WITHOUT_LOG_START: [ErrorCode; 5] = [
     ErrorCode::KAFKA_STORAGE_ERROR,
 ];
 
-/// A request that has passed the checks which need no replica, with each of its partitions once.
-#[derive(Debug)]
-pub(super) struct Admitted {
-    acks: i16,
-    timeout: Duration,
-    room: u64,
-    parts: Vec<Part>,
-    /// The producer of its transactional batches, if it has any.
-    pub(super) producer: Option<Producer>,
-}
-
-/// One partition of a request. If it was named twice it can have both a batch and a refusal. As in Kafka, the
-/// batch is then written and the refusal is the answer.
-#[derive(Debug)]
-struct Part {
-    topic: TopicKey,
-    index: PartitionIndex,
-    batch: Option<(PartitionId, BytesMut)>,
-    refusal: Option<Refusal>,
-}
-
 /// What the partitions of one request share.
 struct Produce<'a> {
     call: &'a Call,
@@ -76,88 +54,7 @@ struct Produce<'a> {
     leaders: Vec<BrokerAddress>,
 }
 
-/// Why one partition's records were not stored.
-#[derive(Debug)]
-struct Refusal {
-    error: ApiError,
-    records: Vec<RecordError>,
-}
-
-impl Admitted {
-    /// The batches that belong to a transaction. One without a producer id does not, whatever its flag says.
-    pub(super) fn transactional(&self) -> impl Iterator<Item = (PartitionId, BatchHeader)> {
-        let batches = self.parts.iter().filter_map(|part| part.batch.as_ref());
-        batches
-            .filter_map(|(id, records)| Some((*id, peek_produced(records).ok()??)))
-            .filter(|(_, header)| header.is_transactional() && header.producer_id().known().is_some())
-    }
-
-    fn find_producer(&self) -> Result<Option<Producer>, ApiError> {
-        let mut producers =
-            self.transactional().map(|(_, it)| Producer { id: it.producer_id(), epoch: it.producer_epoch() });
-        let first = producers.next();
-        if producers.any(|other| Some(other) != first) {
-            let reason = "one request holds two producers' transactions";
-            return Err(ErrorCode::INVALID_PRODUCER_ID_MAPPING.because(reason));
-        }
-        Ok(first)
-    }
-}
-
 impl Services {
-    /// Makes the checks that Kafka makes before it asks a transaction coordinator.
-    pub(super) fn admit(&self, call: &Call, request: ProduceRequest) -> Admitted {
-        let authorized = check_transactional_id(&request);
-        let mentions = request.topics.into_iter().flat_map(|entry| {
-            entry.partitions.into_iter().map(move |(index, records)| {
-                let (batch, refusal) = match self.admit_batch(call, &entry.topic, index, records.as_deref()) {
-                    Ok(id) => (records.map(|records| (id, records)), None),
-                    Err(refusal) => (None, Some(refusal)),
-                };
-                Part { topic: entry.topic.clone(), index, batch, refusal }
-            })
-        });
-        let key = |part: &Part| (part.topic.clone(), part.index);
-        let mut parts = merge_mentions(mentions.collect(), key, |kept, later| match later.refusal {
-            Some(refusal) => kept.refusal = Some(refusal),
-            None => kept.batch = later.batch,
-        });
-        // Null records pass Kafka's checks, so a later mention can replace them. If none does, Kafka never answers.
-        for part in parts.iter_mut().filter(|part| part.batch.is_none()) {
-            part.refusal
-                .get_or_insert_with(|| ErrorCode::INVALID_RECORD.because("the records are null").into());
-        }
-        let mut admitted = Admitted {
-            acks: request.acks,
-            timeout: request.timeout,
-            room: request.room,
-            parts,
-            producer: None,
-        };
-        match authorized.and_then(|()| admitted.find_producer()) {
-            Ok(producer) => admitted.producer = producer,
-            Err(error) => {
-                for part in &mut admitted.parts {
-                    (part.batch, part.refusal) = (None, Some(error.clone().into()));
-                }
-            }
-        }
-        admitted
-    }
-
-    fn admit_batch(
-        &self,
-        call: &Call,
-        topic: &TopicKey,
-        index: PartitionIndex,
-        records: Option<&[u8]>,
-    ) -> Result<PartitionId, Refusal> {
-        let topic = topic.find(self.controller.image())?;
-        topic.partition(index).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
-        records.map(|records| check_produced(records, call.version)).transpose()?;
-        Ok(PartitionId::new(topic.id(), index))
-    }
-
     pub(super) fn produce(&mut self, call: &Call, request: Admitted, clearances: &Clearances) {
         let mut produce = Produce {
             call,
@@ -270,7 +167,7 @@ impl Services {
         let (now, budget) = (self.now.wall, &mut produce.inflation_budget);
         let batch = CheckedBatch::from_client_within(records, log.config(), now, &self.probes, budget)?;
         self.check_limits(log, batch.header().producer_id(), acks)?;
-        // By its stored size, as the topic may have decompressed it. The world logs why.
+        // A batch counts against the memory limit by its stored size, since the topic may have decompressed it.
         produce.room =
             produce.room.checked_sub(batch.header().size() as u64).ok_or(ErrorCode::KAFKA_STORAGE_ERROR)?;
         let hazard = batch.hazard();
@@ -317,7 +214,7 @@ impl Services {
             let entry = BatchIndexAndErrorMessage::default().with_batch_index(record.index);
             entry.with_batch_index_error_message(Some(text(record.reason)))
         });
-        let reply = reply.with_error_code(spoken(error.code, call.version).0);
+        let reply = reply.with_error_code(code_for_version(error.code, call.version).0);
         reply.with_error_message(error.message.map(text)).with_record_errors(records.collect())
     }
 
@@ -360,23 +257,8 @@ impl Services {
     }
 }
 
-/// Refuses a transactional batch that comes without a transactional id. Kafka stops looking at the first such
-/// batch, so damage to an earlier batch fails the whole request, and damage to a later one only its partition.
-fn check_transactional_id(request: &ProduceRequest) -> Result<(), ApiError> {
-    for (_, records) in request.topics.iter().flat_map(|topic| &topic.partitions) {
-        if peek_produced(records.as_deref().unwrap_or_default())?
-            .is_some_and(|header| header.is_transactional())
-        {
-            let reason = "a transactional batch came without a transactional id";
-            let refusal = || ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED.because(reason);
-            return request.transactional_id.as_ref().map(drop).ok_or_else(refusal);
-        }
-    }
-    Ok(())
-}
-
-/// `code` as a client of this version can understand it.
-fn spoken(code: ErrorCode, version: i16) -> ErrorCode {
+/// Clients older than version 4 do not know KAFKA_STORAGE_ERROR, so they get a code that they will retry.
+fn code_for_version(code: ErrorCode, version: i16) -> ErrorCode {
     if code == ErrorCode::KAFKA_STORAGE_ERROR && version < 4 {
         ErrorCode::NOT_LEADER_OR_FOLLOWER
     } else {
@@ -387,22 +269,4 @@ fn spoken(code: ErrorCode, version: i16) -> ErrorCode {
 fn endpoint(broker: BrokerAddress) -> NodeEndpoint {
     let endpoint = NodeEndpoint::default().with_node_id(broker.id.0.into()).with_host(text(broker.host));
     endpoint.with_port(broker.port).with_rack(broker.rack.map(text))
-}
-
-impl From<ApiError> for Refusal {
-    fn from(error: ApiError) -> Self {
-        Self { error, records: Vec::new() }
-    }
-}
-
-impl From<ErrorCode> for Refusal {
-    fn from(code: ErrorCode) -> Self {
-        ApiError::from(code).into()
-    }
-}
-
-impl From<BatchError> for Refusal {
-    fn from(error: BatchError) -> Self {
-        Self { error: error.code.because(error.reason), records: error.records }
-    }
 }
