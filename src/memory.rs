@@ -18,6 +18,8 @@ pub(crate) fn default_limit() -> u64 {
     *LIMIT
 }
 
+// The field is narrower on a 32-bit system.
+#[allow(clippy::unnecessary_cast)]
 fn machine_bytes() -> Option<u64> {
     #[cfg(target_os = "linux")]
     return Some(rustix::system::sysinfo()).map(|it| it.totalram as u64 * u64::from(it.mem_unit));
