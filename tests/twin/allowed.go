@@ -36,7 +36,7 @@ var allowed = []allowance{
 
 // excuse returns why a difference in the last of these exchanges is allowed, or nothing.
 func excuse(kind string, t transcript) string {
-	for _, entry := range allowed {
+	for _, entry := range append(allowedInGroups, allowed...) {
 		if entry.kind.MatchString(kind) && (entry.when == nil || entry.when(t)) {
 			return entry.reason
 		}

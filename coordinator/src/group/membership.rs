@@ -199,15 +199,19 @@ impl Membership {
     }
 
     /// The consumer group that a heartbeat is for, which a join may create or convert from a classic one.
-    fn draft_for(&self, cx: &Context, request: &ConsumerGroupHeartbeatRequest) -> Result<Draft, ApiError> {
-        let not_found = |why: &str| ErrorCode::GROUP_ID_NOT_FOUND.because(format!("group {} {why}", cx.id));
+    fn draft_for(
+        &mut self,
+        cx: &mut Context,
+        request: &ConsumerGroupHeartbeatRequest,
+    ) -> Result<Draft, ApiError> {
+        let id = cx.id;
+        let not_found = |why: &str| ErrorCode::GROUP_ID_NOT_FOUND.because(format!("group {id} {why}"));
         match (self, request.member_epoch) {
             (Self::Consumer(group), _) => Ok(Draft::of(group)),
             (Self::Absent, JOINING) => cx.check_room_for_group().map(|()| Draft::default()),
             (Self::Absent, _) => Err(not_found("does not exist")),
             (Self::Classic(group), JOINING) if group.is_empty() => Ok(Draft::default()),
-            (Self::Classic(group), JOINING) => Draft::upgrading(cx, group)
-                .map_err(|why| not_found(&format!("is a classic group that cannot be converted, as {why}"))),
+            (Self::Classic(group), JOINING) => Draft::upgrading(cx, group),
             (Self::Classic(_), _) => Err(not_found("is not a consumer group")),
         }
     }
@@ -223,11 +227,8 @@ impl Membership {
         if changes_kind {
             cx.cancel_all_timers();
         }
-        if let Self::Classic(old) = self
-            && !old.is_empty()
-        {
+        if matches!(self, Self::Classic(old) if !old.is_empty()) {
             cx.mark(Mark::GroupUpgraded);
-            old.refuse_parked(cx.host, ErrorCode::REBALANCE_IN_PROGRESS);
         }
         *self = match draft.downgrade.take() {
             None => Self::Consumer(draft.finish(cx)),

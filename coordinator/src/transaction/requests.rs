@@ -12,6 +12,7 @@ use kafka_protocol::messages::{
     EndTxnRequest, EndTxnResponse, InitProducerIdRequest, InitProducerIdResponse,
 };
 use mootlog_base::{ErrorCode, Mark, NodeId, TopicName, TopicPartition};
+use mootlog_metadata::MetadataImage;
 use mootlog_protocol::{Call, CallId};
 
 use super::markers::look_up;
@@ -177,7 +178,13 @@ impl TransactionCoordinator {
                     .with_topics(request.v3_and_below_topics),
             ]
         };
-        transactions.iter_mut().for_each(drop_repeats);
+        for transaction in &mut transactions {
+            let refused =
+                partitions_in(transaction).iter().any(|it| refusal(host.image(), call, it).is_some());
+            if refused || transaction.verify_only {
+                drop_repeats(transaction);
+            }
+        }
         let results = transactions.iter().map(blank_result).collect();
         let partial = AddPartitionsReply { version: call.version, results, outstanding: transactions.len() };
         if transactions.is_empty() {
@@ -196,20 +203,9 @@ impl TransactionCoordinator {
         slot: usize,
         request: &AddPartitionsToTxnTransaction,
     ) {
-        let mut partitions = Vec::new();
-        for topic in &request.topics {
-            let name = TopicName::from(topic.name.as_str());
-            partitions.extend(topic.partitions.iter().map(|&index| TopicPartition::new(name.clone(), index)));
-        }
-        // Versions from 4 are for brokers, which may add a partition of `__consumer_offsets`.
+        let partitions = partitions_in(request);
         let protocol = if call.version >= 4 { Protocol::V2 } else { Protocol::V1 };
-        let refusal = |partition: &TopicPartition| {
-            if protocol == Protocol::V1 && TopicName::is_internal(&partition.topic) {
-                Some(ErrorCode::TOPIC_AUTHORIZATION_FAILED)
-            } else {
-                look_up(host.image(), partition).is_none().then_some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
-            }
-        };
+        let refusal = |partition| refusal(host.image(), call, partition);
         let producer = Producer::new(request.producer_id, request.producer_epoch);
         let results = if partitions.iter().any(|partition| refusal(partition).is_some()) {
             partitions
@@ -367,7 +363,24 @@ impl AddPartitionsReply {
     }
 }
 
-/// Like Kafka, the coordinator answers once for a partition that is named twice.
+fn partitions_in(transaction: &AddPartitionsToTxnTransaction) -> Vec<TopicPartition> {
+    let partitions = transaction.topics.iter().flat_map(|topic| {
+        let name = TopicName::from(topic.name.as_str());
+        topic.partitions.iter().map(move |&index| TopicPartition::new(name.clone(), index))
+    });
+    partitions.collect()
+}
+
+/// Why a partition cannot be added. Versions from 4 are for brokers, which may add one of `__consumer_offsets`.
+fn refusal(image: &MetadataImage, call: &Call, partition: &TopicPartition) -> Option<ErrorCode> {
+    if call.version < 4 && TopicName::is_internal(&partition.topic) {
+        Some(ErrorCode::TOPIC_AUTHORIZATION_FAILED)
+    } else {
+        look_up(image, partition).is_none().then_some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+    }
+}
+
+/// Where Kafka judges each partition by itself, it answers once for one that is named twice.
 fn drop_repeats(transaction: &mut AddPartitionsToTxnTransaction) {
     let mut seen = BTreeSet::new();
     transaction.topics.retain_mut(|topic| {

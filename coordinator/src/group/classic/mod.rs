@@ -281,7 +281,13 @@ impl ClassicGroup {
         Ok(())
     }
 
-    /// Answers every parked call with `error`, as the group is about to be forgotten or replaced.
+    /// Refuses every parked call. Those members can heartbeat again, so their sessions start.
+    pub(super) fn ask_parked_to_rejoin(&mut self, cx: &mut Context) {
+        self.joins.keys().chain(self.syncs.keys()).for_each(|id| self.restart_session(cx, id));
+        self.refuse_parked(cx.host, ErrorCode::REBALANCE_IN_PROGRESS);
+    }
+
+    /// Answers every parked call with `error`.
     pub(super) fn refuse_parked(&mut self, host: &mut dyn Host, error: ErrorCode) {
         for (id, (call, version)) in std::mem::take(&mut self.joins) {
             host.reply(call, join_refusal(version, error, id).into());

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use mootlog_base::{ApiError, ErrorCode};
 use mootlog_protocol::wire::millis;
 
 use super::draft::{Downgrade, Draft};
@@ -15,21 +16,33 @@ use crate::group::records::{ClassicMetadata, ConsumerRecord, CurrentAssignment, 
 
 impl Draft {
     /// The consumer group that `old` amounts to, with its generation for every epoch, or why there is none.
-    pub(crate) fn upgrading(cx: &Context, old: &ClassicGroup) -> Result<Self, &'static str> {
+    pub(crate) fn upgrading(cx: &mut Context, old: &mut ClassicGroup) -> Result<Self, ApiError> {
+        let id = cx.id;
+        let refusal = |why| {
+            ErrorCode::GROUP_ID_NOT_FOUND
+                .because(format!("the classic group {id} cannot be converted, as {why}"))
+        };
         if !cx.config.may_upgrade {
-            return Err("group.consumer.migration.policy forbids it");
+            return Err(refusal("group.consumer.migration.policy forbids it"));
         } else if !old.has_consumers() {
-            return Err("its members are not consumers");
+            return Err(refusal("its members are not consumers"));
         } else if old.members().len() > cx.config.consumer_max_size {
-            return Err("it has more members than group.consumer.max.size");
+            return Err(refusal("it has more members than group.consumer.max.size"));
         }
+        // As in Kafka, parked members are sent back even if the conversion then fails.
+        old.ask_parked_to_rejoin(cx);
         let (mut draft, epoch) = (Self::default(), old.generation());
         for (id, member) in old.members() {
+            // Kafka fails on a member that is joining a rebalance without the present generation's protocol.
+            if old.protocol().is_some_and(|name| member.protocols.iter().all(|it| it.name != *name)) {
+                return Err(ErrorCode::UNKNOWN_SERVER_ERROR.into());
+            }
             let subscription = Subscription::decode(&member.metadata(old.protocol()))
-                .ok_or("a subscription is unreadable")?;
-            let assignment = Assignment::decode(&member.assignment).ok_or("an assignment is unreadable")?;
+                .ok_or_else(|| refusal("a subscription is unreadable"))?;
+            let assignment = Assignment::decode(&member.assignment)
+                .ok_or_else(|| refusal("an assignment is unreadable"))?;
             if assignment.has_user_data {
-                return Err("its assignor keeps data of its own");
+                return Err(refusal("its assignor keeps data of its own"));
             }
             let assigned = by_id(cx.host.image(), &assignment.partitions);
             draft.write(ConsumerRecord::Member(

@@ -117,3 +117,29 @@ fn a_consumer_group_refuses_a_join_without_naming_the_member() {
     assert_eq!(error, ErrorCode::MEMBER_ID_REQUIRED);
     assert_eq!(rig.refused_join(unreadable.with_member_id(id)), (ErrorCode::UNKNOWN_SERVER_ERROR, "".into()));
 }
+
+#[test]
+fn a_conversion_that_fails_still_sends_parked_members_back() {
+    let mut rig = Rig::new();
+    let with_user_data = Bytes::from_static(b"\0\0\0\0\0\0\0\0\0\x01u");
+    rig.form(join(""), with_user_data);
+    let parked = rig.send(3, join(""));
+    assert_eq!(Consumer::new("a").heartbeat(&mut rig), ErrorCode::GROUP_ID_NOT_FOUND);
+    let error = ErrorCode(rig.reply::<JoinGroupRequest>(parked).unwrap().error_code);
+    assert_eq!(
+        (error, rig.state().as_str()),
+        (ErrorCode::REBALANCE_IN_PROGRESS, "PreparingRebalance 1 of 2")
+    );
+}
+
+#[test]
+fn a_group_is_not_converted_while_a_member_lacks_its_protocol() {
+    let mut rig = Rig::new();
+    let first = rig.form(join(""), all_of_x());
+    let range = join("").protocols.remove(0);
+    let sticky = range.clone().with_name("sticky".into());
+    let first = rig.ask(9, join(&first.member_id).with_protocols(vec![range, sticky.clone()]));
+    assert_eq!(first.protocol_name.as_deref(), Some("range"));
+    rig.send(3, join("").with_protocols(vec![sticky]));
+    assert_eq!(Consumer::new("a").heartbeat(&mut rig), ErrorCode::UNKNOWN_SERVER_ERROR);
+}

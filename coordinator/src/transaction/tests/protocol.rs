@@ -217,7 +217,8 @@ fn a_listing_meets_every_filter() {
 }
 
 #[test]
-fn a_partition_that_is_added_twice_is_answered_once() {
+fn a_partition_that_is_named_twice_is_answered_once_only_in_a_refusal() {
     let (mut rig, producer) = Rig::with_transaction();
-    assert_eq!(rig.add(3, producer, &[("t", 0), ("t", 0)]), [E::NONE]);
+    assert_eq!(rig.add(3, producer, &[("t", 0), ("t", 0)]), [E::NONE; 2]);
+    assert_eq!(rig.add(3, producer, &[("t", 9), ("t", 9)]), [E::UNKNOWN_TOPIC_OR_PARTITION]);
 }

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"regexp"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// allowedInGroups holds the bugs of Kafka's group coordinator that mootlog does not copy.
+var allowedInGroups = []allowance{
+	{
+		reason: "Kafka throws halfway through a rebalance if it cannot parse a subscription",
+		kind:   regexp.MustCompile(`^(JoinGroup|LeaveGroup)(\.ErrorCode: UNKNOWN_SERVER_ERROR|: parked) / |^ConsumerGroupHeartbeat\.ErrorCode: UNKNOWN_SERVER_ERROR / `),
+		when:   func(t transcript) bool { return slices.ContainsFunc(t, embedsGarbage) },
+	},
+	{
+		reason: "Kafka counts a member twice for a protocol that it lists twice",
+		kind:   regexp.MustCompile(`^(JoinGroup|LeaveGroup|ConsumerGroupHeartbeat)(\.ErrorCode: (INCONSISTENT_GROUP_PROTOCOL|UNKNOWN_SERVER_ERROR)|: parked) / `),
+		when:   func(t transcript) bool { return slices.ContainsFunc(t, repeatsProtocol) },
+	},
+	{
+		reason: "Kafka loses track of a consumer whose member id comes back with another instance id",
+		kind:   regexp.MustCompile(`^ConsumerGroupHeartbeat\b`),
+		when:   changesInstance,
+	},
+}
+
+// embedsGarbage tells whether a request carries bytes that are no subscription, or no assignment.
+func embedsGarbage(e *exchange) bool {
+	switch request := e.sent.(type) {
+	case *kmsg.JoinGroupRequest:
+		return slices.ContainsFunc(request.Protocols, func(p kmsg.JoinGroupRequestProtocol) bool {
+			return decodeBytes("Metadata", p.Metadata) == nil
+		})
+	case *kmsg.SyncGroupRequest:
+		return slices.ContainsFunc(request.GroupAssignment, func(a kmsg.SyncGroupRequestGroupAssignment) bool {
+			return len(a.MemberAssignment) > 0 && decodeBytes("MemberAssignment", a.MemberAssignment) == nil
+		})
+	}
+	return false
+}
+
+func repeatsProtocol(e *exchange) bool {
+	join, ok := e.sent.(*kmsg.JoinGroupRequest)
+	return ok && len(join.Protocols) == 2 && join.Protocols[0].Name == join.Protocols[1].Name
+}
+
+// changesInstance tells whether Kafka let a member id join with an instance id that it did not have before.
+func changesInstance(t transcript) bool {
+	instances := map[string]string{}
+	for _, e := range t {
+		request, _ := e.sent.(*kmsg.ConsumerGroupHeartbeatRequest)
+		reply, _ := e.heard.(*kmsg.ConsumerGroupHeartbeatResponse)
+		if reply == nil || reply.MemberID == nil {
+			continue
+		}
+		id := *reply.MemberID
+		had, known := instances[id]
+		switch {
+		case request.MemberEpoch == -1:
+			delete(instances, id)
+		case request.InstanceID == nil:
+			instances[id] = had
+		case known && had != *request.InstanceID:
+			return true
+		default:
+			instances[id] = *request.InstanceID
+		}
+	}
+	return false
+}
