@@ -18,13 +18,14 @@ pub(super) enum Assignor {
 pub(super) struct Subscriber<'a> {
     pub(super) id: &'a StrBytes,
     pub(super) instance: Option<&'a StrBytes>,
-    /// With their numbers of partitions.
+    /// The topics that it subscribes to, each with its number of partitions.
     pub(super) topics: BTreeMap<TopicId, usize>,
-    /// The one that is being replaced.
+    /// Its present target, of which the uniform assignor keeps as much as it can.
     pub(super) target: &'a Partitions,
 }
 
-/// The partitions that the same members can take, by those members' positions in the list of subscribers.
+/// Topics with their sizes, in pools that the same members subscribe to. A pool's key is the positions of those
+/// members, its candidates, in the list of subscribers.
 type Pools = BTreeMap<Vec<usize>, Vec<(TopicId, usize)>>;
 
 impl Assignor {

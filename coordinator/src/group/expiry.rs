@@ -45,7 +45,7 @@ impl GroupCoordinator {
 }
 
 impl Group {
-    /// Deletes the offsets of deleted topics. Going by id spares those of a new topic of the same name.
+    /// Deletes the offsets of deleted topics. Topics are compared by id, so a new one of the same name keeps its offsets.
     pub(super) fn delete_orphans(&mut self, cx: &mut Context) -> Result<(), ErrorCode> {
         let orphans = self.offsets.orphans(cx.host.image());
         if !orphans.is_empty() {
@@ -76,7 +76,7 @@ impl Group {
             // Deleting the group now would turn away a member that has only just been given its id.
             Membership::Classic(group) if group.has_pending_members() => cx.review_soon(),
             membership if membership.is_empty() && self.offsets.is_empty() => self.delete(cx)?,
-            _ => {}
+            Membership::Absent | Membership::Classic(_) | Membership::Consumer(_) => {}
         }
         Ok(())
     }

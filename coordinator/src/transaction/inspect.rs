@@ -41,7 +41,7 @@ impl TransactionCoordinator {
         let (transaction, markers) = found.ok_or(ErrorCode::TRANSACTIONAL_ID_NOT_FOUND)?;
         let partitions = match transaction.status {
             Status::Prepare(_) => &markers.unmarked,
-            _ => &transaction.partitions,
+            Status::Empty | Status::Ongoing | Status::Complete(_) => &transaction.partitions,
         };
         let topics = by_topic(partitions).into_iter().map(|(topic, indexes)| {
             TopicData::default().with_topic(topic_name(topic)).with_partitions(indexes)

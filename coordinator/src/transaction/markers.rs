@@ -13,7 +13,7 @@ use crate::host::Host;
 #[derive(Debug, Default)]
 pub(super) struct MarkerProgress {
     pub(super) unmarked: BTreeSet<TopicPartition>,
-    /// Those of them for which no request is under way.
+    /// The unmarked partitions for which no request is under way.
     unsent: BTreeSet<TopicPartition>,
 }
 

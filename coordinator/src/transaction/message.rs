@@ -11,7 +11,7 @@ use super::state::{Outcome, Producer, Protocol, TransactionalId};
 pub struct RequestId(u64);
 
 impl RequestId {
-    /// Where a run of a broker starts counting, far from the ids whose answers may still come for its last run.
+    /// A random first id, so that after a restart a late answer to the last run matches no new request.
     pub fn first(rng: &mut Rng) -> Self {
         Self(rng.next_u64() >> 1)
     }

@@ -4,9 +4,9 @@
 //! Empty or Complete --add--> Ongoing --end, fence or timeout--> Prepare --every marker written--> Complete
 //! ```
 //!
-//! Each step appends the id's whole new state. An id has one step under way at a time, and no reply
-//! or marker that depends on a step is sent until it has committed. So whoever leads the partition next finds every
-//! decision that anyone has heard of, and finishes it.
+//! Each step appends the id's whole new state. An id has one step under way at a time, and no reply or marker
+//! that depends on a step is sent until it has committed. So whoever leads the partition next finds every decision
+//! that anyone has heard of, and finishes it.
 
 mod faults;
 mod inspect;
@@ -140,7 +140,7 @@ enum Wait {
     Step(Key, Option<PendingReply>),
 }
 
-/// What someone is told once a step has committed.
+/// The reply to send once a step has committed.
 #[derive(Debug)]
 struct PendingReply {
     requester: Requester,

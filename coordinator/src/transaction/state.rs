@@ -219,7 +219,7 @@ impl Transaction {
                 let status = Status::Prepare(outcome);
                 Ok(Some(Self { status, updated: now, protocol: Protocol::V1, ..self.clone() }))
             }
-            _ => self.end_again(outcome),
+            Status::Empty | Status::Prepare(_) | Status::Complete(_) => self.end_again(outcome),
         }
     }
 
@@ -244,7 +244,9 @@ impl Transaction {
             _ if producer != self.producer => Err(ErrorCode::PRODUCER_FENCED),
             // A client cannot know whether its failed write began a transaction, so it may always abort.
             status if status.is_idle() && outcome == Outcome::Commit => Err(ErrorCode::INVALID_TXN_STATE),
-            _ => self.prepare_v2(outcome, now, ids).map(Some),
+            Status::Empty | Status::Ongoing | Status::Complete(_) => {
+                self.prepare_v2(outcome, now, ids).map(Some)
+            }
         }
     }
 
@@ -252,7 +254,9 @@ impl Transaction {
         match self.status {
             Status::Complete(decided) if decided == outcome => Ok(None),
             Status::Prepare(decided) if decided == outcome => Err(ErrorCode::CONCURRENT_TRANSACTIONS),
-            _ => Err(ErrorCode::INVALID_TXN_STATE),
+            Status::Empty | Status::Ongoing | Status::Prepare(_) | Status::Complete(_) => {
+                Err(ErrorCode::INVALID_TXN_STATE)
+            }
         }
     }
 

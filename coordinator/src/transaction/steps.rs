@@ -1,4 +1,4 @@
-//! Writing an id's next state, and what the coordinator does of its own accord once that has committed.
+//! Writing an id's next state, and the steps that follow without a request once that has committed.
 
 use std::time::Duration;
 
@@ -88,7 +88,7 @@ impl TransactionCoordinator {
         }
         entry.markers = match next.status {
             Status::Prepare(_) => MarkerProgress::new(&next.partitions),
-            _ => MarkerProgress::default(),
+            Status::Empty | Status::Ongoing | Status::Complete(_) => MarkerProgress::default(),
         };
         entry.committed = Some(next);
     }

@@ -139,7 +139,7 @@ impl GroupCoordinator {
             self.operate(host, id, |group, cx| match &group.membership {
                 Membership::Absent => Err(ErrorCode::GROUP_ID_NOT_FOUND.into()),
                 live if !live.is_empty() => Err(ErrorCode::NON_EMPTY_GROUP.into()),
-                _ => Ok(group.delete(cx)?),
+                Membership::Classic(_) | Membership::Consumer(_) => Ok(group.delete(cx)?),
             })
         });
         let outcomes = outcomes.collect();

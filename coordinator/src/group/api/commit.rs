@@ -35,7 +35,7 @@ use crate::group::sender::{CommitKind, Sender};
 use crate::group::waits::Outcome;
 use crate::host::Host;
 
-/// The offsets of one request, checked into those to store and those refused for reasons of their own.
+/// The offsets of one request, divided into those to store and those refused for reasons of their own.
 struct CheckedOffsets {
     offsets: Vec<(TopicPartition, OffsetValue)>,
     /// One for each partition of the request, in its order.

@@ -95,7 +95,7 @@ impl Group {
             cx.mark(Mark::UnstableOffsetWithheld);
             return none.with_error_code(ErrorCode::UNSTABLE_OFFSET_COMMIT.0);
         }
-        // An orphan is still here if its tombstone could not be written.
+        // The offset of a deleted topic is still here if its tombstone could not be written.
         let value = self.offsets.get(partition).filter(|value| !value.is_orphan(cx.host.image(), partition));
         let Some(value) = value else { return none };
         none.with_committed_offset(value.offset.0)

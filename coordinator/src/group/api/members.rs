@@ -84,7 +84,7 @@ impl GroupCoordinator {
         }
     }
 
-    /// The answer grants nothing, so it does not wait for the log: a slow follower must not end sessions.
+    /// Answered without waiting for the log. The reply assigns nothing, and a slow follower must not end sessions.
     pub fn heartbeat(&mut self, host: &mut dyn Host, call: &Call, request: HeartbeatRequest) {
         let instance = request.group_instance_id.as_ref();
         let sender = Sender { member: &request.member_id, instance, generation: request.generation_id };

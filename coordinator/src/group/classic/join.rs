@@ -17,7 +17,8 @@ use crate::group::ids::{MemberId, own};
 use crate::group::protocols::Protocol;
 use crate::group::records;
 
-/// A client that gives up on its first join comes back under another id, so the first must not wait for ever.
+/// How long a new member may wait for its first generation. A client that gives up on that join comes back under
+/// another id, and without this limit its old id would stay in the group.
 const FIRST_JOIN_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 
 /// The first version that can tell a leader to keep the present assignment (KIP-814).

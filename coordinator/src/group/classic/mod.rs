@@ -82,12 +82,12 @@ pub(super) struct ClassicGroup {
     /// What the members subscribed to when this generation began. `None` if they are not consumers, if a
     /// subscription is unreadable, and before the first generation.
     subscribed_topics: Option<BTreeSet<TopicName>>,
-    /// Those that have been given an id and have yet to join with it (KIP-394).
+    /// Members that have been given an id and have yet to join with it (KIP-394).
     pending: BTreeSet<MemberId>,
     /// Parked JoinGroup calls, each with its version.
     joins: BTreeMap<MemberId, (CallId, i16)>,
     syncs: BTreeMap<MemberId, CallId>,
-    /// Those that have not sent SyncGroup in this generation.
+    /// Members that have not sent SyncGroup in this generation.
     unsynced: BTreeSet<MemberId>,
 }
 

@@ -12,7 +12,7 @@ use crate::group::records;
 use crate::group::sender::LeavingMember;
 
 impl ClassicGroup {
-    /// Starts a rebalance or, if one is under way, ends its join phase if that waits for nobody.
+    /// Starts a rebalance or, if one is under way, ends its join phase if every member has joined.
     pub(crate) fn rebalance(&mut self, cx: &mut Context) {
         match self.state {
             State::Empty => return self.start_first_rebalance(cx),

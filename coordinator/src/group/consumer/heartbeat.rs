@@ -18,7 +18,7 @@ use crate::group::records::{ConsumerRecord, CurrentAssignment, Member};
 /// The member epochs that have a meaning of their own.
 pub(crate) const JOINING: i32 = 0;
 pub(crate) const LEAVING: i32 = -1;
-/// That of a static member which is restarting, and keeps its partitions meanwhile.
+/// A static member that is restarting, and keeps its partitions meanwhile.
 pub(crate) const LEAVING_TEMPORARILY: i32 = -2;
 
 type Request = ConsumerGroupHeartbeatRequest;

@@ -2,7 +2,7 @@
 //!
 //! Three epochs follow one another. The *group epoch* rises when members, subscriptions or topics change. The
 //! *target* assignment is then computed again and takes that epoch. Each *member's epoch* follows in its own
-//! heartbeats, once it has given up what is no longer its own. All of this is in the log: a group changes only by
+//! heartbeats, once it has given up the partitions that its target lacks. All of this is in the log: a group changes only by
 //! applying its records, whether they are new or being loaded.
 
 mod classic_members;
@@ -30,13 +30,14 @@ use super::ids::{MemberId, Partitions};
 use super::records::{ConsumerRecord, CurrentAssignment, GroupEpoch, Member, MemberState, ResolvedRegex};
 use super::sender::{CommitKind, Sender, check_instance};
 
-/// Its maps share structure, so a request works on a cheap copy that is dropped if the request fails.
+/// A consumer group. Copying one is cheap, as the maps share structure, so each request works on a [`Draft`].
 #[derive(Clone, Debug, Default)]
 pub(super) struct ConsumerGroup {
     epoch: Option<GroupEpoch>,
     target_epoch: i32,
     members: OrdMap<MemberId, Arc<Member>>,
     targets: OrdMap<MemberId, Arc<Partitions>>,
+    /// What each member has been told to own so far.
     current: OrdMap<MemberId, Arc<CurrentAssignment>>,
     regexes: OrdMap<StrBytes, Arc<ResolvedRegex>>,
     instances: OrdMap<StrBytes, MemberId>,

@@ -23,7 +23,8 @@ impl CurrentAssignment {
         self.state == MemberState::Stable && self.epoch == target_epoch
     }
 
-    /// Checks a heartbeat's epoch. The previous one passes if all that the member can have missed is a reply.
+    /// Checks a heartbeat's epoch. The previous one passes if the member owns nothing that it should not, since
+    /// it may only have missed the reply that raised its epoch.
     pub(super) fn check_heartbeat(&self, epoch: i32, owned: Option<&Partitions>) -> Result<(), ErrorCode> {
         let missed_a_reply = epoch == self.previous_epoch
             && epoch < self.epoch

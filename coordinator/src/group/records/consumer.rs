@@ -21,7 +21,7 @@ const REGEX: i16 = 16;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct GroupEpoch {
     pub(crate) epoch: i32,
-    /// Of the ids and sizes of the subscribed topics, so that a new coordinator can tell if they have changed.
+    /// A hash of the subscribed topics' ids and sizes, by which a new coordinator tells if they have changed.
     pub(crate) topics_hash: i64,
 }
 
