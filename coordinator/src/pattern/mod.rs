@@ -32,14 +32,18 @@ pub(crate) struct Pattern {
 
 impl Pattern {
     pub(crate) fn new(pattern: &str) -> Result<Self, PatternError> {
+        Self::within(MAX_BYTES, pattern)
+    }
+
+    fn within(max_bytes: usize, pattern: &str) -> Result<Self, PatternError> {
         let whole = Hir::concat(vec![parse::parse(pattern)?, Hir::look(Look::End)]);
         let compiler =
-            thompson::Config::new().nfa_size_limit(Some(MAX_BYTES)).which_captures(WhichCaptures::None);
+            thompson::Config::new().nfa_size_limit(Some(max_bytes)).which_captures(WhichCaptures::None);
         let nfa = thompson::Compiler::new()
             .configure(compiler)
             .build_from_hir(&whole)
             .map_err(|_| PatternError::TooCostly)?;
-        let limits = DFA::config().cache_capacity(MAX_BYTES).minimum_cache_clear_count(Some(0));
+        let limits = DFA::config().cache_capacity(max_bytes).minimum_cache_clear_count(Some(0));
         let dfa =
             DFA::builder().configure(limits).build_from_nfa(nfa).map_err(|_| PatternError::TooCostly)?;
         Ok(Self { states: dfa.create_cache(), dfa })
@@ -100,7 +104,7 @@ mod tests {
 
     #[test]
     fn matching_gives_up_when_it_needs_ever_more_states() {
-        let mut pattern = Pattern::new(".*a.{200}").unwrap();
+        let mut pattern = Pattern::within(1 << 20, ".*a[ab]{200}").unwrap();
         let rng = &mut mootlog_base::Rng::new(0, "names");
         let mut name = || String::from_iter((0..249).map(|_| if rng.one_in(2) { 'a' } else { 'b' }));
         assert!((0..5000).any(|_| pattern.matches(&name()) == Err(PatternError::TooCostly)));
