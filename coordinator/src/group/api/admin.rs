@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use bytes::Bytes;
 use kafka_protocol::messages::consumer_group_describe_response as consumer_reply;
 use kafka_protocol::messages::delete_groups_response::DeletableGroupResult;
 use kafka_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
@@ -160,9 +161,11 @@ fn describe(group: &ClassicGroup) -> DescribedGroup {
             .with_group_instance_id(member.instance.clone())
             .with_client_id(member.client_id.clone())
             .with_client_host(member.client_host.clone())
-            .with_member_metadata(
-                group.is_stable().then(|| member.metadata(group.protocol())).unwrap_or_default(),
-            )
+            .with_member_metadata(if group.is_stable() {
+                member.metadata(group.protocol())
+            } else {
+                Bytes::new()
+            })
             .with_member_assignment(member.assignment.clone())
     });
     DescribedGroup::default()
