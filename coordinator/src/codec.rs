@@ -1,5 +1,7 @@
 //! Fields in the encoding of Kafka's wire protocol, which its records and embedded messages use too.
 
+use std::borrow::Cow;
+
 use bytes::{BufMut, Bytes};
 use kafka_protocol::protocol::StrBytes;
 use mootlog_base::flexible::{self, Prefix};
@@ -56,9 +58,10 @@ impl<'a> Reader<'a> {
         prefix.or_compact(self.flexible).read(&mut self.rest).ok()
     }
 
-    fn nullable_str(&mut self) -> Option<Option<&'a str>> {
+    /// Java replaces what is not UTF-8, so a subscription that holds such a name is still a subscription.
+    fn nullable_str(&mut self) -> Option<Option<Cow<'a, str>>> {
         let Some(length) = self.length(Prefix::I16)? else { return Some(None) };
-        str::from_utf8(self.take(length)?).ok().filter(|text| fits(text)).map(Some)
+        Some(String::from_utf8_lossy(self.take(length)?)).filter(|text| fits(text)).map(Some)
     }
 
     pub(crate) fn nullable_string(&mut self) -> Option<Option<StrBytes>> {
@@ -70,7 +73,7 @@ impl<'a> Reader<'a> {
     }
 
     pub(crate) fn topic_name(&mut self) -> Option<TopicName> {
-        self.nullable_str()?.map(TopicName::from)
+        self.nullable_str()?.as_deref().map(TopicName::from)
     }
 
     pub(crate) fn nullable_bytes(&mut self) -> Option<Option<Bytes>> {
@@ -218,4 +221,9 @@ impl Writer {
     pub(crate) fn finish(&mut self) -> Bytes {
         std::mem::take(&mut self.bytes).into()
     }
+}
+
+#[test]
+fn text_that_is_not_utf8_is_repaired() {
+    assert_eq!(Reader::new(b"\0\x02a\xff").string().as_deref(), Some("a\u{fffd}"));
 }

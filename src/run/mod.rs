@@ -69,6 +69,8 @@ impl Run {
             command
                 .env("KAFKA_BOOTSTRAP_SERVERS", cluster.bootstrap())
                 .env("MOOTLOG_CONTROL", endpoint.url());
+            command
+                .envs(cluster.listeners().map(|(name, bound)| (format!("MOOTLOG_LISTENER_{name}"), bound)));
             command.env(join::VARIABLE, &joined.invitation);
             command.envs(self.variables.iter().map(|name| (name, cluster.bootstrap())));
             command

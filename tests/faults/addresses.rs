@@ -32,3 +32,12 @@ fn an_address_that_no_client_could_use_is_refused() {
         assert!(error.unwrap_err().contains(&format!("{address:?}: give a")), "{address}");
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn a_program_under_run_is_told_the_bound_ports() {
+    let script = r#"echo "$KAFKA_BOOTSTRAP_SERVERS $MOOTLOG_LISTENER_PLAINTEXT""#;
+    let flags = ["run", "--brokers", "1", "--advertise", "proxy:1234", "--", "/bin/sh", "-c", script];
+    let printed = output(mootlog().args(flags)).unwrap();
+    assert!(printed.starts_with("proxy:1234 127.0.0.1:"), "{printed}");
+}
