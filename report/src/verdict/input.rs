@@ -1,5 +1,7 @@
 //! All that the verdict is told, and all that it may look at.
 
+use std::time::Duration;
+
 use mootlog_base::{MonoTime, NodeId, Now, PartitionId};
 use mootlog_broker::{Broker, LogAccess};
 use mootlog_metadata::MetadataImage;
@@ -69,6 +71,8 @@ pub struct RuleEffect {
     pub is_carried_out: bool,
     /// Whether the rule will act on a retry too.
     pub persists: bool,
+    /// How long the client is told to send nothing more.
+    pub throttle: Duration,
 }
 
 /// The cluster as it stands when an [`Input`] is given or a report is made.

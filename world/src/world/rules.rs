@@ -287,6 +287,7 @@ impl World {
                 }
                 RuleAction::Drop => false,
             },
+            throttle: if let RuleAction::Throttle(span) = action { span } else { Duration::ZERO },
             persists: self
                 .rules
                 .active

@@ -347,3 +347,17 @@ fn a_consumer_is_given_its_time_from_when_a_fault_runs_out() {
     rig.wait_secs(20);
     assert_eq!(rig.kinds(), [Stalled]);
 }
+
+#[test]
+fn a_client_that_a_rule_keeps_waiting_has_neither_stalled_nor_given_up() {
+    for rule in ["no-reply", "delay 1m", "throttle 1m"] {
+        let mut rig = refused(REFUSE);
+        rig.ctl(&format!("seed orders-0 tea; rule {rule} api=Fetch times=1"));
+        rig.fetch(0, false);
+        rig.wait_secs(50);
+        assert_eq!(rig.findings(), [], "{rule}");
+        rig.hang_up(1);
+        rig.wait_secs(60);
+        assert_eq!(rig.kinds(), [GaveUp], "{rule}");
+    }
+}

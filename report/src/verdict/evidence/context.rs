@@ -142,7 +142,7 @@ impl<'a> Context<'a> {
 
     /// How long the partition has been available since a client's failure, if no client would wait that long.
     pub(crate) fn has_outwaited(self, id: PartitionId, failed: MonoTime) -> Option<Duration> {
-        let healed = self.disturbances.end().max(failed);
+        let healed = self.disturbances.end()?.max(failed);
         let (waited, outage) = (self.client_time() - healed, healed - failed);
         (waited >= PATIENCE + outage.min(MAX_BACKOFF) && self.is_available(id)).then_some(waited)
     }

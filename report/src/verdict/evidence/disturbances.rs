@@ -2,10 +2,11 @@
 //!
 //! The times are on the clients' clock.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use mootlog_base::MonoTime;
+use mootlog_protocol::ConnectionId;
 
 use crate::{FaultChange, FaultId};
 
@@ -18,6 +19,8 @@ pub(crate) struct Disturbances {
     last: MonoTime,
     /// When the faults that end by themselves will, since nobody is told then.
     running_out: BTreeMap<FaultId, MonoTime>,
+    /// The connections whose request a rule has acted on, until the client gets a reply or stops waiting for one.
+    waiting: BTreeSet<ConnectionId>,
     /// How far the cluster's clock was ahead at the last request.
     clock_ahead: Duration,
 }
@@ -28,13 +31,26 @@ impl Disturbances {
         self.count
     }
 
-    /// When the last one ended, or will.
-    pub(super) fn end(&self) -> MonoTime {
-        self.running_out.values().copied().fold(self.last, MonoTime::max)
+    /// When the last one ended, or will. None while that is not known.
+    pub(super) fn end(&self) -> Option<MonoTime> {
+        self.waiting.is_empty().then(|| self.running_out.values().copied().fold(self.last, MonoTime::max))
+    }
+
+    pub(super) fn rule_acted(&mut self, connection: ConnectionId, throttle: Duration, now: MonoTime) {
+        self.note(now);
+        self.last = self.last.max(now + throttle);
+        self.waiting.insert(connection);
+    }
+
+    /// A connection has got a reply, or is gone.
+    pub(super) fn wait_ended(&mut self, connection: ConnectionId, now: MonoTime) {
+        if self.waiting.remove(&connection) {
+            self.note(now);
+        }
     }
 
     pub(super) fn note(&mut self, now: MonoTime) {
-        (self.count, self.last) = (self.count + 1, now);
+        (self.count, self.last) = (self.count + 1, self.last.max(now));
         self.running_out.retain(|_, end| *end > now);
     }
 

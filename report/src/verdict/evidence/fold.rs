@@ -83,7 +83,8 @@ impl Fold<'_> {
                 self.evidence.disturbances.fault_changed(change, self.cluster.client_now().mono);
             }
             Input::Application { fault, stops } => {
-                self.fault_began();
+                self.evidence.seen.faults += 1;
+                self.disturb();
                 if stops {
                     self.emit(Event::ApplicationStopped(&fault));
                 }
@@ -93,11 +94,6 @@ impl Fold<'_> {
 
     fn disturb(&mut self) {
         self.evidence.disturbances.note(self.cluster.client_now().mono);
-    }
-
-    fn fault_began(&mut self) {
-        self.evidence.seen.faults += 1;
-        self.disturb();
     }
 
     fn request(
@@ -125,17 +121,25 @@ impl Fold<'_> {
     }
 
     fn rule(&mut self, id: ConnectionId, request: &Request, effect: RuleEffect) {
-        self.fault_began();
+        self.evidence.seen.faults += 1;
+        self.evidence.disturbances.rule_acted(id, effect.throttle, self.cluster.client_now().mono);
         let Some(mut exchange) = self.evidence.connections.get_mut(id).and_then(|it| it.exchange.take())
         else {
             return;
         };
+        // A write with acks=0 waits for nothing.
+        if matches!(exchange.ask, Ask::Produce { acks: 0, .. }) {
+            self.evidence.disturbances.wait_ended(id, self.cluster.client_now().mono);
+        }
         exchange.rule = Some(effect);
         self.read_doubtful_batches(&mut exchange, request);
         self.evidence.connections.begin(exchange);
     }
 
     fn reply(&mut self, id: ConnectionId, response: Option<&Response>) {
+        if response.is_some() {
+            self.evidence.disturbances.wait_ended(id, self.cluster.client_now().mono);
+        }
         let Some(connection) = self.evidence.connections.get_mut(id) else { return };
         let Some(mut exchange) = connection.exchange.take() else { return };
         exchange.answer(response.zip(self.cluster.broker(exchange.broker).map(|it| it.image())));
@@ -201,6 +205,7 @@ impl Fold<'_> {
 
     fn closed(&mut self, id: ConnectionId, by_client: bool) {
         self.evidence.connections.exchange(id).into_iter().for_each(|it| it.is_abandoned |= by_client);
+        self.evidence.disturbances.wait_ended(id, self.cluster.client_now().mono);
         self.reply(id, None);
         if let Some(connection) = self.evidence.connections.close(id) {
             self.emit(Event::Closed { id, connection: &connection, by_client });

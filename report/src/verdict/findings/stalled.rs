@@ -333,7 +333,8 @@ impl Consumer {
         for part in &exchange.parts {
             let commits =
                 self.commits.entry(part.partition).or_insert(Commits { last: now, ..Commits::default() });
-            has_advanced |= std::mem::replace(&mut commits.offset, part.offset) != part.offset;
+            has_advanced |=
+                std::mem::replace(&mut commits.offset, part.offset).is_some_and(|it| Some(it) != part.offset);
             commits.longest_interval = commits.longest_interval.max(now - commits.last);
             // One commit that fails shows as much about the consumer's intent as several that succeed.
             let weight = if part.reply == Reply::Ok { 1 } else { REGULAR_COMMITS };
