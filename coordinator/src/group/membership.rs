@@ -19,7 +19,7 @@ use super::sender::{CommitKind, LeavingMember, Sender};
 use super::{embedded, records};
 use crate::host::StateRecord;
 
-/// How long a member stays when its removal could not be written.
+/// How long a member stays when its removal has failed.
 const REMOVAL_BACKOFF: Duration = Duration::from_millis(500);
 
 #[derive(Debug, Default)]
@@ -105,8 +105,7 @@ impl Membership {
                     }
                 };
                 let mut draft = Draft::of(group);
-                draft.fence(cx, [id]);
-                if self.adopt(cx, draft).is_err() {
+                if draft.fence(cx, [id]).and_then(|()| self.adopt(cx, draft)).is_err() {
                     return cx.start_timer(timer, REMOVAL_BACKOFF);
                 }
                 cx.mark(mark);
@@ -179,7 +178,7 @@ impl Membership {
             Self::Classic(group) => Ok(group.leave(cx, leaving)),
             Self::Consumer(group) => {
                 let mut draft = Draft::of(group);
-                let errors = draft.leave(cx, leaving);
+                let errors = draft.leave(cx, leaving)?;
                 self.adopt(cx, draft)?;
                 Ok(errors)
             }

@@ -61,7 +61,7 @@ impl Draft {
             if !self.subscriptions_changed {
                 self.reconcile(cx, &id, Some(&owned));
             }
-            self.downgrade(cx, Some(&id));
+            self.downgrade(cx, Some(&id))?;
         } else {
             self.advance(cx, &id, Some(&owned));
             self.set_timer(Timer::Rebalance(id.clone()), None);

@@ -64,7 +64,7 @@ impl Draft {
     /// Makes a classic group of the members, who are all classic. Each has its target for an assignment.
     ///
     /// `joiner` is the static member that has just replaced the last one of the consumer protocol, if any did.
-    pub(super) fn downgrade(&mut self, cx: &Context, joiner: Option<&MemberId>) {
+    pub(super) fn downgrade(&mut self, cx: &Context, joiner: Option<&MemberId>) -> Result<(), ErrorCode> {
         let mut members = Vec::from_iter(self.group.members());
         // The first becomes the leader, which in Kafka is the joiner only if it is alone.
         members.sort_by_key(|(id, _)| Some(*id) == joiner);
@@ -83,7 +83,12 @@ impl Draft {
             Some((id.clone(), member))
         });
         let group = ClassicGroup::downgraded(cx.wall(), self.group.epoch(), members);
+        // Kafka reads each member's version from its metadata for the chosen protocol.
+        if group.members().values().any(|member| member.metadata(group.protocol()).len() < size_of::<i16>()) {
+            return Err(ErrorCode::GROUP_ID_NOT_FOUND);
+        }
         self.downgrade = Some(Downgrade { group, needs_rebalance: self.subscriptions_changed });
+        Ok(())
     }
 }
 

@@ -66,8 +66,7 @@ impl Draft {
     fn depart(&mut self, cx: &Context, id: &MemberId, request: &Request) -> Result<(), ErrorCode> {
         self.group.check_member(id, request.instance_id.as_ref())?;
         if request.member_epoch == LEAVING {
-            self.fence(cx, [id]);
-            return Ok(());
+            return self.fence(cx, [id]);
         }
         // It has stopped reading, so whatever it was giving up is free. Its session runs on.
         let away = CurrentAssignment {

@@ -11,13 +11,25 @@ use crate::group::sender::LeavingMember;
 
 impl Draft {
     /// Removes members. The next heartbeat computes a new target, unless only classic members are left.
-    pub(crate) fn fence<'a>(&mut self, cx: &Context, ids: impl IntoIterator<Item = &'a MemberId>) {
+    pub(crate) fn fence<'a>(
+        &mut self,
+        cx: &Context,
+        ids: impl IntoIterator<Item = &'a MemberId>,
+    ) -> Result<(), ErrorCode> {
         ids.into_iter().for_each(|id| self.remove_member(id));
-        if self.group.can_downgrade(cx.config) { self.downgrade(cx, None) } else { self.update_epoch(cx) }
+        if self.group.can_downgrade(cx.config) {
+            return self.downgrade(cx, None);
+        }
+        self.update_epoch(cx);
+        Ok(())
     }
 
     /// LeaveGroup. Returns each one's own error. All are checked first, so a member may be named twice.
-    pub(crate) fn leave(&mut self, cx: &Context, leaving: &[LeavingMember]) -> Vec<ErrorCode> {
+    pub(crate) fn leave(
+        &mut self,
+        cx: &Context,
+        leaving: &[LeavingMember],
+    ) -> Result<Vec<ErrorCode>, ErrorCode> {
         let mut found = BTreeSet::new();
         let errors = leaving.iter().map(|(id, instance)| {
             // An administrator removes a static member by its instance id alone.
@@ -30,8 +42,8 @@ impl Draft {
         });
         let errors = errors.collect();
         if !found.is_empty() {
-            self.fence(cx, &found);
+            self.fence(cx, &found)?;
         }
-        errors
+        Ok(errors)
     }
 }

@@ -143,3 +143,15 @@ fn a_group_is_not_converted_while_a_member_lacks_its_protocol() {
     rig.send(3, join("").with_protocols(vec![sticky]));
     assert_eq!(Consumer::new("a").heartbeat(&mut rig), ErrorCode::UNKNOWN_SERVER_ERROR);
 }
+
+#[test]
+fn a_group_is_not_downgraded_to_a_protocol_for_which_a_member_has_no_metadata() {
+    let (mut rig, mut consumer) = (Rig::new(), Consumer::new("a"));
+    consumer.heartbeat(&mut rig);
+    rig.ask(3, join(""));
+    let range = join("").protocols.remove(0);
+    let protocols = vec![range.clone().with_name("sticky".into()), range.with_metadata(Bytes::new())];
+    rig.ask(3, join("").with_protocols(protocols));
+    assert_eq!(consumer.at(-1).heartbeat(&mut rig), ErrorCode::GROUP_ID_NOT_FOUND);
+    assert_eq!(rig.summary().unwrap().members.len(), 3);
+}
