@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::RangeInclusive;
 
 use bytes::BytesMut;
-use mootlog_base::{Bug, ErrorCode, LeaderEpoch, Mark, Offset, Probes, WallTime};
+use mootlog_base::{Bug, ErrorCode, LeaderEpoch, Mark, Offset, Probes, ProducerEpoch, ProducerId, WallTime};
 
 use super::header::{self, at, flag};
 use super::record::{RawRecord, walk};
@@ -130,6 +130,15 @@ impl CheckedBatch {
         codec: Codec,
         config: &LogConfig,
     ) -> Result<Self, BatchError> {
+        // Kafka stores such a batch as it came, but refuses to build one.
+        let lacks_producer = match header.producer_id() {
+            ProducerId::NONE => header.is_transactional(),
+            _ => header.producer_epoch() == ProducerEpoch::NONE || header.base_sequence() < 0,
+        };
+        if lacks_producer {
+            let reason = "the batch lacks a producer id, epoch or sequence, and so cannot be recompressed";
+            return Err(BatchError::new(ErrorCode::UNKNOWN_SERVER_ERROR, reason));
+        }
         let mut builder =
             BatchBuilder::replacing(header, None).codec(codec).levels(config.compression_levels);
         walk(header, records, |index, record| builder.push_raw(index, &record))?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::{Bytes, BytesMut};
-use mootlog_base::{ErrorCode, Offset, Probes, WallTime};
+use mootlog_base::{ErrorCode, Offset, Probes, ProducerEpoch, ProducerId, WallTime};
 use mootlog_storage::{
     Batch, BatchBuilder, BatchError, BatchHeader, Batches, CheckedBatch, Chunks, Codec, Hazard, LogConfig,
     Origin, Record, RecordHeader, TimestampType, check_produced, peek_produced,
@@ -200,6 +200,19 @@ fn odd_offset_deltas_are_kept_refused_or_renumbered() {
         [Ok((Some(Hazard::OffsetDeltas), Offset(5))), Err(ErrorCode::UNKNOWN_SERVER_ERROR)]
     );
     assert_eq!(outcomes[2..], [Ok((None, Offset(1))); 3]);
+}
+
+#[test]
+fn a_batch_with_an_incomplete_producer_is_stored_but_not_rebuilt() {
+    for builder in
+        [batch("a=1").transactional(), batch("a=1").producer(ProducerId(3), ProducerEpoch::NONE, 0)]
+    {
+        let plain = builder.build();
+        for (codec, config) in paths(|_| {}) {
+            let refusal = check(&packed(&plain, codec), &config).err().map(|error| error.code);
+            assert_eq!(refusal, config.compression.map(|_| ErrorCode::UNKNOWN_SERVER_ERROR));
+        }
+    }
 }
 
 #[test]
