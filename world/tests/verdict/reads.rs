@@ -185,3 +185,21 @@ fn records_that_are_read_again_are_counted_and_no_finding() {
     let report = rig.report();
     assert_eq!((report.seen.records_read, report.seen.records_read_again, report.findings), (9, 1, vec![]));
 }
+
+#[test]
+fn a_group_that_never_fetches_may_store_anyones_offset_unless_it_has_had_members() {
+    for (joins, expected) in [(false, vec![]), (true, vec![(Skipped, vec![(0, 3)])])] {
+        let mut rig = Rig::start();
+        rig.write(ALL, 0..4);
+        (rig.instance, rig.client_id, rig.group) = (1, "other", "audit");
+        assert!(rig.fetch(0, false) && rig.commit(4) == 0);
+        (rig.instance, rig.client_id, rig.group) = (0, "app", "billing");
+        assert_eq!(rig.commit(0), 0);
+        if joins {
+            let member = rig.join();
+            rig.leave(&member);
+        }
+        assert_eq!(rig.commit(4), 0);
+        assert_eq!(rig.findings(), expected);
+    }
+}

@@ -39,6 +39,7 @@ pub(crate) struct Reader {
 struct Group {
     /// Reads with a lower mark came before its first member joined.
     first_mark: usize,
+    has_members: bool,
     names: BTreeSet<StrBytes>,
 }
 
@@ -97,19 +98,23 @@ impl Reads {
 
     /// The leader's records in `bounds` that the group's consumers may have fetched.
     ///
-    /// A client in no group may fetch what another commits for it, unless the group has members of its own.
+    /// A group without members only stores offsets, so a client in no group may be the one that fetches for it. If
+    /// none of its own clients fetches at all, anyone may be.
     pub(crate) fn by_group(
         &self,
         partitions: &Partitions,
         group: &StrBytes,
         (id, bounds): (PartitionId, Range<Offset>),
     ) -> Vec<Range<Offset>> {
-        let Some(Group { first_mark, names }) = self.groups.get(group) else { return Vec::new() };
-        let may_be_its =
-            |name| names.contains(name) || (*first_mark == 0 && !self.memberships.contains_key(name));
+        let Some(Group { first_mark, has_members, names }) = self.groups.get(group) else {
+            return Vec::new();
+        };
+        let epochs = self.readers.range((id, LeaderEpoch::NONE)..=(id, LeaderEpoch(i32::MAX)));
+        let reads_itself = epochs.clone().flat_map(|it| it.1).any(|it| names.contains(&it.client.name));
+        let may_read_for_it = |name| !has_members && (!reads_itself || !self.memberships.contains_key(name));
+        let may_be_its = |name| names.contains(name) || may_read_for_it(name);
         let mut read = Vec::new();
-        for ((_, epoch), readers) in self.readers.range((id, LeaderEpoch::NONE)..=(id, LeaderEpoch(i32::MAX)))
-        {
+        for ((_, epoch), readers) in epochs {
             let kept = bounds.start..bounds.end.min(partitions.kept_until(id, *epoch));
             for reader in readers.iter().filter(|it| !kept.is_empty() && may_be_its(&it.client.name)) {
                 read.extend(reader.marked_from(*first_mark, kept.clone()));
@@ -120,11 +125,21 @@ impl Reads {
 
     /// Notes that a client has spoken for a group, and returns how many bytes of text that takes.
     pub(super) fn asked(&mut self, name: &StrBytes, ask: &Ask) -> usize {
-        let Some(id) = ask.group().filter(|id| !self.is_member(name, id)) else { return 0 };
+        let Some(id) = ask.group() else { return 0 };
+        let has_members = matches!(ask, Ask::Join { .. });
+        if let Some(group) = self.groups.get_mut(id) {
+            group.has_members |= has_members;
+            if group.names.contains(name) {
+                return 0;
+            }
+        }
         let mark = self.groups.len() + 1;
-        let first_mark = if matches!(ask, Ask::Join { .. }) { mark } else { 0 };
-        let group =
-            self.groups.entry(text(id.as_str())).or_insert(Group { first_mark, names: BTreeSet::new() });
+        let first_mark = if has_members { mark } else { 0 };
+        let group = self.groups.entry(text(id.as_str())).or_insert(Group {
+            first_mark,
+            has_members,
+            names: BTreeSet::new(),
+        });
         group.names.insert(name.clone());
         let memberships = self.memberships.entry(name.clone()).or_default();
         if memberships.groups > 0 {
