@@ -10,7 +10,7 @@
 use std::time::Duration;
 
 use mootlog::simulation::{
-    Acks, Actor, Aftermath, BatchBuilder, Context, FaultKind, Reply, Router, Simulation, SimulationBuilder,
+    Acks, Actor, Aftermath, BatchBuilder, Context, Fault, Reply, Router, Simulation, SimulationBuilder,
     SimulationError, TopicPartition,
 };
 
@@ -123,7 +123,7 @@ fn test_of(resume: Resume) -> SimulationBuilder {
     Simulation::builder()
         .brokers(1)
         .topic(TOPIC, 1, 1)
-        .faults([FaultKind::ActorCrash, FaultKind::LostReplies])
+        .faults([Fault::ActorCrash, Fault::LostReplies])
         .actor("connector", move || Connector::new(resume))
         .duration(Duration::from_millis(50))
         .check("lost-change", nothing_is_lost)

@@ -33,6 +33,8 @@ pub(crate) struct Welcome {
     pub(crate) chaos: Option<ChaosConfig>,
     /// Broker settings, for those that the cluster was not given itself.
     pub(crate) settings: Vec<(String, String)>,
+    /// Whether its topics are replicated unless it was told otherwise.
+    pub(crate) is_replicated: bool,
     /// To carry out once its topics exist.
     pub(crate) commands: Vec<Command>,
     /// An empty file, which `run` holds open.

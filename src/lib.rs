@@ -14,7 +14,8 @@
 //! ```
 //!
 //! Start at [`ClusterBuilder`] for the settings and at [`Cluster`] for the faults. A [`Rule`] mistreats chosen
-//! requests, a [`Wait`] replaces a sleep, and a [`Report`] says what the clients lost or doubled.
+//! requests, a [`Wait`] replaces a sleep, and a [`Report`] says what the clients lost or doubled. A
+//! [`Hunt`](hunt::Hunt) searches for the faults that break your test.
 //!
 //! | Feature | Default | Adds |
 //! |---|---|---|
@@ -33,6 +34,7 @@ mod data_dir;
 mod descriptors;
 mod error;
 mod file_disk;
+pub mod hunt;
 mod join;
 mod memory;
 mod output;
@@ -68,11 +70,12 @@ pub use mootlog_world::{
     AppAction, Command, CommandError, Condition, Data, Held, HoldBack, Judging, NodeAction, RecordQuery,
     Rule, RuleAction, RuleId, SeedRecord, SeedRecords, Skew, Target, TopicSpec, Wait,
 };
+pub use mootlog_world::{Brokers, Extent, Families, Family, Injection, On, Outage, Site};
 // What it answers.
 pub use mootlog_coordinator::group::{GroupSummary, MemberSummary, OffsetSummary};
 pub use mootlog_protocol::ConnectionId;
 pub use mootlog_report::Fault;
-pub use mootlog_report::verdict::{Allow, Finding, FindingKind, Outcome, Report, Seen};
+pub use mootlog_report::verdict::{Allow, Expectation, Finding, FindingKind, Outcome, Report, Seen};
 pub use mootlog_world::{
     ClusterState, CommandReply, GroupInfo, NodeState, NodeStatus, PartitionInfo, PartitionLag, RecordInfo,
     Records, ReplicaInfo, RequestInfo, RuleInfo,
@@ -86,6 +89,9 @@ mod manual {
 
     #[doc = include_str!("../docs/testing.md")]
     struct Testing;
+
+    #[doc = include_str!("../docs/hunt.md")]
+    struct Hunt;
 
     #[doc = include_str!("../docs/faults.md")]
     struct Faults;

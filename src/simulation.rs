@@ -71,7 +71,7 @@ pub use mootlog_base::{
     MonoTime, Now, PartitionId, ProducerEpoch, ProducerId, Rng, TopicName, TopicPartition, WallTime,
 };
 pub use mootlog_simulation::{
-    Acks, Actor, Address, Aftermath, Context, Counterexample, Failure, FaultKind, FetchOptions, Fetched,
+    Acks, Actor, Address, Aftermath, Context, Counterexample, Failure, Fault, FetchOptions, Fetched,
     Mismatch, Outcome, Played, Reply, RequestId, Route, Router, Simulation, SimulationBuilder,
     SimulationError, Unanswered, kafka_protocol,
 };
@@ -80,7 +80,3 @@ pub use mootlog_storage::{
     Marker, Record, RecordError, RecordHeader,
 };
 pub use mootlog_world::plan::ScenarioError;
-
-/// The name of [`FaultKind`] in 0.1, which programs written for that release use.
-#[doc(hidden)]
-pub type Fault = FaultKind;

@@ -8,6 +8,7 @@ mod faults;
 pub mod replay;
 #[doc(hidden)]
 pub mod timeline;
+pub mod trace;
 pub mod verdict;
 
 pub use faults::{Fault, FaultChange, FaultHistory, FaultId, Harm, Reach};

@@ -36,7 +36,7 @@ mod swarm;
 pub use actor::{
     Actor, Address, Context, FetchOptions, Fetched, Reply, RequestId, Route, Router, Unanswered,
 };
-pub use builder::{Counterexample, FaultKind, SimulationBuilder};
+pub use builder::{Counterexample, Fault, SimulationBuilder};
 // The checkers and their ledger look inside the brokers, and change with them.
 #[doc(hidden)]
 pub use checkers::{CheckResult, Checker, Violation};

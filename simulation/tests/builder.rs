@@ -5,7 +5,7 @@ use std::time::Duration;
 use mootlog_base::{NodeId, Offset, TopicPartition};
 use mootlog_simulation::kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
 use mootlog_simulation::{
-    Acks, Actor, Context, FaultKind, FetchOptions, Reply, Router, Simulation, SimulationBuilder,
+    Acks, Actor, Context, Fault, FetchOptions, Reply, Router, Simulation, SimulationBuilder,
 };
 use mootlog_storage::BatchBuilder;
 
@@ -125,7 +125,7 @@ fn acks_all_survives_every_fault() {
 
 #[test]
 fn acks_one_loses_a_write_to_an_isolated_leader() {
-    let test = writing(Acks::Leader).faults([FaultKind::Isolation]);
+    let test = writing(Acks::Leader).faults([Fault::Isolation]);
     let found = test.search(0..200).unwrap().expect("some seed isolates the leader for long enough");
     assert_eq!((found.failure.checker.as_str(), found.steps), ("all-written", 1), "{found}");
     assert!(found.scenario.contains("isolate") && found.scenario.contains("truncated"), "{found}");

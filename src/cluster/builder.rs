@@ -10,7 +10,7 @@ use mootlog_base::{Probes, Rng};
 use mootlog_protocol::settings::{MAX_PROPERTIES_BYTES, SettingEffect, Settings};
 use mootlog_storage::{Disk, MemoryDisk};
 use mootlog_world::recording::Recorder;
-use mootlog_world::{Command, TopicSpec, World, WorldConfig};
+use mootlog_world::{Command, Families, TopicSpec, World, WorldConfig};
 use parking_lot::Mutex;
 
 use super::Cluster;
@@ -35,6 +35,8 @@ pub struct ClusterBuilder {
     seed: Option<u64>,
     /// The seed of the faults, and whether they may lose data.
     chaos: Option<(u64, bool)>,
+    families: Families,
+    is_replicated: bool,
 }
 
 impl Default for ClusterBuilder {
@@ -51,6 +53,8 @@ impl Default for ClusterBuilder {
             memory_limit: None,
             seed: None,
             chaos: None,
+            families: Families::default(),
+            is_replicated: false,
         }
     }
 }
@@ -142,6 +146,26 @@ impl ClusterBuilder {
         Self { chaos: Some((seed, true)), ..self }
     }
 
+    /// Makes [`chaos`](Self::chaos) draw every other fault from these families, as in `"groups,upkeep".parse()?`.
+    pub fn chaos_faults(self, families: Families) -> Self {
+        Self { families, ..self }
+    }
+
+    /// Unless told otherwise, topics get three replicas and `min.insync.replicas=2`.
+    pub(crate) fn replicated(self) -> Self {
+        Self { is_replicated: true, ..self }
+    }
+
+    /// The cluster of one run of a hunt, unless it has something that runs cannot share.
+    pub(crate) fn for_hunt(self, seed: Option<u64>) -> Result<Self, Error> {
+        if self.data_dir.is_some() || self.record.is_some() || self.chaos.is_some() {
+            return Err(Error::invalid(
+                "each run of a hunt gets a new cluster and faults of its own, so it takes no data directory, recording or chaos",
+            ));
+        }
+        Ok(Self { seed: self.seed.or(seed), ..self.replicated() })
+    }
+
     /// Starts the cluster. When this returns, every broker answers and every topic has its leaders.
     ///
     /// It waits for nothing but its own work, so it may be called from an async function too.
@@ -228,6 +252,15 @@ impl ClusterBuilder {
             self.seed.or(chaos.map(|(seed, _)| seed)).unwrap_or_else(|| RandomState::new().hash_one(0));
         let mut config = WorldConfig::new(self.settings(run.map_or(&[], |run| &run.settings))?, seed);
         chaos.into_iter().for_each(|(seed, lossy)| config.set_chaos(seed, lossy));
+        let of_run = run.and_then(|run| run.chaos).filter(|_| self.chaos.is_none());
+        match &mut config.chaos {
+            Some(chaos) => chaos.families = of_run.map_or(self.families, |chaos| chaos.families),
+            None if self.families == Families::default() => {}
+            None => return Err(Error::invalid("families of faults are added to chaos, so chaos must be on")),
+        }
+        if self.is_replicated || run.is_some_and(|run| run.is_replicated) {
+            config.replicate_by_default();
+        }
         // The clusters of a run share its seed, but a client must be able to tell them apart.
         if let Some(run) = run.filter(|_| self.seed.is_none() && self.chaos.is_none()) {
             config.cluster_id = Rng::new(seed.wrapping_add(run.ordinal), "joined cluster id").uuid();

@@ -41,8 +41,9 @@ pub(super) struct Joined {
 pub(super) struct Terms {
     pub(super) chaos: Option<ChaosConfig>,
     pub(super) settings: Vec<(String, String)>,
-    /// Each with the ordinal of its cluster.
-    pub(super) commands: Vec<(u64, Command)>,
+    pub(super) is_replicated: bool,
+    /// Each with the ordinal of its cluster, or none if it is for all.
+    pub(super) commands: Vec<(Option<u64>, Command)>,
 }
 
 #[derive(Debug)]
@@ -111,11 +112,16 @@ impl Host {
         let ordinal = self.last_ordinal.fetch_add(1, Ordering::Relaxed) + 1;
         let (journal, path) =
             NamedTempFile::with_prefix("mootlog-").ok().map(NamedTempFile::into_parts).unzip();
-        let Terms { chaos, settings, commands } = &self.terms;
-        let commands = commands.iter().filter(|(aim, _)| *aim == ordinal).map(|(_, it)| it.clone()).collect();
+        let Terms { chaos, settings, is_replicated, commands } = &self.terms;
+        let commands = commands
+            .iter()
+            .filter(|(aim, _)| aim.is_none_or(|aim| aim == ordinal))
+            .map(|(_, it)| it.clone())
+            .collect();
         let welcome = Welcome {
             ordinal,
             chaos: *chaos,
+            is_replicated: *is_replicated,
             settings: settings.clone(),
             commands,
             journal: path.as_deref().map(Into::into),

@@ -2,6 +2,7 @@
 
 mod app;
 mod joined;
+mod pipeline;
 #[cfg_attr(not(unix), path = "plain_process.rs")]
 mod process;
 mod report;
@@ -30,6 +31,9 @@ use crate::join::{self, Started};
 use crate::page::Page;
 use crate::{Cluster, Judging};
 
+/// How long the application has to finish its input after the program has ended, unless `--timeout` says.
+const PIPELINE_LIMIT: Duration = Duration::from_secs(60);
+
 /// What to run, and how to judge it.
 #[derive(Debug)]
 pub struct Run {
@@ -43,8 +47,6 @@ pub struct Run {
     pub app: Option<OsString>,
     /// The steps to play against the run's own cluster.
     pub script: Script,
-    /// Commands for clusters that join, each with that cluster's ordinal. They are carried out before it serves.
-    pub joined_commands: Vec<(u64, crate::Command)>,
     /// How the run is judged, together with what the script says.
     pub judging: Judging,
 }
@@ -61,7 +63,8 @@ impl Run {
         let terms = Terms {
             chaos: cluster.chaos()?,
             settings: self.script.setup.settings.clone(),
-            commands: self.joined_commands.clone(),
+            is_replicated: self.script.setup.replicated,
+            commands: self.script.for_joined.clone(),
         };
         let joined = Joined::listen(terms).await?;
         let command = |program: &OsStr| {
@@ -93,6 +96,14 @@ impl Run {
                 let test = async {
                     app.started().await;
                     let ran = self.run_program(&program, cluster, Some(app), signals, &mut summary).await;
+                    let inputs = self.script.inputs();
+                    if summary.program_status == Some(0) && summary.failure.is_none() && !inputs.is_empty() {
+                        let limit = self.judging.timeout.unwrap_or(PIPELINE_LIMIT);
+                        tokio::select! {
+                            _ = tokio::time::timeout(limit, pipeline::finished(cluster, &inputs)) => {}
+                            status = signals.ending() => summary.program_status = Some(status),
+                        }
+                    }
                     app.stop();
                     ran
                 };
@@ -102,13 +113,14 @@ impl Run {
         if let Some(app) = app {
             summary.app = Some(app.summary().await);
         }
-        summary.unfired = self.script.unfired(cluster);
         if ran {
             let started = Started { bootstrap: cluster.bootstrap().into(), seed: cluster.seed() };
             summary.clusters.push(ClusterVerdict::new(0, started, cluster.final_report()));
             summary.clusters.extend(joined.verdicts().await);
         }
-        Ok(summary.judge(&self.judging.allowed))
+        let expects = !self.script.inputs().is_empty();
+        summary.unfired = self.script.unfired(cluster, &summary.clusters);
+        Ok(summary.judge(&self.judging, expects))
     }
 
     /// Returns whether the program could be started.

@@ -21,6 +21,10 @@ impl Signals {
         Ok(Self)
     }
 
+    pub(super) async fn ending(&self) -> u8 {
+        std::future::pending().await
+    }
+
     /// Does nothing.
     pub fn pass_interrupt_on(self, _status: u8) {}
 }

@@ -7,6 +7,7 @@ use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
 use super::summary::Summary;
+use crate::hunt::{self, Hunted};
 use crate::{Error, Outcome};
 
 /// How a [`Summary`] is written to a file.
@@ -36,14 +37,22 @@ impl ReportFormat {
         }
     }
 
-    /// The file's contents.
+    /// The file's contents for a run.
     pub fn render(self, summary: &Summary) -> Vec<u8> {
-        let mut bytes = match self {
-            Self::Json => serde_json::to_vec_pretty(summary).expect("a summary is plain data"),
-            Self::Junit => junit(summary).expect("writing to memory cannot fail"),
+        self.write(summary, || junit("mootlog run", summary.elapsed_ms, &cases(summary)))
+    }
+
+    /// The file's contents for a hunt.
+    pub fn render_hunt(self, hunted: &Hunted) -> Vec<u8> {
+        self.write(hunted, || junit("mootlog hunt", hunted.elapsed_ms, &hunt_cases(hunted)))
+    }
+
+    fn write(self, data: &impl serde::Serialize, junit: impl FnOnce() -> io::Result<Vec<u8>>) -> Vec<u8> {
+        let bytes = match self {
+            Self::Json => serde_json::to_vec_pretty(data).map_err(io::Error::from),
+            Self::Junit => junit(),
         };
-        bytes.push(b'\n');
-        bytes
+        [&bytes.expect("plain data can be written to memory")[..], b"\n"].concat()
     }
 }
 
@@ -84,20 +93,32 @@ fn cases(summary: &Summary) -> Vec<Case> {
         .collect()
 }
 
-fn junit(summary: &Summary) -> io::Result<Vec<u8>> {
-    let cases = cases(summary);
+/// A case for each failure, or else one for the hunt.
+fn hunt_cases(hunted: &Hunted) -> Vec<Case> {
+    let failures = hunted.failures.iter().map(|failure| Case {
+        name: failure.faults.join("; "),
+        fault: Some(("failure", failure.symptom.clone())),
+        output: failure.to_string(),
+    });
+    let fault = (hunted.outcome != hunt::Outcome::NothingFound).then(|| ("error", hunted.headline()));
+    let whole =
+        hunted.failures.is_empty().then(|| Case { name: "hunt".into(), fault, output: hunted.to_string() });
+    failures.chain(whole).collect()
+}
+
+fn junit(name: &str, elapsed_ms: u64, cases: &[Case]) -> io::Result<Vec<u8>> {
     let count =
         |element| cases.iter().filter(|it| it.fault.as_ref().is_some_and(|it| it.0 == element)).count();
     let mut writer = Writer::new_with_indent(Vec::new(), ' ', 2);
     writer.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
     writer.create_element("testsuites").write_inner_content(|writer| {
         let suite = writer.create_element("testsuite").with_attributes([
-            ("name", "mootlog run"),
+            ("name", name),
             ("tests", &cases.len().to_string()),
             ("failures", &count("failure").to_string()),
             ("errors", &count("error").to_string()),
             ("skipped", &count("skipped").to_string()),
-            ("time", &(summary.elapsed_ms as f64 / 1000.0).to_string()),
+            ("time", &(elapsed_ms as f64 / 1000.0).to_string()),
         ]);
         suite
             .write_inner_content(|writer| cases.iter().try_for_each(|case| write_case(writer, case)))

@@ -7,11 +7,11 @@ use std::pin::pin;
 use std::time::Duration;
 
 use mootlog_simulation::Scenario;
-use mootlog_world::plan::{Instruction, MAX_SCENARIO_BYTES, Plan, ScenarioError, Setup, Trigger};
+use mootlog_world::plan::{Instruction, MAX_SCENARIO_BYTES, ScenarioError, Setup, Trigger};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::summary::Step;
-use crate::{Cluster, ClusterBuilder, Command, CommandReply, Error, Judging, RuleId};
+use super::summary::{ClusterVerdict, Step};
+use crate::{Cluster, ClusterBuilder, Command, CommandReply, Error, Expectation, Judging, RuleId, TopicName};
 
 /// How long the steps that are left may take once the program has ended. Its last requests may still be unread.
 const GRACE: Duration = Duration::from_secs(1);
@@ -25,6 +25,10 @@ pub struct Script {
     pub(super) judging: Judging,
     /// Each with its line. The first is the one that is pending.
     steps: VecDeque<(usize, Instruction)>,
+    /// Its steps for the clusters that join, each with the ordinal of its cluster unless it is for all.
+    pub(super) for_joined: Vec<(Option<u64>, Command)>,
+    /// Its `on` steps, each with the ordinal of its cluster and the command as that cluster gets it.
+    triggers: Vec<(u64, String, Step)>,
     /// The rules that it has added, and that have met no request yet.
     idle_rules: Vec<(RuleId, Step)>,
 }
@@ -32,39 +36,63 @@ pub struct Script {
 impl Script {
     /// Reads and checks the whole file.
     pub fn read(path: &Path) -> Result<Self, Error> {
+        Self::read_scenario(path).map(|script| Self::new(path.display().to_string(), script))
+    }
+
+    /// Reads the file as a plan for a cluster with real clients.
+    pub fn read_scenario(path: &Path) -> Result<mootlog_world::plan::Scenario, Error> {
         let (name, mut bytes) = (path.display().to_string(), Vec::new());
         std::fs::File::open(path)
             .and_then(|file| file.take(MAX_SCENARIO_BYTES as u64 + 1).read_to_end(&mut bytes))
             .map_err(|error| Error::invalid(format!("cannot read {name}: {error}")))?;
         let located =
             |error: ScenarioError| Error::invalid(format!("{name}:{}: {}", error.line, error.reason));
-        let script = Scenario::parse(&bytes).and_then(|scenario| scenario.script()).map_err(located)?;
-        Ok(Self::numbered(name, script.blocks[1..].iter().map(|block| block.line), script.plan))
+        Scenario::parse(&bytes).and_then(|scenario| scenario.script()).map_err(located)
     }
 
-    /// A plan that is in no file. Its lines are numbered as it would display them.
-    pub fn of_plan(plan: Plan) -> Self {
-        Self::numbered("the plan".into(), 3.., plan)
-    }
-
-    fn numbered(name: String, lines: impl Iterator<Item = usize>, plan: Plan) -> Self {
-        let mut script = Self { name, setup: plan.setup, ..Self::default() };
-        for (line, instruction) in lines.zip(plan.instructions) {
-            if let Command::Judge(judging) = instruction.action {
-                script.judging = judging.or(script.judging);
-            } else {
-                script.steps.push_back((line, instruction));
+    fn new(name: String, scenario: mootlog_world::plan::Scenario) -> Self {
+        let mut script = Self { name, setup: scenario.plan.setup, ..Self::default() };
+        for mut step in scenario.blocks[1..].iter().map(|block| block.line).zip(scenario.plan.instructions) {
+            let written = describe(&step);
+            let cluster = match &mut step.1.action {
+                Command::Judge(judging) => {
+                    script.judging = judging.clone().or(script.judging);
+                    continue;
+                }
+                Command::On(on) => Some(on.site.cluster.take().unwrap_or(0)),
+                _ => None,
+            };
+            let command = &step.1.action;
+            script.triggers.extend(cluster.map(|cluster| (cluster, command.to_string(), written)));
+            if cluster > Some(0) || matches!(command, Command::Trace | Command::Expect(_)) {
+                script.for_joined.push((cluster, command.clone()));
             }
+            script.steps.extend((cluster <= Some(0)).then_some(step));
         }
         script
     }
 
+    /// Has every cluster expect this too.
+    pub fn expect(&mut self, expectation: Expectation) {
+        self.for_joined.push((None, Command::Expect(expectation.clone())));
+        self.steps.push_front((0, Instruction::next(Command::Expect(expectation))));
+    }
+
+    /// The topics that are the input of an expected pipeline.
+    pub(super) fn inputs(&self) -> Vec<TopicName> {
+        let commands = self.for_joined.iter().map(|(_, command)| command);
+        commands
+            .filter_map(|it| if let Command::Expect(it) = it { Some(it.from.clone()) } else { None })
+            .collect()
+    }
+
     /// What the `cluster` line says takes the place of the flags, since the steps were written for it.
     pub fn shape(&self, mut builder: ClusterBuilder) -> ClusterBuilder {
-        let Setup { brokers, controllers, seed, settings, .. } = &self.setup;
+        let Setup { brokers, controllers, seed, replicated, settings, .. } = &self.setup;
         builder = brokers.iter().copied().fold(builder, ClusterBuilder::brokers);
         builder = controllers.iter().copied().fold(builder, ClusterBuilder::controllers);
         builder = seed.iter().copied().fold(builder, ClusterBuilder::seed);
+        builder = if *replicated { builder.replicated() } else { builder };
         settings.iter().fold(builder, |builder, (key, value)| builder.config(key, value))
     }
 
@@ -99,10 +127,21 @@ impl Script {
         Err(format!("{}: the program ended while this step was pending", self.pending()))
     }
 
-    /// The rules that met no request, and the steps that were not carried out.
-    pub(super) fn unfired(mut self, cluster: &Cluster) -> Vec<Step> {
+    /// The rules and `on` steps that met no request, and the steps that were not carried out.
+    pub(super) fn unfired(mut self, cluster: &Cluster, verdicts: &[ClusterVerdict]) -> Vec<Step> {
         self.forget_rules_that_hit(cluster);
-        self.idle_rules.into_iter().map(|(_, step)| step).chain(self.steps.iter().map(describe)).collect()
+        self.triggers.retain(|(ordinal, command, _)| {
+            let reports = verdicts.iter().filter(|it| it.ordinal == *ordinal).flat_map(|it| &it.verdict);
+            !reports
+                .flat_map(|it| &it.trace.triggers)
+                .any(|it| it.command == *command && it.request.is_some())
+        });
+        let idle =
+            self.idle_rules.into_iter().map(|(_, step)| step).chain(self.triggers.into_iter().map(|it| it.2));
+        let mut unfired = Vec::from_iter(idle.chain(self.steps.iter().map(describe)));
+        unfired.sort_by_key(|step| step.line);
+        unfired.dedup_by_key(|step| step.line);
+        unfired
     }
 
     async fn play(&mut self, cluster: &Cluster) -> Result<(), String> {

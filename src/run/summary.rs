@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::status;
 use crate::join::{Started, Verdict};
-use crate::{Allow, Outcome, Report};
+use crate::{FindingKind, Judging, Outcome, Report};
 
 /// How many lines of the application's output a failed run prints.
 const PRINTED_LINES: usize = 20;
@@ -100,20 +100,32 @@ impl ClusterVerdict {
 
 impl Summary {
     /// Fills in the joint verdict and the status.
-    pub(super) fn judge(mut self, allowed: &[Allow]) -> Self {
+    pub(super) fn judge(mut self, judging: &Judging, expects: bool) -> Self {
         for cluster in &mut self.clusters {
-            cluster.verdict = cluster.verdict.take().map(|report| report.allow(allowed));
+            cluster.verdict = cluster.verdict.take().map(|report| report.allow(&judging.allowed));
             self.verdict.merge(cluster.verdict.clone().unwrap_or_default());
             if let Some(reason) = &cluster.missing {
                 self.verdict.missing.push(format!("cluster {} has no verdict: {reason}", cluster.ordinal));
             }
         }
         self.outcome = self.ran().then(|| self.verdict.outcome());
+        let findings = self.clusters.iter().flat_map(|it| &it.verdict).flat_map(|report| &report.findings);
+        let has_avoidable = findings.into_iter().any(|finding| !finding.unavoidable);
+        let is_unmet = [FindingKind::MissingOutput, FindingKind::RepeatedOutput]
+            .iter()
+            .any(|it| self.verdict.count(*it) > 0);
+        if expects && self.ran() && self.verdict.seen.inputs == 0 {
+            self.failure.get_or_insert(
+                "the expected pipeline had no input: no record with a key reached its first topic".into(),
+            );
+        }
         self.status = match (self.program_status, self.verdict.outcome()) {
             _ if self.hang => status::HUNG,
             (Some(status @ 1..), _) => status,
             _ if self.failure.is_some() => status::FAILED,
-            (_, Outcome::Findings) if self.strict => status::FINDINGS,
+            _ if is_unmet => status::FINDINGS,
+            (_, Outcome::Findings) if judging.avoidable && has_avoidable => status::FINDINGS,
+            (_, Outcome::Findings) if self.strict && !judging.avoidable => status::FINDINGS,
             (_, Outcome::Unknown | Outcome::Untested) if self.strict => status::INCONCLUSIVE,
             (_, Outcome::Clean | Outcome::Findings | Outcome::Unknown | Outcome::Untested) => 0,
         };

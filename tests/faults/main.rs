@@ -14,3 +14,4 @@ mod groups;
 mod looking;
 mod manual;
 mod rules;
+mod triggers;

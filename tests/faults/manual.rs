@@ -16,6 +16,7 @@ fn the_tables_list_every_command_and_condition() {
     let mut wanted = MANUAL.to_owned();
     for (heading, rows) in [
         ("| Command |", Vec::from_iter(mootlog::Command::usage().map(row))),
+        ("| Fault |", Vec::from_iter(mootlog::Injection::usage().map(row))),
         ("| Condition |", Vec::from_iter(mootlog::Condition::usage().map(row))),
     ] {
         let table = MANUAL.lines().skip_while(|line| !line.starts_with(heading)).skip(2);

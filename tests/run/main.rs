@@ -7,6 +7,7 @@ mod app;
 #[allow(unreachable_pub, dead_code)]
 #[path = "../common/mod.rs"]
 mod common;
+mod hunt;
 mod joining;
 mod limits;
 mod parent;

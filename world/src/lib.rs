@@ -30,11 +30,14 @@ pub mod plan;
 pub mod recording;
 mod world;
 
+#[doc(hidden)]
+pub use command::api_named;
 pub use command::{
     AppAction, Command, CommandError, CommandId, Condition, Data, FIRST_CONTROLLER, Held, HoldBack, Judging,
     NodeAction, RecordQuery, Rule, RuleAction, RuleId, RuleInfo, SeedRecord, SeedRecords, Skew, TopicSpec,
     Wait,
 };
+pub use command::{Brokers, Extent, Families, Family, Injection, On, Outage, Site};
 pub use framing::RequestBuffer;
 pub use line::Target;
 pub use world::ChaosConfig;

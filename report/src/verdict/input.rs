@@ -9,6 +9,7 @@ use mootlog_protocol::wire::{Request, Response};
 use mootlog_protocol::{Call, ConnectionId};
 use mootlog_replica::{Change, Partition, Role, Transition};
 
+use super::output::Expectation;
 use crate::{Fault, FaultChange};
 
 /// One thing that has happened in a cluster.
@@ -91,6 +92,9 @@ pub trait ClusterView {
 
     /// The first thing that has yet to finish, in words.
     fn unsettled(&self) -> Option<String>;
+
+    /// The pipelines that the clients are expected to be.
+    fn expectations(&self) -> &[Expectation];
 
     /// Whether it has settled with no fault in force, except for nodes that are down.
     fn is_healed(&self) -> bool;

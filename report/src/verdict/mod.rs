@@ -13,7 +13,7 @@ mod input;
 mod output;
 
 pub use input::{ClusterView, Input, RuleEffect};
-pub use output::{Allow, Finding, FindingKind, Outcome, Report, Seen};
+pub use output::{Allow, Expectation, Finding, FindingKind, Outcome, Report, Seen};
 
 use evidence::{Context, Evidence};
 use findings::Detector;
@@ -57,6 +57,7 @@ impl Verdict {
         findings.sort_by_key(|finding| finding.at);
         report.add(findings);
         report.seen = self.evidence.seen();
+        findings::describe_inputs(cx, &mut report);
         report.unsettled = cluster.unsettled().or_else(|| cx.leaderless());
         report
     }

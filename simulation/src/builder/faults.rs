@@ -20,7 +20,7 @@ const MAX_STEPS: u64 = 8;
 /// acks=all is never lost, and one under acks=1 can be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum FaultKind {
+pub enum Fault {
     /// An actor crashes between two of its steps, and starts again.
     ActorCrash,
     /// A broker is killed, and starts again.
@@ -39,7 +39,7 @@ pub enum FaultKind {
     LostReplies,
 }
 
-impl FaultKind {
+impl Fault {
     /// Every one of them.
     pub const ALL: &[Self] = &[
         Self::ActorCrash,
@@ -90,7 +90,7 @@ pub(super) fn draw(test: &SimulationBuilder, seed: u64, start: Duration) -> Vec<
         script.extend([now, now + span].into_iter().zip(actions.into_iter().flatten()));
         now += span + rng.below(longest);
     }
-    for actor in test.user_code.actors.iter().filter(|_| faults.contains(&FaultKind::ActorCrash)) {
+    for actor in test.user_code.actors.iter().filter(|_| faults.contains(&Fault::ActorCrash)) {
         let mut now = rng.below(longest);
         while now < end {
             let (steps, down) = (rng.below(MAX_STEPS), 1 + rng.below(longest / 4));

@@ -11,7 +11,7 @@ use mootlog_world::line::Syntax;
 use mootlog_world::plan::{Latency, ScenarioError, Setup, Shrinker};
 use mootlog_world::{Command, TopicSpec};
 
-pub use faults::FaultKind;
+pub use faults::Fault;
 
 use crate::actor::Actor;
 use crate::engine::{Aftermath, Simulation, UserCode};
@@ -24,7 +24,7 @@ type Spawn = Arc<dyn Fn(&mut Simulation) -> Result<(), SimulationError> + Send +
 
 /// A cluster, your actors and your checks. Each seed runs them under different timing and faults.
 ///
-/// A run starts the cluster, creates the topics and starts the actors. [Faults](FaultKind) then strike for the
+/// A run starts the cluster, creates the topics and starts the actors. [Faults](Fault) then strike for the
 /// [duration](Self::duration). After that everything is mended, each actor finishes its
 /// [pending](Actor::pending) work, and the [checks](Self::check) judge what is left.
 #[derive(Clone)]
@@ -35,7 +35,7 @@ pub struct SimulationBuilder {
     topics: Vec<TopicSpec>,
     spawns: Vec<Spawn>,
     user_code: UserCode,
-    faults: Vec<FaultKind>,
+    faults: Vec<Fault>,
     duration: Duration,
 }
 
@@ -54,10 +54,10 @@ pub struct Counterexample {
 }
 
 impl Simulation {
-    /// Begins a test with three brokers and every [`FaultKind`], for five simulated seconds.
+    /// Begins a test with three brokers and every [`Fault`], for five simulated seconds.
     pub fn builder() -> SimulationBuilder {
         let (settings, topics, spawns, user_code) = Default::default();
-        let (faults, duration) = (FaultKind::ALL.to_vec(), Duration::from_secs(5));
+        let (faults, duration) = (Fault::ALL.to_vec(), Duration::from_secs(5));
         SimulationBuilder { brokers: 3, settings, topics, spawns, user_code, faults, duration }
     }
 }
@@ -107,7 +107,7 @@ impl SimulationBuilder {
     }
 
     /// Draws only from these faults.
-    pub fn faults(self, faults: impl IntoIterator<Item = FaultKind>) -> Self {
+    pub fn faults(self, faults: impl IntoIterator<Item = Fault>) -> Self {
         Self { faults: faults.into_iter().collect(), ..self }
     }
 

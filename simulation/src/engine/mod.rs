@@ -23,6 +23,7 @@ use mootlog_world::plan::{Latency, Setup};
 use mootlog_world::{CommandError, CommandId, CommandReply, Input, Output, Step, World};
 
 use actors::ActorEntry;
+
 pub use aftermath::Aftermath;
 pub(crate) use aftermath::UserCode;
 pub(crate) use commands::{DEADLINE, POLL_INTERVAL};
@@ -287,6 +288,9 @@ fn world_config(setup: &Setup) -> Result<WorldConfig, String> {
     let mut config = WorldConfig::new(settings, setup.seed.unwrap_or(0));
     config.controllers = setup.controllers.unwrap_or(1);
     (config.latency, config.torn_writes) = (or_none(&setup.latency), setup.torn_writes);
+    if setup.replicated {
+        config.replicate_by_default();
+    }
     config.check().map(|()| config).map_err(|error| error.to_string())
 }
 

@@ -5,6 +5,7 @@
 
 mod completions;
 mod ctl;
+mod hunt;
 mod logging;
 mod play;
 mod playback;
@@ -42,6 +43,7 @@ struct Cli {
 enum Action {
     Serve(serve::Args),
     Run(run::Args),
+    Hunt(hunt::Args),
     Ctl(ctl::Args),
     Sim(sim::Args),
     Play(play::Args),
@@ -74,6 +76,7 @@ fn main() -> ExitCode {
     let outcome = match cli.action {
         Action::Serve(args) => serve::run(args),
         Action::Run(args) => run::run(args),
+        Action::Hunt(args) => hunt::run(args),
         Action::Ctl(args) => ctl::run(args),
         Action::Sim(args) => sim::run(args),
         Action::Play(args) => play::run(args),

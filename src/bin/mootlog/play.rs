@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
+use mootlog::page::{Page, PageFile};
 use mootlog_simulation::{Mismatch, Scenario};
 use mootlog_world::plan::{MAX_SCENARIO_BYTES, ScenarioError};
 
 use crate::sim::Plant;
 use crate::{UsageError, playback, print};
-use mootlog::page::{Page, PageFile};
 
 /// Run a scenario file or a recording in simulated time, and compare its output with the recorded one
 #[derive(Debug, clap::Args)]
@@ -26,6 +26,8 @@ pub(crate) struct Args {
     html: Option<PathBuf>,
     #[command(flatten)]
     plant: Plant,
+    #[command(flatten)]
+    listing: playback::Listing,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -40,8 +42,12 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
             args.plant.flag().is_empty(),
             UsageError(format!("{name} is a recording, and --plant is for scenarios"))
         );
-        return playback::run(&name.to_string(), source, html);
+        return playback::run(&name.to_string(), source, html, &args.listing);
     }
+    ensure!(
+        !args.listing.is_wanted(),
+        UsageError(format!("{name} is a scenario, and --requests, --client and --api are for recordings"))
+    );
     let bytes = read(source).map_err(unreadable)?;
     let located = |error: ScenarioError| UsageError(format!("{name}:{}: {}", error.line, error.reason));
     let scenario = Scenario::parse(&bytes).map_err(located)?;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use mootlog::page::PageFile;
 use mootlog::run::{ReportFormat, Run, Script, Signals};
-use mootlog::{Allow, Judging, OutputFile};
+use mootlog::{Allow, Expectation, Judging, OutputFile};
 
 use crate::serve::ClusterArgs;
 
@@ -25,22 +25,22 @@ pub(crate) struct Args {
     #[arg(long, default_value_t = 0)]
     port: u16,
     #[command(flatten)]
-    cluster: ClusterArgs,
+    pub(crate) cluster: ClusterArgs,
     /// Put the brokers' addresses in this variable too; repeatable
     #[arg(long = "env", value_name = "NAME", value_parser = variable_name)]
     variables: Vec<String>,
     /// Play this scenario file beside the program; a step that fails, or is left pending, fails the run
     #[arg(long, value_name = "FILE")]
-    script: Option<PathBuf>,
+    pub(crate) script: Option<PathBuf>,
     /// At the end, write the timeline page to this file
     #[arg(long, value_name = "FILE")]
-    html: Option<PathBuf>,
+    pub(crate) html: Option<PathBuf>,
     /// At the end, write all that came of the run to this .json or .xml (JUnit) file
     #[arg(long, value_name = "FILE")]
-    report: Option<PathBuf>,
+    pub(crate) report: Option<PathBuf>,
     /// Keep this shell command running beside the program; kill-app, pause-app and double-app act on it
     #[arg(long, value_name = "CMD")]
-    app: Option<OsString>,
+    pub(crate) app: Option<OsString>,
     /// End the program if it runs for longer, like 90s, and exit with status 124
     #[arg(long, value_name = "TIME", value_parser = time_limit)]
     timeout: Option<Duration>,
@@ -50,9 +50,15 @@ pub(crate) struct Args {
     /// Do not count findings of this kind, from any client or from one; repeatable
     #[arg(long = "allow", value_name = "KIND[:CLIENT]")]
     allowed: Vec<Allow>,
+    /// Fail with 3 unless every key of one topic reaches another, as in 'orders -> invoices [exactly-once]'; repeatable
+    #[arg(long = "expect", value_name = "PIPELINE")]
+    pub(crate) expectations: Vec<Expectation>,
+    /// Print no verdict, as a run of a hunt does
+    #[arg(long, hide = true)]
+    quiet: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
-    command: Vec<OsString>,
+    pub(crate) command: Vec<OsString>,
 }
 
 fn variable_name(text: &str) -> Result<String, &'static str> {
@@ -60,15 +66,28 @@ fn variable_name(text: &str) -> Result<String, &'static str> {
     usable.then(|| text.into()).ok_or("give only a name, such as SPRING_KAFKA_BOOTSTRAP_SERVERS")
 }
 
-fn time_limit(text: &str) -> Result<Duration, &'static str> {
+pub(crate) fn time_limit(text: &str) -> Result<Duration, &'static str> {
     humantime::parse_duration(text)
         .ok()
         .filter(|it| !it.is_zero())
         .ok_or("give a time above zero, such as 90s")
 }
 
+impl Args {
+    pub(crate) fn judging(&self) -> Judging {
+        Judging {
+            strict: self.strict,
+            timeout: self.timeout,
+            allowed: self.allowed.clone(),
+            avoidable: false,
+        }
+    }
+}
+
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let script = args.script.as_deref().map(Script::read).transpose()?.unwrap_or_default();
+    let mut script = args.script.as_deref().map(Script::read).transpose()?.unwrap_or_default();
+    args.expectations.iter().for_each(|expectation| script.expect(expectation.clone()));
+    let judging = args.judging();
     let program = Path::new(&args.command[0]);
     let inputs = args.script.iter().chain(&args.cluster.config).chain(&args.cluster.data_dir);
     // A program without a folder in its name is looked up on the search path, and is not the file of that name here.
@@ -85,12 +104,13 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         variables: args.variables,
         app: args.app,
         script,
-        joined_commands: Vec::new(),
-        judging: Judging { strict: args.strict, timeout: args.timeout, allowed: args.allowed },
+        judging,
     };
     let summary =
         crate::block_on(async { run.execute(&cluster, args.cluster.endpoint().await?, &signals).await })?;
-    _ = std::io::stderr().write_all(summary.to_string().as_bytes());
+    if !args.quiet {
+        _ = std::io::stderr().write_all(summary.to_string().as_bytes());
+    }
     report.zip(format).map(|(file, format)| file.replace(format.render(&summary))).transpose()?;
     cluster.end_recording()?;
     if let Some(file) = html.filter(|_| summary.ran()) {

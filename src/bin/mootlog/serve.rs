@@ -4,9 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use mootlog::{Cluster, ClusterBuilder, TopicSpec};
-
 use mootlog::control::Endpoint;
+use mootlog::{Cluster, ClusterBuilder, TopicSpec};
 
 /// Run a cluster until SIGINT or SIGTERM
 ///
@@ -57,19 +56,22 @@ pub(crate) struct ClusterArgs {
     pub(crate) data_dir: Option<PathBuf>,
     /// Keep every input in this file, for `mootlog play`; not with --data-dir
     #[arg(long, value_name = "FILE")]
-    record: Option<PathBuf>,
+    pub(crate) record: Option<PathBuf>,
     /// Refuse writes once this much is stored in memory, like 512MiB [default: half the machine's memory]
     #[arg(long, value_name = "SIZE")]
     memory_limit: Option<bytesize::ByteSize>,
     /// Fix the ids and placements, which are otherwise drawn afresh
     #[arg(long, value_name = "N")]
-    seed: Option<u64>,
+    pub(crate) seed: Option<u64>,
     /// Add faults that heal and that Kafka promises to survive, paced by the clients' requests
     #[arg(long, value_name = "SEED")]
-    chaos: Option<u64>,
+    pub(crate) chaos: Option<u64>,
     /// With --chaos: add unclean elections and power cuts, which lose even acks=all writes
     #[arg(long, requires = "chaos")]
     chaos_lossy: bool,
+    /// Families of faults: requests, brokers, groups, upkeep, app, refusals, lossy, default or all. Chaos adds them to its own
+    #[arg(long, value_name = "LIST")]
+    pub(crate) faults: Option<mootlog::Families>,
 }
 
 fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
@@ -94,6 +96,7 @@ impl ClusterArgs {
             self.memory_limit.iter().map(|size| size.as_u64()).fold(builder, ClusterBuilder::memory_limit);
         let chaos = if self.chaos_lossy { ClusterBuilder::lossy_chaos } else { ClusterBuilder::chaos };
         builder = self.chaos.into_iter().fold(builder, chaos);
+        builder = self.faults.into_iter().fold(builder, ClusterBuilder::chaos_faults);
         self.seed.into_iter().fold(builder, ClusterBuilder::seed)
     }
 }
@@ -139,7 +142,7 @@ async fn end_of_input() {
 
 /// Starts listening for the signals at once, so that one which follows the ready line is not missed.
 #[cfg(unix)]
-fn interruption() -> std::io::Result<impl Future<Output = ()>> {
+pub(crate) fn interruption() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     Ok(async move {
@@ -151,6 +154,6 @@ fn interruption() -> std::io::Result<impl Future<Output = ()>> {
 }
 
 #[cfg(not(unix))]
-fn interruption() -> std::io::Result<impl Future<Output = ()>> {
+pub(crate) fn interruption() -> std::io::Result<impl Future<Output = ()>> {
     Ok(async { _ = tokio::signal::ctrl_c().await })
 }

@@ -49,6 +49,16 @@ impl Signals {
         rustix::process::Signal::from_named_raw(signal as i32).expect("every forwarded signal has a name")
     }
 
+    /// Waits, while no program runs, for a signal that would have ended one, and gives the status for it.
+    pub(in crate::run) async fn ending(&self) -> u8 {
+        loop {
+            let signal = self.next().await.as_raw();
+            if signal != SIGWINCH as i32 {
+                return 128 + signal as u8;
+            }
+        }
+    }
+
     pub(super) fn note_typed(&self, signal: i32) {
         self.typed.set(Signal::try_from(signal).ok().filter(|it| !self.received.get().contains(*it)));
     }

@@ -144,6 +144,9 @@ impl Command {
             | Self::Judge(_)
             | Self::Settle
             | Self::Wait(_)
+            | Self::On(_)
+            | Self::Expect(_)
+            | Self::Trace
             | Self::Rules
             | Self::Partition(_)
             | Self::Records(_)

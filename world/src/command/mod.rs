@@ -2,8 +2,10 @@
 
 mod data;
 pub(crate) mod effect;
+mod family;
 mod fault;
 mod held;
+mod injection;
 mod records;
 mod rule;
 mod run;
@@ -17,10 +19,12 @@ use mootlog_base::{NodeId, Offset, TopicName, TopicPartition};
 use serde::{Deserialize, Serialize};
 
 pub use data::Data;
+pub use family::{Families, Family};
 pub use fault::{HoldBack, Skew};
 pub use held::Held;
+pub use injection::{Brokers, Extent, Injection, On, Outage, Site};
 pub use records::{RecordQuery, SeedRecord, SeedRecords};
-pub(crate) use rule::api_named;
+pub use rule::api_named;
 pub use rule::{Rule, RuleAction, RuleId, RuleInfo};
 pub use run::{AppAction, Judging};
 pub use topic::TopicSpec;
@@ -83,6 +87,12 @@ pub enum Command {
     AddRule(Rule),
     /// Removes one rule or, with none, all.
     RemoveRule(Option<RuleId>),
+    /// Waits for a request, and then stages a fault that is aimed at it.
+    On(On),
+    /// Keeps the clients' requests from now on, for the report.
+    Trace,
+    /// Has the verdict check that every key of one topic reaches another.
+    Expect(mootlog_report::verdict::Expectation),
     /// Lists the rules with their hits.
     Rules,
     /// Has the members of a classic group join again, or raises the epoch of a consumer group.

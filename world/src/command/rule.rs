@@ -183,7 +183,7 @@ impl Rule {
 }
 
 /// The API that `name` means, in any case and with or without dashes.
-pub(crate) fn api_named(name: &str) -> Result<&'static ServedApi, String> {
+pub fn api_named(name: &str) -> Result<&'static ServedApi, String> {
     let plain = name.replace(['-', '_'], "");
     SERVED.iter().find(|api| api.name.eq_ignore_ascii_case(&plain)).ok_or_else(|| {
         let nearest = nearest(name, SERVED.iter().map(|api| api.name)).unwrap_or_default();

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use mootlog_report::verdict::Allow;
+use mootlog_report::verdict::{Allow, Expectation};
 
-use crate::line::{Named, Word, Words};
+use crate::line::{Argument, Named, Word, Words};
 
 /// Something to do to the application. The world only reports it, and its driver carries it out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,21 +22,24 @@ pub enum AppAction {
 pub struct Judging {
     /// Whether the verdict decides the status.
     pub strict: bool,
+    /// Whether the verdict decides the status by the findings that no fault made unavoidable, as in a hunt.
+    pub avoidable: bool,
     /// How long the program may take.
     pub timeout: Option<Duration>,
     /// The findings that do not count.
     pub allowed: Vec<Allow>,
 }
 
-crate::arguments!(Judging: strict = "strict", timeout = "timeout", allowed = "allow"; check);
+crate::arguments!(Judging: strict = "strict", avoidable = "avoidable", timeout = "timeout", allowed = "allow"; check);
 
 impl Judging {
     /// Both together. The time limit of `self` wins.
     #[must_use]
     pub fn or(self, other: Self) -> Self {
-        let Self { strict, timeout, allowed } = other;
+        let Self { strict, avoidable, timeout, allowed } = other;
         Self {
             strict: self.strict || strict,
+            avoidable: self.avoidable || avoidable,
             timeout: self.timeout.or(timeout),
             allowed: [self.allowed, allowed].concat(),
         }
@@ -58,5 +61,15 @@ impl Named for Vec<Allow> {
 
     fn put(&self, key: &str, line: &mut Vec<String>) {
         line.extend(self.iter().map(|allow| format!("{key}={}", allow.to_string().write())));
+    }
+}
+
+impl Argument for Expectation {
+    fn take(words: &mut Words) -> Result<Self, String> {
+        Vec::from_iter(words.rest().map(|token| token.text)).join(" ").parse()
+    }
+
+    fn put(&self, line: &mut Vec<String>) {
+        line.extend(self.to_string().split(' ').map(String::from));
     }
 }

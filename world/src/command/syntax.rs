@@ -58,6 +58,11 @@ crate::syntax! {
     "disconnect" "[client=ID]" "Close clients' connections": client = "client" => Disconnect(client);
     "compact" "" "Roll every log and run the cleaner": => Compact;
     "expire-producers" "" "Make partitions forget their idle producers": => ExpireProducers;
+    "on" "API|start [client=] [topic=] [group=] [txn=] [nth=N] [after-previous] [cluster=N] FAULT"
+        "When that request comes, stage a fault that is aimed at it": on => On(on);
+    "expect" "TOPIC -> TOPIC [exactly-once]" "Have the verdict check that every key of the first topic reaches the second":
+        expectation => Expect(expectation);
+    "trace" "" "Keep the clients' requests from now on, for the report's JSON": => Trace;
     "advance" "TIME" "Move the clocks on, firing every timer on the way": span => Advance(span);
     "skip" "TIME" "Age segments, producers, offsets and transactional ids at once": span => Skip(span);
     "settle" "" "Advance until fencing, elections and ISR changes have finished": => Settle;
@@ -77,7 +82,7 @@ crate::syntax! {
     "kill-app" "" "Crash the application of run --app, which is then started again": => App(AppAction::Kill);
     "pause-app" "TIME" "Freeze that application for this long": span => App(AppAction::Pause(span));
     "double-app" "" "Start a second copy of that application": => App(AppAction::Double);
-    "judge" "[strict] [timeout=TIME] [allow=KIND[:CLIENT]]..." "In a script of run, stand for the flags of these names":
+    "judge" "[strict] [avoidable] [timeout=TIME] [allow=KIND[:CLIENT]]..." "In a script of run, stand for the flags of these names":
         judging => Judge(judging);
 }
 
@@ -144,6 +149,9 @@ mod tests {
             "evict billing client=app",
             "add-member billing 3s",
             "remove-rule all",
+            "expect orders -> invoices exactly-once",
+            "on Produce client=app-* topic=orders nth=3 after-previous error NOT_ENOUGH_REPLICAS for=8s",
+            "on start cluster=2 kill brokers=all for=5s",
             "kill coordinator:\"my group\"",
             "skip 7days",
             "records orders partition=1 from=5 limit=2 broker=leader:orders-0",

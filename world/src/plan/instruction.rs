@@ -23,6 +23,12 @@ pub struct Plan<A = Command> {
     pub instructions: Vec<Instruction<A>>,
 }
 
+impl<A> Default for Plan<A> {
+    fn default() -> Self {
+        Self { setup: Setup::default(), instructions: Vec::new() }
+    }
+}
+
 /// One line of a plan, such as `kill 1` or `at 2s start 1`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Instruction<A = Command> {

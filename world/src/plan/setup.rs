@@ -9,7 +9,7 @@ use mootlog_base::{RarePath, nearest};
 
 use crate::line::{Argument, Named, Word, Words, compact};
 
-const USAGE: &str = "cluster [brokers=N] [controllers=N] [seed=N] [latency=TIME..TIME] [client-latency=TIME..TIME] \
+const USAGE: &str = "cluster [brokers=N] [controllers=N] [seed=N] [replicated] [latency=TIME..TIME] [client-latency=TIME..TIME] \
                      [split-frames] [torn-writes] [rare=PATH,...] [BROKER.SETTING=VALUE]...";
 const MAX_LATENCY: Duration = Duration::from_millis(100);
 
@@ -22,6 +22,8 @@ pub struct Setup {
     pub controllers: Option<usize>,
     /// The source of ids, placement and timing.
     pub seed: Option<u64>,
+    /// Whether topics have three replicas and `min.insync.replicas=2` unless told otherwise.
+    pub replicated: bool,
     /// How long a message between two nodes takes.
     pub latency: Option<Latency>,
     /// How long bytes take to or from a client.
@@ -53,8 +55,8 @@ impl Setup {
 
     /// The part of it that a cluster with real clients can honour.
     pub(super) fn live(&self) -> Self {
-        let Self { brokers, controllers, seed, .. } = *self;
-        Self { brokers, controllers, seed, settings: self.settings.clone(), ..Self::default() }
+        let Self { brokers, controllers, seed, replicated, .. } = *self;
+        Self { brokers, controllers, seed, replicated, settings: self.settings.clone(), ..Self::default() }
     }
 
     pub(super) fn from_words(mut words: Words) -> Result<Self, String> {
@@ -73,6 +75,7 @@ impl Argument for Setup {
             brokers: words.named("brokers")?,
             controllers: words.named("controllers")?,
             seed: words.named("seed")?,
+            replicated: words.named("replicated")?,
             latency: words.named("latency")?,
             client_latency: words.named("client-latency")?,
             split_frames: words.named("split-frames")?,
@@ -87,6 +90,7 @@ impl Argument for Setup {
             brokers,
             controllers,
             seed,
+            replicated,
             latency,
             client_latency,
             split_frames,
@@ -98,6 +102,7 @@ impl Argument for Setup {
         brokers.put("brokers", line);
         controllers.put("controllers", line);
         seed.put("seed", line);
+        replicated.put("replicated", line);
         latency.put("latency", line);
         client_latency.put("client-latency", line);
         split_frames.put("split-frames", line);

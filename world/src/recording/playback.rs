@@ -83,11 +83,18 @@ impl<R: Read> Playback<R> {
 
     /// Plays to the end, or to the first difference.
     pub fn play(&mut self) -> Result<Ending, PlaybackError> {
+        self.play_watching(|_| {})
+    }
+
+    /// Like [`play`](Self::play), and shows `watch` the world after each input.
+    pub fn play_watching(&mut self, mut watch: impl FnMut(&mut World)) -> Result<Ending, PlaybackError> {
+        watch(&mut self.world);
         while let Some(entry) = self.frames.next()? {
             match entry {
                 Entry::In(input) => {
                     self.confirm(None)?;
                     self.feed(input.into_owned())?;
+                    watch(&mut self.world);
                 }
                 Entry::Out(answer) => self.confirm(Some(answer))?,
                 Entry::End if self.frames.at_end()? => return self.confirm(None).map(|()| Ending::Whole),

@@ -10,7 +10,7 @@ use mootlog_metadata::quorum::{ConfigChange, ConfigOp, ControllerRequest, TopicR
 use mootlog_report::timeline::NoteKind;
 use mootlog_report::{Fault, FaultId, verdict};
 
-use super::chaos::CHAOS_COMMAND;
+use super::injections::INJECTED;
 use super::network::Hold;
 use super::waits::Waiting;
 use super::{Event, Output, World};
@@ -57,6 +57,7 @@ fn look(describe: impl Fn(&World) -> Outcome + Send + 'static) -> Result<Pending
 
 impl World {
     pub(super) fn command(&mut self, id: CommandId, command: Command) {
+        let Some(command) = self.defer(id, command) else { return };
         let pending = self.carry_out(id, command);
         self.pending.push((id, pending.unwrap_or_else(|error| Pending::Nothing(Err(error)))));
     }
@@ -65,7 +66,7 @@ impl World {
     fn carry_out(&mut self, id: CommandId, mut command: Command) -> Result<Pending, CommandError> {
         self.resolve_targets(&mut command)?;
         let effect = command.effect();
-        if id != CHAOS_COMMAND && matches!(effect, Effect::Harms(..)) {
+        if id != INJECTED && matches!(effect, Effect::Harms(..)) {
             self.yield_chaos();
         }
         self.report(Event::Command(command.clone()));
@@ -149,6 +150,9 @@ impl World {
             Command::Disconnect(client) => self.disconnect(client.as_deref())?,
             Command::Compact => self.with_awake_brokers(Broker::compact_logs),
             Command::ExpireProducers => self.with_awake_brokers(Broker::expire_producers),
+            Command::On(on) => self.arm(on)?,
+            Command::Expect(expectation) => self.expect(expectation)?,
+            Command::Trace => self.begin_trace(),
             Command::Advance(span) if span > MAX_ADVANCE => {
                 return Err(CommandError::Refused(
                     "advance fires every timer on the way, and goes at most a day".into(),
@@ -242,7 +246,7 @@ impl World {
         if let Some((place, outcome)) = ended {
             self.save_added_time();
             let (id, _) = self.pending.remove(place);
-            self.outputs.extend((id != CHAOS_COMMAND).then_some(Output::Done(id, outcome)));
+            self.outputs.extend((id != INJECTED).then_some(Output::Done(id, outcome)));
             return true;
         }
         let limit = self.pending.iter().find_map(|(_, pending)| match pending {

@@ -3,7 +3,6 @@
 mod added_members;
 mod added_time;
 mod administration;
-mod chaos;
 mod clients;
 mod clock;
 mod commands;
@@ -13,6 +12,7 @@ mod coordinators;
 mod faults;
 mod groups;
 mod idle;
+mod injections;
 mod io;
 mod machine;
 mod memory;
@@ -43,12 +43,12 @@ use mootlog_metadata::MetadataImage;
 use mootlog_metadata::quorum::ControllerNode;
 use mootlog_protocol::ConnectionId;
 use mootlog_protocol::settings::keys;
-use mootlog_report::verdict::Verdict;
+use mootlog_report::verdict::{Expectation, Verdict};
 use mootlog_storage::Disk;
 
-pub use chaos::ChaosConfig;
 pub use config::{Advertised, WorldConfig};
 pub use groups::{GroupInfo, PartitionLag};
+pub use injections::ChaosConfig;
 pub use io::{Event, Input, Output, Step};
 pub use records::{RecordInfo, Records};
 pub use reply::CommandReply;
@@ -56,9 +56,9 @@ pub use requests::RequestInfo;
 pub use rules::RuleHit;
 pub use state::{ClusterState, NodeState, NodeStatus, PartitionInfo, ReplicaInfo};
 
-use chaos::Chaos;
 use commands::Pending;
 use connection::Connection;
+use injections::Injections;
 use machine::{Machine, Machines};
 use network::Network;
 use requests::RequestLog;
@@ -101,9 +101,10 @@ pub struct World {
     added_members: added_members::AddedMembers,
     requests: RequestLog,
     added: added_time::Added,
-    chaos: Option<Chaos>,
+    injections: Injections,
     /// None only while it is being told something.
     verdict: Option<Box<Verdict>>,
+    expectations: Vec<Expectation>,
     outputs: VecDeque<Output>,
     memory: memory::MemoryUse,
     max_request_bytes: usize,
@@ -146,8 +147,9 @@ impl World {
             requests: RequestLog::new(),
             added: added_time::Added::load(&*machines[FIRST_CONTROLLER].disk).map_err(WorldError)?,
             machines,
-            chaos: config.chaos.map(Chaos::new),
+            injections: Injections::new(config.chaos),
             verdict: Some(Box::default()),
+            expectations: Vec::new(),
             outputs: VecDeque::new(),
             memory: memory::MemoryUse::default(),
             max_request_bytes: config.settings.get(keys::SOCKET_REQUEST_MAX_BYTES),
@@ -179,8 +181,8 @@ impl World {
     pub fn step(&mut self) -> Option<Step> {
         let target = self.reading + self.ahead;
         let (arrival, timer) = (self.network.next_arrival(), self.next_timer());
-        let (release, chaos) = (self.next_release(), self.chaos.as_ref().and_then(Chaos::next_deadline));
-        let due = MonoTime::earliest_of([arrival, timer, release, chaos]).filter(|due| *due <= target.mono);
+        let (release, episode) = (self.next_release(), self.injections.next_deadline());
+        let due = MonoTime::earliest_of([arrival, timer, release, episode]).filter(|due| *due <= target.mono);
         // Requests wait until what is already under way has run its course, so that a client sees its effects.
         if due.is_none_or(|due| due > self.now.mono)
             && let Some(connection) = self.ready.pop_front()
@@ -190,9 +192,12 @@ impl World {
         }
         self.move_clocks(due.map_or(target.mono, |due| due.max(self.now.mono)));
         match due {
-            None => (self.close_idle_connections() || self.progress_chaos() || self.progress_commands())
+            None => (self.close_idle_connections() || self.progress_episode() || self.progress_commands())
                 .then_some(Step::Command),
-            _ if due == chaos => Some(self.fire_chaos_timer()),
+            _ if due == episode => {
+                self.progress_episode();
+                Some(Step::Command)
+            }
             _ if due == release => self.release().map(Step::Request),
             _ if due != arrival => {
                 let node = self.machines.iter().find(|it| it.deadline == due)?.id;
@@ -215,8 +220,8 @@ impl World {
     }
 
     fn next_event(&self) -> Option<MonoTime> {
-        let chaos = self.chaos.as_ref().and_then(Chaos::next_deadline);
-        MonoTime::earliest_of([self.network.next_arrival(), self.next_timer(), self.next_release(), chaos])
+        let episode = self.injections.next_deadline();
+        MonoTime::earliest_of([self.network.next_arrival(), self.next_timer(), self.next_release(), episode])
     }
 
     fn next_timer(&self) -> Option<MonoTime> {

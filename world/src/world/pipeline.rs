@@ -43,11 +43,11 @@ impl World {
             request: &request,
             is_abandoned,
         });
-        let beat = self.beat(broker, header.api, &request);
+        self.inject_at(broker, header.api, &call, &request);
         if let Some((call, request)) = self.apply_rules(broker, header.api, call, request) {
             self.handle(broker, call, request);
         }
-        beat.into_iter().for_each(|beat| self.pace_chaos(beat));
+        self.progress_episode();
         if closing {
             self.client_left(id);
         }
@@ -143,10 +143,12 @@ impl World {
         let Some(connection) = self.connections.get_mut(&id).filter(|_| plan.fate != Fate::Withhold) else {
             return;
         };
-        let header = connection.finish(call);
+        let (header, number) = (connection.finish(call), connection.number);
+        self.trace_reply(id, response.as_ref());
+        let Some(connection) = self.connections.get_mut(&id) else { return };
         match response.map(|response| encode_response(header, &response)) {
             Some(Ok(frame)) => {
-                self.requests.answered(connection.number, self.now.mono);
+                self.requests.answered(number, self.now.mono);
                 connection.last_traffic = now;
                 let confirm = connection.sent(frame.len());
                 self.outputs.push_back(Output::Send { connection: id, frame, confirm });

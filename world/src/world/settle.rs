@@ -92,8 +92,8 @@ impl World {
 
     /// The first thing that has yet to finish, in words.
     pub fn unsettled(&self) -> Option<String> {
-        if self.chaos.as_ref().is_some_and(|chaos| chaos.is_striking()) {
-            return Some("chaos has yet to heal its last fault".into());
+        if self.injections.is_under_way() {
+            return Some("an injected fault has yet to heal".into());
         }
         let Some((id, controller)) =
             self.reachable_controller().and_then(|id| Some((id, self.controller(id)?)))

@@ -2,11 +2,14 @@
 
 use mootlog_base::{MonoTime, NodeId, Now};
 use mootlog_broker::Broker;
-use mootlog_report::verdict::{ClusterView, Input, Report, Verdict};
+use mootlog_report::verdict::{ClusterView, Expectation, Input, Report, Verdict};
 
 use super::machine::Machine;
 use super::{Event, World};
-use crate::{Command, NodeAction};
+use crate::{Command, CommandError, NodeAction};
+
+/// Each report reads the topics of all of them.
+const MAX_EXPECTATIONS: usize = 100;
 
 impl World {
     /// What the brokers' evidence proves about the clients so far.
@@ -14,8 +17,18 @@ impl World {
     /// A write is lost only once a leader without it has been elected, so settle first.
     pub fn verdict(&self) -> Report {
         let mut report = self.verdict.as_ref().expect("the verdict is not being fed").report(self);
-        report.seen.chaos = self.chaos.is_some();
+        (report.seen.chaos, report.trace) = (self.config.chaos.is_some(), self.trace());
         report
+    }
+
+    pub(super) fn expect(&mut self, expectation: Expectation) -> Result<(), CommandError> {
+        if self.expectations.len() == MAX_EXPECTATIONS {
+            return Err(CommandError::Refused(format!("at most {MAX_EXPECTATIONS} pipelines are expected")));
+        }
+        if !self.expectations.contains(&expectation) {
+            self.expectations.push(expectation);
+        }
+        Ok(())
     }
 
     pub(super) fn reset_verdict(&mut self) {
@@ -66,6 +79,10 @@ impl ClusterView for World {
 
     fn unsettled(&self) -> Option<String> {
         self.unsettled()
+    }
+
+    fn expectations(&self) -> &[Expectation] {
+        &self.expectations
     }
 
     fn is_healed(&self) -> bool {

@@ -3,6 +3,7 @@
 mod deduplicated;
 mod doubled;
 mod evicted;
+mod expected;
 mod gave_up;
 mod lost;
 mod lost_marker;
@@ -16,6 +17,8 @@ mod stalled;
 mod unreadable;
 
 use std::fmt::Debug;
+
+pub(super) use expected::describe_inputs;
 
 use super::evidence::{Context, Event};
 use super::output::{Finding, FindingKind};
@@ -60,6 +63,8 @@ pub(super) fn detectors() -> Vec<Box<dyn Detector>> {
         FindingKind::Stalled => new::<stalled::Stalled>(),
         FindingKind::NoProgress => new::<no_progress::NoProgress>(),
         FindingKind::Evicted => new::<evicted::Evicted>(),
+        FindingKind::MissingOutput => new::<expected::Expected<false>>(),
+        FindingKind::RepeatedOutput => new::<expected::Expected<true>>(),
     };
     FindingKind::ALL.iter().map(detector).collect()
 }

@@ -63,6 +63,10 @@ kinds! {
     NoProgress "no-progress" "repeats one request without progress",
     /// A member loses its place in its group again and again, with no fault to explain it.
     Evicted "evicted" "evicted from its group again and again",
+    /// Records of an expected pipeline's input have no counterpart in its output.
+    MissingOutput "missing-output" "{} never reached the output",
+    /// An exactly-once pipeline's output has more records of a key than its input.
+    RepeatedOutput "repeated-output" "{} too many in the output",
 }
 
 impl fmt::Display for FindingKind {

@@ -1,11 +1,13 @@
 //! The verdict as its readers get it: as data, and as text.
 
 mod allow;
+mod expectation;
 mod finding;
 mod kind;
 mod report;
 
 pub use allow::Allow;
+pub use expectation::Expectation;
 pub use finding::Finding;
 pub use kind::FindingKind;
 pub use report::{Outcome, Report, Seen};

@@ -6,6 +6,7 @@ use mootlog_base::MonoTime;
 use serde::{Deserialize, Serialize};
 
 use super::{Allow, Finding, FindingKind, counted, plain};
+use crate::trace::Trace;
 
 const MAX_FINDINGS: usize = 1000;
 const PRINTED_FINDINGS: usize = 20;
@@ -30,6 +31,10 @@ pub struct Report {
     pub allowed: Vec<Finding>,
     /// How much there was to judge.
     pub seen: Seen,
+    /// The requests, if the cluster was given `trace` or an `on`. A merged report has none.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Trace::is_empty")]
+    pub trace: Trace,
 }
 
 /// What the brokers saw of the clients, since the cluster started or the report was reset.
@@ -48,6 +53,9 @@ pub struct Seen {
     pub records_read_again: u64,
     /// The offsets that were committed.
     pub commits: u64,
+    /// The records that were the input of an expected pipeline.
+    #[serde(default)]
+    pub inputs: u64,
     /// The faults that began, and the requests that a rule acted on.
     pub faults: u64,
     /// Whether chaos was on, so that a run without a fault has not tested what it was meant to.
@@ -102,7 +110,7 @@ impl Report {
 
     /// Adds the report of another cluster of the same run. Each finding keeps the time of its own cluster.
     pub fn merge(&mut self, other: Self) {
-        let Self { findings, omitted, forgotten_until, unsettled, missing, allowed, seen } = other;
+        let Self { findings, omitted, forgotten_until, unsettled, missing, allowed, seen, trace: _ } = other;
         self.add(findings);
         self.omitted = self.omitted.saturating_add(omitted);
         self.forgotten_until = self.forgotten_until.max(forgotten_until);
@@ -140,6 +148,7 @@ impl Seen {
             (&mut self.records_read, other.records_read),
             (&mut self.records_read_again, other.records_read_again),
             (&mut self.commits, other.commits),
+            (&mut self.inputs, other.inputs),
             (&mut self.faults, other.faults),
         ];
         sums.into_iter().for_each(|(sum, more)| *sum = sum.saturating_add(more));
