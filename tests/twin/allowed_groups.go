@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 
@@ -21,8 +22,13 @@ var allowedInGroups = []allowance{
 	},
 	{
 		reason: "Kafka loses track of a consumer whose member id comes back with another instance id",
-		kind:   regexp.MustCompile(`^ConsumerGroupHeartbeat\b`),
+		kind:   regexp.MustCompile(`^ConsumerGroupHeartbeat(\.Assignment|\.ErrorCode|: the group afterwards)`),
 		when:   changesInstance,
+	},
+	{
+		reason: "Kafka takes all subscriptions to be alike when a member joins with an empty one",
+		kind:   regexp.MustCompile(`^(JoinGroup|ConsumerGroupHeartbeat): the group afterwards$`),
+		when:   assignsOnEmptyJoin,
 	},
 }
 
@@ -67,6 +73,23 @@ func changesInstance(t transcript) bool {
 		default:
 			instances[id] = *request.InstanceID
 		}
+	}
+	return false
+}
+
+// assignsOnEmptyJoin tells whether a member joined without topics while the group's target was out of date.
+func assignsOnEmptyJoin(t transcript) bool {
+	var epoch, targetEpoch int
+	for _, e := range t[:len(t)-1] {
+		_, _ = fmt.Sscanf(e.group, "epoch=%d target-epoch=%d", &epoch, &targetEpoch)
+	}
+	switch request := t.last().sent.(type) {
+	case *kmsg.JoinGroupRequest:
+		var subscription kmsg.ConsumerMemberMetadata
+		read := len(request.Protocols) > 0 && subscription.ReadFrom(request.Protocols[0].Metadata) == nil
+		return epoch > targetEpoch && read && len(subscription.Topics) == 0
+	case *kmsg.ConsumerGroupHeartbeatRequest:
+		return epoch > targetEpoch && request.MemberEpoch == 0 && len(request.SubscribedTopicNames) == 0
 	}
 	return false
 }
