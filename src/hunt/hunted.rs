@@ -248,8 +248,10 @@ impl fmt::Display for Failure {
             field(f, "fault", &format!("{fault}\n{meaning}."))?;
         }
         field(f, "requests", &self.reaction.join(", "))?;
+        let has_avoidable = self.findings.iter().any(|it| !it.unavoidable);
         self.findings
             .iter()
+            .filter(|it| !(has_avoidable && it.unavoidable))
             .take(SHOWN_FINDINGS)
             .try_for_each(|finding| field(f, "verdict", &finding.to_string()))?;
         let lines = Vec::from_iter(self.output.trim_end().lines());

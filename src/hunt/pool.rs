@@ -18,10 +18,11 @@ const USUAL_JOBS: usize = 40;
 const UNMEASURED_JOBS: usize = 8;
 /// The share of the processors that runs may use. A test that is starved fails by itself.
 const CPU_SHARE: f64 = 0.8;
-/// No run is started while a busy thread gets less than this share of a processor, as when others use the machine.
-const LEAST_SHARE: f64 = 0.3;
+/// If a busy thread gets less than this share of a processor, as when others use the machine, runs start more slowly.
+const FAIR_SHARE: f64 = 0.6;
 const PROBE: Duration = Duration::from_millis(12);
-const BUSY_PAUSE: Duration = Duration::from_millis(150);
+/// The longest pause between two starts that a busy machine causes.
+const MAX_PAUSE: Duration = Duration::from_secs(5);
 /// How often a wait looks whether the hunt has been interrupted.
 const TICK: Duration = Duration::from_millis(20);
 
@@ -87,22 +88,23 @@ impl<'scope, 'env> Pool<'scope, 'env> {
         self.running.is_empty() && self.ended.is_empty()
     }
 
-    pub(super) fn has_room(&mut self) -> bool {
-        if self.running.is_empty() || self.running.len() >= self.jobs || Instant::now() < self.next_start {
-            return self.running.is_empty();
-        }
-        self.share = (self.share + processor_share()) / 2.0;
-        if self.share < LEAST_SHARE {
-            self.next_start = Instant::now() + BUSY_PAUSE;
-        }
-        self.share >= LEAST_SHARE
+    pub(super) fn has_room(&self) -> bool {
+        self.running.is_empty() || (self.running.len() < self.jobs && Instant::now() >= self.next_start)
+    }
+
+    /// How long to wait before the next start, so that the runs take no more processor time than there is.
+    fn pause(&mut self) -> Duration {
+        let Some(usage) = self.subject.usage().filter(|_| self.jobs > 1) else { return Duration::ZERO };
+        let finished = (self.started - self.running.len() as u64).max(1) as f64;
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get) as f64;
+        let usual = usage.cpu.div_f64(finished * cores * CPU_SHARE);
+        self.share = 0.7 * self.share + 0.3 * processor_share();
+        // Squared, so that the pace drops faster than the share and runs do not pile up.
+        usual.div_f64((self.share / FAIR_SHARE).clamp(0.01, 1.0).powi(2)).min(usual.max(MAX_PAUSE))
     }
 
     pub(super) fn start(&mut self, plan: Plan) -> RunId {
-        let finished = (self.started - self.running.len() as u64).max(1) as f64;
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get) as f64;
-        let cpu = self.subject.usage().map_or(Duration::ZERO, |usage| usage.cpu);
-        self.next_start = Instant::now() + cpu.div_f64(finished * cores * CPU_SHARE);
+        self.next_start = Instant::now() + self.pause();
         self.started += 1;
         let (id, stop, subject, sender) =
             (RunId(self.started), Arc::<AtomicBool>::default(), self.subject, self.sender.clone());

@@ -211,6 +211,14 @@ impl Search<'_, '_> {
         let (mut until, mut told) =
             (self.hunt.duration.max(self.began.elapsed() + self.hunt.duration / 2), Duration::ZERO);
         while !self.pool.is_interrupted() && (self.hunted.failures.is_empty() || self.hunt.keep_going) {
+            if self.began.elapsed() >= told + PROGRESS_INTERVAL {
+                told = self.began.elapsed();
+                let (runs, reactions, waiting) = (self.pool.runs(), candidates.reactions(), running.len());
+                (self.say)(&format!(
+                    "{}s: {runs} runs, {waiting} under way, {reactions} different reactions",
+                    told.as_secs()
+                ));
+            }
             let time_left = until.saturating_sub(self.began.elapsed());
             let has_room = !time_left.is_zero() && self.pool.has_room();
             match has_room.then(|| candidates.next(calm)).flatten() {
@@ -247,14 +255,6 @@ impl Search<'_, '_> {
                             .max_by_key(|it| it.failed * 100 / it.reruns.max(1));
                     }
                 }
-            }
-            if self.began.elapsed() >= told + PROGRESS_INTERVAL {
-                told = self.began.elapsed();
-                let (runs, reactions, waiting) = (self.pool.runs(), candidates.reactions(), running.len());
-                (self.say)(&format!(
-                    "{}s: {runs} runs, {waiting} under way, {reactions} different reactions",
-                    told.as_secs()
-                ));
             }
         }
         (self.hunted.singles_left, self.hunted.follow_ups_left) = candidates.left();

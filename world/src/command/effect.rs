@@ -5,7 +5,7 @@ use std::time::Duration;
 use mootlog_base::NodeId;
 use mootlog_report::{Harm, Reach};
 
-use super::{Command, FIRST_CONTROLLER, NodeAction, Skew, Target};
+use super::{AppAction, Command, FIRST_CONTROLLER, NodeAction, Skew, Target};
 use crate::line::Argument;
 
 /// What a command means to the faults in force and to observers.
@@ -135,7 +135,15 @@ impl Command {
             Self::RemoveRule(Some(id)) => Effect::Changes(format!("request rule {id} is removed")),
             Self::RemoveRule(None) => Effect::Changes("every request rule is removed".into()),
             Self::Advance(span) => Effect::Changes(format!("the clock is moved on by {span:?}")),
-            Self::App(_) | Self::Configure(..) | Self::Skip(_) | Self::DeleteRecords(..) => {
+            Self::App(action) => {
+                let (words, lasts) = match action {
+                    AppAction::Kill => ("the application is killed", Duration::ZERO),
+                    AppAction::Pause(span) => ("the application is frozen", *span),
+                    AppAction::Double => ("a second copy of the application starts", Duration::ZERO),
+                };
+                self.harm(words.into(), Reach::Cluster, []).lasts(lasts).cured_by([])
+            }
+            Self::Configure(..) | Self::Skip(_) | Self::DeleteRecords(..) => {
                 Effect::Changes(format!("a command is given: {self}"))
             }
             Self::CreateTopic(_)

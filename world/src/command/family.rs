@@ -142,13 +142,13 @@ fn at_request(served: &ServedApi, longest: Duration) -> Vec<(Family, Injection)>
         App if is_work => [KillApp(false), KillApp(true)];
         Requests if repeats => [once(RuleAction::LoseReply)];
         Requests if true => errors.clone().take(1).map(lasting);
+        Brokers if is_write => [ElectLagging];
         Groups if is_work || is_member => [Evict];
         Groups if in_transaction || is_write => [ExpireTransaction];
         Brokers if repeats => [Kill(outage(everywhere, false, longest))];
         Groups if is_work || is_member => [Rebalance];
         Requests if true => errors.clone().map(once);
         Brokers if has_leader => [MoveLeader(false)];
-        Brokers if is_write => [ElectLagging];
         App if is_work => [PauseApp(half, true)];
         Requests if true => [once(RuleAction::Delay(if repeats { longest } else { brief }))];
         Groups if is_work || is_member => [AddMember(half)];

@@ -18,6 +18,7 @@ const TRANSACT: &str = "write the output and the input's offsets in one transact
 #[derive(Debug, Default)]
 pub(super) struct Expected<const REPEATS: bool> {
     last_writers: BTreeMap<TopicId, Client>,
+    last_readers: BTreeMap<TopicId, Client>,
 }
 
 /// A topic's committed records.
@@ -38,10 +39,13 @@ struct OfKey {
 
 impl<const REPEATS: bool> Detector for Expected<REPEATS> {
     fn observe(&mut self, cx: Context<'_>, event: Event<'_>) {
-        if let Event::Stored { client, write, .. } = event
-            && !cx.cluster.expectations().is_empty()
-        {
+        if cx.cluster.expectations().is_empty() {
+            return;
+        }
+        if let Event::Stored { client, write, .. } = event {
             self.last_writers.insert(write.partition.topic, client.clone());
+        } else if let Event::Fetched { exchange, partition, .. } = event {
+            self.last_readers.insert(partition.topic, exchange.client.clone());
         }
     }
 
@@ -55,7 +59,7 @@ impl<const REPEATS: bool> Detector for Expected<REPEATS> {
     }
 
     fn bytes(&self) -> usize {
-        self.last_writers.len() * size_of::<Client>()
+        (self.last_writers.len() + self.last_readers.len()) * size_of::<Client>()
     }
 }
 
@@ -88,10 +92,9 @@ impl<const REPEATS: bool> Expected<REPEATS> {
                     .insert(*offset..offset.next());
             }
         }
-        let writer = cx
-            .cluster
-            .image()
-            .and_then(|image| self.last_writers.get(&image.topic_named(&expectation.to)?.id()));
+        let id = |topic: &TopicName| Some(cx.cluster.image()?.topic_named(topic)?.id());
+        let writer = id(&expectation.to).and_then(|id| self.last_writers.get(&id));
+        let writer = writer.or_else(|| self.last_readers.get(&id(&expectation.from)?));
         let nobody = Client { name: Default::default(), connection: ConnectionId(0), producer: None };
         let (kind, advice) = if REPEATS {
             (FindingKind::RepeatedOutput, TRANSACT)
