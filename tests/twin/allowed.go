@@ -3,6 +3,7 @@ package main
 import (
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -21,15 +22,29 @@ var allowed = []allowance{
 	{reason: "mootlog has no real path or volume", kind: regexp.MustCompile(`^DescribeLogDirs\.Dirs\.(Dir|TotalBytes|UsableBytes)$`)},
 	{
 		reason: "Kafka throws a NullPointerException for a topic that has neither a name nor an id",
-		kind:   regexp.MustCompile(`^(Fetch|Metadata)(\.Topics)?\.ErrorCode: UNKNOWN_SERVER_ERROR / `),
-		when:   namesNoTopic,
+		kind:   regexp.MustCompile(`^(Fetch|Metadata)(\.Topics)?\.ErrorCode: UNKNOWN_SERVER_ERROR / |^Metadata\.(Brokers|ClusterID|ControllerID|Topics \(length\))$`),
+		when:   func(t transcript) bool { return threw(t) && namesNoTopic(t) },
 	},
 	{
 		reason: "Kafka throws a NullPointerException for an empty topic name without a cursor",
-		kind:   regexp.MustCompile(`^DescribeTopicPartitions\.Topics\.ErrorCode: UNKNOWN_SERVER_ERROR / `),
+		kind:   regexp.MustCompile(`^DescribeTopicPartitions\.Topics(\.ErrorCode: | \(length\)$)`),
 		when: func(t transcript) bool {
 			request := t.last().sent.(*kmsg.DescribeTopicPartitionsRequest)
-			return request.Cursor == nil && slices.ContainsFunc(request.Topics, func(t kmsg.DescribeTopicPartitionsRequestTopic) bool { return t.Topic == "" })
+			return threw(t) && request.Cursor == nil && slices.ContainsFunc(request.Topics, func(t kmsg.DescribeTopicPartitionsRequestTopic) bool { return t.Topic == "" })
+		},
+	},
+	{
+		reason: "Kafka goes on listing a group whose settings have all been removed, until the broker restarts",
+		kind:   regexp.MustCompile(`^ListConfigResources\.ConfigResources( \(length\))?$`),
+		when:   func(t transcript) bool { return slices.ContainsFunc(t, removesGroupSetting) },
+	},
+	{
+		reason: "Kafka accepts a segment.index.bytes that is too small for an index entry, and then cannot create the log",
+		kind:   regexp.MustCompile(`^DescribeLogDirs\.Dirs\.Topics(\.Partitions)?( \(length\))?$`),
+		when: func(t transcript) bool {
+			return slices.ContainsFunc(t, func(e *exchange) bool {
+				return strings.Contains(e.request.String(), `Name="segment.index.bytes" Value="4"`)
+			})
 		},
 	},
 }
@@ -56,6 +71,27 @@ func namesNoTopic(t transcript) bool {
 			slices.ContainsFunc(request.ForgottenTopics, func(t kmsg.FetchRequestForgottenTopic) bool { return t.TopicID == zero }))
 	case *kmsg.MetadataRequest:
 		return slices.ContainsFunc(request.Topics, func(t kmsg.MetadataRequestTopic) bool { return t.Topic == nil && t.TopicID == zero })
+	}
+	return false
+}
+
+func threw(t transcript) bool {
+	return strings.Contains(t.last().reply.String(), "UNKNOWN_SERVER_ERROR")
+}
+
+func removesGroupSetting(e *exchange) bool {
+	switch request := e.sent.(type) {
+	case *kmsg.AlterConfigsRequest:
+		return slices.ContainsFunc(request.Resources, func(r kmsg.AlterConfigsRequestResource) bool {
+			return r.ResourceType == groupResource && len(r.Configs) == 0
+		})
+	case *kmsg.IncrementalAlterConfigsRequest:
+		deletes := func(c kmsg.IncrementalAlterConfigsRequestResourceConfig) bool {
+			return c.Op == kmsg.IncrementalAlterConfigOpDelete
+		}
+		return slices.ContainsFunc(request.Resources, func(r kmsg.IncrementalAlterConfigsRequestResource) bool {
+			return r.ResourceType == groupResource && slices.ContainsFunc(r.Configs, deletes)
+		})
 	}
 	return false
 }

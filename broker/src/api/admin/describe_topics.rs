@@ -20,7 +20,10 @@ pub(crate) fn describe(
     let asked: BTreeSet<&str> = request.topics.iter().map(|topic| topic.name.as_str()).collect();
     let cursor = request.cursor.as_ref().map(|cursor| (cursor.topic_name.as_str(), cursor.partition_index));
     if cursor.is_some_and(|(topic, index)| index < 0 || !(asked.is_empty() || asked.contains(topic))) {
-        let refused = asked.iter().map(|name| entry(name).with_error_code(ErrorCode::INVALID_REQUEST.0));
+        // As in Kafka, the refusal repeats the request's list as it came, and says nothing else about its topics.
+        let refused = request.topics.iter().map(|topic| {
+            entry(&topic.name).with_is_internal(false).with_error_code(ErrorCode::INVALID_REQUEST.0)
+        });
         return DescribeTopicPartitionsResponse::default().with_topics(refused.collect());
     }
     let limit = usize::try_from(request.response_partition_limit).unwrap_or(0);
