@@ -217,3 +217,15 @@ fn a_message_that_quotes_the_longest_name_still_fits() {
     assert_eq!(response.responses[0].error_code, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.0);
     assert_eq!(other.results[0].error_code, ErrorCode::INVALID_REQUEST.0);
 }
+
+#[test]
+fn a_bad_cursor_is_refused_for_each_mention_of_a_topic() {
+    use describe_topic_partitions_request::{Cursor, TopicRequest};
+    let request = DescribeTopicPartitionsRequest::default()
+        .with_topics(vec![TopicRequest::default().with_name(topic_name("orders")); 2])
+        .with_cursor(Some(Cursor::default().with_topic_name(topic_name("other"))));
+    let response = Bench::new("").ask(Request::DescribeTopicPartitions(request), 0);
+    let Response::DescribeTopicPartitions(response) = response else { panic!() };
+    let codes = response.topics.iter().map(|topic| ErrorCode(topic.error_code));
+    assert_eq!(Vec::from_iter(codes), [ErrorCode::INVALID_REQUEST; 2]);
+}
