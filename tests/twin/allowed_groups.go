@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -29,6 +31,11 @@ var allowedInGroups = []allowance{
 		reason: "Kafka takes all subscriptions to be alike when a member joins with an empty one",
 		kind:   regexp.MustCompile(`^(JoinGroup|ConsumerGroupHeartbeat): the group afterwards$`),
 		when:   assignsOnEmptyJoin,
+	},
+	{
+		reason: "Kafka forgets an empty consumer group, in memory only, when it refuses a classic join to it",
+		kind:   regexp.MustCompile(`^ConsumerGroupHeartbeat(\.MemberEpoch|: the group afterwards)$`),
+		when:   refusesJoinToEmptyGroup,
 	},
 }
 
@@ -92,4 +99,18 @@ func assignsOnEmptyJoin(t transcript) bool {
 		return epoch > targetEpoch && request.MemberEpoch == 0 && len(request.SubscribedTopicNames) == 0
 	}
 	return false
+}
+
+// refusesJoinToEmptyGroup tells whether a classic join got UNKNOWN_MEMBER_ID since the consumer group became empty.
+func refusesJoinToEmptyGroup(t transcript) (refused bool) {
+	empty := false
+	for _, e := range t[:len(t)-1] {
+		if e.group != "" {
+			empty, refused = strings.Contains(e.group, " members=0 "), false
+		}
+		if reply, ok := e.heard.(*kmsg.JoinGroupResponse); ok && empty {
+			refused = refused || reply.ErrorCode == kerr.UnknownMemberID.Code
+		}
+	}
+	return refused
 }
