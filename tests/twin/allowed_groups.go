@@ -106,7 +106,9 @@ func refusesJoinToEmptyGroup(t transcript) (refused bool) {
 	empty := false
 	for _, e := range t[:len(t)-1] {
 		if e.group != "" {
-			empty, refused = strings.Contains(e.group, " members=0 "), false
+			// Kafka may go on describing the group that it has forgotten, so only a new member ends the excuse.
+			empty = strings.Contains(e.group, " members=0 ")
+			refused = refused && empty
 		}
 		if reply, ok := e.heard.(*kmsg.JoinGroupResponse); ok && empty {
 			refused = refused || reply.ErrorCode == kerr.UnknownMemberID.Code
