@@ -240,7 +240,7 @@ pub(super) fn outage(injection: Injection) -> Duration {
     use Injection::*;
     match injection {
         Request(RuleAction::Delay(span) | RuleAction::Throttle(span), extent) => {
-            span + extent.lasts.unwrap_or_default()
+            span.max(extent.lasts.unwrap_or_default())
         }
         Request(_, extent) => extent.lasts.unwrap_or_default(),
         Kill(outage) | Stop(outage) | Pause(outage) => outage.lasts.unwrap_or_default(),

@@ -153,6 +153,7 @@ fn at_request(served: &ServedApi, longest: Duration) -> Vec<(Family, Injection)>
         Requests if true => [once(RuleAction::Delay(if repeats { longest } else { brief }))];
         Groups if is_work || is_member => [AddMember(half)];
         Requests if repeats => [once(RuleAction::Drop)];
+        Brokers if is_write || is_commit => [Lag(Some(half))];
         Brokers if has_leader => [Kill(outage(None, true, longest)), MoveLeader(true)];
         Requests if is_write || is_read || is_commit => partly;
         Lossy if is_write => [ElectUnclean, PowerCut];
@@ -168,6 +169,8 @@ fn at_request(served: &ServedApi, longest: Duration) -> Vec<(Family, Injection)>
         Brokers if is_work => [RollingRestart, Isolate(Some(half)), Stop(outage(everywhere, false, half))];
         Requests if true => errors.skip(1).take(2).map(lasting);
         Requests if repeats => [lasting(RuleAction::Drop)];
+        // A quota that is only just exceeded throttles every request a little.
+        Requests if served.throttles && is_work => [lasting(RuleAction::Throttle(Duration::from_millis(1)))];
         // A client waits for these two as long as a rebalance may take, which is five minutes.
         Requests if repeats && !is(&[JoinGroup, SyncGroup]) => [once(RuleAction::NoReply)];
     }
