@@ -5,8 +5,14 @@
 //! To test an application, use the `mootlog` crate.
 
 mod api;
+mod config;
 mod log_access;
+mod message;
 mod node;
+mod outgoing;
 
+pub use config::BrokerConfig;
 pub use log_access::{LogAccess, Span, Spans, Write};
-pub use node::{Broker, BrokerConfig, BrokerEvent, Message, Outgoing, Token, Traffic};
+pub use message::{Message, Traffic};
+pub use node::Broker;
+pub use outgoing::{BrokerEvent, Outgoing, Token};

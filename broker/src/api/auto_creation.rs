@@ -8,7 +8,7 @@ use mootlog_metadata::quorum::{ControllerRequest, ControllerResponse, NewTopic};
 use mootlog_protocol::Call;
 use mootlog_protocol::settings::keys;
 
-use crate::node::{Asked, CONTROLLER_TIMEOUT, Services};
+use crate::api::{Asked, CONTROLLER_TIMEOUT, Services};
 
 #[derive(Debug, Default)]
 pub(crate) struct AutoCreation {

@@ -9,7 +9,7 @@ use mootlog_protocol::Call;
 use mootlog_protocol::wire::{Response, millis};
 
 use super::Slot;
-use crate::node::{Services, Waiter};
+use crate::api::{Services, Waiter};
 
 impl Services {
     pub(super) fn delete_records(&mut self, call: &Call, request: DeleteRecordsRequest) {

@@ -8,7 +8,7 @@ use mootlog_coordinator::partition_for;
 use mootlog_protocol::Call;
 use mootlog_protocol::wire::{BrokerAddress, text};
 
-use crate::node::Services;
+use crate::api::Services;
 
 impl Services {
     /// The first search creates the internal topic. Kafka tells that client to come back; waiting for the

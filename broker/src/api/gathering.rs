@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use mootlog_protocol::CallId;
 use mootlog_protocol::wire::Response;
 
-use crate::node::Services;
+use crate::api::Services;
 
 /// One partition's place in a response.
 #[derive(Clone, Copy, Debug)]

@@ -8,14 +8,15 @@ use kafka_protocol::messages::write_txn_markers_response::{
 };
 use kafka_protocol::messages::{WriteTxnMarkersRequest, WriteTxnMarkersResponse};
 use mootlog_base::{ErrorCode, LeaderEpoch, Mark, NodeId, TopicPartition};
+use mootlog_coordinator::group::GroupCoordinator;
 use mootlog_coordinator::transaction::{Marker, Outcome, Producer, REQUEST_TIMEOUT, RequestId, TxnMessage};
 use mootlog_protocol::CallId;
 use mootlog_replica::{Acks, WaitId};
 use mootlog_storage::{BatchBuilder, Origin};
 
-use crate::Broker;
+use crate::Outgoing;
+use crate::api::{Services, Waiter};
 use crate::log_access::LogAccess;
-use crate::node::{Outgoing, Services, Waiter};
 
 /// The requests for markers that wait for followers.
 #[derive(Debug, Default)]
@@ -45,23 +46,29 @@ enum Requester {
     Client(CallId, WriteTxnMarkersResponse),
 }
 
-impl Broker {
+impl Services {
     /// Takes a coordinator's [`TxnMessage::WriteMarkers`].
     pub(crate) fn write_markers(
         &mut self,
+        groups: &mut GroupCoordinator,
         from: NodeId,
         request: RequestId,
         marker: Marker,
         partitions: &[(TopicPartition, LeaderEpoch)],
     ) {
         let appends = partitions.iter().map(|(partition, epoch)| {
-            self.append_marker(marker, &partition.topic, partition.index.0, Some(*epoch))
+            self.append_marker(groups, marker, &partition.topic, partition.index.0, Some(*epoch))
         });
         let appends = appends.collect();
-        self.services.await_markers(Requester::Coordinator(from, request), appends);
+        self.await_markers(Requester::Coordinator(from, request), appends);
     }
 
-    pub(super) fn write_txn_markers(&mut self, call: CallId, request: &WriteTxnMarkersRequest) {
+    pub(super) fn write_txn_markers(
+        &mut self,
+        groups: &mut GroupCoordinator,
+        call: CallId,
+        request: &WriteTxnMarkersRequest,
+    ) {
         let mut appends = Vec::new();
         for entry in &request.markers {
             let marker = Marker {
@@ -71,28 +78,30 @@ impl Broker {
             };
             for topic in &entry.topics {
                 let indexes = topic.partition_indexes.iter();
-                appends.extend(indexes.map(|&index| self.append_marker(marker, &topic.name, index, None)));
+                appends.extend(
+                    indexes.map(|&index| self.append_marker(groups, marker, &topic.name, index, None)),
+                );
             }
         }
         let response = WriteTxnMarkersResponse::default()
             .with_markers(request.markers.iter().map(blank_result).collect());
-        self.services.await_markers(Requester::Client(call, response), appends);
+        self.await_markers(Requester::Client(call, response), appends);
     }
 
     /// Appends a marker, unless it was meant for an earlier leader, and begins the wait for its commit.
     fn append_marker(
         &mut self,
+        groups: &mut GroupCoordinator,
         marker: Marker,
         topic: &str,
         index: i32,
         meant_for: Option<LeaderEpoch>,
     ) -> Result<WaitId, ErrorCode> {
         let Marker { producer, outcome, coordinator_epoch } = marker;
-        let services = &mut self.services;
-        let replica = services.replica_named(topic, index)?;
+        let replica = self.replica_named(topic, index)?;
         let (id, end_before) = (replica.id(), replica.log().end_offset());
         if meant_for.is_some_and(|epoch| epoch < replica.leader_epoch()) {
-            services.probes.mark(Mark::LateMarkerRefused);
+            self.probes.mark(Mark::LateMarkerRefused);
             return Err(ErrorCode::FENCED_LEADER_EPOCH);
         }
         if producer.id.known().is_none() || producer.epoch.known().is_none() {
@@ -100,13 +109,12 @@ impl Broker {
         }
         let committed = outcome == Outcome::Commit;
         let kind = if committed { mootlog_storage::Marker::Commit } else { mootlog_storage::Marker::Abort };
-        let batch =
-            BatchBuilder::marker(kind, producer.id, producer.epoch, coordinator_epoch, services.now.wall);
+        let batch = BatchBuilder::marker(kind, producer.id, producer.epoch, coordinator_epoch, self.now.wall);
         let appended =
-            services.replicas.append(id, batch.build_checked(), Origin::Coordinator, Acks::All, services.now);
+            self.replicas.append(id, batch.build_checked(), Origin::Coordinator, Acks::All, self.now);
         // A marker stays in the log even if flushing it failed, so the group coordinator must learn of it either way.
-        if services.replica(id)?.log().end_offset() > end_before {
-            let epoch = services.replica(id)?.leader_epoch();
+        if self.replica(id)?.log().end_offset() > end_before {
+            let epoch = self.replica(id)?.leader_epoch();
             let access = LogAccess::Marker {
                 partition: id,
                 epoch,
@@ -114,15 +122,13 @@ impl Broker {
                 producer: producer.id,
                 committed,
             };
-            services.outbox.push_back(Outgoing::Accessed(access));
-            self.groups.complete_transaction(services, id, producer.id, committed);
+            self.outbox.push_back(Outgoing::Accessed(access));
+            groups.complete_transaction(self, id, producer.id, committed);
         }
         let end = appended.map_err(|error| error.code)?.last_offset.next();
-        Ok(services.replicas.await_commit(id, end, REQUEST_TIMEOUT, services.now))
+        Ok(self.replicas.await_commit(id, end, REQUEST_TIMEOUT, self.now))
     }
-}
 
-impl Services {
     fn await_markers(&mut self, requester: Requester, appends: Vec<Result<WaitId, ErrorCode>>) {
         self.marker_writes.count += 1;
         let write = self.marker_writes.count;

@@ -14,7 +14,7 @@ use mootlog_protocol::settings::keys;
 use mootlog_protocol::wire::{text, topic_id, topic_name, wire_uuid};
 
 use super::admin::{CLUSTER_OPERATIONS, TOPIC_OPERATIONS};
-use crate::node::Services;
+use crate::api::Services;
 
 impl Services {
     pub(super) fn metadata(&mut self, call: &Call, request: MetadataRequest) {

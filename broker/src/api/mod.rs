@@ -10,137 +10,109 @@ mod markers;
 mod metadata;
 mod offsets;
 mod produce;
+mod producer_ids;
 mod producers;
+mod services;
 mod verification;
 mod versions;
 
-pub(crate) use auto_creation::AutoCreation;
-pub(crate) use fetch::Fetches;
-pub(crate) use gathering::{Gathering, Slot};
-use kafka_protocol::messages::FetchRequest;
-use mootlog_base::ErrorCode;
+use mootlog_coordinator::group::GroupCoordinator;
+use mootlog_coordinator::transaction::TransactionCoordinator;
 use mootlog_protocol::Call;
-use mootlog_protocol::rule::Scope;
 use mootlog_protocol::wire::Request;
 
-pub(crate) use markers::{MarkerSlot, MarkerWrites};
+pub(crate) use services::{Asked, CONTROLLER_TIMEOUT, Services, Waiter};
 
 use admin::{
     Step, acls, alter_configs, cluster, describe_configs, describe_topics, log_dirs, partitions, resource,
     topics,
 };
-use verification::Clearances;
+use auto_creation::AutoCreation;
+use fetch::Fetches;
+use gathering::{Gathering, Slot};
+use markers::{MarkerSlot, MarkerWrites};
+use services::MAX_PARKED;
+use verification::{Clearances, Verifications};
 
-pub(crate) use verification::Verifications;
-
-use crate::Broker;
-use crate::node::{Asked, Services};
-
-impl Broker {
-    /// Whether a fetch session includes a partition of `scope`, which its requests need not name.
-    pub fn fetch_session_has(&self, session: i32, scope: &Scope) -> bool {
-        self.services.fetches.session_has(session, scope)
-    }
-
-    /// Takes a Fetch, and answers `code` for the partitions in `scope`.
-    pub fn fetch_refusing(&mut self, call: Call, request: FetchRequest, scope: Scope, code: ErrorCode) {
-        self.services.fetch(call, request, Some((scope, code)));
-    }
-
-    /// Takes a client's request. A [reply](crate::Outgoing::Reply) or a [hangup](crate::Outgoing::Hangup)
-    /// follows, at once or later.
-    pub fn handle(&mut self, call: Call, request: Request) {
-        let Self { services, groups, transactions, .. } = self;
-        match request {
-            Request::Produce(request) => self.produce(call, request),
-            Request::Fetch(request) => services.fetch(call, request, None),
-            Request::ListOffsets(request) => services.reply(call.id, services.list_offsets(&call, request)),
-            Request::OffsetForLeaderEpoch(request) => services.reply(call.id, services.epoch_ends(request)),
-            Request::DeleteRecords(request) => services.delete_records(&call, request),
-            Request::DescribeProducers(request) => {
-                services.reply(call.id, services.describe_producers(request))
-            }
-            Request::ApiVersions(request) => services.reply(call.id, services.api_versions(&call, &request)),
-            Request::Metadata(request) => services.metadata(&call, request),
-            Request::FindCoordinator(request) => services.find_coordinator(call, request),
-            Request::JoinGroup(request) => groups.join_group(services, &call, request),
-            Request::SyncGroup(request) => groups.sync_group(services, &call, request),
-            Request::Heartbeat(request) => groups.heartbeat(services, &call, request),
-            Request::LeaveGroup(request) => groups.leave_group(services, &call, request),
-            Request::ConsumerGroupHeartbeat(request) => {
-                groups.consumer_group_heartbeat(services, &call, request)
-            }
-            Request::OffsetCommit(request) => groups.offset_commit(services, &call, request),
-            Request::OffsetFetch(request) => groups.offset_fetch(services, &call, request),
-            Request::OffsetDelete(request) => groups.offset_delete(services, &call, request),
-            Request::ListGroups(request) => groups.list_groups(services, &call, request),
-            Request::DescribeGroups(request) => groups.describe_groups(services, &call, request),
-            Request::ConsumerGroupDescribe(request) => {
-                groups.consumer_group_describe(services, &call, request)
-            }
-            Request::DeleteGroups(request) => groups.delete_groups(services, &call, request),
-            Request::InitProducerId(request) if request.transactional_id.is_none() => {
-                services.init_idempotent_producer(call.id, &request);
-            }
-            Request::InitProducerId(request) => transactions.init_producer_id(services, &call, &request),
-            Request::AddPartitionsToTxn(request) => {
-                transactions.add_partitions_to_txn(services, &call, request)
-            }
-            Request::AddOffsetsToTxn(request) => transactions.add_offsets_to_txn(services, &call, &request),
-            Request::TxnOffsetCommit(request) => self.txn_offset_commit(call, request),
-            Request::EndTxn(request) => transactions.end_txn(services, &call, &request),
-            Request::WriteTxnMarkers(request) => self.write_txn_markers(call.id, &request),
-            Request::DescribeTransactions(request) => {
-                services.reply(call.id, transactions.describe_transactions(services, &request))
-            }
-            Request::ListTransactions(request) => {
-                services.reply(call.id, transactions.list_transactions(services, &request))
-            }
-            Request::CreateTopics(request) => services.administer(call, |_| topics::create(request)),
-            Request::DeleteTopics(request) => services.administer(call, |_| topics::delete(request)),
-            Request::CreatePartitions(request) => services.administer(call, |_| topics::grow(request)),
-            Request::DescribeTopicPartitions(request) => {
-                services.administer(call, |it| Step::reply(describe_topics::describe(&request, it)))
-            }
-            Request::DescribeConfigs(request) => {
-                services.administer(call, |it| Step::reply(describe_configs::describe(&request, it)))
-            }
-            Request::AlterConfigs(request) => {
-                services.administer(call, |it| alter_configs::replace(request, it))
-            }
-            Request::IncrementalAlterConfigs(request) => {
-                services.administer(call, |it| alter_configs::edit(request, it))
-            }
-            Request::ListConfigResources(request) => {
-                services.administer(call, |it| Step::reply(resource::list(&request, it)))
-            }
-            Request::ElectLeaders(request) => services.administer(call, |it| partitions::elect(request, it)),
-            Request::AlterPartitionReassignments(request) => {
-                services.administer(call, |_| partitions::reassign(request))
-            }
-            Request::ListPartitionReassignments(request) => {
-                services.administer(call, |_| partitions::list_reassignments(request))
-            }
-            Request::DescribeCluster(request) => {
-                services.administer(call, |it| Step::reply(cluster::describe(&request, it)))
-            }
-            Request::DescribeQuorum(request) => {
-                services.administer(call, |_| cluster::describe_quorum(&request))
-            }
-            Request::UnregisterBroker(request) => {
-                services.administer(call, |_| cluster::unregister(&request))
-            }
-            Request::DescribeLogDirs(request) => {
-                services.administer(call, |it| Step::reply(log_dirs::describe(&request, it)))
-            }
-            Request::DescribeAcls(_filter) => services.administer(call, |_| Step::reply(acls::describe())),
-            Request::CreateAcls(request) => {
-                services.administer(call, |_| Step::reply(acls::create(&request)))
-            }
-            Request::DeleteAcls(request) => {
-                services.administer(call, |_| Step::reply(acls::delete(&request)))
-            }
+/// Gives a client's request to its handler.
+pub(crate) fn handle(
+    services: &mut Services,
+    groups: &mut GroupCoordinator,
+    transactions: &mut TransactionCoordinator,
+    call: Call,
+    request: Request,
+) {
+    match request {
+        Request::Produce(request) => services.verify_and_produce(groups, call, request),
+        Request::Fetch(request) => services.fetch(call, request, None),
+        Request::ListOffsets(request) => services.reply(call.id, services.list_offsets(&call, request)),
+        Request::OffsetForLeaderEpoch(request) => services.reply(call.id, services.epoch_ends(request)),
+        Request::DeleteRecords(request) => services.delete_records(&call, request),
+        Request::DescribeProducers(request) => services.reply(call.id, services.describe_producers(request)),
+        Request::ApiVersions(request) => services.reply(call.id, services.api_versions(&call, &request)),
+        Request::Metadata(request) => services.metadata(&call, request),
+        Request::FindCoordinator(request) => services.find_coordinator(call, request),
+        Request::JoinGroup(request) => groups.join_group(services, &call, request),
+        Request::SyncGroup(request) => groups.sync_group(services, &call, request),
+        Request::Heartbeat(request) => groups.heartbeat(services, &call, request),
+        Request::LeaveGroup(request) => groups.leave_group(services, &call, request),
+        Request::ConsumerGroupHeartbeat(request) => groups.consumer_group_heartbeat(services, &call, request),
+        Request::OffsetCommit(request) => groups.offset_commit(services, &call, request),
+        Request::OffsetFetch(request) => groups.offset_fetch(services, &call, request),
+        Request::OffsetDelete(request) => groups.offset_delete(services, &call, request),
+        Request::ListGroups(request) => groups.list_groups(services, &call, request),
+        Request::DescribeGroups(request) => groups.describe_groups(services, &call, request),
+        Request::ConsumerGroupDescribe(request) => groups.consumer_group_describe(services, &call, request),
+        Request::DeleteGroups(request) => groups.delete_groups(services, &call, request),
+        Request::InitProducerId(request) if request.transactional_id.is_none() => {
+            services.init_idempotent_producer(call.id, &request);
         }
+        Request::InitProducerId(request) => transactions.init_producer_id(services, &call, &request),
+        Request::AddPartitionsToTxn(request) => transactions.add_partitions_to_txn(services, &call, request),
+        Request::AddOffsetsToTxn(request) => transactions.add_offsets_to_txn(services, &call, &request),
+        Request::TxnOffsetCommit(request) => services.txn_offset_commit(groups, call, request),
+        Request::EndTxn(request) => transactions.end_txn(services, &call, &request),
+        Request::WriteTxnMarkers(request) => services.write_txn_markers(groups, call.id, &request),
+        Request::DescribeTransactions(request) => {
+            services.reply(call.id, transactions.describe_transactions(services, &request))
+        }
+        Request::ListTransactions(request) => {
+            services.reply(call.id, transactions.list_transactions(services, &request))
+        }
+        Request::CreateTopics(request) => services.administer(call, |_| topics::create(request)),
+        Request::DeleteTopics(request) => services.administer(call, |_| topics::delete(request)),
+        Request::CreatePartitions(request) => services.administer(call, |_| topics::grow(request)),
+        Request::DescribeTopicPartitions(request) => {
+            services.administer(call, |it| Step::reply(describe_topics::describe(&request, it)))
+        }
+        Request::DescribeConfigs(request) => {
+            services.administer(call, |it| Step::reply(describe_configs::describe(&request, it)))
+        }
+        Request::AlterConfigs(request) => services.administer(call, |it| alter_configs::replace(request, it)),
+        Request::IncrementalAlterConfigs(request) => {
+            services.administer(call, |it| alter_configs::edit(request, it))
+        }
+        Request::ListConfigResources(request) => {
+            services.administer(call, |it| Step::reply(resource::list(&request, it)))
+        }
+        Request::ElectLeaders(request) => services.administer(call, |it| partitions::elect(request, it)),
+        Request::AlterPartitionReassignments(request) => {
+            services.administer(call, |_| partitions::reassign(request))
+        }
+        Request::ListPartitionReassignments(request) => {
+            services.administer(call, |_| partitions::list_reassignments(request))
+        }
+        Request::DescribeCluster(request) => {
+            services.administer(call, |it| Step::reply(cluster::describe(&request, it)))
+        }
+        Request::DescribeQuorum(request) => services.administer(call, |_| cluster::describe_quorum(&request)),
+        Request::UnregisterBroker(request) => services.administer(call, |_| cluster::unregister(&request)),
+        Request::DescribeLogDirs(request) => {
+            services.administer(call, |it| Step::reply(log_dirs::describe(&request, it)))
+        }
+        Request::DescribeAcls(_filter) => services.administer(call, |_| Step::reply(acls::describe())),
+        Request::CreateAcls(request) => services.administer(call, |_| Step::reply(acls::create(&request))),
+        Request::DeleteAcls(request) => services.administer(call, |_| Step::reply(acls::delete(&request))),
     }
 }
 

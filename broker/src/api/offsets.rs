@@ -15,7 +15,7 @@ use mootlog_base::{ErrorCode, LeaderEpoch, WallTime, merge_mentions};
 use mootlog_protocol::Call;
 use mootlog_replica::{EpochEnd, Isolation, ListedOffset, OffsetQuery};
 
-use crate::node::Services;
+use crate::api::Services;
 
 const CONSUMER: i32 = -1;
 /// The replica id that Kafka's debugging tools send. Only with it may ListOffsets ask a follower.

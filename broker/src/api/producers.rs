@@ -6,7 +6,7 @@ use kafka_protocol::messages::describe_producers_response::{
 use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersResponse};
 use mootlog_base::{ErrorCode, Offset, TopicName};
 
-use crate::node::Services;
+use crate::api::Services;
 
 /// The most producers in one response. Naming a busy partition a million times must not multiply its producers.
 const MAX_DESCRIBED_PRODUCERS: usize = 1_000_000;

@@ -11,6 +11,7 @@ use kafka_protocol::messages::TxnOffsetCommitRequest;
 use mootlog_base::{
     ApiError, Bug, ErrorCode, Mark, MonoTime, NodeId, PartitionId, Rng, Timers, TopicName, TopicPartition,
 };
+use mootlog_coordinator::group::GroupCoordinator;
 use mootlog_coordinator::partition_for;
 use mootlog_coordinator::transaction::{
     Enlistment, Producer, Protocol, REQUEST_TIMEOUT, RequestId, TxnMessage,
@@ -21,8 +22,7 @@ use mootlog_protocol::wire::ProduceRequest;
 use mootlog_storage::VerificationGuard;
 
 use super::produce::Admitted;
-use crate::Broker;
-use crate::node::Services;
+use crate::api::Services;
 
 /// As in Kafka, a busy coordinator is asked again at this interval, and for this long, before the client is told.
 const ADD_BACKOFF: Duration = Duration::from_millis(20);
@@ -77,89 +77,117 @@ impl Verifications {
     }
 }
 
-impl Broker {
+impl Services {
     /// Produce. Its transactional batches may have to wait for their coordinator.
-    pub(super) fn produce(&mut self, call: Call, request: ProduceRequest) {
-        let (services, id) = (&mut self.services, request.transactional_id.clone());
-        let request = services.admit(&call, request);
+    pub(super) fn verify_and_produce(
+        &mut self,
+        groups: &mut GroupCoordinator,
+        call: Call,
+        request: ProduceRequest,
+    ) {
+        let id = request.transactional_id.clone();
+        let request = self.admit(&call, request);
         let Some((id, producer)) = id.zip(request.producer) else {
-            return services.produce(&call, request, &Clearances::new());
+            return self.produce(&call, request, &Clearances::new());
         };
         let (id, protocol) =
             (id.as_str().into(), if call.version >= 12 { Protocol::V2 } else { Protocol::V1 });
         let clearances = (request.transactional())
-            .map(|(id, header)| (id, services.guard(id, producer, header.base_sequence(), protocol)))
+            .map(|(id, header)| (id, self.guard(id, producer, header.base_sequence(), protocol)))
             .collect();
         let enlistment = Enlistment { id, producer, partitions: Vec::new(), protocol };
-        self.verify(call, Write::Records(request), clearances, enlistment);
+        self.verify(groups, call, Write::Records(request), clearances, enlistment);
     }
 
-    pub(super) fn txn_offset_commit(&mut self, call: Call, request: TxnOffsetCommitRequest) {
-        let services = &mut self.services;
-        let shard = match self.groups.txn_offsets_partition(services.controller.image(), &request) {
+    pub(super) fn txn_offset_commit(
+        &mut self,
+        groups: &mut GroupCoordinator,
+        call: Call,
+        request: TxnOffsetCommitRequest,
+    ) {
+        let shard = match groups.txn_offsets_partition(self.controller.image(), &request) {
             Ok(shard) => shard,
-            Err(error) => return self.groups.txn_offset_commit(services, &call, request, Err(error)),
+            Err(error) => return groups.txn_offset_commit(self, &call, request, Err(error)),
         };
         let protocol = if call.version >= 5 { Protocol::V2 } else { Protocol::V1 };
         let producer = Producer::new(request.producer_id, request.producer_epoch);
-        let clearances = Clearances::from([(shard, services.guard(shard, producer, NO_SEQUENCE, protocol))]);
+        let clearances = Clearances::from([(shard, self.guard(shard, producer, NO_SEQUENCE, protocol))]);
         let id = request.transactional_id.as_str().into();
         let enlistment = Enlistment { id, producer, partitions: Vec::new(), protocol };
-        self.verify(call, Write::Offsets(request), clearances, enlistment);
+        self.verify(groups, call, Write::Offsets(request), clearances, enlistment);
     }
 
     /// Asks the coordinator about the partitions that have a guard, if there are any, and then writes.
-    fn verify(&mut self, call: Call, write: Write, clearances: Clearances, mut enlistment: Enlistment) {
-        let services = &self.services;
+    fn verify(
+        &mut self,
+        groups: &mut GroupCoordinator,
+        call: Call,
+        write: Write,
+        clearances: Clearances,
+        mut enlistment: Enlistment,
+    ) {
         let guarded = clearances.iter().filter(|(_, clearance)| matches!(clearance, Ok(Some(_))));
         let asked: Vec<_> = guarded.map(|(id, _)| *id).collect();
-        for replica in asked.iter().filter_map(|id| services.replicas.partition(*id)) {
+        for replica in asked.iter().filter_map(|id| self.replicas.partition(*id)) {
             enlistment.partitions.push(TopicPartition::new(replica.topic().clone(), replica.id().index));
         }
         let needless = asked.is_empty()
             || (enlistment.protocol == Protocol::V1
-                && !services.view().get(keys::TRANSACTION_PARTITION_VERIFICATION))
-            || services.probes.planted(Bug::SkipVerification);
-        let began = services.now.mono;
+                && !self.view().get(keys::TRANSACTION_PARTITION_VERIFICATION))
+            || self.probes.planted(Bug::SkipVerification);
+        let began = self.now.mono;
         let verification =
             Verification { call, write, clearances, enlistment, asked, began, coordinator: None };
-        if needless { self.write(verification) } else { self.ask(verification) }
+        if needless {
+            self.write_verified(groups, verification)
+        } else {
+            self.ask_coordinator(groups, verification)
+        }
     }
 
-    fn ask(&mut self, mut verification: Verification) {
-        let services = &mut self.services;
-        verification.coordinator = services.transaction_coordinator(&verification.enlistment.id);
+    fn ask_coordinator(&mut self, groups: &mut GroupCoordinator, mut verification: Verification) {
+        verification.coordinator = self.transaction_coordinator(&verification.enlistment.id);
         let Some(coordinator) = verification.coordinator else {
-            return self.conclude(verification, std::iter::repeat(ErrorCode::COORDINATOR_NOT_AVAILABLE));
+            return self.conclude(
+                groups,
+                verification,
+                std::iter::repeat(ErrorCode::COORDINATOR_NOT_AVAILABLE),
+            );
         };
         let enlistment = verification.enlistment.clone();
-        let request = services.park_verification(verification, REQUEST_TIMEOUT);
-        services.send_txn(coordinator, TxnMessage::Enlist { request, enlistment });
+        let request = self.park_verification(verification, REQUEST_TIMEOUT);
+        self.send_txn(coordinator, TxnMessage::Enlist { request, enlistment });
     }
 
     /// Takes a coordinator's [`TxnMessage::Enlisted`].
-    pub(crate) fn enlisted(&mut self, request: RequestId, results: Vec<ErrorCode>) {
-        let services = &mut self.services;
-        let Some(mut verification) = services.verifications.take(request) else { return };
+    pub(crate) fn enlisted(
+        &mut self,
+        groups: &mut GroupCoordinator,
+        request: RequestId,
+        results: Vec<ErrorCode>,
+    ) {
+        let Some(mut verification) = self.verifications.take(request) else { return };
         // The markers of the producer's last transaction are usually just about to finish.
         if verification.enlistment.protocol == Protocol::V2
             && results.contains(&ErrorCode::CONCURRENT_TRANSACTIONS)
-            && services.now.mono - verification.began < ADD_PATIENCE
+            && self.now.mono - verification.began < ADD_PATIENCE
         {
-            services.probes.mark(Mark::ImplicitAddRetried);
+            self.probes.mark(Mark::ImplicitAddRetried);
             verification.coordinator = None;
-            services.park_verification(verification, ADD_BACKOFF);
+            self.park_verification(verification, ADD_BACKOFF);
             return;
         }
-        self.conclude(verification, results);
+        self.conclude(groups, verification, results);
     }
 
-    pub(crate) fn fire_verification_timers(&mut self) {
-        while let Some(request) = self.services.verifications.timers.pop_due(self.services.now.mono) {
-            match self.services.verifications.take(request) {
-                Some(verification) if verification.coordinator.is_none() => self.ask(verification),
+    pub(crate) fn fire_verification_timers(&mut self, groups: &mut GroupCoordinator) {
+        while let Some(request) = self.verifications.timers.pop_due(self.now.mono) {
+            match self.verifications.take(request) {
+                Some(verification) if verification.coordinator.is_none() => {
+                    self.ask_coordinator(groups, verification)
+                }
                 Some(verification) => {
-                    self.conclude(verification, std::iter::repeat(ErrorCode::NETWORK_EXCEPTION))
+                    self.conclude(groups, verification, std::iter::repeat(ErrorCode::NETWORK_EXCEPTION))
                 }
                 None => {}
             }
@@ -167,45 +195,50 @@ impl Broker {
     }
 
     /// Stops waiting for coordinators that have been replaced, and for `unreachable`.
-    pub(crate) fn abandon_verifications(&mut self, unreachable: Option<NodeId>) {
-        let services = &self.services;
-        let lost = services.verifications.waiting.iter().filter(
-            |(_, Verification { coordinator, enlistment, .. })| {
+    pub(crate) fn abandon_verifications(
+        &mut self,
+        groups: &mut GroupCoordinator,
+        unreachable: Option<NodeId>,
+    ) {
+        let lost =
+            self.verifications.waiting.iter().filter(|(_, Verification { coordinator, enlistment, .. })| {
                 coordinator.is_some()
                     && (*coordinator == unreachable
-                        || *coordinator != services.transaction_coordinator(&enlistment.id))
-            },
-        );
+                        || *coordinator != self.transaction_coordinator(&enlistment.id))
+            });
         for request in lost.map(|(request, _)| *request).collect::<Vec<_>>() {
-            if let Some(verification) = self.services.verifications.take(request) {
-                self.conclude(verification, std::iter::repeat(ErrorCode::NETWORK_EXCEPTION));
+            if let Some(verification) = self.verifications.take(request) {
+                self.conclude(groups, verification, std::iter::repeat(ErrorCode::NETWORK_EXCEPTION));
             }
         }
     }
 
-    fn conclude(&mut self, mut verification: Verification, results: impl IntoIterator<Item = ErrorCode>) {
+    fn conclude(
+        &mut self,
+        groups: &mut GroupCoordinator,
+        mut verification: Verification,
+        results: impl IntoIterator<Item = ErrorCode>,
+    ) {
         for (id, result) in verification.asked.iter().zip(results).filter(|(_, result)| result.is_error()) {
-            self.services.probes.mark(Mark::VerificationFailed);
+            self.probes.mark(Mark::VerificationFailed);
             let error = match verification.write {
                 Write::Records(_) => produce_error(result, verification.call.version),
                 Write::Offsets(_) => result.into(),
             };
             verification.clearances.insert(*id, Err(error));
         }
-        self.write(verification);
+        self.write_verified(groups, verification);
     }
 
-    fn write(&mut self, verification: Verification) {
+    fn write_verified(&mut self, groups: &mut GroupCoordinator, verification: Verification) {
         let Verification { call, write, mut clearances, enlistment, .. } = verification;
-        let services = &mut self.services;
         match write {
-            Write::Records(request) => services.produce(&call, request, &clearances),
+            Write::Records(request) => self.produce(&call, request, &clearances),
             Write::Offsets(request) => {
                 let (shard, clearance) = clearances.pop_first().expect("offsets go to one partition");
                 // The group coordinator's append takes no guard, so we look whether ours is still in place.
                 let verified = clearance.and_then(|guard| {
-                    let current =
-                        services.guard(shard, enlistment.producer, NO_SEQUENCE, enlistment.protocol)?;
+                    let current = self.guard(shard, enlistment.producer, NO_SEQUENCE, enlistment.protocol)?;
                     if current.is_none() || current == guard {
                         Ok(())
                     } else {
@@ -213,13 +246,11 @@ impl Broker {
                     }
                 });
                 let verified = verified.map_err(|error| offsets_error(error.code, call.version));
-                self.groups.txn_offset_commit(services, &call, request, verified);
+                groups.txn_offset_commit(self, &call, request, verified);
             }
         }
     }
-}
 
-impl Services {
     fn guard(
         &mut self,
         id: PartitionId,

@@ -6,7 +6,7 @@ use mootlog_base::ErrorCode;
 use mootlog_protocol::Call;
 use mootlog_protocol::wire::{ServedApi, text};
 
-use crate::node::Services;
+use crate::api::Services;
 
 impl Services {
     pub(super) fn api_versions(&self, call: &Call, request: &ApiVersionsRequest) -> ApiVersionsResponse {

@@ -5,7 +5,9 @@ use mootlog_coordinator::Coordinator;
 use mootlog_coordinator::transaction::TxnMessage;
 use mootlog_metadata::{LocalRole, MetadataDelta};
 
-use super::{Broker, BrokerEvent, Message, Outgoing, Services};
+use super::Broker;
+use crate::api::Services;
+use crate::{BrokerEvent, Outgoing};
 
 impl Broker {
     /// Calls `tell` on each coordinator. A new kind is listed here and in [`Self::next_coordinator_deadline`].
@@ -34,7 +36,7 @@ impl Broker {
             }
             coordinator.metadata_changed(services, delta);
         });
-        self.abandon_verifications(None);
+        self.services.abandon_verifications(&mut self.groups, None);
     }
 
     pub(super) fn receive_txn(&mut self, from: NodeId, message: TxnMessage) {
@@ -42,19 +44,15 @@ impl Broker {
             TxnMessage::Enlist { request, enlistment } => {
                 self.transactions.enlist(&mut self.services, from, request, &enlistment);
             }
-            TxnMessage::Enlisted { request, results } => self.enlisted(request, results),
+            TxnMessage::Enlisted { request, results } => {
+                self.services.enlisted(&mut self.groups, request, results)
+            }
             TxnMessage::WriteMarkers { request, marker, partitions } => {
-                self.write_markers(from, request, marker, &partitions);
+                self.services.write_markers(&mut self.groups, from, request, marker, &partitions);
             }
             TxnMessage::MarkersWritten { request, results } => {
                 self.transactions.markers_written(&mut self.services, request, &results);
             }
         }
-    }
-}
-
-impl Services {
-    pub(crate) fn send_txn(&mut self, to: NodeId, message: TxnMessage) {
-        self.outbox.push_back(Outgoing::Send(to, Message::Transaction(message)));
     }
 }

@@ -10,7 +10,7 @@ use mootlog_protocol::wire::Response;
 use mootlog_replica::Acks;
 use mootlog_storage::{Batch, BatchBuilder, BatchError, Marker, Origin};
 
-use super::{Services, Waiter};
+use crate::api::{Services, Waiter};
 
 const LOAD_BUFFER_BYTES: usize = 5 << 20;
 

@@ -1,32 +1,28 @@
 //! One run of one broker, from its start to its stop or crash.
 
-mod config;
 mod coordinators;
 mod faults;
 mod host;
-mod message;
-mod outgoing;
-mod producer_ids;
 mod seed;
-mod services;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use kafka_protocol::messages::FetchRequest;
 use mootlog_base::{ApiError, BrokerEpoch, ErrorCode, MonoTime, NodeId, Now, Probes, Rng, TopicName};
 use mootlog_coordinator::Peer;
 use mootlog_coordinator::group::{GroupCoordinator, GroupSummary};
 use mootlog_coordinator::transaction::TransactionCoordinator;
 use mootlog_metadata::quorum::{ClientEvent, ControllerRequest, ControllerResponse, RequestId};
 use mootlog_metadata::{IsrProposal, MetadataDelta, MetadataImage};
-use mootlog_protocol::{CallId, ConnectionId};
+use mootlog_protocol::rule::Scope;
+use mootlog_protocol::wire::Request;
+use mootlog_protocol::{Call, CallId, ConnectionId};
 use mootlog_replica::{Effect, ReplicaManager, WaitId};
 use mootlog_storage::{Disk, DiskError};
 
-pub use config::BrokerConfig;
-pub use message::{Message, Traffic};
-pub use outgoing::{BrokerEvent, Outgoing, Token};
-pub(crate) use services::{Asked, CONTROLLER_TIMEOUT, MAX_PARKED, Services, Waiter};
+use crate::api::{self, Asked, CONTROLLER_TIMEOUT, Services, Waiter};
+use crate::{BrokerConfig, BrokerEvent, Message, Outgoing, Token};
 
 /// How long a stopping broker waits for the controller before it stops regardless.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -113,6 +109,22 @@ impl Broker {
         self
     }
 
+    /// Whether a fetch session includes a partition of `scope`, which its requests need not name.
+    pub fn fetch_session_has(&self, session: i32, scope: &Scope) -> bool {
+        self.services.fetches.session_has(session, scope)
+    }
+
+    /// Takes a Fetch, and answers `code` for the partitions in `scope`.
+    pub fn fetch_refusing(&mut self, call: Call, request: FetchRequest, scope: Scope, code: ErrorCode) {
+        self.services.fetch(call, request, Some((scope, code)));
+    }
+
+    /// Takes a client's request. A [reply](Outgoing::Reply) or a [hangup](Outgoing::Hangup)
+    /// follows, at once or later.
+    pub fn handle(&mut self, call: Call, request: Request) {
+        api::handle(&mut self.services, &mut self.groups, &mut self.transactions, call, request);
+    }
+
     /// Takes a message from another node.
     pub fn receive(&mut self, from: NodeId, message: Message) {
         let Services { controller, replicas, now, .. } = &mut self.services;
@@ -124,7 +136,7 @@ impl Broker {
                 controller.peer_reset(from, *now);
                 replicas.peer_reset(from);
                 self.tell_coordinators(|it, host| it.connection_closed(host, Peer::Broker(from)));
-                self.abandon_verifications(Some(from));
+                self.services.abandon_verifications(&mut self.groups, Some(from));
             }
         }
     }
@@ -147,7 +159,7 @@ impl Broker {
         controller.fire_timers(*now);
         replicas.fire_timers(*now);
         self.tell_coordinators(|it, host| it.fire_timers(host));
-        self.fire_verification_timers();
+        self.services.fire_verification_timers(&mut self.groups);
         if self.stop_by.is_some_and(|deadline| deadline <= self.services.now.mono) {
             tracing::warn!(broker = %self.services.id, "stopping without the controller's consent");
             self.services.outbox.push_back(Outgoing::Stopped);

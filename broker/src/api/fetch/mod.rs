@@ -16,7 +16,7 @@ use mootlog_replica::{FetchSpec, Isolation, WaitId};
 
 use session::{Continuation, Key, Sessions};
 
-use crate::node::{MAX_PARKED, Services, Waiter};
+use crate::api::{MAX_PARKED, Services, Waiter};
 
 const OPEN_SESSION: i32 = 0;
 const NO_SESSION: i32 = -1;

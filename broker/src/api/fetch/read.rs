@@ -5,8 +5,9 @@ use mootlog_protocol::wire::{FetchResponse, FetchedPartition, TopicKey};
 use mootlog_replica::{FetchSpec, Partition};
 
 use super::{Fetch, Wanted};
+use crate::Outgoing;
+use crate::api::Services;
 use crate::log_access::{LogAccess, Span};
-use crate::node::{Outgoing, Services};
 
 /// One attempt at a response.
 #[derive(Default)]

@@ -9,7 +9,7 @@ use mootlog_protocol::Call;
 use mootlog_protocol::wire::{ProduceRequest, TopicKey};
 use mootlog_storage::{BatchError, BatchHeader, RecordError, check_produced, peek_produced};
 
-use crate::node::Services;
+use crate::api::Services;
 
 /// A request that has passed the checks which need no replica, with each of its partitions once.
 #[derive(Debug)]

@@ -19,8 +19,9 @@ pub(super) use admission::Admitted;
 use admission::Refusal;
 
 use super::{Clearances, Slot};
+use crate::Outgoing;
+use crate::api::{MAX_PARKED, Services, Waiter};
 use crate::log_access::{LogAccess, Span, Write};
-use crate::node::{MAX_PARKED, Outgoing, Services, Waiter};
 
 /// The client id with which Kafka lets its own tools write to internal topics.
 const ADMIN_CLIENT: &str = "__admin_client";

@@ -22,7 +22,7 @@ pub(super) struct ProducerIds {
 }
 
 impl Services {
-    pub(super) fn take_producer_id(&mut self) -> Option<ProducerId> {
+    pub(crate) fn take_producer_id(&mut self) -> Option<ProducerId> {
         let blocks = &mut self.producer_ids.blocks;
         let id = blocks.front().map(|block| block.start);
         if let Some(block) = blocks.front_mut() {
@@ -33,14 +33,14 @@ impl Services {
         id
     }
 
-    pub(super) fn refill_producer_ids(&mut self) {
+    pub(crate) fn refill_producer_ids(&mut self) {
         let left: i64 = self.producer_ids.blocks.iter().map(|block| block.end.0 - block.start.0).sum();
         if left < LOW_WATER && !std::mem::replace(&mut self.producer_ids.asking, true) {
             self.ask(ControllerRequest::AllocateProducerIds, CONTROLLER_TIMEOUT, Asked::ProducerIds);
         }
     }
 
-    pub(super) fn take_producer_ids(&mut self, answer: Result<ControllerResponse, ApiError>) {
+    pub(crate) fn take_producer_ids(&mut self, answer: Result<ControllerResponse, ApiError>) {
         self.producer_ids.asking = false;
         let waiting = std::mem::take(&mut self.producer_ids.waiting);
         if let Ok(ControllerResponse::AllocateProducerIds(block)) = answer {
@@ -54,7 +54,7 @@ impl Services {
     }
 
     /// InitProducerId without a transactional id. Even a producer that names its id gets a new one.
-    pub(crate) fn init_idempotent_producer(&mut self, call: CallId, request: &InitProducerIdRequest) {
+    pub(super) fn init_idempotent_producer(&mut self, call: CallId, request: &InitProducerIdRequest) {
         if (request.producer_id.0 == -1) != (request.producer_epoch == -1) {
             return self.reply(call, refusal(ErrorCode::INVALID_REQUEST));
         }

@@ -6,7 +6,7 @@ use mootlog_protocol::CallId;
 use mootlog_protocol::wire::Response;
 use mootlog_replica::{Change, Transition};
 
-use super::Message;
+use crate::Message;
 use crate::log_access::LogAccess;
 
 /// Pairs a question for the controller with its answer. The broker only hands it back.
@@ -26,7 +26,7 @@ pub enum Outgoing {
     Event(BrokerEvent),
     /// Evidence for the verdict on the clients.
     Accessed(LogAccess),
-    /// The controller's answer to [`Broker::ask_controller`](super::Broker::ask_controller).
+    /// The controller's answer to [`Broker::ask_controller`](crate::Broker::ask_controller).
     Answered(Token, Result<ControllerResponse, ApiError>),
     /// Clients' requests may now be read.
     Serving,

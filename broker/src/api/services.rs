@@ -8,6 +8,7 @@ use mootlog_base::{
     ErrorCode, LeaderEpoch, NodeId, Now, PartitionId, PartitionIndex, Probes, Rng, TopicName,
 };
 use mootlog_coordinator::CommitId;
+use mootlog_coordinator::transaction::TxnMessage;
 use mootlog_metadata::quorum::{ClientConfig, ControllerClient, ControllerRequest, RequestId};
 use mootlog_metadata::{IsrProposal, TopicImage};
 use mootlog_protocol::settings::{SettingsView, keys};
@@ -16,10 +17,10 @@ use mootlog_protocol::{Call, CallId};
 use mootlog_replica::{Partition, ReplicaConfig, ReplicaManager, TopicConfig, WaitId};
 use mootlog_storage::{Disk, DiskError};
 
+use super::admin::Finish;
 use super::producer_ids::ProducerIds;
-use super::{BrokerConfig, Outgoing, Token};
-use crate::api::admin::Finish;
-use crate::api::{AutoCreation, Fetches, Gathering, MarkerSlot, MarkerWrites, Slot, Verifications};
+use super::{AutoCreation, Fetches, Gathering, MarkerSlot, MarkerWrites, Slot, Verifications};
+use crate::{BrokerConfig, Message, Outgoing, Token};
 
 /// How long the controller has to answer a request that the broker makes for itself.
 pub(crate) const CONTROLLER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -68,7 +69,7 @@ pub(crate) enum Waiter {
 }
 
 impl Services {
-    pub(super) fn new(
+    pub(crate) fn new(
         config: Arc<BrokerConfig>,
         disk: Arc<dyn Disk>,
         mut rng: Rng,
@@ -106,13 +107,17 @@ impl Services {
         self.config.settings.view(self.id, self.controller.image())
     }
 
-    pub(super) fn reread_settings(&mut self) {
+    pub(crate) fn reread_settings(&mut self) {
         self.fetches.reread(self.config.settings.view(self.id, self.controller.image()));
         self.replicas.set_cleaner_interval(self.view().get(keys::LOG_CLEANER_BACKOFF), self.now);
     }
 
     pub(crate) fn reply(&mut self, call: CallId, response: impl Into<Response>) {
         self.outbox.push_back(Outgoing::Reply(call, Some(response.into())));
+    }
+
+    pub(crate) fn send_txn(&mut self, to: NodeId, message: TxnMessage) {
+        self.outbox.push_back(Outgoing::Send(to, Message::Transaction(message)));
     }
 
     pub(crate) fn ask(&mut self, request: ControllerRequest, timeout: Duration, asked: Asked) {
