@@ -29,7 +29,6 @@
 mod batch;
 #[cfg(feature = "quorum")]
 mod controller;
-mod delta;
 mod image;
 mod isr;
 pub mod kraft;
@@ -42,10 +41,10 @@ pub mod record;
 pub use {mootlog_base as base, mootlog_storage as storage};
 
 pub use batch::{MetadataBatch, MetadataSnapshot};
-pub use delta::{LocalChange, LocalRole, MetadataDelta, PartitionDelta};
 pub use image::{
-    BrokerRegistration, ConfigResource, Configs, MetadataImage, Nodes, PartitionState, ReplayError,
-    TopicImage,
+    BrokerRegistration, Configs, LocalChange, LocalRole, MetadataDelta, MetadataImage, Nodes, PartitionDelta,
+    PartitionState, ReplayError, TopicImage,
 };
 pub use isr::{AlterPartitionOutcome, IsrAccepted, IsrProposal};
 pub use loader::{LoadError, Loader};
+pub use record::resource::ConfigResource;

@@ -2,7 +2,7 @@
 
 use mootlog_base::{Bug, Mark, Offset, Probes};
 
-use crate::delta::DeltaBuilder;
+use crate::image::DeltaBuilder;
 use crate::record::MetadataRecord;
 use crate::{MetadataBatch, MetadataDelta, MetadataImage, MetadataSnapshot, ReplayError};
 

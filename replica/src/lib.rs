@@ -66,11 +66,8 @@ pub use {mootlog_base as base, mootlog_metadata as metadata, mootlog_storage as 
 pub use config::{ReplicaConfig, TopicConfig};
 pub use effect::{Change, Effect};
 pub use manager::{Acks, ReplicaManager};
-pub use message::ReplicaMessage;
-pub use partition::{
-    EpochEnd, FetchSpec, Fetched, FollowerProgress, Isolation, Leadership, ListedOffset, OffsetQuery,
-    Partition,
-};
+pub use message::{EpochEnd, FetchSpec, Isolation, ReplicaMessage};
+pub use partition::{Fetched, FollowerProgress, Leadership, ListedOffset, OffsetQuery, Partition};
 pub use transition::{FetcherAction, Outcome, Role, Transition};
 pub use waits::WaitId;
 

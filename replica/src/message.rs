@@ -1,12 +1,11 @@
 //! Replication between brokers: Kafka's incremental Fetch (KIP-227, KIP-595), as typed values.
+//! A client's fetch is described here too.
 
 use std::fmt;
 use std::time::Duration;
 
-use mootlog_base::{BrokerEpoch, ErrorCode, LeaderEpoch, Offset, PartitionId};
+use mootlog_base::{BrokerEpoch, ErrorCode, LeaderEpoch, NodeId, Offset, PartitionId};
 use mootlog_storage::Chunks;
-
-use crate::EpochEnd;
 
 /// A follower's fetch, or a leader's reply. Only another [`ReplicaManager`](crate::ReplicaManager) reads it.
 #[derive(Clone, Debug)]
@@ -111,6 +110,62 @@ impl fmt::Display for Answer {
             Self::Diverged { at, .. } => write!(f, "diverged: epoch {} ends at {}", at.epoch, at.end_offset),
             Self::OutOfRange { log_start, log_end } => write!(f, "outside {log_start}..{log_end}"),
             Self::Refused(code) => code.fmt(f),
+        }
+    }
+}
+
+/// How far into a log a reader may see.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Isolation {
+    /// To the last stable offset.
+    ReadCommitted,
+    /// To the high watermark.
+    ReadUncommitted,
+    /// To the log's end, as replicas and debugging tools do.
+    LogEnd,
+}
+
+/// The offset after an epoch's last record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct EpochEnd {
+    /// The greatest epoch in the log that is not above the one asked about.
+    pub epoch: LeaderEpoch,
+    /// Where the next epoch starts, or the log's end.
+    pub end_offset: Offset,
+}
+
+/// One partition's part of a Fetch request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FetchSpec {
+    /// The first offset wanted.
+    pub offset: Offset,
+    /// The most bytes wanted.
+    pub max_bytes: usize,
+    /// How far the reader may see.
+    pub isolation: Isolation,
+    /// The leader epoch that the reader believes in.
+    pub current_epoch: Option<LeaderEpoch>,
+    /// The epoch of the record before `offset`, by which a truncation is noticed.
+    pub last_fetched_epoch: Option<LeaderEpoch>,
+    /// Whether a follower must refuse, as it does for readers that predate KIP-392.
+    pub leader_only: bool,
+    /// The replica that the reader claims to be.
+    pub replica: Option<NodeId>,
+}
+
+impl FetchSpec {
+    /// A read from any replica, in any epoch.
+    pub fn new(offset: Offset, max_bytes: usize, isolation: Isolation) -> Self {
+        Self {
+            offset,
+            max_bytes,
+            isolation,
+            current_epoch: None,
+            last_fetched_epoch: None,
+            leader_only: false,
+            replica: None,
         }
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use mootlog_base::{BrokerEpoch, LeaderEpoch, Offset, Probes, ProducerId, TopicId, TopicPartition, WallTime};
 
-use crate::dir::{Offsets, Point};
+use crate::checkpoints::{Offsets, Point};
 use crate::epochs::EpochCache;
 use crate::folder::{EPOCHS, Folder, LOG, OFFSET_INDEX, SWAP, TIME_INDEX, numbered};
 use crate::segment::{BULK, Scan, Segment};

@@ -26,6 +26,7 @@
 
 mod added_time;
 mod batch;
+mod checkpoints;
 mod chunks;
 mod cleaner;
 mod codec;
@@ -50,10 +51,10 @@ pub use batch::{check_produced, peek_produced};
 pub use chunks::Chunks;
 pub use codec::{Codec, CompressionLevels, InflateError, MAX_INFLATED_BYTES, MAX_INFLATED_REQUEST_BYTES};
 pub use config::{LogConfig, TimestampType};
-pub use dir::{CLEAN_SHUTDOWN, Loaded, LogDir, Stray};
+pub use dir::{CLEAN_SHUTDOWN, LogDir};
 pub use disk::{Disk, DiskError, DiskHealth, FileId, FileTable, MemoryDisk, Remains};
 pub use epochs::EpochEntry;
 pub use inspection::{Inspection, SoundLog};
-pub use log::{Appended, Log, Replicated, TimestampedOffset};
+pub use log::{Appended, Loaded, Log, Replicated, Stray, TimestampedOffset};
 pub use producer::{Origin, ProducerState, VerificationGuard};
 pub use segment::AbortedTransaction;

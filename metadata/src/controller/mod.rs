@@ -36,7 +36,7 @@ use self::journal::Journal;
 use self::request::ControllerRequest;
 use self::response::ControllerResponse;
 use self::settings::{ControllerConfig, MIN_INSYNC_REPLICAS};
-use crate::delta::DeltaBuilder;
+use crate::image::DeltaBuilder;
 use crate::record::{ConfigRecord, FeatureLevelRecord, MetadataRecord, ProducerIdsRecord};
 use crate::{ConfigResource, Loader, MetadataImage, PartitionState};
 

@@ -1,9 +1,10 @@
 //! The cluster as the metadata log describes it at one offset.
 
-mod config;
+mod delta;
 mod partition;
 mod replay;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use imbl::OrdMap;
@@ -11,14 +12,18 @@ use mootlog_base::{
     BrokerEpoch, NodeId, Offset, PartitionId, PartitionIndex, ProducerId, TopicId, TopicName,
 };
 
-pub use config::{ConfigResource, Configs};
+pub(crate) use delta::DeltaBuilder;
+pub use delta::{LocalChange, LocalRole, MetadataDelta, PartitionDelta};
 pub use partition::{Nodes, PartitionState};
 pub use replay::ReplayError;
 
-use crate::MetadataSnapshot;
 use crate::record::{
     ConfigRecord, FeatureLevelRecord, MetadataRecord, ProducerIdsRecord, RegisterBrokerRecord, TopicRecord,
 };
+use crate::{ConfigResource, MetadataSnapshot};
+
+/// The settings that the metadata log holds for one resource.
+pub type Configs = BTreeMap<String, String>;
 
 /// A broker's registration: the record that would register it as it is now.
 pub type BrokerRegistration = RegisterBrokerRecord;

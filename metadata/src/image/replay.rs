@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use mootlog_base::{BrokerEpoch, NodeId, PartitionId, TopicId, TopicName};
 
-use super::{BrokerRegistration, ConfigResource, MetadataImage, PartitionState, TopicImage};
-use crate::delta::{DeltaBuilder, PartitionDelta};
+use super::delta::{DeltaBuilder, PartitionDelta};
+use super::{BrokerRegistration, MetadataImage, PartitionState, TopicImage};
+use crate::ConfigResource;
 use crate::record::{
     BrokerChangeRecord, ConfigRecord, MetadataRecord, NodeList, PartitionChangeRecord, PartitionRecord,
     TopicRecord,

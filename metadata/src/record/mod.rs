@@ -5,6 +5,7 @@
 mod broker;
 mod cluster;
 pub(crate) mod frame;
+pub(crate) mod resource;
 mod topic;
 
 pub use broker::{BrokerChangeRecord, Endpoint, RegisterBrokerRecord, UnregisterBrokerRecord};

@@ -3,8 +3,9 @@
 use mootlog_base::{ApiError, Bug, ErrorCode, LeaderEpoch, Mark, NodeId, Now, Offset};
 use mootlog_storage::Chunks;
 
-use super::{Duty, EpochEnd, Partition};
+use super::{Duty, Partition};
 use crate::Change;
+use crate::EpochEnd;
 use crate::context::Context;
 use crate::message::{Answer, Position};
 

@@ -17,7 +17,7 @@ pub(crate) use follow::{Fetching, Step};
 pub(crate) use lead::Settled;
 pub use leadership::Leadership;
 pub use progress::FollowerProgress;
-pub use read::{EpochEnd, FetchSpec, Fetched, Isolation, ListedOffset, OffsetQuery};
+pub use read::{Fetched, ListedOffset, OffsetQuery};
 
 use crate::{Role, TopicConfig};
 

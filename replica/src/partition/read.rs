@@ -1,50 +1,10 @@
 //! What clients may ask of a replica: records, offsets and the ends of epochs.
 
-use mootlog_base::{ApiError, Bug, ErrorCode, LeaderEpoch, Mark, NodeId, Offset, Probes, WallTime};
+use mootlog_base::{ApiError, Bug, ErrorCode, LeaderEpoch, Mark, Offset, Probes, WallTime};
 use mootlog_storage::{AbortedTransaction, Chunks};
 
 use super::Partition;
-
-/// How far into a log a reader may see.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Isolation {
-    /// To the last stable offset.
-    ReadCommitted,
-    /// To the high watermark.
-    ReadUncommitted,
-    /// To the log's end, as replicas and debugging tools do.
-    LogEnd,
-}
-
-/// The offset after an epoch's last record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct EpochEnd {
-    /// The greatest epoch in the log that is not above the one asked about.
-    pub epoch: LeaderEpoch,
-    /// Where the next epoch starts, or the log's end.
-    pub end_offset: Offset,
-}
-
-/// One partition's part of a Fetch request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct FetchSpec {
-    /// The first offset wanted.
-    pub offset: Offset,
-    /// The most bytes wanted.
-    pub max_bytes: usize,
-    /// How far the reader may see.
-    pub isolation: Isolation,
-    /// The leader epoch that the reader believes in.
-    pub current_epoch: Option<LeaderEpoch>,
-    /// The epoch of the record before `offset`, by which a truncation is noticed.
-    pub last_fetched_epoch: Option<LeaderEpoch>,
-    /// Whether a follower must refuse, as it does for readers that predate KIP-392.
-    pub leader_only: bool,
-    /// The replica that the reader claims to be.
-    pub replica: Option<NodeId>,
-}
+use crate::{EpochEnd, FetchSpec, Isolation};
 
 /// What a read found.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -81,21 +41,6 @@ pub struct ListedOffset {
     pub timestamp: WallTime,
     /// The leader epoch at that offset, if it is known.
     pub leader_epoch: LeaderEpoch,
-}
-
-impl FetchSpec {
-    /// A read from any replica, in any epoch.
-    pub fn new(offset: Offset, max_bytes: usize, isolation: Isolation) -> Self {
-        Self {
-            offset,
-            max_bytes,
-            isolation,
-            current_epoch: None,
-            last_fetched_epoch: None,
-            leader_only: false,
-            replica: None,
-        }
-    }
 }
 
 impl Partition {

@@ -6,8 +6,8 @@ use mootlog_base::{Mark, Now, Offset, WallTime};
 
 use super::age::Ages;
 use super::{Files, Log};
+use crate::checkpoints::Point;
 use crate::cleaner::Cleaner;
-use crate::dir::Point;
 use crate::folder::{CLEANED, LOG, SWAP};
 use crate::segment::{INDEXES, Segment};
 use crate::{DiskError, LogConfig};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use mootlog_base::{Now, Offset, TopicId, TopicName, TopicPartition, WallTime};
 
-use crate::dir::{Point, Points};
+use crate::checkpoints::{Point, Points};
 use crate::epochs::EpochCache;
 use crate::folder::{EPOCHS, Folder, METADATA, SNAPSHOT};
 use crate::producer::Producers;

@@ -4,6 +4,7 @@ mod age;
 mod append;
 mod compact;
 mod files;
+mod load;
 mod read;
 mod recover;
 mod retention;
@@ -18,9 +19,10 @@ use mootlog_base::{
 use age::Ages;
 pub use append::{Appended, Replicated};
 use files::Files;
+pub use load::{Loaded, Stray};
 pub use read::TimestampedOffset;
 
-use crate::dir::Point;
+use crate::checkpoints::Point;
 use crate::epochs::EpochCache;
 use crate::producer::{Admission, Verifications};
 use crate::{DiskError, EpochEntry, LogConfig, LogDir, ProducerState, VerificationGuard};

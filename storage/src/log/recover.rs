@@ -5,7 +5,7 @@ use std::sync::Arc;
 use mootlog_base::{Bug, Mark, Now, Offset, Probes};
 
 use super::{Files, Log};
-use crate::dir::{Point, Points};
+use crate::checkpoints::{Point, Points};
 use crate::epochs::EpochCache;
 use crate::folder::{CLEANED, EPOCHS, Folder, LOG, SNAPSHOT, SWAP, numbered, parse_numbered};
 use crate::producer::Producers;

@@ -4,7 +4,7 @@ use mootlog_base::{ApiError, ErrorCode, Mark, Now, Offset, WallTime};
 
 use super::age::Ages;
 use super::{Files, Log};
-use crate::dir::Point;
+use crate::checkpoints::Point;
 use crate::segment::Segment;
 use crate::{DiskError, LogConfig};
 

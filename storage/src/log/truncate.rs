@@ -4,7 +4,7 @@ use mootlog_base::{Bug, Mark, Now, Offset};
 
 use super::{Files, Log};
 use crate::DiskError;
-use crate::dir::Point;
+use crate::checkpoints::Point;
 use crate::epochs::EpochCache;
 use crate::producer::Producers;
 use crate::segment::Segment;

@@ -1,12 +1,8 @@
-//! The things that settings belong to.
+//! What a setting belongs to.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use mootlog_base::{NodeId, TopicName};
-
-/// The settings that the metadata log holds for one resource.
-pub type Configs = BTreeMap<String, String>;
 
 /// What a setting in the metadata log belongs to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

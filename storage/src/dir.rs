@@ -1,22 +1,19 @@
 //! A broker's log directory: the folders of its partitions, and the files above them.
 
-mod checkpoints;
-
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use mootlog_base::{BrokerEpoch, Mark, Now, Probes, TopicId, TopicPartition, Uuid};
+use mootlog_base::{BrokerEpoch, Probes, TopicId, TopicPartition};
 
-pub(crate) use checkpoints::{Checkpoints, Offsets, Point, Points};
-
+use crate::checkpoints::Checkpoints;
 use crate::folder::{Folder, METADATA};
-use crate::{AddedTime, Disk, DiskError, Log, LogConfig, VerificationGuard, text};
+use crate::{AddedTime, Disk, DiskError, VerificationGuard, text};
 
 /// The file that a clean stop leaves at the top of a log directory, and that loading removes.
 pub const CLEAN_SHUTDOWN: &str = ".kafka_cleanshutdown";
 /// Ends the name of a folder that is being deleted.
-const DELETED: &str = "-delete";
+pub(crate) const DELETED: &str = "-delete";
 /// Its folder may lie beside those of the partitions, and belongs to the controller.
 const METADATA_TOPIC: &str = "__cluster_metadata";
 
@@ -31,29 +28,6 @@ struct Shared {
     added_time: AddedTime,
     checkpoints: Checkpoints,
     guards: AtomicU64,
-}
-
-/// What [`LogDir::load`] found.
-#[derive(Debug, Default)]
-#[non_exhaustive]
-pub struct Loaded {
-    /// The logs that had files, recovered.
-    pub logs: Vec<Log>,
-    /// The logs that were not wanted, and have been set aside.
-    pub strays: Vec<Stray>,
-    /// The epoch in which the broker stopped, if it stopped cleanly.
-    pub clean_shutdown: Option<BrokerEpoch>,
-}
-
-/// A log that [`LogDir::load`] has moved out of the way, to a folder that it never loads.
-#[derive(Debug, PartialEq, Eq)]
-pub struct Stray {
-    /// The partition that its folder was named after.
-    pub partition: TopicPartition,
-    /// The topic id in it, if that could be read.
-    pub topic_id: Option<TopicId>,
-    /// Where it is now.
-    pub folder: String,
 }
 
 impl LogDir {
@@ -93,39 +67,6 @@ impl LogDir {
         Ok(self.disk().read_file(CLEAN_SHUTDOWN)?.and_then(|file| text::parse_clean_shutdown(&file)))
     }
 
-    /// Opens and recovers every log on the disk. Call it before any [`Log`] of this directory is written to.
-    ///
-    /// A log for which `config_of` has no settings is a stray, and is set aside. The topic id is `None` if its file
-    /// is missing or damaged; such a log, if kept, has [`TopicId::ZERO`].
-    pub fn load(
-        &self,
-        now: Now,
-        mut config_of: impl FnMut(&TopicPartition, Option<TopicId>) -> Option<Arc<LogConfig>>,
-    ) -> Result<Loaded, DiskError> {
-        let disk = self.disk();
-        let mut loaded = Loaded { clean_shutdown: self.clean_shutdown_epoch()?, ..Loaded::default() };
-        disk.remove(CLEAN_SHUTDOWN)?;
-        let mut stored = self.checkpoints().load(&**disk)?;
-        let is_half_deleted = |name: &String| {
-            let parts = name.strip_suffix(DELETED).and_then(|stem| stem.split_once('.'));
-            parts.is_some_and(|(id, index)| id.parse::<Uuid>().is_ok() && index.parse::<i32>().is_ok())
-        };
-        disk.list("")?.into_iter().filter(is_half_deleted).try_for_each(|name| disk.remove(&name))?;
-        for (partition, topic_id) in self.stored_logs()? {
-            if let Some(config) = config_of(&partition, topic_id) {
-                let points =
-                    self.checkpoints().register(&partition, stored.remove(&partition).unwrap_or_default());
-                let log = Log::new(self.clone(), partition, topic_id.unwrap_or_default(), config);
-                loaded.logs.push(log.load(points, loaded.clean_shutdown.is_some(), now)?);
-            } else {
-                self.probes().mark(Mark::StrayLogFound);
-                loaded.strays.push(self.set_aside(partition, topic_id)?);
-            }
-        }
-        stored.keys().for_each(|partition| self.checkpoints().unregister(partition));
-        Ok(loaded)
-    }
-
     /// The partitions whose logs have files: the only ones that need retention, compaction or closing.
     pub fn written_partitions(&self) -> Vec<TopicPartition> {
         self.checkpoints().partitions()
@@ -136,7 +77,7 @@ impl LogDir {
         self.checkpoints().write(&**self.disk())
     }
 
-    /// Writes the checkpoints and records a clean stop. Call it once [`Log::close`] has succeeded for every log.
+    /// Writes the checkpoints and records a clean stop. Call it once [`Log::close`](crate::Log::close) has succeeded for every log.
     pub fn close(&self, epoch: BrokerEpoch) -> Result<(), DiskError> {
         self.write_checkpoints()?;
         self.disk().replace_file(CLEAN_SHUTDOWN, text::render_clean_shutdown(epoch))
@@ -177,19 +118,5 @@ impl LogDir {
             }
         }
         Ok(logs)
-    }
-
-    fn set_aside(&self, partition: TopicPartition, topic_id: Option<TopicId>) -> Result<Stray, DiskError> {
-        // The topic's name may already be as long as a file name can be.
-        let stem = format!("{:.200}-{}", partition.topic.as_str(), partition.index);
-        let mut folder = String::new();
-        for number in 1.. {
-            folder = format!("{stem}.{number}-stray");
-            if self.disk().list(&folder)?.is_empty() && self.disk().find(&folder)?.is_none() {
-                break;
-            }
-        }
-        self.disk().rename(&partition.to_string(), &folder)?;
-        Ok(Stray { partition, topic_id, folder })
     }
 }
