@@ -26,6 +26,9 @@
 // This crate is where the deterministic core meets the host.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod campaign;
 mod cluster;
 #[cfg(feature = "cli")]
 #[doc(hidden)]

@@ -28,6 +28,8 @@ mod pool;
 #[cfg(feature = "cli")]
 mod program;
 mod reaction;
+#[cfg(feature = "cli")]
+mod report;
 mod saved;
 mod search;
 mod sites;

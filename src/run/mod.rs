@@ -5,7 +5,7 @@ mod joined;
 mod pipeline;
 #[cfg_attr(not(unix), path = "plain_process.rs")]
 mod process;
-mod report;
+pub(crate) mod report;
 mod script;
 mod status;
 mod summary;

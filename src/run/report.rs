@@ -7,7 +7,6 @@ use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
 use super::summary::Summary;
-use crate::hunt::{self, Hunted};
 use crate::{Error, Outcome};
 
 /// How a [`Summary`] is written to a file.
@@ -20,11 +19,11 @@ pub enum ReportFormat {
 }
 
 /// A JUnit test case.
-struct Case {
-    name: String,
+pub(crate) struct Case {
+    pub(crate) name: String,
     /// `failure`, `error` or `skipped`, with a message.
-    fault: Option<(&'static str, String)>,
-    output: String,
+    pub(crate) fault: Option<(&'static str, String)>,
+    pub(crate) output: String,
 }
 
 impl ReportFormat {
@@ -42,12 +41,11 @@ impl ReportFormat {
         self.write(summary, || junit("mootlog run", summary.elapsed_ms, &cases(summary)))
     }
 
-    /// The file's contents for a hunt.
-    pub fn render_hunt(self, hunted: &Hunted) -> Vec<u8> {
-        self.write(hunted, || junit("mootlog hunt", hunted.elapsed_ms, &hunt_cases(hunted)))
-    }
-
-    fn write(self, data: &impl serde::Serialize, junit: impl FnOnce() -> io::Result<Vec<u8>>) -> Vec<u8> {
+    pub(crate) fn write(
+        self,
+        data: &impl serde::Serialize,
+        junit: impl FnOnce() -> io::Result<Vec<u8>>,
+    ) -> Vec<u8> {
         let bytes = match self {
             Self::Json => serde_json::to_vec_pretty(data).map_err(io::Error::from),
             Self::Junit => junit(),
@@ -93,20 +91,7 @@ fn cases(summary: &Summary) -> Vec<Case> {
         .collect()
 }
 
-/// A case for each failure, or else one for the hunt.
-fn hunt_cases(hunted: &Hunted) -> Vec<Case> {
-    let failures = hunted.failures.iter().map(|failure| Case {
-        name: failure.faults.join("; "),
-        fault: Some(("failure", failure.symptom.clone())),
-        output: failure.to_string(),
-    });
-    let fault = (hunted.outcome != hunt::Outcome::NothingFound).then(|| ("error", hunted.headline()));
-    let whole =
-        hunted.failures.is_empty().then(|| Case { name: "hunt".into(), fault, output: hunted.to_string() });
-    failures.chain(whole).collect()
-}
-
-fn junit(name: &str, elapsed_ms: u64, cases: &[Case]) -> io::Result<Vec<u8>> {
+pub(crate) fn junit(name: &str, elapsed_ms: u64, cases: &[Case]) -> io::Result<Vec<u8>> {
     let count =
         |element| cases.iter().filter(|it| it.fault.as_ref().is_some_and(|it| it.0 == element)).count();
     let mut writer = Writer::new_with_indent(Vec::new(), ' ', 2);

@@ -1,6 +1,5 @@
 //! `mootlog sim`: seeded runs under faults.
 
-mod campaign;
 mod plant;
 mod report;
 
@@ -10,7 +9,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use campaign::{Campaign, Run};
+use mootlog::campaign::{Campaign, Run};
 use mootlog_simulation::{Detail, draw_plan};
 pub(crate) use plant::Plant;
 use report::Summary;

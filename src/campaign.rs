@@ -11,28 +11,25 @@ use mootlog_simulation::{Outcome, Runner, draw_plan};
 const RUNS_AHEAD: usize = 64;
 
 #[derive(Debug)]
-pub(super) struct Campaign {
-    pub(super) runner: Runner,
-    pub(super) seeds: RangeInclusive<u64>,
-    pub(super) duration: Option<Duration>,
-    pub(super) jobs: Option<usize>,
+pub struct Campaign {
+    pub runner: Runner,
+    pub seeds: RangeInclusive<u64>,
+    pub duration: Option<Duration>,
+    pub jobs: Option<usize>,
     /// Even then, only a terminal is shown any.
-    pub(super) shows_progress: bool,
+    pub shows_progress: bool,
 }
 
 #[derive(Debug)]
-pub(super) struct Run {
-    pub(super) seed: u64,
-    pub(super) outcome: Outcome,
-    pub(super) took: Duration,
+pub struct Run {
+    pub seed: u64,
+    pub outcome: Outcome,
+    pub took: Duration,
 }
 
 impl Campaign {
     /// Gives `take` each run in order of seed, until it has had enough or the seeds or the time run out.
-    pub(super) fn run(
-        &self,
-        mut take: impl FnMut(Run) -> std::io::Result<ControlFlow<()>>,
-    ) -> std::io::Result<()> {
+    pub fn run(&self, mut take: impl FnMut(Run) -> std::io::Result<ControlFlow<()>>) -> std::io::Result<()> {
         let jobs = self.jobs.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
         let (started, bar) = (Instant::now(), self.progress_bar());
         let result = std::thread::scope(|scope| {
