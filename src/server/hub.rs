@@ -225,7 +225,16 @@ impl Hub {
                     port.lock().set_open(status != NodeStatus::Down);
                 }
             }
-            _ => {}
+            Output::Event(
+                Event::Command(_)
+                | Event::Fault(_)
+                | Event::Rule(_)
+                | Event::Committed(..)
+                | Event::Applied { .. }
+                | Event::Replica { .. }
+                | Event::CoordinatorLoaded(..)
+                | Event::Message { .. },
+            ) => {}
         }
         None
     }

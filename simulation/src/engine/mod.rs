@@ -220,7 +220,7 @@ impl Simulation {
             Step::Timer(node) => node.0 as u64,
             // The bytes were counted when they arrived.
             Step::Request(connection) => return self.env.journal.note(connection.0),
-            _ => return,
+            Step::Undelivered | Step::Command => return,
         };
         self.events += 1;
         self.env.journal.note(self.now().as_micros() << 16 ^ code);
@@ -249,7 +249,6 @@ impl Simulation {
                 Output::Readable(connection) => tasks.add(Duration::ZERO, Task::Read(connection)),
                 Output::Done(id, outcome) => self.command_ended(id, outcome),
                 Output::Event(event) => self.observe(&event),
-                _ => {}
             }
         }
         self.judge_replicas();

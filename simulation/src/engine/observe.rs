@@ -38,7 +38,7 @@ impl Simulation {
             Event::Message { from, to, message } => {
                 self.env.journal.trace(format_args!("{from} -> {to} {message}"))
             }
-            _ => {}
+            Event::Command(_) | Event::Fault(_) | Event::Rule(_) | Event::CoordinatorLoaded(..) => {}
         }
         let (world, ledger) = (&self.world, &self.env.ledger);
         if let Err(complaint) = self.checkers.ask(|checker| checker.event(ledger, world, event)) {
@@ -88,7 +88,14 @@ impl Simulation {
             Change::StartedOver(at) => {
                 self.env.journal.tell(format_args!("b{broker} {} started over at {at}", name()))
             }
-            _ => {}
+            Change::Appended { .. }
+            | Change::HighWatermark(_)
+            | Change::LogStart(_)
+            | Change::Compacted
+            | Change::ProducersExpired
+            | Change::FollowerMoved(_)
+            | Change::Isr
+            | Change::Fenced => {}
         }
     }
 

@@ -14,7 +14,7 @@ use mootlog_base::{NodeId, Offset, PartitionId, TopicPartition};
 use mootlog_metadata::{LoadError, Loader, MetadataBatch, MetadataDelta, MetadataImage};
 use mootlog_storage::{Batch, Log};
 pub use partition::{PartitionLedger, Written};
-pub(crate) use transactions::Sighting;
+pub(crate) use transactions::FirstRead;
 pub use transactions::{Intent, TransactionFact};
 pub(crate) use view::{Expiry, Hints};
 pub use view::{Leading, ReplicaChange, ReplicaView, Truncation};

@@ -51,13 +51,13 @@ pub(crate) struct Transaction {
     pub(crate) may_commit: bool,
     pub(crate) acknowledged: bool,
     /// Where a reader was first shown its records or its offsets.
-    pub(crate) seen: Option<Sighting>,
+    pub(crate) seen: Option<FirstRead>,
     /// Where a reader first passed its records over.
     pub(crate) skipped: Option<(PartitionId, Offset)>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Sighting {
+pub(crate) enum FirstRead {
     Records(PartitionId, Offset),
     Offsets(PartitionId),
 }
@@ -103,7 +103,7 @@ impl Transactions {
             Fact::Transaction(fact) => self.take_own(fact),
             Fact::Group(_, GroupFact::Fetched(offsets)) => {
                 for (partition, tag) in offsets.iter().filter_map(|(id, tag)| Some((*id, (*tag)?))) {
-                    self.change(tag, |it| _ = it.seen.get_or_insert(Sighting::Offsets(partition)));
+                    self.change(tag, |it| _ = it.seen.get_or_insert(FirstRead::Offsets(partition)));
                 }
             }
             _ => {}
@@ -123,7 +123,7 @@ impl Transactions {
             TransactionFact::Committed(tag) => self.change(tag, |it| it.acknowledged = true),
             TransactionFact::Refused(tag) => self.change(tag, |it| it.may_commit = false),
             TransactionFact::Shown(tag, id, offset) => {
-                self.change(tag, |it| _ = it.seen.get_or_insert(Sighting::Records(id, offset)))
+                self.change(tag, |it| _ = it.seen.get_or_insert(FirstRead::Records(id, offset)))
             }
             TransactionFact::Skipped(tag, id, offset) => {
                 self.change(tag, |it| _ = it.skipped.get_or_insert((id, offset)))

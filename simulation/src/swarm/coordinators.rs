@@ -24,7 +24,7 @@ pub(super) struct Needs {
     pub(super) creations: Vec<String>,
 }
 
-struct Cast<'a> {
+struct Workload<'a> {
     shape: &'a Shape,
     rng: &'a mut Rng,
     script: &'a mut Script,
@@ -47,19 +47,19 @@ pub(super) fn draw(shape: &Shape, rng: &mut Rng, script: &mut Script) -> Needs {
     creations.extend(copies.then(|| create("out", 2)));
     let delay = one_of(rng, &["", "", " group.initial.rebalance.delay.ms=200"]);
 
-    let mut cast = Cast { shape, rng, script, copies, clients, inputs };
+    let mut workload = Workload { shape, rng, script, copies, clients, inputs };
     if copies {
-        cast.copiers()
+        workload.copiers()
     } else {
-        cast.members()
+        workload.members()
     }
-    for _ in 0..one_of(cast.rng, &[0, 1, 2, 3, 5]) {
-        cast.burst();
+    for _ in 0..one_of(workload.rng, &[0, 1, 2, 3, 5]) {
+        workload.burst();
     }
     Needs { settings: format!("{SETTINGS}{delay}"), creations }
 }
 
-impl Cast<'_> {
+impl Workload<'_> {
     /// Starts the clients, the first at once and most of the others later.
     fn enter(&mut self, protocols: &[&[&str]], mut line: impl FnMut(&mut Rng, u64, String) -> String) {
         let protocols = one_of(self.rng, protocols);

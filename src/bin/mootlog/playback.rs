@@ -58,7 +58,9 @@ pub(crate) fn run(
 ) -> anyhow::Result<ExitCode> {
     let refuse = |error: PlaybackError| match error {
         PlaybackError::Mismatch(_) => anyhow!("{name}: {error}"),
-        _ => UsageError(format!("{name}: {error}")).into(),
+        PlaybackError::Io(_) | PlaybackError::Unplayable { .. } => {
+            UsageError(format!("{name}: {error}")).into()
+        }
     };
     let mut playback = Playback::open(source).map_err(refuse)?;
     if playback.release() != RELEASE {

@@ -20,7 +20,6 @@ pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
 /// Why a recording cannot be played further.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum PlaybackError {
     /// The file could not be read.
     #[error("{0}")]

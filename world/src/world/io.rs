@@ -17,7 +17,6 @@ use crate::{Command, CommandError, CommandId, CommandReply};
 
 /// One thing that happens to a [`World`](super::World). The same inputs always give the same outputs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum Input {
     /// The driver's clocks now read this. The world's monotonic one is ahead by whatever commands have added.
     Clock(Now),
@@ -44,7 +43,6 @@ pub enum Input {
 
 /// One thing that a [`World`](super::World) does.
 #[derive(Debug)]
-#[non_exhaustive]
 pub enum Output {
     /// Write one whole response to a client.
     Send {
@@ -67,7 +65,6 @@ pub enum Output {
 
 /// Something that happened inside a world.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum Event {
     /// A command is about to be carried out, or refused. Its targets have been replaced by the nodes that they meant.
     Command(Command),
@@ -112,7 +109,6 @@ pub enum Event {
 
 /// What one [`World::step`](super::World::step) did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Step {
     /// A message went from the first node to the second.
     Delivered(NodeId, NodeId, Traffic),

@@ -39,11 +39,11 @@ pub(super) struct Envelope {
     /// The run of the receiver that it is meant for.
     pub(super) run: u64,
     pub(super) message: Message,
-    course: Course,
+    delivery: Delivery,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Course {
+enum Delivery {
     InOrder,
     /// Later messages may overtake it.
     Held,
@@ -97,19 +97,19 @@ impl Network {
         let mut arrives = undelayed + self.delays.get(&(from, to)).copied().unwrap_or_default();
         let held_until = self.held_until((from, to), &message, arrives);
         arrives = held_until.unwrap_or(arrives);
-        let course = held_until.map_or(Course::InOrder, |_| Course::Held);
+        let delivery = held_until.map_or(Delivery::InOrder, |_| Delivery::Held);
         // It passes the later arrivals of other links, but none of its own.
         let mut place = self.in_flight.len();
         while let Some(ahead) =
             place.checked_sub(1).map(|place| &self.in_flight[place]).filter(|it| it.arrives > arrives)
         {
-            if (ahead.from, ahead.to) == (from, to) && ahead.course != Course::Held {
+            if (ahead.from, ahead.to) == (from, to) && ahead.delivery != Delivery::Held {
                 arrives = ahead.arrives;
                 break;
             }
             place -= 1;
         }
-        self.in_flight.insert(place, Envelope { arrives, undelayed, from, to, run, message, course });
+        self.in_flight.insert(place, Envelope { arrives, undelayed, from, to, run, message, delivery });
     }
 
     fn held_until(&mut self, (from, to): Link, message: &Message, arrives: MonoTime) -> Option<MonoTime> {
@@ -136,7 +136,7 @@ impl Network {
                 to,
                 run,
                 message,
-                course: Course::Arrived,
+                delivery: Delivery::Arrived,
             });
         }
     }
@@ -151,7 +151,7 @@ impl Network {
 
     /// Whether a message that arrives now gets through.
     pub(super) fn admits(&self, envelope: &Envelope) -> bool {
-        if envelope.course == Course::Arrived {
+        if envelope.delivery == Delivery::Arrived {
             return true;
         }
         let follower = match envelope.message.traffic() {
@@ -188,7 +188,7 @@ impl Network {
     /// Lets each message in flight, unless it is held back, arrive as soon as its link's delay and order now allow.
     fn hasten(&mut self, now: MonoTime) {
         let mut last_arrivals = BTreeMap::<Link, MonoTime>::new();
-        for envelope in self.in_flight.iter_mut().filter(|it| it.course == Course::InOrder) {
+        for envelope in self.in_flight.iter_mut().filter(|it| it.delivery == Delivery::InOrder) {
             let link = (envelope.from, envelope.to);
             let (delay, last) = (
                 self.delays.get(&link).copied().unwrap_or_default(),
@@ -223,8 +223,8 @@ impl Network {
     pub(super) fn heal(&mut self, now: MonoTime) -> BTreeSet<Link> {
         self.delays.clear();
         self.holds.clear();
-        for envelope in self.in_flight.iter_mut().filter(|it| it.course == Course::Held) {
-            envelope.course = Course::InOrder;
+        for envelope in self.in_flight.iter_mut().filter(|it| it.delivery == Delivery::Held) {
+            envelope.delivery = Delivery::InOrder;
         }
         self.hasten(now);
         std::mem::take(&mut self.cuts).into_iter().flat_map(|(a, b)| [(a, b), (b, a)]).collect()

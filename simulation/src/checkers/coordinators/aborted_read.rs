@@ -3,7 +3,7 @@
 use super::losses;
 use crate::checkers::require;
 use crate::checkers::{CheckResult, Checker};
-use crate::ledger::{Fact, Ledger, Sighting};
+use crate::ledger::{Fact, FirstRead, Ledger};
 
 #[derive(Debug, Default)]
 pub(super) struct AbortedRead;
@@ -17,8 +17,8 @@ impl Checker for AbortedRead {
         for (tag, transaction) in ledger.history().transactions.told_of(fact).filter(|(_, it)| !it.may_commit)
         {
             let (id, what) = match transaction.seen {
-                Some(Sighting::Records(id, offset)) => (id, format!("records were read at offset {offset}")),
-                Some(Sighting::Offsets(id)) => (id, "offsets were fetched".into()),
+                Some(FirstRead::Records(id, offset)) => (id, format!("records were read at offset {offset}")),
+                Some(FirstRead::Offsets(id)) => (id, "offsets were fetched".into()),
                 None => continue,
             };
             require!(

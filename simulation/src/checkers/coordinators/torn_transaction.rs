@@ -3,7 +3,7 @@
 use super::losses;
 use crate::checkers::require;
 use crate::checkers::{CheckResult, Checker};
-use crate::ledger::{Fact, Ledger, Sighting};
+use crate::ledger::{Fact, FirstRead, Ledger};
 
 #[derive(Debug, Default)]
 pub(super) struct TornTransaction;
@@ -24,9 +24,9 @@ impl Checker for TornTransaction {
                 "transaction {tag} of {} is aborted at offset {offset}, although {}",
                 transaction.intent.id,
                 match transaction.seen {
-                    Some(Sighting::Records(id, at)) =>
+                    Some(FirstRead::Records(id, at)) =>
                         format!("it was read at offset {at} of {}", ledger.name_of(id)),
-                    Some(Sighting::Offsets(_)) => "its offsets were fetched".into(),
+                    Some(FirstRead::Offsets(_)) => "its offsets were fetched".into(),
                     None => "its commit was acknowledged".into(),
                 }
             );
