@@ -77,7 +77,8 @@ impl LogDir {
         self.checkpoints().write(&**self.disk())
     }
 
-    /// Writes the checkpoints and records a clean stop. Call it once [`Log::close`](crate::Log::close) has succeeded for every log.
+    /// Writes the checkpoints and records a clean stop. Call it once [`Log::close`](crate::Log::close) has
+    /// succeeded for every log.
     pub fn close(&self, epoch: BrokerEpoch) -> Result<(), DiskError> {
         self.write_checkpoints()?;
         self.disk().replace_file(CLEAN_SHUTDOWN, text::render_clean_shutdown(epoch))
