@@ -190,6 +190,30 @@ fn no_output_overwrites_an_input_under_any_of_its_names() {
 }
 
 #[test]
+fn no_output_overwrites_a_file_that_the_program_is_given() {
+    let folder = Folder::with("test.xml", "true\n");
+    for verb in ["run", "hunt"] {
+        for flag in ["--record", "--html", "--report"] {
+            for program in ["sh test.xml", "true --file=./test.xml"] {
+                check(
+                    folder.mootlog(&format!("{verb} {flag} test.xml -- {program}"), &[]),
+                    2,
+                    "would overwrite",
+                );
+            }
+        }
+    }
+    assert_eq!(folder.read("test.xml"), b"true\n");
+    for _ in 0..2 {
+        check(
+            folder.mootlog("run --html out.html --report out.json -- sh -c", &["test -e out.html", "."]),
+            0,
+            "",
+        );
+    }
+}
+
+#[test]
 fn no_output_overwrites_what_a_cluster_stores_or_is_recording() {
     let folder = Folder::with("in", FIXTURE);
     let path = |name| folder.0.path().join(name);

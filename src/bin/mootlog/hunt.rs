@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io::Write;
 use std::num::NonZero;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -84,13 +84,8 @@ fn outage_limit(text: &str) -> Result<Duration, &'static str> {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (run, hunt) = (&args.run, args.hunt()?);
-    let program = Path::new(&run.command[0]);
-    let inputs = run
-        .script
-        .iter()
-        .chain(&run.cluster.config)
-        .map(PathBuf::as_path)
-        .chain(program.iter().nth(1).map(|_| program));
+    let inputs = run.inputs();
+    let inputs = inputs.iter().map(PathBuf::as_path);
     let format = run.report.as_deref().map(ReportFormat::of).transpose()?;
     let report =
         run.report.as_deref().map(|path| OutputFile::claim("report", path, inputs.clone())).transpose()?;

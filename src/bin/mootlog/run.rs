@@ -74,6 +74,18 @@ pub(crate) fn time_limit(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl Args {
+    /// What no output may overwrite: mootlog's own inputs, the program, and each file that its arguments name.
+    pub(crate) fn inputs(&self) -> Vec<PathBuf> {
+        // A program without a folder in its name is looked up on the search path, and is not the file of that name here.
+        let program = Some(Path::new(&self.command[0])).filter(|program| program.iter().nth(1).is_some());
+        let arguments = &self.command[1..];
+        let values = arguments.iter().filter_map(|it| Some(Path::new(it.to_str()?.split_once('=')?.1)));
+        // A folder, as in `pytest .`, may well hold the outputs of an earlier run.
+        let files = arguments.iter().map(Path::new).chain(values).filter(|path| path.is_file());
+        let own = self.script.iter().chain(&self.cluster.config).chain(&self.cluster.data_dir);
+        own.cloned().chain(program.into_iter().chain(files).map(PathBuf::from)).collect()
+    }
+
     pub(crate) fn judging(&self) -> Judging {
         Judging {
             strict: self.strict,
@@ -88,10 +100,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut script = args.script.as_deref().map(Script::read).transpose()?.unwrap_or_default();
     args.expectations.iter().for_each(|expectation| script.expect(expectation.clone()));
     let judging = args.judging();
-    let program = Path::new(&args.command[0]);
-    let inputs = args.script.iter().chain(&args.cluster.config).chain(&args.cluster.data_dir);
-    // A program without a folder in its name is looked up on the search path, and is not the file of that name here.
-    let inputs = Vec::from_iter(inputs.map(PathBuf::as_path).chain(program.iter().nth(1).map(|_| program)));
+    let inputs = args.inputs();
+    let inputs = Vec::from_iter(inputs.iter().map(PathBuf::as_path));
     let html = args.html.as_deref().map(|path| PageFile::beside(path, inputs.clone())).transpose()?;
     let format = args.report.as_deref().map(ReportFormat::of).transpose()?;
     let report =
@@ -99,7 +109,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let signals = Signals::hold()?;
     let cluster = Arc::new(script.shape(args.cluster.builder()).port(args.port).start_beside(&inputs)?);
     let run = Run {
-        program: program.into(),
+        program: (&args.command[0]).into(),
         arguments: args.command[1..].into(),
         variables: args.variables,
         app: args.app,
