@@ -189,10 +189,17 @@ impl Broker {
         self.services.replicas.maintain_logs(self.services.now);
     }
 
+    /// Frees the segments that hold only deleted records, since memory is short.
+    pub fn remove_deleted(&mut self) {
+        self.services.replicas.remove_deleted();
+    }
+
+    /// An estimate of the memory that a replica takes before its first record.
+    pub const REPLICA_BYTES: usize = 1280;
+
     /// An estimate of the memory that its replicas, producer states, groups and transactional ids take.
     pub fn state_bytes(&self) -> u64 {
         // These are fitted to the growth of a server's resident memory.
-        const REPLICA: usize = 1280;
         const WRITTEN_REPLICA: usize = 2048;
         const PRODUCER: usize = 640;
         const GROUP: usize = 3840;
@@ -208,7 +215,7 @@ impl Broker {
         });
         let coordinators =
             self.groups.group_count() * GROUP + self.transactions.id_count() * TRANSACTIONAL_ID;
-        (replicas.partitions().count() * REPLICA + written.sum::<usize>() + coordinators) as u64
+        (replicas.partitions().count() * Self::REPLICA_BYTES + written.sum::<usize>() + coordinators) as u64
     }
 
     /// Asks the controller to move everything off this broker. [`Outgoing::Stopped`] follows.

@@ -97,6 +97,11 @@ impl ReplicaManager {
         });
     }
 
+    /// Frees the segments that hold only deleted records, without waiting for retention.
+    pub fn remove_deleted(&mut self) {
+        self.maintain_each(|log| log.remove_deleted().map(|()| None));
+    }
+
     /// Has every log forget the producers that have no open transaction in it.
     pub fn expire_all_producers(&mut self) {
         self.maintain_each(|log| Ok((log.expire_all_producers() > 0).then_some(Change::ProducersExpired)));

@@ -39,6 +39,15 @@ impl Log {
         Ok(expired)
     }
 
+    /// Removes the segments that lie wholly below the start. Unlike retention, this takes the active one too.
+    pub fn remove_deleted(&mut self) -> Result<(), DiskError> {
+        self.repair()?;
+        let Some(files) = self.files.as_mut() else { return Ok(()) };
+        let is_all_deleted = files.start() >= files.end() && files.active().size() > 0;
+        let count = if is_all_deleted { files.segments.len() } else { files.segment_of(files.start()) };
+        if count == 0 { Ok(()) } else { files.change(|files| files.remove_oldest(count)) }
+    }
+
     pub(super) fn raise_start(&mut self, offset: Offset) {
         if let Some(files) = self.files.as_ref().filter(|files| files.start() < offset) {
             files.points.set(Point::LogStart, offset);

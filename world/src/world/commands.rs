@@ -181,6 +181,7 @@ impl World {
             }
             Command::CreateTopic(topic) => {
                 let topics = vec![topic.to_request(self.config.settings.brokers())];
+                self.admit_topic(&topics[0])?;
                 return self
                     .ask_controller(id, ControllerRequest::CreateTopics { topics, validate_only: false });
             }

@@ -55,7 +55,7 @@ impl World {
 
     /// The stages after the rules. A request that a rule delayed goes on from here.
     pub(super) fn handle(&mut self, broker: NodeId, call: Call, mut request: Request) {
-        let admitted = match self.limit_memory(&mut request) {
+        let admitted = match self.limit_memory(broker, &mut request) {
             Ok(()) => Some((call, request)),
             Err(code) => {
                 let refusal = Refusal { scope: Scope::default(), code, version: call.version };

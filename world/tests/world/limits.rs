@@ -1,13 +1,15 @@
 //! Clients that send too much, read too little, or do not speak Kafka.
 
 use bytes::{Buf, BytesMut};
+use kafka_protocol::messages::create_topics_request::CreatableTopic;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::offset_commit_request::{
     OffsetCommitRequestPartition, OffsetCommitRequestTopic,
 };
 use kafka_protocol::messages::{
-    ApiVersionsRequest, FetchRequest, GroupId, OffsetCommitRequest, OffsetCommitResponse, ProduceResponse,
-    TopicName,
+    ApiVersionsRequest, CreateTopicsRequest, CreateTopicsResponse, FetchRequest, GroupId, MetadataRequest,
+    OffsetCommitRequest, OffsetCommitResponse, ProduceResponse, TopicName,
 };
 use kafka_protocol::protocol::Decodable;
 use mootlog_base::{ErrorCode, Rng};
@@ -90,6 +92,44 @@ fn a_seed_must_fit_the_memory_limit() {
             .iter()
             .any(|it| matches!(it, Output::Done(_, Err(why)) if why.to_string().contains("memory limit")))
     );
+}
+
+#[test]
+fn deleting_the_records_of_a_full_topic_frees_their_room() {
+    let mut cluster = limited_to(35_000);
+    for _ in 0..2 {
+        assert_eq!([0; 3].map(|_| cluster.produce("orders", 10_000)), [ErrorCode::NONE; 3]);
+        assert_eq!(cluster.produce("orders", 10_000), ErrorCode::KAFKA_STORAGE_ERROR);
+        cluster.command("delete-records orders-0");
+        cluster.command("advance 1s");
+    }
+}
+
+#[test]
+fn a_new_topic_must_fit_the_memory_limit_however_it_is_created() {
+    let mut cluster = limited_to(1);
+    let outputs = cluster.run(Input::Command(CommandId(0), "create-topic big:9000".parse().unwrap()));
+    assert!(
+        outputs
+            .iter()
+            .any(|it| matches!(it, Output::Done(_, Err(why)) if why.to_string().contains("memory limit")))
+    );
+
+    let topic = CreatableTopic::default()
+        .with_name(TopicName("big".into()))
+        .with_num_partitions(9000)
+        .with_replication_factor(1);
+    let reply: CreateTopicsResponse =
+        reply_in(&cluster.send(&CreateTopicsRequest::default().with_topics(vec![topic]), 4), 4);
+    assert_eq!(ErrorCode(reply.topics[0].error_code), ErrorCode::POLICY_VIOLATION);
+
+    for (count, is_created) in [(2000, false), (2, true)] {
+        let topics = (0..count)
+            .map(|n| MetadataRequestTopic::default().with_name(Some(TopicName(format!("auto{n}").into()))));
+        cluster.send(&MetadataRequest::default().with_topics(Some(topics.collect())), 4);
+        cluster.command("advance 1s");
+        assert_eq!(cluster.0.image().topic_named("auto0").is_some(), is_created);
+    }
 }
 
 #[test]
