@@ -123,8 +123,18 @@ fn read_metadata(
     Ok(newest.map(|(id, log)| (id, log, torn)))
 }
 
-/// Refuses a segment or a metadata snapshot that has lost bytes, and returns the brokers' logs that are gone altogether.
+/// Refuses a small file that was altered, and a segment or a metadata snapshot that has lost bytes.
+///
+/// Returns the brokers' logs that are gone altogether.
 fn compare(root: &Path, stored: &Manifest, found: &Manifest) -> Result<BTreeSet<String>, Refusal> {
+    let is_set_aside = |path: &str| path.split('/').nth(1).is_some_and(|log| log.ends_with("-stray"));
+    if let Some(path) = stored.alterations(found).find(|path| !is_set_aside(path)) {
+        let is_optional = path.ends_with("-checkpoint") || path.ends_with("/added-time");
+        let other_remedy = if is_optional { ", or remove it" } else { "" };
+        return Err(
+            format!("{}{other_remedy}", restore(format!("{path} is not as the cluster left it"))).into()
+        );
+    }
     let mut vanished = BTreeSet::new();
     for (path, loss) in stored.losses(found) {
         let [node, log, file] = path.split('/').collect::<Vec<_>>()[..] else { continue };
@@ -206,15 +216,22 @@ impl Check<'_> {
             logs.iter().filter(|(id, _)| may_lead(id)).max_by_key(|(_, log)| (log.last_epoch, log.end));
         for (id, log) in &logs {
             let needed_end = self.end_of_missing_log(*id, name);
+            let loss = log.lost_end.clone().or_else(|| self.loss_of_synced_records(*id, name, log, state));
             let source = best.filter(|(_, best)| best.end > log.end && Some(best.end) >= needed_end);
             if let Some((source, _)) = source {
                 // A follower that is merely behind catches up by itself.
                 let has_lost = log.end == Offset::ZERO
                     || log.is_torn
+                    || loss.is_some()
                     || log.end < self.brokers[source].checkpointed_end(name);
                 if has_lost && may_lead(id) {
                     self.repairs.copies.entry(*id).or_default().push((name.clone(), *source));
                 }
+            } else if let Some(loss) = loss {
+                return Err(restore(format!(
+                    "{}/{loss}, and no other replica has more records",
+                    folder_of(*id)
+                )));
             } else if needed_end.is_some() {
                 return Err(restore(format!(
                     "{}/{name} is missing, and no other replica has all its records",
@@ -229,6 +246,22 @@ impl Check<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Says so if a log ends, between two batches, before the offset up to which it was synced.
+    fn loss_of_synced_records(
+        &self,
+        id: NodeId,
+        name: &TopicPartition,
+        log: &SoundLog,
+        state: &PartitionState,
+    ) -> Option<String> {
+        // A truncation leaves the checkpoint too high until the next append. A batch of the present epoch shows
+        // that there has been one.
+        let is_current = log.last_epoch == Some(state.leader_epoch);
+        let synced = self.brokers[&id].synced_to(name);
+        (is_current && !log.is_torn && log.end < synced)
+            .then(|| format!("{name} ends at offset {}, though it was synced up to {synced}", log.end))
     }
 
     /// If this broker is known to have stored a log that is gone, an offset which that log had reached.

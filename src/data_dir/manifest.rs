@@ -9,9 +9,21 @@ use std::{fs, io};
 pub(super) const MANIFEST: &str = "mootlog.manifest";
 const LAST_LINE: &str = "end\n";
 
-/// The size and the time of last change, in nanoseconds, of each file by its path in the data directory.
+/// How the names end of the files that decide which records are kept, and have no checksum of their own.
+const CHECKSUMMED: [&str; 4] = ["-checkpoint", "/added-time", "/partition.metadata", "/raft-state"];
+
+/// Each file by its path in the data directory.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(super) struct Manifest(BTreeMap<String, (u64, u128)>);
+pub(super) struct Manifest(BTreeMap<String, Entry>);
+
+#[derive(Debug, PartialEq, Eq)]
+struct Entry {
+    size: u64,
+    /// The time of the last change, in nanoseconds.
+    changed: u128,
+    /// The CRC-32C of a [`CHECKSUMMED`] file, and 0 for any other.
+    checksum: u32,
+}
 
 impl Manifest {
     /// The files that `folders` of `root` hold now.
@@ -26,7 +38,9 @@ impl Manifest {
                     folders.push(path);
                 } else if found.is_file() {
                     let changed = found.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
-                    files.insert(path, (found.len(), changed.as_nanos()));
+                    let is_checksummed = CHECKSUMMED.iter().any(|end| path.ends_with(end));
+                    let checksum = if is_checksummed { crc32c::crc32c(&fs::read(entry.path())?) } else { 0 };
+                    files.insert(path, Entry { size: found.len(), changed: changed.as_nanos(), checksum });
                 }
             }
         }
@@ -39,31 +53,44 @@ impl Manifest {
         let lines = text.strip_prefix(&first_lines(starts))?.strip_suffix(LAST_LINE)?.split_inclusive('\n');
         let files = lines.map(|line| {
             let (size, rest) = line.strip_suffix('\n')?.split_once(' ')?;
-            let (changed, path) = rest.split_once(' ')?;
-            Some((path.into(), (size.parse().ok()?, changed.parse().ok()?)))
+            let (changed, rest) = rest.split_once(' ')?;
+            let (checksum, path) = rest.split_once(' ')?;
+            let (size, changed, checksum) =
+                (size.parse().ok()?, changed.parse().ok()?, checksum.parse().ok()?);
+            Some((path.into(), Entry { size, changed, checksum }))
         });
         files.collect::<Option<_>>().map(Self)
     }
 
     pub(super) fn render(&self, starts: u64) -> String {
         let mut text = first_lines(starts);
-        self.0.iter().for_each(|(path, (size, changed))| _ = writeln!(text, "{size} {changed} {path}"));
+        for (path, Entry { size, changed, checksum }) in &self.0 {
+            _ = writeln!(text, "{size} {changed} {checksum} {path}");
+        }
         text + LAST_LINE
     }
 
     pub(super) fn total_bytes(&self) -> u64 {
-        self.0.values().map(|(size, _)| size).sum()
+        self.0.values().map(|entry| entry.size).sum()
     }
 
     /// Each file that is missing from `now` or shorter there, with words that say which.
     pub(super) fn losses<'a>(&'a self, now: &'a Self) -> impl Iterator<Item = (&'a str, String)> {
-        self.0.iter().filter_map(|(path, (size, _))| match now.0.get(path) {
+        self.0.iter().filter_map(|(path, Entry { size, .. })| match now.0.get(path) {
             None => Some((path.as_str(), "is missing".into())),
-            Some((left, _)) if left < size => {
+            Some(Entry { size: left, .. }) if left < size => {
                 Some((path.as_str(), format!("has {left} of its {size} bytes")))
             }
             Some(_) => None,
         })
+    }
+
+    /// Each file whose checksum differs in `now`. An empty one says nothing false, so it counts only as a loss.
+    pub(super) fn alterations<'a>(&'a self, now: &'a Self) -> impl Iterator<Item = &'a str> {
+        let is_altered = |path, stored: &Entry| {
+            now.0.get(path).is_some_and(|found| found.size > 0 && found.checksum != stored.checksum)
+        };
+        self.0.iter().filter(move |(path, stored)| is_altered(*path, stored)).map(|(path, _)| path.as_str())
     }
 }
 

@@ -11,7 +11,7 @@ use mootlog_base::{BrokerEpoch, LeaderEpoch, Offset, Probes, ProducerId, TopicId
 
 use crate::checkpoints::{Offsets, Point};
 use crate::epochs::EpochCache;
-use crate::folder::{EPOCHS, Folder, LOG, OFFSET_INDEX, SWAP, TIME_INDEX, numbered};
+use crate::folder::{EPOCHS, Folder, LOG, OFFSET_INDEX, SNAPSHOT, SWAP, TIME_INDEX, numbered};
 use crate::segment::{BULK, Scan, Segment};
 use crate::{Disk, DiskError, LogDir, Marker, contains_sound_batch};
 
@@ -29,7 +29,7 @@ pub struct Inspection {
     pub logs: BTreeMap<TopicPartition, Option<TopicId>>,
 }
 
-/// A log that lacks nothing but, perhaps, the tail that a crash tore.
+/// A log that lacks nothing but, perhaps, the tail that a crash tore, or an end that another replica may have.
 #[derive(Clone, Debug, Default)]
 pub struct SoundLog {
     /// The offset after its last sound batch.
@@ -38,6 +38,8 @@ pub struct SoundLog {
     pub last_epoch: Option<LeaderEpoch>,
     /// Whether a part of one more batch follows it.
     pub is_torn: bool,
+    /// After a crash, the file that is missing or short at its end, and what shows that.
+    pub lost_end: Option<String>,
     /// Indexes that recovery would trust, though they do not match their segments.
     pub stale_indexes: Vec<String>,
 }
@@ -59,6 +61,11 @@ impl Inspection {
         self.point(partition, Point::Recovery).max(self.point(partition, Point::HighWatermark))
     }
 
+    /// How far they say that it has been synced.
+    pub fn synced_to(&self, partition: &TopicPartition) -> Offset {
+        self.point(partition, Point::Recovery)
+    }
+
     /// How far they say that it has been compacted.
     pub fn compacted_to(&self, partition: &TopicPartition) -> Offset {
         self.point(partition, Point::Cleaner)
@@ -78,8 +85,10 @@ impl Inspection {
         bases.drain(..bases.partition_point(|base| *base <= start).saturating_sub(1));
         let first = bases.first().copied().unwrap_or(start);
         let indexed = [OFFSET_INDEX, TIME_INDEX].into_iter().flat_map(|kind| numbered(&names, kind));
-        let mut needed = indexed.filter(|base| first > start || *base >= first);
-        if let Some(base) = needed.find(|base| bases.binary_search(base).is_err()) {
+        let needed = indexed.filter(|base| first > start || *base >= first);
+        let missing = needed.filter(|base| bases.binary_search(base).is_err()).min();
+        if let Some(base) = missing.filter(|base| self.clean_shutdown.is_some() || Some(base) < bases.last())
+        {
             return Err(lost(folder.numbered(base, LOG), "is missing"));
         }
 
@@ -94,7 +103,14 @@ impl Inspection {
             let segment = folder.numbered(bases.last().copied().unwrap_or(start), LOG);
             self.lost_unless_crashed(segment, format!("ends the log at offset {end}, not {expected}"))?;
         }
-        Ok(walk.log)
+        // A snapshot follows the sync of all before it, and goes before a truncation. One at the very end proves
+        // nothing, since a clean stop leaves it there.
+        let snapshot = numbered(&names, SNAPSHOT).pop().filter(|offset| *offset > end && !walk.log.is_torn);
+        let missing = missing.map(|base| format!("{} is missing", folder.numbered(base, LOG)));
+        let short = snapshot.map(|offset| {
+            format!("{} lies beyond the log's end at offset {end}", folder.numbered(offset, SNAPSHOT))
+        });
+        Ok(SoundLog { lost_end: missing.or(short), ..walk.log })
     }
 
     /// Removes the [stale indexes](SoundLog::stale_indexes) of its logs, so that recovery rebuilds them.

@@ -259,6 +259,73 @@ fn after_a_crash_a_torn_tail_is_dropped_and_a_hole_is_refused() {
 }
 
 #[test]
+fn after_a_clean_stop_an_altered_small_file_is_refused() {
+    let (_, stopped) = crashed_and_stopped();
+    let start = "broker-1/log-start-offset-checkpoint";
+    let raise = |bytes: &mut Vec<u8>| {
+        *bytes = String::from_utf8_lossy(bytes).replace("orders 0 1", "orders 0 5").into()
+    };
+    stopped.edited(start, raise).is_refused_for(&format!("{start} is not as the cluster left it"));
+    let small = ["-checkpoint", "partition.metadata", "raft-state", "added-time"];
+    for name in stopped.0.keys().filter(|name| small.iter().any(|end| name.ends_with(end))) {
+        let altered = stopped.edited(name, |bytes| *bytes.iter_mut().nth_back(1).unwrap() ^= 1);
+        altered.is_refused_for(name.rsplit('/').next().unwrap());
+    }
+}
+
+#[test]
+fn after_a_crash_a_missing_last_segment_is_copied_or_refused() {
+    let (crashed, _) = crashed_and_stopped();
+    // A crash may come before the first checkpoint.
+    for files in [crashed.without("broker-2/re").without("broker-1/re"), crashed] {
+        let last = segment(SOLO, 4);
+        files.without(&last).is_refused_for(&format!("{last} is missing"));
+        let two_segments = files.without(&format!("{SOLO}/{:020}.index", 4)).without(&last);
+        let snapshot = format!("{SOLO}/{:020}.snapshot", 4);
+        two_segments.without(&format!("{SOLO}/{:020}", 2)).is_refused_for(&snapshot);
+        for broker in ["broker-1", "broker-2"] {
+            assert_eq!(files.without(&segment(&format!("{broker}/orders-0"), 6)).start(), Ok(whole()));
+        }
+    }
+}
+
+/// The files as a kill would leave them after a start on `files` and these commands.
+fn crashed_after(files: &Files, lines: &[&str]) -> Files {
+    let root = files.write();
+    let cluster = builder(root.path()).start().unwrap();
+    for line in lines.iter().chain(&["pause 1", "pause 2", "pause 100"]) {
+        command(&cluster, line).unwrap();
+    }
+    Files::of(&root)
+}
+
+#[test]
+fn after_a_crash_a_log_must_reach_its_recovery_point() {
+    let lines =
+        ["configure solo flush.messages=1", "seed solo-0 g", "seed solo-0 h", "seed solo-0 i", "advance 2m"];
+    let crashed = crashed_after(&crashed_and_stopped().1, &lines);
+    crashed.without(&format!("{SOLO}/{:020}", 8)).is_refused_for("it was synced up to 9");
+}
+
+#[test]
+fn what_an_earlier_stop_or_a_truncation_left_is_not_a_missing_segment() {
+    let (crashed, stopped) = crashed_and_stopped();
+    assert_eq!(crashed_after(&crashed, &[]).start(), Ok(whole()));
+    assert_eq!(crashed_after(&stopped, &[]).start(), Ok(whole()));
+    let lines = [
+        "stop 2",
+        "seed orders-0 acks=1 x",
+        "stop 1",
+        "start 2",
+        "advance 20s",
+        "elect orders-0 2 --unclean",
+        "start 1",
+        "advance 2s",
+    ];
+    assert_eq!(crashed_after(&stopped, &lines).start(), Ok(whole()));
+}
+
+#[test]
 fn a_replica_that_is_gone_is_copied_from_another() {
     let (crashed, stopped) = crashed_and_stopped();
     for files in [crashed, stopped] {

@@ -60,7 +60,7 @@ impl Files {
         let first_segment = folder
             .disk
             .replace_file(&folder.path(METADATA), text::render_partition_metadata(topic_id))
-            .and_then(|()| Segment::open(&folder, Offset::ZERO, "", now.wall))
+            .and_then(|()| Segment::create(&folder, Offset::ZERO, now.wall))
             .inspect_err(|_| drop(folder.disk.remove(&folder.name)))?;
         let mut files = Self::new(folder, dir.checkpoints().register(partition, Default::default()), now);
         files.segments.push(first_segment);
@@ -97,7 +97,7 @@ impl Files {
     }
 
     pub(super) fn add_segment(&mut self, base: Offset) -> Result<(), DiskError> {
-        self.segments.push(Segment::open(&self.folder, base, "", self.clock)?);
+        self.segments.push(Segment::create(&self.folder, base, self.clock)?);
         Ok(())
     }
 

@@ -60,7 +60,7 @@ impl Files {
         self.remove_snapshots(|_| true)?;
         self.remove_segments_from(1)?;
         Segment::remove_files(&self.folder, self.active().base(), "")?;
-        self.segments[0] = Segment::open(&self.folder, offset, "", self.clock)?;
+        self.segments[0] = Segment::create(&self.folder, offset, self.clock)?;
         self.producers = Producers::default();
         self.points.cut(offset);
         Point::ALL.into_iter().for_each(|point| self.points.set(point, offset));

@@ -76,6 +76,14 @@ impl Segment {
         })
     }
 
+    /// Opens a segment to append to. Its offset index is created at once, to show it if the segment is ever lost.
+    pub(crate) fn create(folder: &Folder, base: Offset, now: WallTime) -> Result<Self, DiskError> {
+        let segment = Self::open(folder, base, "", now)?;
+        // On failure this is tried again, and reported, when the segment is sealed.
+        folder.disk.open(&folder.numbered(base, OFFSET_INDEX)).ok();
+        Ok(segment)
+    }
+
     /// The whole of a file, without its indexes: fit only to be scanned.
     pub(crate) fn unindexed(folder: &Folder, base: Offset, suffix: &str) -> Result<Self, DiskError> {
         let segment = Self::open(folder, base, suffix, WallTime::NONE)?;
