@@ -81,11 +81,12 @@ pub trait Host {
 /// Tools compute this themselves, so it is Kafka's formula: Java's string hash without its sign.
 pub fn partition_for(image: &MetadataImage, topic: &str, key: &str) -> Option<PartitionId> {
     let topic = image.topic_named(topic)?;
-    let index = java_hash(key)
-        .checked_abs()
-        .unwrap_or(0)
-        .checked_rem(i32::try_from(topic.partition_count()).ok()?)?;
-    Some(PartitionId::new(topic.id(), PartitionIndex(index)))
+    Some(PartitionId::new(topic.id(), partition_among(topic.partition_count(), key)?))
+}
+
+/// Which of so many partitions holds `key`.
+pub(crate) fn partition_among(count: usize, key: &str) -> Option<PartitionIndex> {
+    java_hash(key).checked_abs().unwrap_or(0).checked_rem(i32::try_from(count).ok()?).map(PartitionIndex)
 }
 
 /// Java's `String.hashCode`.

@@ -112,7 +112,7 @@ impl Cluster {
         // settle after that either, the report says so.
         _ = self.settle();
         _ = self.recover();
-        self.report().map_err(|error| error.to_string())
+        self.hub.lock().world().map(|world| world.whole_verdict()).map_err(|error| error.to_string())
     }
 
     #[cfg(feature = "cli")]

@@ -223,9 +223,10 @@ pub(super) fn faults(candidate: &Candidate) -> Vec<On> {
 /// How many turns pass between two of a class. Writes and commits lead, since most bugs lose or double those.
 fn period(site: &Site) -> usize {
     match site.api.as_str() {
-        "Produce" | "OffsetCommit" | "TxnOffsetCommit" | "EndTxn" | Site::START => 2,
+        "Produce" | "OffsetCommit" | "TxnOffsetCommit" | "EndTxn" => 2,
         "Fetch" | "AddOffsetsToTxn" | "AddPartitionsToTxn" => 3,
-        "ApiVersions" | "LeaveGroup" => 8,
+        "Metadata" | "LeaveGroup" => 6,
+        "ApiVersions" => 12,
         _ => 4,
     }
 }

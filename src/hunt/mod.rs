@@ -33,6 +33,7 @@ mod report;
 mod saved;
 mod search;
 mod sites;
+mod suspect;
 #[cfg(test)]
 mod tests;
 mod trial;

@@ -14,6 +14,7 @@ use super::options::Hunt;
 use super::pool::Pool;
 use super::saved;
 use super::sites::Calm;
+use super::suspect::Suspect;
 use super::trial::{Ending, Subject, Trial};
 use crate::Error;
 
@@ -23,8 +24,8 @@ const CALM_LIMIT: Duration = Duration::from_secs(120);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 /// What a client may spend on backing off and finding its brokers again, on top of any timeout.
 const BACKOFF: Duration = Duration::from_secs(20);
-/// After a failure that does not repeat reliably, the search goes on for this long to find one that does.
-const IMPROVING: Duration = Duration::from_secs(40);
+/// After a failure that is doubtful or does not repeat reliably, the search goes on for this long to find a better one.
+const IMPROVING: Duration = Duration::from_secs(75);
 /// How often a run without faults may fail among many others, before that counts as the test's own doing.
 const MAX_OVERLOADS: u32 = 2;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
@@ -39,14 +40,6 @@ impl From<Error> for Halt {
     fn from(error: Error) -> Self {
         Self::Error(error)
     }
-}
-
-/// Faults under which the test has failed.
-struct Suspect {
-    faults: Vec<On>,
-    trial: Trial,
-    failed: u32,
-    reruns: u32,
 }
 
 struct Search<'scope, 'env> {
@@ -206,7 +199,7 @@ impl Search<'_, '_> {
     fn explore(&mut self, calm: &Calm) -> Result<(), Halt> {
         let seed = self.hunt.base.setup.seed.unwrap_or(0);
         let mut candidates = Candidates::new(calm, self.hunt.families, self.hunt.longest, seed);
-        let (mut running, mut unreliable) = (BTreeMap::new(), None::<Suspect>);
+        let (mut running, mut unreliable, mut doubtful) = (BTreeMap::new(), None::<Suspect>, None::<Suspect>);
         // Slow runs without faults must not use up the time for those with them.
         let (mut until, mut told) =
             (self.hunt.duration.max(self.began.elapsed() + self.hunt.duration / 2), Duration::ZERO);
@@ -239,6 +232,14 @@ impl Search<'_, '_> {
                     let Some(suspect) = self.judge(&candidate, trial, &mut candidates, calm)? else {
                         continue;
                     };
+                    if suspect.is_doubtful() {
+                        doubtful.get_or_insert(suspect);
+                        if !self.hunt.keep_going {
+                            until = until.min(self.began.elapsed() + IMPROVING);
+                        }
+                        continue;
+                    }
+                    let suspect = self.confirm(suspect, calm)?;
                     if suspect.is_reliable() {
                         unreliable.take_if(|it| {
                             it.trial.signature() == suspect.trial.signature() || !self.hunt.keep_going
@@ -258,10 +259,19 @@ impl Search<'_, '_> {
             }
         }
         (self.hunted.singles_left, self.hunted.follow_ups_left) = candidates.left();
-        unreliable.map_or(Ok(()), |suspect| self.settle_doubt(suspect, calm))
+        unreliable.map_or(Ok(()), |suspect| self.settle_doubt(suspect, calm))?;
+        let Some(suspect) = doubtful.filter(|it| !self.known.contains(&it.trial.signature())) else {
+            return Ok(());
+        };
+        if !self.hunted.failures.is_empty() && !self.hunt.keep_going {
+            self.note(format!("it may also fail after {}; --keep-going looks into that", suspect.in_words()));
+            return Ok(());
+        }
+        let suspect = self.confirm(suspect, calm)?;
+        if suspect.is_reliable() { self.report(suspect, calm) } else { self.settle_doubt(suspect, calm) }
     }
 
-    /// Counts a run. If it failed in a new way, returns what is left of it after repeating and shrinking.
+    /// Counts a run. Returns it if it failed in a new way.
     fn judge(
         &mut self,
         candidate: &Candidate,
@@ -275,10 +285,10 @@ impl Search<'_, '_> {
             Ending::Passed | Ending::Failed(_) | Ending::Hung => self.hunted.count(candidate, &trial),
         }
         let fired = trial.fired(&faults(candidate));
-        let Some(symptom) = trial.symptom(&fired) else {
+        if trial.symptom(&fired).is_none() {
             candidates.learn(candidate, &trial, calm);
             return Ok(None);
-        };
+        }
         if self.known.contains(&trial.signature()) {
             self.hunted.failed_alike += 1;
             return Ok(None);
@@ -286,10 +296,12 @@ impl Search<'_, '_> {
         if fired.is_empty() {
             return self.check_control(&trial, calm).map(|()| None);
         }
-        let words =
-            Vec::from_iter(fired.iter().cloned().map(|on| format!("`{}`", Command::On(on)))).join(" and ");
-        (self.say)(&format!("{symptom} after {words}; repeating that"));
-        self.repeat(Suspect { faults: fired, trial, failed: 0, reruns: 0 }, calm).map(Some)
+        Ok(Some(Suspect { faults: fired, trial, failed: 0, reruns: 0 }))
+    }
+
+    fn confirm(&mut self, suspect: Suspect, calm: &Calm) -> Result<Suspect, Halt> {
+        (self.say)(&format!("{} after {}; repeating that", suspect.failure().symptom, suspect.in_words()));
+        self.repeat(suspect, calm)
     }
 
     /// Reruns a failure beside a run without faults, and shrinks it. The first attempts at both share a batch,
@@ -311,13 +323,11 @@ impl Search<'_, '_> {
                 Vec::from_iter(sets.iter().flat_map(|faults| vec![self.plan(faults, calm); reruns]));
             plans.extend(has_control.then(|| self.plan(&[], calm)));
             let mut trials = self.pool.run_all(plans);
-            if let Some(control) = trials.pop_if(|_| has_control).filter(|it| it.ending != Ending::Stopped) {
-                if control.symptom(&[]).is_some() {
-                    self.check_control(&control, calm)?;
-                    // The reruns were as short of the machine as that run was.
-                    own = Some(best.faults.clone());
-                    continue;
-                }
+            if let Some(control) = trials.pop_if(|_| has_control).filter(|it| it.symptom(&[]).is_some()) {
+                self.check_control(&control, calm)?;
+                // The reruns were as short of the machine as that run was.
+                own = Some(best.faults.clone());
+                continue;
             }
             let mut rerun = Vec::from_iter(
                 sets.into_iter()
@@ -396,28 +406,4 @@ impl Search<'_, '_> {
 
 fn has_absent_reply(faults: &[On]) -> bool {
     faults.iter().any(|fault| matches!(fault.injection, Injection::Request(RuleAction::NoReply, _)))
-}
-
-impl Suspect {
-    /// What came of some reruns. `earlier` stands for the failure if none of them fails.
-    fn of(faults: Vec<On>, trials: &[Trial], earlier: &Trial) -> Self {
-        let failed = Vec::from_iter(trials.iter().filter(|trial| trial.symptom(&faults).is_some()));
-        let trial =
-            failed.iter().copied().max_by_key(|trial| trial.findings().count()).unwrap_or(earlier).clone();
-        let reruns = trials.iter().filter(|trial| trial.ending != Ending::Stopped).count() as u32;
-        Self { faults, trial, failed: failed.len() as u32, reruns }
-    }
-
-    fn is_reliable(&self) -> bool {
-        self.reruns > 0 && self.failed == self.reruns
-    }
-
-    fn failure(&self) -> Failure {
-        let symptom = self.trial.symptom(&[]).unwrap_or_default();
-        Failure {
-            failed: self.failed,
-            reruns: self.reruns,
-            ..Failure::new(&self.faults, &self.trial, symptom)
-        }
-    }
 }

@@ -168,3 +168,23 @@ fn no_faults_together_are_out_for_longer_than_the_longest() {
     }
     assert!(combined > 1000 && candidates.left().0 == 0, "{combined}");
 }
+
+#[test]
+fn a_failure_at_the_start_is_reported_only_for_want_of_another() {
+    let hunt_with = |other: &'static str| {
+        hunt(
+            one_at_a_time().faults("brokers".parse().unwrap()).duration(Duration::from_secs(2)),
+            move |_, faults| match faults {
+                [only] if only.starts_with("on start kill") => Ending::Hung,
+                _ => fails_if(has(faults, "Produce", other)),
+            },
+        )
+    };
+    let hunted = hunt_with("rolling-restart");
+    assert!(
+        hunted.failures.len() == 1 && hunted.failures[0].faults[0].ends_with("rolling-restart"),
+        "{hunted}"
+    );
+    assert!(hunted.notes[0].contains("on start kill"), "{hunted}");
+    assert!(hunt_with("nothing").failures[0].faults[0].starts_with("on start kill"));
+}

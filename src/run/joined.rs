@@ -134,7 +134,7 @@ impl Host {
             Some(verdict) => verdict,
             None => {
                 let journal = journal.clone();
-                let replayed = spawn_blocking(move || replay(journal.as_deref(), World::verdict)).await;
+                let replayed = spawn_blocking(move || replay(journal.as_deref(), World::whole_verdict)).await;
                 replayed.unwrap_or_else(|error| Err(error.to_string()))
             }
         };

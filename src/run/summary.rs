@@ -126,6 +126,7 @@ impl Summary {
             _ if is_unmet => status::FINDINGS,
             (_, Outcome::Findings) if judging.avoidable && has_avoidable => status::FINDINGS,
             (_, Outcome::Findings) if self.strict && !judging.avoidable => status::FINDINGS,
+            _ if expects && !self.verdict.missing.is_empty() => status::INCONCLUSIVE,
             (_, Outcome::Unknown | Outcome::Untested) if self.strict => status::INCONCLUSIVE,
             (_, Outcome::Clean | Outcome::Findings | Outcome::Unknown | Outcome::Untested) => 0,
         };

@@ -180,3 +180,20 @@ fn a_transaction_that_expired_or_was_told_so_cannot_commit() -> Outcome {
     assert_eq!(Vec::from_iter(cluster.rules()?.iter().map(|rule| rule.hits)), [0, 1]);
     Ok(())
 }
+
+#[test]
+fn offsets_join_a_transaction_before_any_group_has_been_looked_up() {
+    use kafka_protocol::messages::{AddOffsetsToTxnRequest, InitProducerIdRequest, TransactionalId};
+    let (_cluster, mut app) = crate::common::orders();
+    let (broker, id) =
+        (app.coordinator(1, "copier").unwrap(), TransactionalId(crate::common::text("copier")));
+    let init = InitProducerIdRequest::default()
+        .with_transactional_id(Some(id.clone()))
+        .with_transaction_timeout_ms(30_000);
+    let granted = app.call(broker, 4, &init).unwrap();
+    let add = AddOffsetsToTxnRequest::default()
+        .with_transactional_id(id)
+        .with_group_id(crate::common::text("billing").into());
+    let add = add.with_producer_id(granted.producer_id).with_producer_epoch(granted.producer_epoch);
+    assert_eq!(app.call(broker, 3, &add).unwrap().error_code, 0);
+}

@@ -107,3 +107,26 @@ async fn a_wait_ends_when_its_condition_comes_to_hold_and_outlasts_an_advance() 
     tokio::try_join!(biased; records, leader, isr, work)?;
     Ok(())
 }
+
+#[test]
+fn a_commit_is_lost_by_a_power_cut_and_not_by_a_crash() -> Outcome {
+    for (fault, wanted) in [("power-cut", 1), ("kill", 0)] {
+        let (cluster, mut app) = orders();
+        let lost = || {
+            cluster
+                .report()
+                .unwrap()
+                .findings
+                .iter()
+                .filter(|it| it.kind == mootlog::FindingKind::LostCommit)
+                .count()
+        };
+        app.commit("billing", 0).unwrap();
+        (1..=3).try_for_each(|id| cluster.command(format!("{fault} {id}").parse().unwrap()).map(drop))?;
+        cluster.recover()?;
+        assert_eq!(lost(), wanted, "{fault}");
+        crate::common::Client::new(cluster.bootstrap(), "app").commit("billing", 0).unwrap();
+        assert_eq!(lost(), wanted, "{fault}, after another commit");
+    }
+    Ok(())
+}

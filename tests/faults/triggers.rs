@@ -165,3 +165,14 @@ fn a_hunt_finds_the_producer_that_ignores_an_error() -> Outcome {
     assert!(failure.failed == failure.reruns && failure.script.contains(&failure.faults[0]), "{hunted}");
     Ok(())
 }
+
+#[test]
+fn a_pipeline_whose_records_were_deleted_is_neither_clean_nor_blamed() -> Outcome {
+    for topic in ["in", "out"] {
+        let cluster = Cluster::builder().topic("in", 1, 1).topic("out", 1, 1).start()?;
+        ctl(&cluster, "expect in -> out; seed in-0 key=a 1 key=b 1; seed out-0 key=a 1 key=b 1");
+        ctl(&cluster, &format!("delete-records {topic}-0 before=1"));
+        assert_eq!(cluster.report()?.outcome(), mootlog::Outcome::Unknown, "{topic}");
+    }
+    Ok(())
+}

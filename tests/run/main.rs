@@ -134,3 +134,24 @@ fn a_strict_run_that_tested_nothing_has_a_status_of_its_own() {
     assert_eq!(finish(start(&["--strict", "--chaos", "7"], "true")).0, 5);
     assert_eq!(finish(start(&["--chaos", "7"], "true")).0, 0);
 }
+
+#[test]
+fn a_reset_hides_only_the_findings_that_the_test_has_seen() {
+    for (look, wanted) in [("true", 3), (r#""$MOOTLOG" ctl report"#, 0)] {
+        let script =
+            format!(r#"{LOSES_A_WRITE}; "$MOOTLOG" ctl settle; {look}; "$MOOTLOG" ctl reset-report"#);
+        let mut run = start(&["--strict"], &script);
+        produce(&next_line(&mut run));
+        let (status, _, err) = finish(run);
+        assert_eq!(status, wanted, "{err}");
+    }
+}
+
+#[test]
+fn a_fault_of_the_users_does_not_stand_for_chaos() {
+    let script = r#"echo "$KAFKA_BOOTSTRAP_SERVERS"; cat; "$MOOTLOG" ctl stop 3"#;
+    let mut run = start(&["--strict", "--chaos", "3", "--topic", "orders"], script);
+    Client::new(&next_line(&mut run), "shop").commit("billing", 0).unwrap();
+    let (status, _, err) = finish(run);
+    assert!(status == 5 && err.contains("before chaos's first fault"), "{err}");
+}

@@ -52,11 +52,14 @@ struct TransactionSettings {
     abort_interval: Duration,
     id_expiration: Duration,
     expiry_interval: Duration,
+    /// How many partitions `__consumer_offsets` will have, for as long as it does not exist.
+    offsets_partitions: usize,
 }
 
 impl TransactionSettings {
     fn new(settings: &Settings) -> Self {
         Self {
+            offsets_partitions: settings.get(keys::OFFSETS_TOPIC_PARTITIONS) as usize,
             max_timeout: settings.get(keys::TRANSACTION_MAX_TIMEOUT),
             abort_interval: settings.get(keys::TRANSACTION_ABORT_CHECK_INTERVAL),
             id_expiration: settings.get(keys::TRANSACTIONAL_ID_EXPIRATION),

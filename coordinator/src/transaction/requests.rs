@@ -19,7 +19,7 @@ use super::markers::look_up;
 use super::state::{Outcome, Producer, Protocol, Status, Transaction};
 use super::steps::fresh_id;
 use super::{Enlistment, Entry, Key, PendingReply, Phase, RequestId, TransactionCoordinator, TxnMessage};
-use crate::host::{Host, partition_for};
+use crate::host::Host;
 
 /// The most transactional ids that one broker coordinates.
 const MAX_IDS: usize = 1_000_000;
@@ -152,10 +152,13 @@ impl TransactionCoordinator {
 
     pub fn add_offsets_to_txn(&mut self, host: &mut dyn Host, call: &Call, request: &AddOffsetsToTxnRequest) {
         let producer = Producer::new(request.producer_id, request.producer_epoch);
-        let decision = partition_for(host.image(), TopicName::CONSUMER_OFFSETS, &request.group_id)
+        // A client may look for the group's coordinator, which creates the topic, only after this request.
+        let topic = host.image().topic_named(TopicName::CONSUMER_OFFSETS);
+        let count = topic.map_or(self.settings.offsets_partitions, |topic| topic.partition_count());
+        let decision = crate::host::partition_among(count, &request.group_id)
             .ok_or(ErrorCode::COORDINATOR_NOT_AVAILABLE)
-            .and_then(|partition| {
-                let partitions = [TopicPartition::new(TopicName::CONSUMER_OFFSETS, partition.index)];
+            .and_then(|index| {
+                let partitions = [TopicPartition::new(TopicName::CONSUMER_OFFSETS, index)];
                 self.decide_add(host, &request.transactional_id, producer, &partitions, Protocol::V1)
             });
         self.carry_out(host, Requester::AddOffsets { call: call.id, version: call.version }, decision);

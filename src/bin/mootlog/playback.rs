@@ -76,7 +76,9 @@ pub(crate) fn run(
         requests.iter().filter(|it| listing.shows(it)).for_each(|it| _ = writeln!(out, "{it}"))
     };
     let watch = |world: &mut World| {
-        listing.is_wanted().then(|| list(&world.take_ended_requests())).unwrap_or_default()
+        if listing.is_wanted() {
+            list(&world.take_ended_requests());
+        }
     };
     // A run that broke one of our invariants breaks it again here, and the panic has said which.
     let ending = catch_unwind(AssertUnwindSafe(|| playback.play_watching(watch)))
@@ -95,7 +97,7 @@ pub(crate) fn run(
         1 => "the one reply is the same".into(),
         _ => format!("all {replies} replies are the same"),
     };
-    crate::print(format_args!("played {}: {checked}\n{}", world.now().mono, world.verdict()))?;
+    crate::print(format_args!("played {}: {checked}\n{}", world.now().mono, world.whole_verdict()))?;
     Ok(ExitCode::SUCCESS)
 }
 

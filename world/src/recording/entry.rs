@@ -32,6 +32,7 @@ pub(super) struct Header<'a> {
 
 /// Each later entry.
 #[derive(Debug, Serialize, Deserialize)]
+#[allow(clippy::large_enum_variant, reason = "one lives at a time")]
 pub(super) enum Entry<'a> {
     In(Cow<'a, Input>),
     /// Something that the last input led to.

@@ -206,7 +206,7 @@ impl World {
                     .ask_controller(id, ControllerRequest::AlterConfigs { changes, validate_only: false });
             }
             Command::State => return look(|world| Ok(CommandReply::State(Box::new(world.state())))),
-            Command::Report => return look(|world| Ok(CommandReply::Report(world.verdict()))),
+            Command::Report => return look(|world| Ok(CommandReply::Report(world.show_verdict()))),
             Command::ResetReport => self.reset_verdict(),
             Command::Rules => return look(|world| Ok(CommandReply::Rules(world.rules()))),
             Command::Partition(name) => {

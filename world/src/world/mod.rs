@@ -33,6 +33,7 @@ mod timeline;
 mod verdict;
 mod waits;
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
@@ -43,7 +44,7 @@ use mootlog_metadata::MetadataImage;
 use mootlog_metadata::quorum::ControllerNode;
 use mootlog_protocol::ConnectionId;
 use mootlog_protocol::settings::keys;
-use mootlog_report::verdict::{Expectation, Verdict};
+use mootlog_report::verdict::{Expectation, Finding, Report, Verdict};
 use mootlog_storage::Disk;
 
 pub use config::{Advertised, WorldConfig};
@@ -105,6 +106,10 @@ pub struct World {
     /// None only while it is being told something.
     verdict: Option<Box<Verdict>>,
     expectations: Vec<Expectation>,
+    /// What the verdict held at each reset.
+    before_reset: Report,
+    /// The findings of the last `report` since then.
+    shown_findings: RefCell<Vec<Finding>>,
     outputs: VecDeque<Output>,
     memory: memory::MemoryUse,
     max_request_bytes: usize,
@@ -150,6 +155,8 @@ impl World {
             injections: Injections::new(config.chaos),
             verdict: Some(Box::default()),
             expectations: Vec::new(),
+            before_reset: Report::default(),
+            shown_findings: RefCell::default(),
             outputs: VecDeque::new(),
             memory: memory::MemoryUse::default(),
             max_request_bytes: config.settings.get(keys::SOCKET_REQUEST_MAX_BYTES),

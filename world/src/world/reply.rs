@@ -11,6 +11,7 @@ use crate::command::RuleInfo;
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
 #[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "users match on `Report`, so it cannot be boxed")]
 pub enum CommandReply {
     /// Nothing.
     Done {},

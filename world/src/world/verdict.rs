@@ -2,7 +2,7 @@
 
 use mootlog_base::{MonoTime, NodeId, Now};
 use mootlog_broker::Broker;
-use mootlog_report::verdict::{ClusterView, Expectation, Input, Report, Verdict};
+use mootlog_report::verdict::{ClusterView, Expectation, Finding, FindingKind, Input, Report, Verdict};
 
 use super::machine::Machine;
 use super::{Event, World};
@@ -18,6 +18,22 @@ impl World {
     pub fn verdict(&self) -> Report {
         let mut report = self.verdict.as_ref().expect("the verdict is not being fed").report(self);
         (report.seen.chaos, report.trace) = (self.config.chaos.is_some(), self.trace());
+        report.seen.chaos_faults = self.injections.drawn_by_chaos();
+        report
+    }
+
+    /// The verdict together with what each reset put aside, for whoever judges a whole run.
+    ///
+    /// A finding that a `report` showed before the reset is left out, since the test has judged it.
+    pub fn whole_verdict(&self) -> Report {
+        let mut report = self.verdict();
+        report.merge(self.before_reset.clone());
+        report
+    }
+
+    pub(super) fn show_verdict(&self) -> Report {
+        let report = self.verdict();
+        self.shown_findings.replace(report.findings.clone());
         report
     }
 
@@ -32,6 +48,19 @@ impl World {
     }
 
     pub(super) fn reset_verdict(&mut self) {
+        let (mut report, shown) = (self.verdict(), self.shown_findings.take());
+        let was_shown = |it: &Finding| {
+            shown.iter().any(|shown| {
+                (shown.kind, &shown.partition, &shown.offsets) == (it.kind, &it.partition, &it.offsets)
+            })
+        };
+        // An expected pipeline is judged by its whole topics, which a reset leaves as they are.
+        let is_expected =
+            |it: &Finding| [FindingKind::MissingOutput, FindingKind::RepeatedOutput].contains(&it.kind);
+        report.findings.retain(|it| !was_shown(it) && !is_expected(it));
+        (report.unsettled, report.missing, report.seen.inputs, report.seen.chaos_faults) =
+            (None, Vec::new(), 0, 0);
+        self.before_reset.merge(report);
         self.with_verdict(|verdict, world| verdict.reset(world));
     }
 

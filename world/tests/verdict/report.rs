@@ -71,6 +71,18 @@ fn chaos_that_never_struck_tested_nothing() {
     let mut other = Rig::start();
     other.ctl("kill 3; settle");
     report.merge(other.report());
+    assert_eq!(report.outcome(), Outcome::Untested, "a fault of the user's is none of chaos's");
+
+    let mut struck = Rig::with(|config| config.set_chaos(1, false));
+    let mut producer = struck.producer(false);
+    for number in 0..5 {
+        let batch = producer.batch(number..number + 1);
+        while struck.produce(struck.leader(), ALL, batch.clone()) != Some(0) {
+            struck.ctl("settle");
+        }
+    }
+    struck.ctl("settle");
+    report.merge(struck.report());
     assert_eq!(report.outcome(), Outcome::Clean);
 }
 

@@ -26,7 +26,9 @@ pub(super) struct Expected<const REPEATS: bool> {
 struct Keys {
     by_key: BTreeMap<Bytes, OfKey>,
     without_key: u64,
-    /// Whether compaction or retention has removed any, so that their number says nothing.
+    /// Whether retention or deletion has removed any, so that whole keys may be gone.
+    is_cut: bool,
+    /// Whether that or compaction may have removed any, so that their number says nothing.
     is_partial: bool,
 }
 
@@ -71,7 +73,7 @@ impl<const REPEATS: bool> Expected<REPEATS> {
             let written = output.by_key.get(key).map_or(&[][..], |it| &it.places);
             let least = if expectation.exactly_once && !output.is_partial { read.different.len() } else { 1 };
             let places = match REPEATS {
-                false if written.len() < least => &read.places[written.len()..],
+                false if written.len() < least && !output.is_cut => &read.places[written.len()..],
                 true if !input.is_partial => written.get(read.places.len()..).unwrap_or_default(),
                 false | true => &[],
             };
@@ -111,9 +113,14 @@ impl<const REPEATS: bool> Expected<REPEATS> {
 
 /// Adds to a report how much input there was, and what about it cannot be judged.
 pub(in crate::verdict) fn describe_inputs(cx: Context<'_>, report: &mut Report) {
-    for Expectation { from, .. } in cx.cluster.expectations() {
+    for Expectation { from, to, exactly_once } in cx.cluster.expectations() {
         let input = Keys::of(cx, from);
         report.seen.inputs += input.by_key.values().map(|it| it.places.len() as u64).sum::<u64>();
+        for (topic, keys) in [(from, &input), (to, &Keys::of(cx, to))] {
+            if keys.is_cut || (keys.is_partial && *exactly_once) {
+                report.missing.push(format!("retention, deletion or compaction may have removed records of {topic} that were to be compared"));
+            }
+        }
         if input.without_key > 0 {
             report.missing.push(format!(
                 "{} records of {from} have no key to look for in the output",
@@ -135,6 +142,7 @@ impl Keys {
         for (id, log) in partitions.filter_map(|(id, _)| Some((id, cx.cluster.leader(id)?.log()))) {
             let bounds = log.start_offset()..log.last_stable_offset();
             let committed = Offsets::from_iter(readable(log, bounds.clone()));
+            keys.is_cut |= bounds.start > Offset::ZERO;
             keys.is_partial |= bounds.start > Offset::ZERO || log.config().compact;
             for batch in batches(log, bounds) {
                 _ = batch.for_each_record(|record| match &record.key {

@@ -6,6 +6,7 @@ mod evicted;
 mod expected;
 mod gave_up;
 mod lost;
+mod lost_commit;
 mod lost_marker;
 mod no_progress;
 mod open_transaction;
@@ -58,6 +59,7 @@ pub(super) fn detectors() -> Vec<Box<dyn Detector>> {
         FindingKind::OpenTransaction => new::<open_transaction::OpenTransaction>(),
         FindingKind::Unreadable => new::<unreadable::Unreadable>(),
         FindingKind::LostMarker => new::<lost_marker::LostMarker>(),
+        FindingKind::LostCommit => new::<lost_commit::LostCommit>(),
         FindingKind::Deduplicated => new::<deduplicated::Deduplicated>(),
         FindingKind::GaveUp => new::<gave_up::GaveUp>(),
         FindingKind::Stalled => new::<stalled::Stalled>(),

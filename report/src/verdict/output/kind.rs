@@ -53,6 +53,8 @@ kinds! {
     Unreadable "unreadable" "{} that other clients cannot read properly",
     /// A transaction ended, and the leader has its records but not the marker that says how.
     LostMarker "lost-marker" "{} in a transaction whose marker was lost",
+    /// An offset commit was acknowledged, and the coordinator does not have it.
+    LostCommit "lost-commit" "{} committed and then lost",
     /// A batch was acknowledged but not stored, because its sequence numbers were those of other records.
     Deduplicated "deduplicated" "{} acknowledged but dropped as a duplicate",
     /// A write failed, and its records were never stored.

@@ -24,7 +24,7 @@ pub struct Report {
     pub forgotten_until: Option<MonoTime>,
     /// Why the cluster cannot yet tell which records it has kept, if it cannot.
     pub unsettled: Option<String>,
-    /// In the report of a whole run: which of its clusters have no verdict, and why.
+    /// What else could not be judged, and why: a cluster of a run, or part of an expected pipeline.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub missing: Vec<String>,
     /// The findings that [`allow`](Self::allow) has set aside.
@@ -60,6 +60,9 @@ pub struct Seen {
     pub faults: u64,
     /// Whether chaos was on, so that a run without a fault has not tested what it was meant to.
     pub chaos: bool,
+    /// How many faults chaos has drawn since the cluster started.
+    #[serde(default)]
+    pub chaos_faults: u64,
 }
 
 /// A report in one word.
@@ -149,6 +152,7 @@ impl Seen {
             (&mut self.records_read_again, other.records_read_again),
             (&mut self.commits, other.commits),
             (&mut self.inputs, other.inputs),
+            (&mut self.chaos_faults, other.chaos_faults),
             (&mut self.faults, other.faults),
         ];
         sums.into_iter().for_each(|(sum, more)| *sum = sum.saturating_add(more));
@@ -161,7 +165,8 @@ impl Seen {
         } else if [self.records_written, self.records_read, self.commits] == [0; 3] {
             Some("no client wrote, read or committed anything")
         } else {
-            (self.chaos && self.faults == 0).then_some("the clients were done before chaos's first fault")
+            (self.chaos && self.faults.min(self.chaos_faults) == 0)
+                .then_some("the clients were done before chaos's first fault")
         }
     }
 }

@@ -62,6 +62,7 @@ pub(super) struct Chaos {
     writes: Pace,
     /// Whether a write set off the last fault.
     was_write: bool,
+    pub(super) drawn: u64,
     /// The rule of the last `lose-next-reply`, which may still be waiting for a reply.
     rule: Option<RuleId>,
 }
@@ -84,7 +85,7 @@ impl Chaos {
             ..Pace::default()
         });
         let round = first_round(config.lossy, &mut rng);
-        Self { rng, config, round, reads, writes, was_write: false, rule: None }
+        Self { rng, config, round, reads, writes, was_write: false, drawn: 0, rule: None }
     }
 
     fn pace(&mut self, is_write: bool) -> &mut Pace {
@@ -178,6 +179,7 @@ impl World {
         let Some(injection) = chaos.draw(arrival, request, &at) else { return };
         let Some(staged) = injection.stage(&at, &mut chaos.rng) else { return };
         chaos.was_write = arrival.is_write();
+        chaos.drawn += 1;
         if injection == Injection::LoseNextReply
             && let Some(earlier) = chaos.rule.replace(next_rule).filter(|id| self.rule(*id).is_ok())
         {

@@ -42,6 +42,10 @@ pub(super) struct Injections {
 }
 
 impl Injections {
+    pub(super) fn drawn_by_chaos(&self) -> u64 {
+        self.chaos.as_ref().map_or(0, |chaos| chaos.drawn)
+    }
+
     pub(super) fn new(chaos: Option<ChaosConfig>) -> Self {
         let (chaos, rng) = (chaos.map(Chaos::new), Rng::new(0, "on"));
         Self { chaos, triggers: None, episode: None, left_down: None, deferred: VecDeque::new(), rng }
