@@ -7,11 +7,11 @@
 use std::sync::Arc;
 
 use mootlog_base::{NodeId, Now, Probes};
+use mootlog_protocol::ConnectionId;
 use mootlog_protocol::settings::Settings;
 use mootlog_protocol::wire::SERVED;
-use mootlog_world::{CommandId, Input, Output, World, WorldConfig};
-use mootlog_protocol::ConnectionId;
 use mootlog_storage::MemoryDisk;
+use mootlog_world::{CommandId, Input, Output, World, WorldConfig};
 
 const FIND_COORDINATOR: i16 = 10;
 const API_VERSIONS: i16 = 18;

@@ -167,3 +167,16 @@ fn a_transaction_that_a_kill_leaves_open_was_unavoidable() {
         assert_eq!((finding.unavoidable, finding.faults.len()), (unavoidable, usize::from(unavoidable)));
     }
 }
+
+#[test]
+fn a_write_that_was_on_its_way_at_the_kill_opens_a_transaction_unavoidably() {
+    for (seconds, unavoidable) in [(0, true), (1, false)] {
+        let mut rig = Rig::start();
+        let mut producer = rig.producer(true);
+        rig.ctl("kill-app");
+        rig.wait_secs(seconds);
+        rig.write_in_transaction(&mut producer, 0..2);
+        rig.exit();
+        assert_eq!(rig.only(OpenTransaction).unavoidable, unavoidable, "{seconds}");
+    }
+}

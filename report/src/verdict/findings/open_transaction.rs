@@ -12,12 +12,17 @@ use crate::Fault;
 use crate::verdict::evidence::{Ask, Client, Context, ENTRY_BYTES, Event, Exchange, PATIENCE, Reply, Role};
 use crate::verdict::output::{Finding, FindingKind};
 
+/// A request that a broker takes this soon after the application was stopped had been sent before.
+const IN_FLIGHT: Duration = Duration::from_millis(100);
+
 #[derive(Debug, Default)]
 pub(super) struct OpenTransaction {
     open: BTreeMap<ProducerId, Transaction>,
     /// The `transaction.timeout.ms` of each transactional id.
     timeouts: BTreeMap<StrBytes, Duration>,
     aborted: Vec<Finding>,
+    /// What last killed or paused the application.
+    last_stop: Option<Fault>,
 }
 
 #[derive(Debug)]
@@ -78,7 +83,8 @@ impl Detector for OpenTransaction {
                 }
             }
             Event::ApplicationStopped(fault) => {
-                self.open.values_mut().for_each(|it| it.stopped_by = Some(fault.clone()))
+                self.open.values_mut().for_each(|it| it.stopped_by = Some(fault.clone()));
+                self.last_stop = Some(fault.clone());
             }
             _ => {}
         }
@@ -144,7 +150,7 @@ impl OpenTransaction {
             is_ending: false,
             setback: None,
             closed: None,
-            stopped_by: None,
+            stopped_by: self.last_stop.clone().filter(|stop| exchange.began <= stop.at + IN_FLIGHT),
         });
         transaction.partitions.insert(partition);
         transaction.has_records |= matches!(exchange.ask, Ask::Produce { .. });
