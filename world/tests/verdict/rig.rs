@@ -321,6 +321,10 @@ impl Rig {
         Producer { id, epoch, sequence: 0, transactional_id }
     }
 
+    pub(crate) fn transactional_id(&self, producer: &Producer) -> String {
+        producer.transactional_id.as_ref().unwrap().to_string()
+    }
+
     pub(crate) fn write_in_transaction(&mut self, producer: &mut Producer, values: std::ops::Range<i64>) {
         let (batch, id) = (producer.batch(values), producer.transactional_id.clone());
         assert_eq!(self.produce_as(self.leader(), ALL, batch, id), Some(0));

@@ -180,3 +180,17 @@ fn a_write_that_was_on_its_way_at_the_kill_opens_a_transaction_unavoidably() {
         assert_eq!(rig.only(OpenTransaction).unavoidable, unavoidable, "{seconds}");
     }
 }
+
+#[test]
+fn a_timeout_is_unavoidable_while_the_producer_is_refused_but_not_long_after_it_left() {
+    for (seconds, unavoidable) in [(0, true), (3, false)] {
+        let (mut rig, mut producer) = begin();
+        rig.ctl("rule error NOT_COORDINATOR api=EndTxn times=1");
+        assert_ne!(rig.ask_for_end(&mut producer, true), 0);
+        rig.exit();
+        rig.wait_secs(seconds);
+        let id = rig.transactional_id(&producer);
+        rig.ctl(&format!("expire-transaction {id}; settle"));
+        assert_eq!(rig.only(OpenTransaction).unavoidable, unavoidable, "{seconds}");
+    }
+}

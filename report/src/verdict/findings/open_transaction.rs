@@ -15,6 +15,9 @@ use crate::verdict::output::{Finding, FindingKind};
 /// A request that a broker takes this soon after the application was stopped had been sent before.
 const IN_FLIGHT: Duration = Duration::from_millis(100);
 
+/// Clients that retry a refused request do so at least this often.
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+
 #[derive(Debug, Default)]
 pub(super) struct OpenTransaction {
     open: BTreeMap<ProducerId, Transaction>,
@@ -228,6 +231,19 @@ impl Transaction {
                 let prevention = "the producer hangs or has stopped retrying: give each transactional call a timeout, \
                     abort when one fails, and see if a newer client library mends it";
                 (faults.clone(), prevention, is_aborted && is_connected && silence < PATIENCE)
+            }
+            // It is between two attempts, or waits for a broker that has only just come back.
+            (None, Some((what, faults)))
+                if is_aborted
+                    && (self.closed.is_none()
+                        || faults.iter().any(|it| cx.now() - it.at < RETRY_INTERVAL)) =>
+            {
+                evidence += &format!("; {what}, and the time ran out before it could try again");
+                (
+                    faults.clone(),
+                    "raise transaction.timeout.ms above the outages that a transaction should outlast",
+                    true,
+                )
             }
             (None, Some((what, faults))) => {
                 evidence += &format!("; {what}, and it left");
