@@ -194,3 +194,17 @@ fn a_timeout_is_unavoidable_while_the_producer_is_refused_but_not_long_after_it_
         assert_eq!(rig.only(OpenTransaction).unavoidable, unavoidable, "{seconds}");
     }
 }
+
+#[test]
+fn a_timeout_is_unavoidable_while_another_request_of_its_client_is_refused() {
+    for (seconds, unavoidable) in [(0, true), (3, false)] {
+        let (mut rig, producer) = begin();
+        rig.ctl("rule error NOT_LEADER_OR_FOLLOWER api=Fetch times=1");
+        rig.fetch(0, true);
+        rig.exit();
+        rig.wait_secs(seconds);
+        let id = rig.transactional_id(&producer);
+        rig.ctl(&format!("expire-transaction {id}; settle"));
+        assert_eq!(rig.only(OpenTransaction).unavoidable, unavoidable, "{seconds}");
+    }
+}

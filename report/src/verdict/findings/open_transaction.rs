@@ -15,6 +15,7 @@ use crate::verdict::output::{Finding, FindingKind};
 /// A request that a broker takes this soon after the application was stopped had been sent before.
 const IN_FLIGHT: Duration = Duration::from_millis(100);
 
+const OUTLAST: &str = "raise transaction.timeout.ms above the outages that a transaction should outlast";
 /// Clients that retry a refused request do so at least this often.
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -45,6 +46,8 @@ struct Transaction {
     setback: Option<(String, Vec<Fault>)>,
     /// When its producer closed a connection, if it has not been heard of since.
     closed: Option<MonoTime>,
+    /// The rule that last acted on another request of its client, such as a lookup that it waits for.
+    held_up_by: Option<Fault>,
     /// What killed or paused the application meanwhile.
     stopped_by: Option<Fault>,
 }
@@ -60,6 +63,10 @@ impl Detector for OpenTransaction {
             }
             Event::Answered(exchange) if exchange.ask.transactional_id().is_some() => {
                 self.answered(cx, exchange)
+            }
+            Event::Answered(exchange @ Exchange { rule: Some(rule), .. }) => {
+                let own = self.open.values_mut().filter(|it| it.client.name == exchange.client.name);
+                own.for_each(|it| it.held_up_by = Some(Fault::new(cx.now(), &rule.fault.command)));
             }
             Event::Marker { partition, producer, committed, records, .. } => {
                 let Some(transaction) = self.open.get_mut(&producer) else { return };
@@ -153,6 +160,7 @@ impl OpenTransaction {
             is_ending: false,
             setback: None,
             closed: None,
+            held_up_by: None,
             stopped_by: self.last_stop.clone().filter(|stop| exchange.began <= stop.at + IN_FLIGHT),
         });
         transaction.partitions.insert(partition);
@@ -217,12 +225,15 @@ impl Transaction {
             self.closed.is_none() && cx.connections.of(&self.client, Role::Producer).next().is_some();
         let silence = self.closed.unwrap_or(cx.client_time()) - self.last_heard;
         let is_early = timeout.is_some_and(|timeout| cx.client_time() - self.began_for_client < timeout);
+        let held_up_by =
+            self.held_up_by.as_ref().filter(|it| is_aborted && cx.now() - it.at < RETRY_INTERVAL);
         let (faults, prevention, unavoidable) = match (&self.stopped_by, &self.setback) {
             (Some(fault), _) => (
                 vec![fault.clone()],
                 "restart with the same transactional.id, which aborts it at once; transaction.timeout.ms bounds the wait otherwise",
                 true,
             ),
+            (None, _) if held_up_by.is_some() => (held_up_by.into_iter().cloned().collect(), OUTLAST, true),
             (None, Some((what, faults))) if silence >= PATIENCE || is_connected => {
                 evidence += &format!(
                     "; {what}, and it stayed connected but did not go on for {}s",
@@ -239,11 +250,7 @@ impl Transaction {
                         || faults.iter().any(|it| cx.now() - it.at < RETRY_INTERVAL)) =>
             {
                 evidence += &format!("; {what}, and the time ran out before it could try again");
-                (
-                    faults.clone(),
-                    "raise transaction.timeout.ms above the outages that a transaction should outlast",
-                    true,
-                )
+                (faults.clone(), OUTLAST, true)
             }
             (None, Some((what, faults))) => {
                 evidence += &format!("; {what}, and it left");
