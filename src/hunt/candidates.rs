@@ -7,6 +7,7 @@ use mootlog_base::Rng;
 use mootlog_world::line::Syntax;
 use mootlog_world::{Command, Families, Family, Injection, On, RuleAction, Site};
 
+use super::lengths::{outage, shortened};
 use super::reaction::Reaction;
 use super::sites::{Calm, Class};
 use super::trial::Trial;
@@ -43,7 +44,7 @@ impl Candidates {
         // Classes take turns, and those with more weight get more of them.
         let mut singles = Vec::new();
         for class in &calm.classes {
-            let injections = families.injections(&class.site.api, longest);
+            let injections = legal(families, &class.site, longest);
             for pass in 0..class.ordinals.len() {
                 for (rank, (family, injection)) in injections.iter().copied().enumerate() {
                     // The likeliest faults meet every site before the least likely meet a second.
@@ -130,7 +131,7 @@ impl Candidates {
         }
         let mut seconds = Vec::new();
         for (place, site) in reaction.sites(calm).into_iter().enumerate() {
-            let mut injections = self.families.injections(&site.api, self.longest);
+            let mut injections = legal(self.families, &site, self.longest);
             // Brief faults come first, since the recovery is brief.
             injections.sort_by_key(|(_, injection)| !outage(*injection).is_zero());
             // A request that only a recovery sends has met no single fault, so it gets a list of its own, at once.
@@ -171,6 +172,19 @@ impl Candidates {
         self.first_pass.make_contiguous().sort_by_key(|candidate| !is_near(candidate));
     }
 
+    /// Tries these faults in their brief forms next, and the other brief faults before the long ones.
+    pub(super) fn prefer_brief(&mut self, failed: &Candidate) {
+        self.first_pass.make_contiguous().sort_by_key(|candidate| !is_brief(candidate));
+        let mut brief = failed.clone();
+        brief.iter_mut().for_each(|(_, on)| on.injection = shortened(on.injection).unwrap_or(on.injection));
+        self.first_pass.push_front(brief);
+    }
+
+    /// Whether some class has yet to meet some brief fault.
+    pub(super) fn has_brief_left(&self) -> bool {
+        self.first_pass.iter().any(is_brief)
+    }
+
     fn single(&mut self) -> Option<Candidate> {
         self.first_pass.pop_front().or_else(|| self.later_passes.pop_front())
     }
@@ -192,7 +206,7 @@ impl Candidates {
             else {
                 break;
             };
-            let injections = self.families.injections(&class.site.api, self.longest);
+            let injections = legal(self.families, &class.site, self.longest);
             let Some((family, injection)) = self.rng.pick(&injections).copied() else { continue };
             let on = On { site: class.at(self.rng.range(1..=class.count)), injection };
             candidate = self.joined(&candidate, family, on).unwrap_or(candidate);
@@ -220,6 +234,16 @@ pub(super) fn faults(candidate: &Candidate) -> Vec<On> {
     candidate.iter().map(|(_, on)| on.clone()).collect()
 }
 
+pub(super) fn is_brief(candidate: &Candidate) -> bool {
+    candidate.iter().all(|(_, on)| shortened(on.injection).is_none())
+}
+
+/// The application knows only the run's own cluster, so the requests to another are not its own.
+fn legal(families: Families, site: &Site, longest: Duration) -> Vec<(Family, Injection)> {
+    if site.cluster.is_some() { families.without(Family::App) } else { families }
+        .injections(&site.api, longest)
+}
+
 /// How many turns pass between two of a class. Writes and commits lead, since most bugs lose or double those.
 fn period(site: &Site) -> usize {
     match site.api.as_str() {
@@ -234,23 +258,4 @@ fn period(site: &Site) -> usize {
 fn class_and_fault(on: &On) -> String {
     let site = Site { nth: None, ..on.site.clone() };
     Command::On(On { site, injection: on.injection }).to_string()
-}
-
-/// How long a fault may keep a client from its work, beyond a fail-over.
-pub(super) fn outage(injection: Injection) -> Duration {
-    use Injection::*;
-    match injection {
-        Request(RuleAction::Delay(span) | RuleAction::Throttle(span), extent) => {
-            span.max(extent.lasts.unwrap_or_default())
-        }
-        Request(_, extent) => extent.lasts.unwrap_or_default(),
-        Kill(outage) | Stop(outage) | Pause(outage) => outage.lasts.unwrap_or_default(),
-        Isolate(span) | Lag(span) | CutLink(span) | StaleLeader(span) => span.unwrap_or_default(),
-        AddMember(span) | PauseApp(span, _) => span,
-        LoseNextReply | Disconnect | MoveLeader(_) | ElectLagging | KillAhead | KillController
-        | RollingRestart | StayDown | Rebalance | Evict | ExpireTransaction | Compact | ExpireProducers
-        | KillApp(_) | DoubleApp | ElectUnclean | PowerCut | DeleteRecords | RecreateTopic | WipeAll => {
-            Duration::ZERO
-        }
-    }
 }

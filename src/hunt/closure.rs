@@ -83,8 +83,8 @@ impl Closure {
                 break (Ending::Hung, String::new());
             }
         };
-        let (took, report) =
-            (began.elapsed(), cluster.final_report().map_err(Error::invalid)?.allow(&judging.allowed));
+        let took = began.elapsed();
+        let report = judging.apply(cluster.final_report().map_err(Error::invalid)?, ending != Ending::Passed);
         let expects = plan.instructions.iter().any(|step| matches!(step.action, Command::Expect(_)));
         let lacks_input = expects && ending == Ending::Passed && report.seen.inputs == 0;
         let ending =

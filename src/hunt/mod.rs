@@ -23,6 +23,7 @@
 mod candidates;
 mod closure;
 mod hunted;
+mod lengths;
 mod options;
 mod pool;
 #[cfg(feature = "cli")]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use mootlog_report::verdict::{Allow, Expectation};
 use mootlog_world::plan::{Instruction, Plan, Trigger};
-use mootlog_world::{Command, Families, Family, Judging, On};
+use mootlog_world::{Command, Families, Judging, On};
 
 /// Describes a hunt. By default it lasts three minutes, and uses the faults that a correct program survives.
 #[derive(Clone, Debug)]
@@ -27,7 +27,7 @@ impl Default for Hunt {
         Self {
             duration: Duration::from_secs(180),
             jobs: None,
-            families: Families::survivable().without(Family::App),
+            families: Families::survivable(),
             longest: Duration::from_secs(8),
             save: None,
             keep_going: false,

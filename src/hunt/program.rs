@@ -1,12 +1,10 @@
 //! Hunting a program, with one `mootlog run` for each run.
 
-use std::collections::VecDeque;
 use std::ffi::OsString;
-use std::io::{self, PipeReader, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::channel;
 use std::time::{Duration, Instant};
 
 use mootlog_report::verdict::Outcome;
@@ -17,10 +15,11 @@ use super::options::Hunt;
 use super::trial::{Ending, Subject, Trial};
 use crate::Error;
 use crate::run::Summary;
+use crate::run::last_output::LastOutput;
 
 const KEPT_OUTPUT_BYTES: usize = 16 << 10;
 const TICK: Duration = Duration::from_millis(10);
-/// How long a run has to end after SIGTERM, and its processes to let go of its output after that.
+/// How long a run has to end after SIGTERM.
 const GRACE: Duration = Duration::from_secs(3);
 
 /// A program under test.
@@ -52,7 +51,7 @@ impl Program {
         let folder = tempfile::Builder::new().prefix("mootlog-hunt-").tempdir()?;
         let (script_file, report) = (folder.path().join("run.scenario"), folder.path().join("report.json"));
         std::fs::write(&script_file, script)?;
-        let (reader, writer) = io::pipe()?;
+        let (output, writer) = LastOutput::keep(KEPT_OUTPUT_BYTES)?;
         let mut command = Command::new(&self.mootlog);
         command
             .arg("run")
@@ -74,10 +73,7 @@ impl Program {
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
         let mut child = command.spawn()?;
         drop(command);
-        let (sender, output) = channel();
-        std::thread::spawn(move || sender.send(last_output(reader)));
-        let was_stopped = wait(&mut child, stop)?;
-        let output = output.recv_timeout(GRACE).unwrap_or_default();
+        let (was_stopped, output) = (wait(&mut child, stop)?, output.into_text());
         if was_stopped {
             return Ok(Trial::ended(Ending::Stopped));
         }
@@ -95,6 +91,10 @@ impl Subject for Program {
         plan.instructions.insert(0, Instruction::next(crate::Command::Trace));
         let trial = self.try_run(&plan.to_string(), &[], stop);
         trial.unwrap_or_else(|error| Trial::ended(Ending::Broken(format!("cannot start a run: {error}"))))
+    }
+
+    fn has_app(&self) -> bool {
+        self.flags.iter().any(|flag| flag == "--app")
     }
 
     #[cfg(unix)]
@@ -138,15 +138,6 @@ fn wait(child: &mut Child, stop: &AtomicBool) -> io::Result<bool> {
         std::thread::sleep(TICK);
     }
     Ok(stopped.is_some())
-}
-
-fn last_output(mut reader: PipeReader) -> String {
-    let (mut kept, mut buffer) = (VecDeque::new(), [0; 8 << 10]);
-    while let Ok(count @ 1..) = reader.read(&mut buffer) {
-        kept.extend(&buffer[..count]);
-        kept.drain(..kept.len().saturating_sub(KEPT_OUTPUT_BYTES));
-    }
-    String::from_utf8_lossy(kept.make_contiguous()).into()
 }
 
 /// Why `run` wrote no report, in its own words.

@@ -79,8 +79,7 @@ impl Calm {
     /// The site, without `nth`, that stands for a request and those like it.
     pub(super) fn site_of(&self, cluster: u64, request: &Exchange) -> Site {
         let fold = |name: &String| self.names.fold(name);
-        let is_for_leader =
-            ["Produce", "Fetch", "ListOffsets", "OffsetForLeaderEpoch"].contains(&request.api.as_str());
+        let is_for_leader = Site::is_for_leader(&request.api);
         Site {
             api: request.api.clone(),
             client: Some(fold(&request.client)),

@@ -4,6 +4,7 @@ use mootlog_report::verdict::FindingKind;
 use mootlog_world::{Command, On, Site};
 
 use super::hunted::Failure;
+use super::lengths::shortened;
 use super::trial::{Ending, Trial};
 
 /// Faults under which the test has failed.
@@ -12,6 +13,17 @@ pub(super) struct Suspect {
     pub(super) trial: Trial,
     pub(super) failed: u32,
     pub(super) reruns: u32,
+}
+
+/// Why another failure may be the more useful one to report. The later, the more so.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Doubt {
+    None,
+    /// It takes an outage of seconds. A brief fault is far more common, and no program means to fail at one.
+    LongOutage,
+    /// Many programs give up by design if they cannot reach a cluster as they start. And one that passes its own
+    /// checks may have told its caller about the records that it gave up on.
+    MayBeMeant,
 }
 
 impl Suspect {
@@ -37,14 +49,16 @@ impl Suspect {
         }
     }
 
-    /// Whether the program may mean to behave so, which makes any other failure the more useful one to report.
-    ///
-    /// Many give up by design if they cannot reach a cluster as they start. And one that passes its own checks may
-    /// have told its caller about the records that it gave up on.
-    pub(super) fn is_doubtful(&self) -> bool {
+    pub(super) fn doubt(&self) -> Doubt {
         let at_start = |on: &On| [Site::START, "ApiVersions", "Metadata"].contains(&on.site.api.as_str());
         let only_gave_up = self.trial.findings().all(|it| it.unavoidable || it.kind == FindingKind::GaveUp);
-        self.faults.iter().all(at_start) || (self.trial.ending == Ending::Passed && only_gave_up)
+        if self.faults.iter().all(at_start) || (self.trial.ending == Ending::Passed && only_gave_up) {
+            Doubt::MayBeMeant
+        } else if self.faults.iter().any(|on| shortened(on.injection).is_some()) {
+            Doubt::LongOutage
+        } else {
+            Doubt::None
+        }
     }
 
     pub(super) fn in_words(&self) -> String {

@@ -8,7 +8,8 @@ use mootlog_report::trace::{self, Exchange, Firing};
 use mootlog_world::plan::Plan;
 use mootlog_world::{Command, Injection, On, RuleAction};
 
-use super::candidates::{Candidates, outage};
+use super::candidates::Candidates;
+use super::lengths::outage;
 use super::saved::faults_of;
 use super::sites::Calm;
 use super::trial::{Ending, Subject, Trial};
@@ -187,4 +188,48 @@ fn a_failure_at_the_start_is_reported_only_for_want_of_another() {
     );
     assert!(hunted.notes[0].contains("on start kill"), "{hunted}");
     assert!(hunt_with("nothing").failures[0].faults[0].starts_with("on start kill"));
+}
+
+#[test]
+fn a_long_fault_is_reported_only_for_want_of_a_brief_one() {
+    let found = |also: &'static str| {
+        let hunted = hunt(one_at_a_time(), move |_, faults| match faults {
+            [only] if only.ends_with("NOT_LEADER_OR_FOLLOWER for=8s") => Ending::Hung,
+            _ => fails_if(has(faults, "Produce", also)),
+        });
+        assert_eq!(hunted.failures.len(), 1, "{hunted}");
+        (hunted.failures[0].faults.concat(), hunted.notes.concat())
+    };
+    for brief in ["NOT_LEADER_OR_FOLLOWER", "KAFKA_STORAGE_ERROR"] {
+        let (fault, note) = found(brief);
+        assert!(fault.ends_with(brief) && note.contains("for=8s"), "{fault}: {note}");
+    }
+    assert!(found("nothing").0.ends_with("for=8s"));
+}
+
+#[test]
+fn without_an_application_its_faults_are_not_tried() {
+    let hunted = hunt(one_at_a_time().faults("default".parse().unwrap()), |_, faults| {
+        fails_if(has(faults, "Produce", "kill-app") || has(faults, "Produce", "compact"))
+    });
+    assert!(
+        hunted.failures[0].faults[0].ends_with("compact") && !hunted.tried.contains_key("app"),
+        "{hunted}"
+    );
+}
+
+#[test]
+fn an_error_lasts_only_where_kafka_could_keep_giving_it() {
+    let lasting = |api| {
+        let all = Families::survivable().injections(api, Duration::from_secs(8)).into_iter();
+        Vec::from_iter(all.filter_map(|(_, it)| match it {
+            Injection::Request(RuleAction::Error(code), extent) => extent.lasts.map(|_| code),
+            _ => None,
+        }))
+    };
+    assert_eq!(
+        lasting("OffsetCommit"),
+        [ErrorCode::COORDINATOR_LOAD_IN_PROGRESS, ErrorCode::COORDINATOR_NOT_AVAILABLE]
+    );
+    assert_eq!(lasting("Heartbeat"), []);
 }

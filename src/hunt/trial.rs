@@ -16,6 +16,11 @@ pub(super) trait Subject: Sync {
     /// Runs it once, with every cluster traced. Once `stop` is set, it ends the run as soon as it can.
     fn run(&self, plan: &Plan, stop: &AtomicBool) -> Trial;
 
+    /// Whether an application runs beside the test, for faults to act on.
+    fn has_app(&self) -> bool {
+        false
+    }
+
     /// What the runs that have ended took, if that is known.
     fn usage(&self) -> Option<Usage> {
         None

@@ -1,16 +1,14 @@
 //! `--app`: the application under test, which runs beside the program and is started again whenever it ends.
 
-use std::collections::VecDeque;
-use std::io::{self, PipeReader, PipeWriter, Read};
+use std::io::{self, PipeWriter};
 use std::process::Command;
-use std::sync::Arc;
 use std::time::Duration;
 
 use mootlog_world::AppAction;
-use parking_lot::Mutex;
-use tokio::sync::{oneshot, watch};
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
 
+use super::last_output::LastOutput;
 use super::process::{Job, Signals, Tree};
 use super::status::{NOT_FOUND, NOT_RUNNABLE};
 use super::summary::AppSummary;
@@ -18,16 +16,13 @@ use super::summary::AppSummary;
 const KEPT_OUTPUT_BYTES: usize = 64 << 10;
 /// The least time between two starts of a copy that ends by itself, so that one which crashes at once does not spin.
 const START_INTERVAL: Duration = Duration::from_millis(250);
-/// How long a process that could not be ended may keep the output open.
-const OUTPUT_GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub(super) struct App {
     program: Command,
     state: watch::Sender<State>,
     output: PipeWriter,
-    last_output: Arc<Mutex<VecDeque<u8>>>,
-    output_ended: oneshot::Receiver<()>,
+    last_output: LastOutput,
 }
 
 /// Commands are aimed at the first copy.
@@ -44,14 +39,8 @@ struct State {
 
 impl App {
     pub(super) fn new(program: Command) -> io::Result<Self> {
-        let ((reader, output), (reading, output_ended)) = (io::pipe()?, oneshot::channel());
-        let last_output = Arc::<Mutex<_>>::default();
-        let kept = last_output.clone();
-        std::thread::Builder::new().name("app output".into()).spawn(move || {
-            keep_last(reader, &kept);
-            drop(reading);
-        })?;
-        Ok(Self { program, state: watch::Sender::default(), output, last_output, output_ended })
+        let (last_output, output) = LastOutput::keep(KEPT_OUTPUT_BYTES)?;
+        Ok(Self { program, state: watch::Sender::default(), output, last_output })
     }
 
     /// What carries out the commands. A kill or a pause has been sent when it returns, so that it lands between
@@ -99,11 +88,9 @@ impl App {
         self.state.send_modify(|state| state.is_over = true);
     }
 
-    pub(super) async fn summary(self) -> AppSummary {
+    pub(super) fn summary(self) -> AppSummary {
         drop(self.output);
-        _ = timeout(OUTPUT_GRACE, self.output_ended).await;
-        let output = String::from_utf8_lossy(self.last_output.lock().make_contiguous()).into();
-        AppSummary { output, ..self.state.borrow().summary.clone() }
+        AppSummary { output: self.last_output.into_text(), ..self.state.borrow().summary.clone() }
     }
 
     async fn keep_copy_running(&self, is_first: bool, signals: &Signals) {
@@ -166,15 +153,5 @@ impl App {
 
     async fn until(&self, holds: impl FnMut(&State) -> bool) {
         _ = self.state.subscribe().wait_for(holds).await;
-    }
-}
-
-fn keep_last(mut reader: PipeReader, kept: &Mutex<VecDeque<u8>>) {
-    let mut buffer = [0; 8 << 10];
-    while let Ok(count @ 1..) = reader.read(&mut buffer) {
-        let mut kept = kept.lock();
-        kept.extend(&buffer[..count]);
-        let excess = kept.len().saturating_sub(KEPT_OUTPUT_BYTES);
-        kept.drain(..excess);
     }
 }

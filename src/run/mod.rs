@@ -2,6 +2,7 @@
 
 mod app;
 mod joined;
+pub(crate) mod last_output;
 mod pipeline;
 #[cfg_attr(not(unix), path = "plain_process.rs")]
 mod process;
@@ -29,7 +30,7 @@ use process::{Job, SHELL};
 use crate::control::Endpoint;
 use crate::join::{self, Started};
 use crate::page::Page;
-use crate::{Cluster, Judging};
+use crate::{Cluster, FindingKind, Judging};
 
 /// How long the application has to finish its input after the program has ended, unless `--timeout` says.
 const PIPELINE_LIMIT: Duration = Duration::from_secs(60);
@@ -86,6 +87,7 @@ impl Run {
         tokio::spawn(endpoint.serve(cluster.clone()));
 
         let mut summary = Summary { strict: self.judging.strict, ..Summary::default() };
+        let mut test_ended = None;
         let ran = match (self.script.prepare(cluster).await, &app) {
             (Err(failure), _) => {
                 summary.failure = Some(failure);
@@ -104,18 +106,22 @@ impl Run {
                             status = signals.ending() => summary.program_status = Some(status),
                         }
                     }
+                    test_ended = pipeline::transactions_ended(cluster).await.ok();
                     app.stop();
                     ran
                 };
                 tokio::join!(app.keep_running(signals), test).1
             }
         };
-        if let Some(app) = app {
-            summary.app = Some(app.summary().await);
-        }
+        summary.app = app.map(App::summary);
         if ran {
             let started = Started { bootstrap: cluster.bootstrap().into(), seed: cluster.seed() };
-            summary.clusters.push(ClusterVerdict::new(0, started, cluster.final_report()));
+            let mut report = cluster.final_report();
+            // The application was stopped in the middle of these transactions, which is not its doing.
+            if let (Ok(report), Some(end)) = (&mut report, test_ended) {
+                report.findings.retain(|it| it.kind != FindingKind::OpenTransaction || it.at < end);
+            }
+            summary.clusters.push(ClusterVerdict::new(0, started, report));
             summary.clusters.extend(joined.verdicts().await);
         }
         let expects = !self.script.inputs().is_empty();

@@ -1,12 +1,17 @@
-//! Waiting for the application to finish its input, so that `--expect` does not judge it half way.
+//! Waiting for the application to finish its input, so that it is not judged half way.
 
 use std::time::Duration;
 
+use mootlog_base::MonoTime;
 use tokio::time::{Instant, sleep};
 
-use crate::{Cluster, Error, FindingKind, TopicName, Wait};
+use crate::{Cluster, Error, Finding, FindingKind, TopicName, Wait};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// A report reads the pipeline's topics and holds up the cluster, which gets this many times as long in between.
+const POLL_RATIO: u32 = 10;
+/// How long the application has to end the transactions that it is in when the test ends.
+const COMMIT: Duration = Duration::from_secs(2);
 /// Consumers commit every five seconds by default, so one that has been quiet for longer has no commit to come.
 const COMMIT_INTERVAL: Duration = Duration::from_secs(6);
 /// How long output that is missing may still come from a producer that retries, once the input is all committed.
@@ -16,7 +21,8 @@ const DELIVERY: Duration = Duration::from_secs(12);
 pub(super) async fn finished(cluster: &Cluster, inputs: &[TopicName]) -> Result<(), Error> {
     let (mut written, mut quiet_since) = (0, Instant::now());
     loop {
-        let report = cluster.report()?;
+        let (asked, report) = (Instant::now(), cluster.report()?);
+        let pause = POLL_INTERVAL.max(POLL_RATIO * asked.elapsed());
         if std::mem::replace(&mut written, report.seen.records_written) != written
             || report.unsettled.is_some()
         {
@@ -31,8 +37,18 @@ pub(super) async fn finished(cluster: &Cluster, inputs: &[TopicName]) -> Result<
         if is_finished {
             return Ok(());
         }
+        sleep(pause).await;
+    }
+}
+
+/// Gives the open transactions a moment to end, and returns the cluster's time from before that.
+pub(super) async fn transactions_ended(cluster: &Cluster) -> Result<MonoTime, Error> {
+    let (began, now) = (Instant::now(), MonoTime::from_micros((cluster.state()?.elapsed_ms + 1) * 1000));
+    let is_older = |it: &Finding| it.kind == FindingKind::OpenTransaction && it.at < now;
+    while began.elapsed() < COMMIT && cluster.report()?.findings.iter().any(is_older) {
         sleep(POLL_INTERVAL).await;
     }
+    Ok(now)
 }
 
 /// Whether some group reads each input, and every group that does has committed all of it.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::status;
 use crate::join::{Started, Verdict};
-use crate::{FindingKind, Judging, Outcome, Report};
+use crate::{Judging, Outcome, Report};
 
 /// How many lines of the application's output a failed run prints.
 const PRINTED_LINES: usize = 20;
@@ -101,8 +101,9 @@ impl ClusterVerdict {
 impl Summary {
     /// Fills in the joint verdict and the status.
     pub(super) fn judge(mut self, judging: &Judging, expects: bool) -> Self {
+        let has_failed = self.hang || self.program_status.is_some_and(|status| status != 0);
         for cluster in &mut self.clusters {
-            cluster.verdict = cluster.verdict.take().map(|report| report.allow(&judging.allowed));
+            cluster.verdict = cluster.verdict.take().map(|report| judging.apply(report, has_failed));
             self.verdict.merge(cluster.verdict.clone().unwrap_or_default());
             if let Some(reason) = &cluster.missing {
                 self.verdict.missing.push(format!("cluster {} has no verdict: {reason}", cluster.ordinal));
@@ -111,9 +112,7 @@ impl Summary {
         self.outcome = self.ran().then(|| self.verdict.outcome());
         let findings = self.clusters.iter().flat_map(|it| &it.verdict).flat_map(|report| &report.findings);
         let has_avoidable = findings.into_iter().any(|finding| !finding.unavoidable);
-        let is_unmet = [FindingKind::MissingOutput, FindingKind::RepeatedOutput]
-            .iter()
-            .any(|it| self.verdict.count(*it) > 0);
+        let is_unmet = self.verdict.findings.iter().any(|it| it.kind.is_about_pipeline());
         if expects && self.ran() && self.verdict.seen.inputs == 0 {
             self.failure.get_or_insert(
                 "the expected pipeline had no input: no record with a key reached its first topic".into(),

@@ -22,6 +22,11 @@ impl Broker {
         self.groups.joining(&mut self.services, group, except)
     }
 
+    /// Whether it coordinates an open transaction of this transactional id.
+    pub fn has_open_transaction(&self, id: &str) -> bool {
+        self.transactions.is_open(id)
+    }
+
     /// Aborts the open transaction of a transactional id, as its timeout would.
     pub fn expire_transaction(&mut self, id: &str) -> Result<(), ApiError> {
         self.transactions.expire(&mut self.services, id)

@@ -55,7 +55,9 @@ impl Verdict {
         let mut findings: Vec<_> =
             self.detectors.iter().flat_map(|it| [it.findings(cx), it.pending(cx)]).flatten().collect();
         findings.sort_by_key(|finding| finding.at);
-        report.add(findings);
+        let (proofs, explanations) = findings.into_iter().partition(|it| it.kind.is_proof());
+        report.add(proofs);
+        report.add_explanations(explanations);
         report.seen = self.evidence.seen();
         findings::describe_inputs(cx, &mut report);
         report.unsettled = cluster.unsettled().or_else(|| cx.leaderless());

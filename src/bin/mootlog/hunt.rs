@@ -10,9 +10,9 @@ use std::time::Duration;
 
 use clap::CommandFactory;
 use clap::parser::ValueSource;
+use mootlog::OutputFile;
 use mootlog::hunt::{Hunt, Outcome, Program};
 use mootlog::run::{ReportFormat, Script};
-use mootlog::{Families, Family, OutputFile};
 
 use crate::UsageError;
 use crate::run::time_limit;
@@ -123,17 +123,12 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 impl Args {
     fn hunt(&self) -> anyhow::Result<Hunt> {
         let (run, cluster) = (&self.run, &self.run.cluster);
-        let mut families = cluster.faults.unwrap_or_else(Families::survivable);
-        if run.app.is_none() && families.contains(Family::App) && !families.contains(Family::Requests) {
-            Err(UsageError("the family app needs an application: give --app".into()))?;
-        } else if cluster.chaos.is_some() {
+        if cluster.chaos.is_some() {
             Err(UsageError(
                 "a hunt brings its own faults, so it takes no --chaos; --seed varies them".into(),
             ))?;
         } else if cluster.data_dir.is_some() {
             Err(UsageError("each run of a hunt gets a new cluster, so it takes no --data-dir".into()))?;
-        } else if run.app.is_none() {
-            families = families.without(Family::App);
         }
         let mut base = run
             .script
@@ -143,8 +138,8 @@ impl Args {
             .map(|it| it.plan)
             .unwrap_or_default();
         base.setup.seed = base.setup.seed.or(cluster.seed);
-        let mut hunt =
-            Hunt::new().duration(self.duration).longest(self.longest).faults(families).save(&self.save);
+        let mut hunt = Hunt::new().duration(self.duration).longest(self.longest).save(&self.save);
+        hunt = cluster.faults.into_iter().fold(hunt, Hunt::faults);
         hunt = run.expectations.iter().cloned().fold(hunt, Hunt::expect);
         hunt = self.jobs.iter().fold(hunt, |hunt, jobs| hunt.jobs(jobs.get().into()));
         Ok(if self.keep_going { hunt.keep_going() } else { hunt }.based_on(base, run.judging()))

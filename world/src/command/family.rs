@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use kafka_protocol::messages::ApiKey;
+use mootlog_base::ErrorCode;
 use mootlog_protocol::rule::{refusal_errors, retriable_errors};
 use mootlog_protocol::wire::ServedApi;
 use serde::{Deserialize, Serialize};
@@ -125,6 +126,8 @@ fn at_request(served: &ServedApi, longest: Duration) -> Vec<(Family, Injection)>
     let once = |action| Request(action, Extent::default());
     let lasting = |action| Request(action, Extent { lasts: Some(longest), ..Extent::default() });
     let errors = retriable_errors(api).iter().map(|code| RuleAction::Error(*code)).filter(|_| repeats);
+    let persistent =
+        errors.clone().filter(|it| matches!(it, RuleAction::Error(code) if can_last(api, *code)));
     let partly = errors
         .clone()
         .take(1)
@@ -141,13 +144,13 @@ fn at_request(served: &ServedApi, longest: Duration) -> Vec<(Family, Injection)>
     offer! {
         App if is_work => [KillApp(false), KillApp(true)];
         Requests if repeats => [once(RuleAction::LoseReply)];
-        Requests if true => errors.clone().take(1).map(lasting);
+        Requests if true => persistent.clone().take(1).map(lasting);
         Brokers if is_write => [ElectLagging];
         Groups if is_work || is_member => [Evict];
         Groups if in_transaction || is_write => [ExpireTransaction];
         Brokers if repeats => [Kill(outage(everywhere, false, longest))];
         Groups if is_work || is_member => [Rebalance];
-        Requests if true => errors.clone().map(once);
+        Requests if true => errors.map(once);
         Brokers if has_leader => [MoveLeader(false)];
         App if is_work => [PauseApp(half, true)];
         Requests if true => [once(RuleAction::Delay(if repeats { longest } else { brief }))];
@@ -167,14 +170,34 @@ fn at_request(served: &ServedApi, longest: Duration) -> Vec<(Family, Injection)>
         Brokers if is_write => [KillAhead];
         Brokers if has_leader => [Pause(outage(None, false, longest)), StaleLeader(Some(half))];
         Brokers if is_work => [RollingRestart, Isolate(Some(half)), Stop(outage(everywhere, false, half))];
-        Requests if true => errors.skip(1).take(2).map(lasting);
-        Requests if repeats => [lasting(RuleAction::Drop)];
+        Requests if true => persistent.skip(1).take(2).map(lasting);
         // A quota that is only just exceeded throttles every request a little.
         Requests if served.throttles && is_work => [lasting(RuleAction::Throttle(Duration::from_millis(1)))];
         // A client waits for these two as long as a rebalance may take, which is five minutes.
         Requests if repeats && !is(&[JoinGroup, SyncGroup]) => [once(RuleAction::NoReply)];
     }
     list
+}
+
+/// Whether Kafka can give this error to one API for seconds on end, while it answers the client's other requests.
+///
+/// It cannot keep denying that it is the coordinator that FindCoordinator names and that takes the heartbeats.
+fn can_last(api: ApiKey, code: ErrorCode) -> bool {
+    match code {
+        // A coordinator loads a long log, or a transaction is slow to end.
+        ErrorCode::COORDINATOR_LOAD_IN_PROGRESS
+        | ErrorCode::CONCURRENT_TRANSACTIONS
+        | ErrorCode::UNSTABLE_OFFSET_COMMIT => true,
+        // Its log has too few replicas in sync, which stops only the requests that write to it.
+        ErrorCode::COORDINATOR_NOT_AVAILABLE => !matches!(api, ApiKey::Heartbeat | ApiKey::OffsetFetch),
+        // A new leader lags in its metadata or its high watermark, or followers lag.
+        ErrorCode::NOT_LEADER_OR_FOLLOWER
+        | ErrorCode::UNKNOWN_LEADER_EPOCH
+        | ErrorCode::OFFSET_NOT_AVAILABLE
+        | ErrorCode::NOT_ENOUGH_REPLICAS => true,
+        ErrorCode::LEADER_NOT_AVAILABLE => api == ApiKey::ListOffsets,
+        _ => false,
+    }
 }
 
 impl FromIterator<Family> for Families {

@@ -52,6 +52,12 @@ impl Site {
     /// In place of an API: at once, which in a script is before the program's first request.
     pub const START: &str = "start";
 
+    /// Whether the requests of an API go to a partition's leader, so that their topic tells them apart.
+    #[doc(hidden)]
+    pub fn is_for_leader(api: &str) -> bool {
+        ["Produce", "Fetch", "ListOffsets", "OffsetForLeaderEpoch"].contains(&api)
+    }
+
     /// Whether a request is one of those that it counts.
     pub fn matches(&self, request: &Exchange) -> bool {
         let any = |pattern: &Option<String>, names: &[String]| {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mootlog_report::verdict::{Allow, Expectation};
+use mootlog_report::verdict::{Allow, Expectation, Report};
 
 use crate::line::{Argument, Named, Word, Words};
 
@@ -43,6 +43,11 @@ impl Judging {
             timeout: self.timeout.or(timeout),
             allowed: [self.allowed, allowed].concat(),
         }
+    }
+
+    /// What counts of a cluster's report, for a test that has passed or has not.
+    pub fn apply(&self, report: Report, has_failed: bool) -> Report {
+        if has_failed { report.of_failed_test() } else { report }.allow(&self.allowed)
     }
 }
 

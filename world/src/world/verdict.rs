@@ -2,7 +2,7 @@
 
 use mootlog_base::{MonoTime, NodeId, Now};
 use mootlog_broker::Broker;
-use mootlog_report::verdict::{ClusterView, Expectation, Finding, FindingKind, Input, Report, Verdict};
+use mootlog_report::verdict::{ClusterView, Expectation, Finding, Input, Report, Verdict};
 
 use super::machine::Machine;
 use super::{Event, World};
@@ -55,9 +55,7 @@ impl World {
             })
         };
         // An expected pipeline is judged by its whole topics, which a reset leaves as they are.
-        let is_expected =
-            |it: &Finding| [FindingKind::MissingOutput, FindingKind::RepeatedOutput].contains(&it.kind);
-        report.findings.retain(|it| !was_shown(it) && !is_expected(it));
+        report.findings.retain(|it| !was_shown(it) && !it.kind.is_about_pipeline());
         (report.unsettled, report.missing, report.seen.inputs, report.seen.chaos_faults) =
             (None, Vec::new(), 0, 0);
         self.before_reset.merge(report);

@@ -361,3 +361,34 @@ fn a_client_that_a_rule_keeps_waiting_has_neither_stalled_nor_given_up() {
         assert_eq!(rig.kinds(), [GaveUp], "{rule}");
     }
 }
+
+#[test]
+fn a_request_that_a_client_never_got_past_explains_a_failed_test_and_fails_none() {
+    let explained = |rig: &mut Rig| {
+        assert_eq!(rig.findings(), []);
+        Vec::from_iter(rig.report().of_failed_test().findings.into_iter().map(|it| (it.kind, it.evidence)))
+    };
+    let mut rig = Rig::start();
+    assert_eq!(rig.commit(0), 0);
+    rig.ctl("rule error COORDINATOR_LOAD_IN_PROGRESS api=OffsetCommit times=2");
+    rig.commit(0);
+    let once = "its OffsetCommit got COORDINATOR_LOAD_IN_PROGRESS, and it did not try again";
+    assert_eq!(explained(&mut rig), [(Unrecovered, once.into())]);
+    rig.commit(0);
+    rig.fetch(0, false);
+    assert!(explained(&mut rig)[0].1.contains("it tried 1 more"));
+    assert_eq!(rig.commit(0), 0);
+    assert_eq!(explained(&mut rig), []);
+}
+
+#[test]
+fn an_explanation_needs_a_fault_and_gives_way_to_a_proof() {
+    let mut rig = Rig::start();
+    assert_ne!(rig.fetch_from(rig.leader(), 99, false, 1 << 20), Some(0));
+    assert_eq!(rig.report().of_failed_test().findings, []);
+
+    let mut rig = refused(REFUSE);
+    rig.exit();
+    assert_eq!(rig.report().explanations.len(), 1);
+    assert_eq!(rig.report().of_failed_test().findings, [rig.only(GaveUp)]);
+}

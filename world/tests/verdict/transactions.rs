@@ -200,11 +200,21 @@ fn a_timeout_is_unavoidable_while_another_request_of_its_client_is_refused() {
     for (seconds, unavoidable) in [(0, true), (3, false)] {
         let (mut rig, producer) = begin();
         rig.ctl("rule error NOT_LEADER_OR_FOLLOWER api=Fetch times=1");
-        rig.fetch(0, true);
+        rig.fetch_from(3, 0, true, 1 << 20);
         rig.exit();
         rig.wait_secs(seconds);
         let id = rig.transactional_id(&producer);
         rig.ctl(&format!("expire-transaction {id}; settle"));
         assert_eq!(rig.only(OpenTransaction).unavoidable, unavoidable, "{seconds}");
     }
+}
+
+#[test]
+fn a_timeout_is_not_excused_by_a_refusal_that_its_producer_has_long_had_time_to_get_past() {
+    let (mut rig, mut producer) = begin();
+    rig.ctl("rule error NOT_COORDINATOR api=EndTxn times=1");
+    assert_ne!(rig.ask_for_end(&mut producer, true), 0);
+    rig.wait_secs(120);
+    let finding = rig.only(OpenTransaction);
+    assert!(finding.prevention.starts_with("the producer hangs") && !finding.unavoidable, "{finding}");
 }

@@ -103,6 +103,15 @@ impl<'a> Context<'a> {
         Failure { client, broker, reply, faults, request, at: self.now(), client_time: self.client_time() }
     }
 
+    /// Like [`failure`](Self::failure), but a member hears of what happened to its group only with its next request.
+    pub(crate) fn failure_heard_late(self, exchange: &Exchange, id: PartitionId, reply: Reply) -> Failure {
+        let mut failure = self.failure(exchange, id, reply);
+        if failure.faults.is_empty() && exchange.ask.group().is_some() {
+            failure.faults = self.faults(id, MonoTime::ZERO + (self.now() - (MonoTime::ZERO + PATIENCE)));
+        }
+        failure
+    }
+
     /// The same for a connection that its broker resets between two requests.
     pub(crate) fn reset(self, client: &Client, connection: &Connection, pipelines: bool) -> Failure {
         let (client, broker, faults) = (client.clone(), connection.broker, self.reset_faults(connection));
@@ -142,9 +151,14 @@ impl<'a> Context<'a> {
 
     /// How long the partition has been available since a client's failure, if no client would wait that long.
     pub(crate) fn has_outwaited(self, id: PartitionId, failed: MonoTime) -> Option<Duration> {
+        self.overdue(failed).filter(|_| self.is_available(id))
+    }
+
+    /// How long nothing has disturbed a client since its failure, if no client would wait that long.
+    pub(crate) fn overdue(self, failed: MonoTime) -> Option<Duration> {
         let healed = self.disturbances.end()?.max(failed);
         let (waited, outage) = (self.client_time() - healed, healed - failed);
-        (waited >= PATIENCE + outage.min(MAX_BACKOFF) && self.is_available(id)).then_some(waited)
+        (waited >= PATIENCE + outage.min(MAX_BACKOFF)).then_some(waited)
     }
 
     /// Whether any two records near this offset have the same key and value, leaving aside the known retries.

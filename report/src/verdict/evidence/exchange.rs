@@ -41,7 +41,7 @@ pub(crate) struct Exchange {
     pub(crate) api: &'static str,
     pub(crate) began: MonoTime,
     pub(crate) ask: Ask,
-    /// The partitions that a write, a fetch or a commit names.
+    /// The partitions that it asks a leader about, or commits.
     pub(crate) parts: SmallVec<[Part; 1]>,
     /// What the request got as a whole.
     pub(crate) reply: Reply,

@@ -12,13 +12,16 @@ use smallvec::SmallVec;
 
 use super::exchange::{Ask, Client, Exchange, Part, Reply};
 
-/// The parts of a commit, or the errors in its reply: the two kinds of commit have like fields but unlike types.
-macro_rules! commit_entries {
-    ($message:expr, $image:expr, |$id:ident, $it:ident| $entry:expr) => {{
-        let topics = $message.topics.iter().filter_map(|it| Some(($image.topic_named(&it.name)?.id(), it)));
+/// One entry for each partition of a message. The messages have like fields but unlike types.
+macro_rules! entries {
+    ($message:expr, $image:expr, |$id:ident, $it:ident| $entry:expr) => {
+        entries!($message, name, partition_index, $image, |$id, $it| $entry)
+    };
+    ($message:expr, $name:ident, $index:ident, $image:expr, |$id:ident, $it:ident| $entry:expr) => {{
+        let topics = $message.topics.iter().filter_map(|it| Some(($image.topic_named(&it.$name)?.id(), it)));
         topics.flat_map(|(topic, it)| {
             it.partitions.iter().map(move |$it| {
-                let $id = PartitionId::new(topic, $it.partition_index);
+                let $id = PartitionId::new(topic, $it.$index);
                 $entry
             })
         })
@@ -183,12 +186,18 @@ fn parts(request: &Request, image: &MetadataImage) -> SmallVec<[Part; 1]> {
                 }));
             }
         }
-        Request::OffsetCommit(request) => parts.extend(commit_entries!(request, image, |id, it| {
+        Request::OffsetCommit(request) => parts.extend(entries!(request, image, |id, it| {
             Part::new(id, Offset(it.committed_offset).known(), None)
         })),
-        Request::TxnOffsetCommit(request) => parts.extend(commit_entries!(request, image, |id, it| {
+        Request::TxnOffsetCommit(request) => parts.extend(entries!(request, image, |id, it| {
             Part::new(id, Offset(it.committed_offset).known(), None)
         })),
+        Request::ListOffsets(request) => {
+            parts.extend(entries!(request, image, |id, it| Part::new(id, None, None)))
+        }
+        Request::OffsetForLeaderEpoch(request) => {
+            parts.extend(entries!(request, topic, partition, image, |id, it| Part::new(id, None, None)))
+        }
         _ => {}
     }
     parts
@@ -239,11 +248,17 @@ fn errors(response: &Response, image: &MetadataImage) -> BTreeMap<PartitionId, i
             }))
         }
         Response::OffsetCommit(response) => {
-            errors.extend(commit_entries!(response, image, |id, it| (id, it.error_code)).filter(is_error))
+            errors.extend(entries!(response, image, |id, it| (id, it.error_code)).filter(is_error))
         }
         Response::TxnOffsetCommit(response) => {
-            errors.extend(commit_entries!(response, image, |id, it| (id, it.error_code)).filter(is_error))
+            errors.extend(entries!(response, image, |id, it| (id, it.error_code)).filter(is_error))
         }
+        Response::ListOffsets(response) => {
+            errors.extend(entries!(response, image, |id, it| (id, it.error_code)).filter(is_error))
+        }
+        Response::OffsetForLeaderEpoch(response) => errors.extend(
+            entries!(response, topic, partition, image, |id, it| (id, it.error_code)).filter(is_error),
+        ),
         _ => {}
     }
     errors

@@ -16,6 +16,7 @@ mod reordered;
 mod skipped;
 mod stalled;
 mod unreadable;
+mod unrecovered;
 
 use std::fmt::Debug;
 
@@ -67,6 +68,7 @@ pub(super) fn detectors() -> Vec<Box<dyn Detector>> {
         FindingKind::Evicted => new::<evicted::Evicted>(),
         FindingKind::MissingOutput => new::<expected::Expected<false>>(),
         FindingKind::RepeatedOutput => new::<expected::Expected<true>>(),
+        FindingKind::Unrecovered => new::<unrecovered::Unrecovered>(),
     };
     FindingKind::ALL.iter().map(detector).collect()
 }

@@ -15,7 +15,6 @@ use crate::verdict::output::{Finding, FindingKind};
 /// A request that a broker takes this soon after the application was stopped had been sent before.
 const IN_FLIGHT: Duration = Duration::from_millis(100);
 
-const OUTLAST: &str = "raise transaction.timeout.ms above the outages that a transaction should outlast";
 /// Clients that retry a refused request do so at least this often.
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -42,14 +41,21 @@ struct Transaction {
     has_records: bool,
     /// Whether its end has been asked for, by its producer or by a successor that takes over the id.
     is_ending: bool,
-    /// What its producer's last request or connection met, if that went wrong, and why.
-    setback: Option<(String, Vec<Fault>)>,
+    /// What has got in its producer's way since a request of the transaction last succeeded.
+    setback: Option<Setback>,
     /// When its producer closed a connection, if it has not been heard of since.
     closed: Option<MonoTime>,
-    /// The rule that last acted on another request of its client, such as a lookup that it waits for.
-    held_up_by: Option<Fault>,
     /// What killed or paused the application meanwhile.
     stopped_by: Option<Fault>,
+}
+
+#[derive(Debug)]
+struct Setback {
+    /// In words.
+    what: String,
+    faults: Vec<Fault>,
+    /// On the client's clock.
+    at: MonoTime,
 }
 
 impl Detector for OpenTransaction {
@@ -64,9 +70,12 @@ impl Detector for OpenTransaction {
             Event::Answered(exchange) if exchange.ask.transactional_id().is_some() => {
                 self.answered(cx, exchange)
             }
+            // Its producer may be waiting for this request, as for a lookup.
             Event::Answered(exchange @ Exchange { rule: Some(rule), .. }) => {
-                let own = self.open.values_mut().filter(|it| it.client.name == exchange.client.name);
-                own.for_each(|it| it.held_up_by = Some(Fault::new(cx.now(), &rule.fault.command)));
+                for it in self.open.values_mut().filter(|it| it.client.name == exchange.client.name) {
+                    let (what, at) = (format!("a rule acted on its {}", exchange.api), cx.client_time());
+                    it.setback.get_or_insert(Setback { what, faults: vec![rule.fault.clone()], at }).at = at;
+                }
             }
             Event::Marker { partition, producer, committed, records, .. } => {
                 let Some(transaction) = self.open.get_mut(&producer) else { return };
@@ -88,7 +97,8 @@ impl Detector for OpenTransaction {
                     if by_client {
                         it.closed = Some(cx.client_time());
                     } else if it.setback.is_none() {
-                        it.setback = Some(("its connection was reset".into(), cx.reset_faults(connection)));
+                        let (what, faults) = ("its connection was reset".into(), cx.reset_faults(connection));
+                        it.setback = Some(Setback { what, faults, at: cx.client_time() });
                     }
                 }
             }
@@ -160,7 +170,6 @@ impl OpenTransaction {
             is_ending: false,
             setback: None,
             closed: None,
-            held_up_by: None,
             stopped_by: self.last_stop.clone().filter(|stop| exchange.began <= stop.at + IN_FLIGHT),
         });
         transaction.partitions.insert(partition);
@@ -178,10 +187,24 @@ impl OpenTransaction {
         (transaction.last_heard, transaction.closed) = (cx.client_time(), None);
         transaction.setback = exchange.failure().map(|reply| {
             let failure = cx.subject(exchange).map(|id| cx.failure(exchange, id, reply));
-            (format!("its {} {reply}", exchange.api), failure.map(|it| it.faults).unwrap_or_default())
+            let faults = failure.map(|it| it.faults).unwrap_or_default();
+            Setback { what: format!("its {} {reply}", exchange.api), faults, at: cx.client_time() }
         });
         if matches!(exchange.ask, Ask::EndTransaction { .. }) && exchange.reply != Reply::Ok {
             transaction.is_ending = exchange.is_carried_out(exchange.reply);
+        }
+    }
+}
+
+impl Setback {
+    /// Whether a correct producer may still be waiting to try again. One that has closed a connection may have
+    /// left for good, so it gets only the time between two attempts.
+    fn still_hinders(&self, cx: Context<'_>, has_closed: bool) -> bool {
+        if has_closed {
+            cx.client_time() - self.at < RETRY_INTERVAL
+                || self.faults.iter().any(|it| cx.now() - it.at < RETRY_INTERVAL)
+        } else {
+            cx.overdue(self.at).is_none()
         }
     }
 }
@@ -225,34 +248,28 @@ impl Transaction {
             self.closed.is_none() && cx.connections.of(&self.client, Role::Producer).next().is_some();
         let silence = self.closed.unwrap_or(cx.client_time()) - self.last_heard;
         let is_early = timeout.is_some_and(|timeout| cx.client_time() - self.began_for_client < timeout);
-        let held_up_by =
-            self.held_up_by.as_ref().filter(|it| is_aborted && cx.now() - it.at < RETRY_INTERVAL);
         let (faults, prevention, unavoidable) = match (&self.stopped_by, &self.setback) {
             (Some(fault), _) => (
                 vec![fault.clone()],
                 "restart with the same transactional.id, which aborts it at once; transaction.timeout.ms bounds the wait otherwise",
                 true,
             ),
-            (None, _) if held_up_by.is_some() => (held_up_by.into_iter().cloned().collect(), OUTLAST, true),
-            (None, Some((what, faults))) if silence >= PATIENCE || is_connected => {
+            (None, Some(setback)) if is_aborted && setback.still_hinders(cx, self.closed.is_some()) => {
+                evidence += &format!("; {}, and the time ran out before it could go on", setback.what);
+                let prevention =
+                    "raise transaction.timeout.ms above the outages that a transaction should outlast";
+                (setback.faults.clone(), prevention, true)
+            }
+            (None, Some(Setback { what, faults, .. })) if silence >= PATIENCE || is_connected => {
                 evidence += &format!(
                     "; {what}, and it stayed connected but did not go on for {}s",
                     silence.as_secs()
                 );
                 let prevention = "the producer hangs or has stopped retrying: give each transactional call a timeout, \
                     abort when one fails, and see if a newer client library mends it";
-                (faults.clone(), prevention, is_aborted && is_connected && silence < PATIENCE)
+                (faults.clone(), prevention, false)
             }
-            // It is between two attempts, or waits for a broker that has only just come back.
-            (None, Some((what, faults)))
-                if is_aborted
-                    && (self.closed.is_none()
-                        || faults.iter().any(|it| cx.now() - it.at < RETRY_INTERVAL)) =>
-            {
-                evidence += &format!("; {what}, and the time ran out before it could try again");
-                (faults.clone(), OUTLAST, true)
-            }
-            (None, Some((what, faults))) => {
+            (None, Some(Setback { what, faults, .. })) => {
                 evidence += &format!("; {what}, and it left");
                 (
                     faults.clone(),

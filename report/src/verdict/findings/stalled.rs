@@ -253,12 +253,7 @@ impl Stalled {
         }
         let Some(reply) = exchange.failure().filter(|_| !exchange.is_abandoned) else { return };
         let Some(coordinator) = cx.coordinator(&exchange.ask) else { return };
-        let mut failure = cx.failure(exchange, coordinator, reply);
-        // A member hears of what happened to its group only with its next heartbeat.
-        if failure.faults.is_empty() {
-            failure.faults =
-                cx.faults(coordinator, MonoTime::ZERO + (cx.now() - (MonoTime::ZERO + PATIENCE)));
-        }
+        let failure = cx.failure_heard_late(exchange, coordinator, reply);
         self.lost_coordinator(cx, &failure, &setback(exchange, reply));
     }
 

@@ -69,6 +69,20 @@ kinds! {
     MissingOutput "missing-output" "{} never reached the output",
     /// An exactly-once pipeline's output has more records of a key than its input.
     RepeatedOutput "repeated-output" "{} too many in the output",
+    /// A fault failed a client's request, and no later one like it succeeded. It counts only if the test failed.
+    Unrecovered "unrecovered" "never got past a failed request",
+}
+
+impl FindingKind {
+    /// Whether it says that an expected pipeline's output is wrong.
+    pub fn is_about_pipeline(self) -> bool {
+        matches!(self, Self::MissingOutput | Self::RepeatedOutput)
+    }
+
+    /// Whether it is wrong by itself. The others only explain why a test has failed.
+    pub fn is_proof(self) -> bool {
+        self != Self::Unrecovered
+    }
 }
 
 impl fmt::Display for FindingKind {

@@ -9,6 +9,7 @@ use super::{Allow, Finding, FindingKind, counted, plain};
 use crate::trace::Trace;
 
 const MAX_FINDINGS: usize = 1000;
+const MAX_EXPLANATIONS: usize = 20;
 const PRINTED_FINDINGS: usize = 20;
 
 /// What the brokers' evidence proves about the clients. It displays as text that is safe for a terminal.
@@ -29,6 +30,9 @@ pub struct Report {
     pub missing: Vec<String>,
     /// The findings that [`allow`](Self::allow) has set aside.
     pub allowed: Vec<Finding>,
+    /// What proves nothing, but becomes a finding [if the test fails](Self::of_failed_test). These are the latest 20.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub explanations: Vec<Finding>,
     /// How much there was to judge.
     pub seen: Seen,
     /// The requests, if the cluster was given `trace` or an `on`. A merged report has none.
@@ -111,10 +115,34 @@ impl Report {
         self
     }
 
+    /// The report for a test that has failed or hung. Its explanations become findings, for each client against
+    /// which nothing is proved.
+    #[must_use]
+    pub fn of_failed_test(mut self) -> Self {
+        let mut explanations = std::mem::take(&mut self.explanations);
+        explanations.retain(|it| {
+            self.findings.iter().all(|known| known.unavoidable || known.client_id != it.client_id)
+        });
+        self.add(explanations);
+        self.findings.sort_by_key(|finding| finding.at);
+        self
+    }
+
     /// Adds the report of another cluster of the same run. Each finding keeps the time of its own cluster.
     pub fn merge(&mut self, other: Self) {
-        let Self { findings, omitted, forgotten_until, unsettled, missing, allowed, seen, trace: _ } = other;
+        let Self {
+            findings,
+            omitted,
+            forgotten_until,
+            unsettled,
+            missing,
+            allowed,
+            explanations,
+            seen,
+            trace: _,
+        } = other;
         self.add(findings);
+        self.add_explanations(explanations);
         self.omitted = self.omitted.saturating_add(omitted);
         self.forgotten_until = self.forgotten_until.max(forgotten_until);
         self.unsettled = self.unsettled.take().or(unsettled);
@@ -129,6 +157,11 @@ impl Report {
         let excess = self.findings.len().saturating_sub(MAX_FINDINGS);
         self.omitted = self.omitted.saturating_add(excess as u64);
         self.findings.truncate(MAX_FINDINGS);
+    }
+
+    pub(crate) fn add_explanations(&mut self, explanations: Vec<Finding>) {
+        self.explanations.extend(explanations);
+        self.explanations.drain(..self.explanations.len().saturating_sub(MAX_EXPLANATIONS));
     }
 
     /// Each reason why a finding may be missing.

@@ -68,7 +68,7 @@ impl Injection {
             Self::KillController => at.is_healthy && at.controller.is_some(),
             Self::StayDown => at.is_healthy && at.can_spare_broker,
             Self::Rebalance | Self::AddMember(_) | Self::Evict => !at.groups.is_empty(),
-            Self::ExpireTransaction => at.request.is_some_and(|it| it.transactional_id.is_some()),
+            Self::ExpireTransaction => at.is_in_transaction,
             Self::Compact
             | Self::ExpireProducers
             | Self::KillApp(_)

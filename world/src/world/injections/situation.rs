@@ -11,6 +11,7 @@ use mootlog_protocol::wire::{Request, ServedApi, TopicKey};
 use mootlog_protocol::{Call, ConnectionId};
 
 use crate::world::World;
+use crate::world::machine::Machine;
 use crate::{Site, TopicSpec};
 
 /// How many partitions are looked through for one that a broker leads.
@@ -40,6 +41,8 @@ pub(super) struct Situation<'a> {
     pub(super) partition: Option<Led>,
     /// The request's group or, if it names none, every group. Only those with members count.
     pub(super) groups: Vec<String>,
+    /// Whether the request's transactional id has an open transaction.
+    pub(super) is_in_transaction: bool,
     pub(super) brokers: Vec<NodeId>,
     /// Whether no node or link is harmed and no episode runs, so that one more fault is no more than Kafka survives.
     pub(super) is_healthy: bool,
@@ -69,8 +72,7 @@ impl Arrival {
 
     /// Whether it goes to a partition's leader, and not to a coordinator or to any broker.
     pub(super) fn is_for_leader(&self) -> bool {
-        use ApiKey::*;
-        [Produce, Fetch, ListOffsets, OffsetForLeaderEpoch].contains(&self.api.key)
+        Site::is_for_leader(self.api.name)
     }
 
     /// The first partition that it asks a leader for, of a topic that `site` covers.
@@ -146,6 +148,9 @@ impl World {
             broker,
             partition: id.and_then(|id| led(image, id, broker, named.is_some())),
             groups: groups.filter(is_meant).collect(),
+            is_in_transaction: request.and_then(|it| it.transactional_id.as_ref()).is_some_and(|id| {
+                self.machines.iter().filter_map(Machine::broker).any(|it| it.has_open_transaction(id))
+            }),
             brokers: self.config.broker_ids().collect(),
             is_healthy: self.injections.episode.is_none()
                 && state.is_none_or(|state| state.isr.len() == state.replicas.len())
