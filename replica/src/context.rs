@@ -1,6 +1,6 @@
 //! What every partition of one broker shares.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use mootlog_base::{BrokerEpoch, Bug, Mark, NodeId, PartitionId};
 use mootlog_metadata::{IsrProposal, MetadataImage};
@@ -13,6 +13,8 @@ pub(crate) struct Context {
     pub(crate) config: ReplicaConfig,
     /// The registrations in the last image that was applied, by id.
     brokers: Vec<Registration>,
+    /// The replicas' brokers that were found to have none, each of which is warned of once.
+    unregistered: BTreeSet<NodeId>,
     /// This broker's own epoch. It is kept even if an administrator removes the registration.
     pub(crate) own_epoch: BrokerEpoch,
     pub(crate) effects: VecDeque<Effect>,
@@ -33,6 +35,7 @@ impl Context {
         Self {
             config,
             brokers: Vec::new(),
+            unregistered: BTreeSet::new(),
             own_epoch: BrokerEpoch::NONE,
             effects: VecDeque::new(),
             proposals: Vec::new(),
@@ -64,8 +67,24 @@ impl Context {
         self.registration(id).map_or(BrokerEpoch::NONE, |broker| broker.epoch)
     }
 
-    /// Whether there is anywhere to fetch from: a fenced broker has no usable endpoint.
-    pub(crate) fn is_reachable(&self, id: NodeId) -> bool {
+    pub(crate) fn warn_of_unregistered(&mut self, replicas: &[NodeId]) {
+        for id in replicas {
+            if self.registration(*id).is_none() && self.unregistered.insert(*id) {
+                tracing::warn!(
+                    broker = %self.me(),
+                    "broker {id} has replicas but no RegisterBrokerRecord, so it cannot join or change an ISR"
+                );
+            }
+        }
+    }
+
+    /// A fenced broker has no usable endpoint. One that was never registered is tried, since a controller that
+    /// leaves registration out would otherwise get followers that never fetch.
+    pub(crate) fn may_fetch_from(&self, id: NodeId) -> bool {
+        self.registration(id).is_none_or(|broker| !broker.fenced)
+    }
+
+    pub(crate) fn is_alive(&self, id: NodeId) -> bool {
         self.registration(id).is_some_and(|broker| !broker.fenced)
     }
 

@@ -16,7 +16,8 @@ pub enum Effect {
         message: ReplicaMessage,
     },
     /// Put these to the controller, and pass each outcome to
-    /// [`isr_answered`](crate::ReplicaManager::isr_answered), a timeout included.
+    /// [`isr_answered`](crate::ReplicaManager::isr_answered), a timeout included. A controller of your own gets the
+    /// outcome from [`IsrProposal::decide`].
     AlterPartition(Vec<IsrProposal>),
     /// A parked request is over.
     Completed {

@@ -5,8 +5,8 @@
 //! rises, and an update that keeps the leader epoch restarts no fetcher (KAFKA-13790). What it did comes back
 //! as [`Transition`] values, and goes to the `state_change` target of `tracing`.
 //!
-//! It does no I/O and needs no broker. Deltas, batches, messages and time go in; [`Effect`]s come out. Here two
-//! managers, joined by a loop, commit a record:
+//! It does no I/O and needs no broker. Deltas, batches, messages and time go in; [`Effect`]s come out. The example
+//! `fake_broker` is a whole cluster with a controller of its own. Here two managers, joined by a loop, commit a record:
 //!
 //! ```
 //! use std::sync::Arc;

@@ -2,17 +2,15 @@
 //!
 //! The world owns the brokers and controllers, the links between them, their disks and the clocks. It opens no
 //! socket and reads no clock: a server feeds it real connections, and a simulator feeds it model clients.
-//! To test an application, use the `mootlog` crate, which wraps this one.
+//! To test an application, use the `mootlog` crate, which wraps this one. To embed a world, this is the only
+//! dependency: it exports the crates whose types it takes.
 //!
 //! ```
-//! use std::sync::Arc;
-//! use mootlog_base::{Now, Probes};
-//! use mootlog_protocol::settings::Settings;
+//! use mootlog_world::base::Now;
+//! use mootlog_world::protocol::settings::Settings;
 //! use mootlog_world::{CommandId, Input, World, WorldConfig};
-//! use mootlog_storage::MemoryDisk;
 //!
-//! let config = WorldConfig::new(Settings::for_brokers(3), 7);
-//! let mut world = World::new(config, |_| Arc::new(MemoryDisk::new()), Probes::default(), Now::default())?;
+//! let mut world = World::in_memory(WorldConfig::new(Settings::for_brokers(3), 7), Now::default())?;
 //! for line in ["settle", "create-topic orders replicas=1,2,3", "kill 1", "settle"] {
 //!     world.input(Input::Command(CommandId(0), line.parse()?));
 //!     while world.step().is_some() {}
@@ -29,6 +27,13 @@ pub mod plan;
 #[doc(hidden)]
 pub mod recording;
 mod world;
+
+// Their types are in this crate's signatures.
+pub use {
+    bytes, kafka_protocol, mootlog_base as base, mootlog_broker as broker,
+    mootlog_coordinator as coordinator, mootlog_metadata as metadata, mootlog_protocol as protocol,
+    mootlog_replica as replica, mootlog_report as report, mootlog_storage as storage,
+};
 
 #[doc(hidden)]
 pub use command::api_named;

@@ -6,8 +6,8 @@ use mootlog_base::{ApiError, ErrorCode};
 
 use super::request::{ConfigChange, ConfigOp};
 use super::response::Outcomes;
-use super::settings::MIN_INSYNC_REPLICAS;
 use super::{Controller, refuse_duplicates};
+use crate::change::MIN_INSYNC_REPLICAS;
 use crate::record::{ClearElrRecord, ConfigRecord};
 use crate::{ConfigResource, Configs};
 

@@ -3,9 +3,9 @@
 use mootlog_base::{ApiError, ErrorCode, Mark, NodeId, TopicPartition};
 
 use super::Controller;
-use super::change::Election;
 use super::request::ElectionType;
 use super::response::Outcomes;
+use crate::change::Election;
 
 impl Controller {
     pub(super) fn elect_leaders(

@@ -6,7 +6,6 @@
 
 mod alter_partition;
 mod brokers;
-mod change;
 mod configs;
 mod elections;
 mod index;
@@ -35,7 +34,8 @@ use self::index::Index;
 use self::journal::Journal;
 use self::request::ControllerRequest;
 use self::response::ControllerResponse;
-use self::settings::{ControllerConfig, MIN_INSYNC_REPLICAS};
+use self::settings::ControllerConfig;
+use crate::change::{Change, MIN_INSYNC_REPLICAS};
 use crate::image::DeltaBuilder;
 use crate::record::{ConfigRecord, FeatureLevelRecord, MetadataRecord, ProducerIdsRecord};
 use crate::{ConfigResource, Loader, MetadataImage, PartitionState};
@@ -209,6 +209,10 @@ impl Controller {
             self.journal.push(record);
         }
         self.index.update(&delta.finish(), &self.image);
+    }
+
+    fn change(&self, id: PartitionId) -> Change<'_> {
+        Change::new(&self.image, id, self.config.defaults(), &self.probes)
     }
 
     /// Eligible leader replicas need every broker to agree on `min.insync.replicas`, so it goes in the log.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use mootlog_base::{ApiError, ErrorCode, Mark, NodeId, TopicPartition};
 
 use super::Controller;
-use super::change::Election;
 use super::response::Outcomes;
+use crate::change::Election;
 use crate::{Nodes, PartitionState};
 
 impl Controller {

@@ -6,10 +6,8 @@ use std::time::Duration;
 
 use mootlog_base::{ApiError, NodeId};
 
+use crate::change::Defaults;
 use crate::{ConfigResource, Configs};
-
-pub(super) const MIN_INSYNC_REPLICAS: &str = "min.insync.replicas";
-pub(super) const UNCLEAN_LEADER_ELECTION: &str = "unclean.leader.election.enable";
 
 /// Knows which settings exist and what they may hold. The controller itself reads only a few of them.
 pub trait ConfigSchema: fmt::Debug + Send + Sync {
@@ -79,6 +77,11 @@ impl ControllerConfig {
             max_partitions: 1_000_000,
             observe_commits: false,
         }
+    }
+
+    pub(super) fn defaults(&self) -> Defaults {
+        let Self { min_insync_replicas, unclean_leader_election, .. } = *self;
+        Defaults { min_insync_replicas, unclean_leader_election }
     }
 
     /// Names what would keep a controller from running.

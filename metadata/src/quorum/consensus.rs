@@ -12,7 +12,7 @@ use raft::{RawNode, SnapshotStatus, StateRole};
 use super::format::LogEntry;
 use super::log::{Log, epoch, node_id, raft_id};
 use super::message::{Body, Message, Outbox};
-use super::{ControllerConfig, StartError, logger};
+use super::{ControllerConfig, StartError, transition};
 use crate::record::NoOpRecord;
 use crate::{Loader, MetadataBatch};
 
@@ -56,7 +56,7 @@ impl Consensus {
             check_quorum: true,
             ..raft::Config::new(raft_id(config.id))
         };
-        let raft = RawNode::new(&config, log, &logger::logger()).expect("Raft's settings are valid");
+        let raft = transition::new(&config, log).expect("Raft's settings are valid");
         Ok(Self {
             raft,
             committed,
@@ -96,7 +96,7 @@ impl Consensus {
     /// Stands for election unless a leader is known. The pre-vote keeps this from disturbing an unknown one.
     pub(super) fn campaign(&mut self) {
         if self.raft.raft.leader_id == raft::INVALID_ID && self.raft.raft.state != StateRole::Candidate {
-            self.raft.campaign().expect("any voter may campaign");
+            transition::campaign(&mut self.raft).expect("any voter may campaign");
         }
     }
 
@@ -105,7 +105,7 @@ impl Consensus {
         let outranks_candidate = message.msg_type == MessageType::MsgRequestPreVote
             && raft.state == StateRole::Follower
             && !raft.raft_log.is_up_to_date(message.index, message.log_term);
-        if let Err(error) = self.raft.step(message) {
+        if let Err(error) = transition::step(&mut self.raft, message) {
             tracing::debug!(%error, "Raft ignored a message");
         }
         // The voter that campaigns at start cannot win with a short log, and nobody should wait for a timeout.
@@ -114,13 +114,13 @@ impl Consensus {
         }
     }
 
-    /// Left alone, Raft would draw its election timeout from the thread's generator.
+    /// The election timeout that Raft draws for itself is not seeded, so it is replaced.
     pub(super) fn tick(&mut self) {
         let term_and_role = (self.raft.raft.term, self.raft.raft.state);
         let kept = self.timeout.filter(|(_, drawn_for)| *drawn_for == term_and_role);
         let ticks = kept.map_or_else(|| ELECTION_TICKS + self.rng.index(ELECTION_TICKS), |(ticks, _)| ticks);
         self.raft.raft.set_randomized_election_timeout(ticks);
-        let fired = self.raft.tick();
+        let fired = transition::tick(&mut self.raft);
         self.timeout = (!fired).then_some((ticks, term_and_role));
     }
 

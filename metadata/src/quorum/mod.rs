@@ -59,6 +59,7 @@ mod logger;
 mod message;
 mod node;
 mod stored;
+mod transition;
 
 pub use calls::RequestId;
 pub use client::{ClientConfig, ClientEvent, ControllerClient};

@@ -30,6 +30,7 @@ impl Partition {
             cx.mark(Mark::StalePartitionEpochSkipped);
             return transition;
         }
+        cx.warn_of_unregistered(&update.replicas);
         self.state = update.clone();
         match role {
             Role::Leader => self.make_leader(&mut transition, cx, now),
@@ -114,7 +115,7 @@ impl Partition {
         }
         self.stop_fetcher(transition);
         self.duty = Duty::Follow(Fetching::No);
-        if let Some(leader) = self.state.leader.filter(|leader| cx.is_reachable(*leader)) {
+        if let Some(leader) = self.state.leader.filter(|leader| cx.may_fetch_from(*leader)) {
             self.start_fetcher(leader, cx);
             transition.fetcher = FetcherAction::Started;
         }

@@ -182,7 +182,7 @@ impl Partition {
     /// The smallest log start among the replicas that are alive.
     pub(crate) fn low_watermark(&self, cx: &Context) -> Offset {
         let followers = self.leadership().map_or(&[][..], |leadership| leadership.followers());
-        let alive = followers.iter().filter(|follower| cx.is_reachable(follower.id));
+        let alive = followers.iter().filter(|follower| cx.is_alive(follower.id));
         alive.fold(self.log.start_offset(), |least, follower| least.min(follower.log_start))
     }
 }

@@ -2,10 +2,11 @@
 
 use mootlog_base::{BrokerEpoch, ErrorCode, LeaderEpoch, NodeId, Offset, PartitionEpoch};
 use mootlog_metadata::record::{
-    BrokerChangeRecord, ConfigRecord, PartitionChangeRecord, RegisterBrokerRecord,
+    BrokerChangeRecord, ConfigRecord, PartitionChangeRecord, PartitionRecord, RegisterBrokerRecord,
+    TopicRecord,
 };
-use mootlog_metadata::{ConfigResource, IsrAccepted};
-use mootlog_replica::{Acks, FetchSpec, FetcherAction, Isolation};
+use mootlog_metadata::{ConfigResource, IsrAccepted, Loader, MetadataBatch};
+use mootlog_replica::{Acks, FetchSpec, FetcherAction, Isolation, ReplicaConfig, ReplicaManager};
 
 use crate::rig::{ORDERS, Rig, elect, isr, nodes};
 
@@ -172,4 +173,19 @@ fn a_follower_behind_the_log_start_starts_over_there() {
         (Offset(2), Offset(3), Offset(3))
     );
     assert_eq!(rig.managers[0].low_watermark(ORDERS), Some(Offset(2)));
+}
+
+#[test]
+fn a_follower_fetches_from_a_leader_that_was_never_registered() {
+    let (mut rig, mut loader) = (Rig::new(&[0, 1]), Loader::new());
+    rig.managers = [0, 1, 2]
+        .map(|id| ReplicaManager::new(ReplicaConfig::new(NodeId(id)), rig.disks[id as usize].clone()));
+    let records = vec![
+        TopicRecord::new("orders", ORDERS.topic).into(),
+        PartitionRecord::new(ORDERS, nodes(&[0, 1])).into(),
+    ];
+    let delta = loader.load([&MetadataBatch::new(Offset(0), records)]).unwrap();
+    rig.apply_everywhere(&(delta, loader.image().clone()));
+    rig.produce(0);
+    assert_eq!((rig.high_watermark(1), &rig.completed[..]), (Offset(1), &[Ok(())][..]));
 }

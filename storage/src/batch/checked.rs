@@ -130,6 +130,7 @@ impl CheckedBatch {
         codec: Codec,
         config: &LogConfig,
     ) -> Result<Self, BatchError> {
+        codec.check_built()?;
         // Kafka stores such a batch as it came, but refuses to build one.
         let lacks_producer = match header.producer_id() {
             ProducerId::NONE => header.is_transactional(),

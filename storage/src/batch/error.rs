@@ -48,6 +48,9 @@ impl From<InflateError> for BatchError {
             InflateError::TooLarge(_) | InflateError::OverBudget => ErrorCode::MESSAGE_TOO_LARGE,
             // Kafka's codecs throw an exception that has no code of its own.
             InflateError::Malformed(_) => ErrorCode::UNKNOWN_SERVER_ERROR,
+            InflateError::Unsupported(_) => {
+                return Self::new(ErrorCode::UNSUPPORTED_COMPRESSION_TYPE, error.to_string());
+            }
         };
         Self::new(code, format!("the records cannot be decompressed: {error}"))
     }

@@ -3,12 +3,11 @@
 
 use twox_hash::XxHash32;
 
-use super::{InflateError, malformed};
+use super::{InflateError, LZ4_BLOCK_CHECKSUMS, malformed};
 
 const MAGIC: [u8; 4] = [0x04, 0x22, 0x4d, 0x18];
 const VERSION_1: u8 = 0x40;
 const INDEPENDENT_BLOCKS: u8 = 0x20;
-const BLOCK_CHECKSUMS: u8 = 0x10;
 const CONTENT_SIZE: u8 = 0x08;
 const CONTENT_CHECKSUM: u8 = 0x04;
 const BLOCKS_OF_64_KIB: u8 = 0x40;
@@ -35,10 +34,6 @@ pub(super) fn compress(plain: &[u8], out: &mut Vec<u8>) {
     out.extend([0; 4]);
 }
 
-pub(super) fn has_block_checksums(frame: &[u8]) -> bool {
-    frame.get(MAGIC.len()).is_some_and(|flags| flags & BLOCK_CHECKSUMS != 0)
-}
-
 pub(super) fn decompress(mut frame: &[u8], limit: usize, plain: &mut Vec<u8>) -> Result<(), InflateError> {
     let (flags, max_block) = read_header(&mut frame)?;
     let mut scratch = Vec::new();
@@ -53,7 +48,7 @@ pub(super) fn decompress(mut frame: &[u8], limit: usize, plain: &mut Vec<u8>) ->
             return Err(malformed(format!("a block of {size} bytes in a frame that allows {max_block}")));
         }
         let stored = take(&mut frame, size)?;
-        if flags & BLOCK_CHECKSUMS != 0 && take_u32(&mut frame)? != XxHash32::oneshot(0, stored) {
+        if flags & LZ4_BLOCK_CHECKSUMS != 0 && take_u32(&mut frame)? != XxHash32::oneshot(0, stored) {
             return Err(malformed("wrong block checksum"));
         }
         let block = if word & STORED_RAW != 0 {

@@ -1,8 +1,12 @@
 //! The compression codecs, framed as Kafka frames them.
 
+#[cfg(feature = "codecs")]
 mod gzip;
+#[cfg(feature = "codecs")]
 mod lz4;
+#[cfg(feature = "codecs")]
 mod snappy;
+#[cfg(feature = "codecs")]
 mod zstd;
 
 use std::fmt;
@@ -16,6 +20,8 @@ pub const MAX_INFLATED_REQUEST_BYTES: usize = 512 << 20;
 
 /// How much a decoder that fails may have inflated without yielding it: one LZ4 block.
 const LARGEST_BLOCK: usize = 4 << 20;
+const LZ4_FLAGS_AT: usize = 4;
+const LZ4_BLOCK_CHECKSUMS: u8 = 0x10;
 
 /// How a batch's records are compressed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,6 +68,9 @@ pub enum InflateError {
     /// Kafka's reader would refuse it.
     #[error("{0}")]
     Malformed(String),
+    /// This build has no codecs.
+    #[error("{0} needs the `codecs` feature of mootlog-storage")]
+    Unsupported(Codec),
 }
 
 fn malformed(reason: impl ToString) -> InflateError {
@@ -78,13 +87,24 @@ impl Codec {
     }
 
     /// Adds `plain` to `out` as Kafka writes it.
+    ///
+    /// # Panics
+    ///
+    /// If it is not [`Codec::None`], and the `codecs` feature is off.
+    #[cfg_attr(not(feature = "codecs"), allow(unused_variables))]
     pub fn compress(self, plain: &[u8], levels: CompressionLevels, out: &mut Vec<u8>) {
         let written = match self {
             Self::None => out.write_all(plain),
+            #[cfg(feature = "codecs")]
             Self::Gzip => gzip::compress(plain, levels.gzip, out),
+            #[cfg(feature = "codecs")]
             Self::Snappy => snappy::compress(plain, out),
+            #[cfg(feature = "codecs")]
             Self::Lz4 => return lz4::compress(plain, out),
+            #[cfg(feature = "codecs")]
             Self::Zstd => zstd::compress(plain, levels.zstd, out),
+            #[cfg(not(feature = "codecs"))]
+            _ => panic!("{}", InflateError::Unsupported(self)),
         };
         written.expect("compressing into memory cannot fail");
     }
@@ -116,16 +136,31 @@ impl Codec {
     fn inflate(self, payload: &[u8], limit: usize, plain: &mut Vec<u8>) -> Result<(), InflateError> {
         match self {
             Self::None => read_bounded(payload, limit, plain),
+            #[cfg(feature = "codecs")]
             Self::Gzip => gzip::decompress(payload, limit, plain),
+            #[cfg(feature = "codecs")]
             Self::Snappy => snappy::decompress(payload, limit, plain),
+            #[cfg(feature = "codecs")]
             Self::Lz4 => lz4::decompress(payload, limit, plain),
+            #[cfg(feature = "codecs")]
             Self::Zstd => zstd::decompress(payload, limit, plain),
+            #[cfg(not(feature = "codecs"))]
+            _ => Err(InflateError::Unsupported(self)),
         }
     }
 
     /// Whether `payload` is an LZ4 frame with block checksums.
     pub(crate) fn has_block_checksums(self, payload: &[u8]) -> bool {
-        self == Self::Lz4 && lz4::has_block_checksums(payload)
+        self == Self::Lz4 && payload.get(LZ4_FLAGS_AT).is_some_and(|flags| flags & LZ4_BLOCK_CHECKSUMS != 0)
+    }
+
+    /// Refuses a codec that this build lacks.
+    pub(crate) fn check_built(self) -> Result<(), InflateError> {
+        if cfg!(feature = "codecs") || self == Self::None {
+            Ok(())
+        } else {
+            Err(InflateError::Unsupported(self))
+        }
     }
 }
 

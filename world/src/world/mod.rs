@@ -45,7 +45,7 @@ use mootlog_metadata::quorum::ControllerNode;
 use mootlog_protocol::ConnectionId;
 use mootlog_protocol::settings::keys;
 use mootlog_report::verdict::{Expectation, Finding, Report, Verdict};
-use mootlog_storage::Disk;
+use mootlog_storage::{Disk, MemoryDisk};
 
 pub use config::{Advertised, WorldConfig};
 pub use groups::{GroupInfo, PartitionLag};
@@ -166,6 +166,11 @@ impl World {
         };
         world.boot().map_err(WorldError)?;
         Ok(world)
+    }
+
+    /// Starts every node on an empty disk in memory.
+    pub fn in_memory(config: WorldConfig, now: Now) -> Result<Self, WorldError> {
+        Self::new(config, |_| Arc::new(MemoryDisk::new()), Probes::default(), now)
     }
 
     /// Takes one input. What it sets in motion happens in the steps that follow.

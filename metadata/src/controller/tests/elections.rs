@@ -1,6 +1,6 @@
 use super::*;
+use crate::change::UNCLEAN_LEADER_ELECTION;
 use crate::controller::request::ElectionType;
-use crate::controller::settings::UNCLEAN_LEADER_ELECTION;
 
 fn elect(fixture: &mut Fixture, election: ElectionType) -> ErrorCode {
     code(&fixture.run(|controller| controller.elect_leaders(election, Some(&[t0()])))[0].1)

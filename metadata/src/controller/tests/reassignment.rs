@@ -1,5 +1,5 @@
 use super::*;
-use crate::controller::settings::UNCLEAN_LEADER_ELECTION;
+use crate::change::UNCLEAN_LEADER_ELECTION;
 
 fn alter(fixture: &mut Fixture, target: Option<&[i32]>, may_resize: bool) -> ErrorCode {
     let targets = [(t0(), target.map(nodes))];

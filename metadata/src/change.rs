@@ -2,14 +2,22 @@
 
 use mootlog_base::{Mark, NodeId, PartitionId, Probes};
 
-use super::Controller;
-use super::settings::{MIN_INSYNC_REPLICAS, UNCLEAN_LEADER_ELECTION};
 use crate::record::{NodeList, PartitionChangeRecord};
-use crate::{ConfigResource, MetadataImage, Nodes, PartitionState, TopicImage};
+use crate::{ConfigResource, MetadataImage, Nodes, PartitionState};
+
+pub(crate) const MIN_INSYNC_REPLICAS: &str = "min.insync.replicas";
+pub(crate) const UNCLEAN_LEADER_ELECTION: &str = "unclean.leader.election.enable";
+
+/// The settings that hold where the metadata log has none.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Defaults {
+    pub(crate) min_insync_replicas: usize,
+    pub(crate) unclean_leader_election: bool,
+}
 
 /// How far an election may go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Election {
+pub(crate) enum Election {
     /// Keep the leader if it can stay, and otherwise take a replica that holds every committed record.
     Clean,
     /// The same, but the first replica takes over if it can.
@@ -23,11 +31,11 @@ pub(super) enum Election {
 /// A change that is being built. The caller edits the target state, and [`Change::into_record`] works out the
 /// leader and the ELR from it.
 #[derive(Debug)]
-pub(super) struct Change<'a> {
+pub(crate) struct Change<'a> {
     id: PartitionId,
     current: &'a PartitionState,
-    pub(super) target: PartitionState,
-    pub(super) election: Election,
+    pub(crate) target: PartitionState,
+    pub(crate) election: Election,
     min_insync_replicas: usize,
     /// A broker that is about to be fenced or replaced, though the image does not show that yet.
     leaving: Option<NodeId>,
@@ -37,48 +45,49 @@ pub(super) struct Change<'a> {
     probes: &'a Probes,
 }
 
-impl Controller {
+impl<'a> Change<'a> {
     /// Starts a change of a partition that exists. Its election is unclean if the topic allows that.
-    pub(super) fn change(&self, id: PartitionId) -> Change<'_> {
-        let topic = self.image.topic(id.topic).expect("the topic exists");
+    pub(crate) fn new(
+        image: &'a MetadataImage,
+        id: PartitionId,
+        defaults: Defaults,
+        probes: &'a Probes,
+    ) -> Self {
+        let topic = image.topic(id.topic).expect("the topic exists");
         let current = topic.partition(id.index).expect("the partition exists");
-        let unclean =
-            self.topic_setting(topic, UNCLEAN_LEADER_ELECTION).map(|on| on.eq_ignore_ascii_case("true"));
-        let unclean = unclean.unwrap_or(self.config.unclean_leader_election);
-        let min_isr = self.topic_setting(topic, MIN_INSYNC_REPLICAS).and_then(|count| count.parse().ok());
-        Change {
+        // These two have the same name for a topic and for the cluster.
+        let setting = |key: &str| {
+            let resources = [ConfigResource::Topic(topic.name().clone()), ConfigResource::Cluster];
+            resources.iter().find_map(|resource| image.configs(resource).get(key)).map(|value| value.trim())
+        };
+        let unclean = setting(UNCLEAN_LEADER_ELECTION).map(|on| on.eq_ignore_ascii_case("true"));
+        let unclean = unclean.unwrap_or(defaults.unclean_leader_election);
+        let min_isr = setting(MIN_INSYNC_REPLICAS).and_then(|count| count.parse().ok());
+        Self {
             id,
             current,
             target: PartitionState::clone(current),
             election: if unclean { Election::Unclean } else { Election::Clean },
-            min_insync_replicas: min_isr.unwrap_or(self.config.min_insync_replicas),
+            min_insync_replicas: min_isr.unwrap_or(defaults.min_insync_replicas),
             leaving: None,
             distrusted: false,
-            image: &self.image,
-            probes: &self.probes,
+            image,
+            probes,
         }
     }
 
-    /// The value in the log of a setting that has the same name for a topic and for the cluster.
-    fn topic_setting(&self, topic: &TopicImage, key: &str) -> Option<&str> {
-        let resources = [ConfigResource::Topic(topic.name().clone()), ConfigResource::Cluster];
-        resources.iter().find_map(|resource| self.image.configs(resource).get(key)).map(|value| value.trim())
-    }
-}
-
-impl Change<'_> {
     /// Takes `broker` out of the ISR and the election and, if it may have lost records, out of the ELR too.
-    pub(super) fn without(mut self, broker: NodeId, distrusted: bool) -> Self {
+    pub(crate) fn without(mut self, broker: NodeId, distrusted: bool) -> Self {
         self.target.isr.retain(|member| *member != broker);
         Self { leaving: Some(broker), distrusted, ..self }
     }
 
-    pub(super) fn with_election(self, election: Election) -> Self {
+    pub(crate) fn with_election(self, election: Election) -> Self {
         Self { election, ..self }
     }
 
     /// The record that makes the change, unless it alters nothing.
-    pub(super) fn into_record(mut self) -> Option<PartitionChangeRecord> {
+    pub(crate) fn into_record(mut self) -> Option<PartitionChangeRecord> {
         self.complete_reassignment();
         self.update_elr();
         self.install(self.choose_leader());
@@ -86,7 +95,7 @@ impl Change<'_> {
     }
 
     /// Whether `broker` is known to hold every committed record, and may therefore lead.
-    pub(super) fn is_complete(&self, broker: NodeId) -> bool {
+    pub(crate) fn is_complete(&self, broker: NodeId) -> bool {
         let PartitionState { isr, elr, .. } = &self.target;
         if isr.is_empty() { elr.contains(&broker) } else { isr.contains(&broker) }
     }
