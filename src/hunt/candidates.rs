@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use mootlog_base::Rng;
 use mootlog_world::line::Syntax;
-use mootlog_world::{Command, Families, Family, Injection, On, RuleAction, Site};
+use mootlog_world::{Command, Families, Family, Injection, On, Site};
 
-use super::lengths::{outage, shortened};
+use super::lengths::shortened;
 use super::reaction::Reaction;
 use super::sites::{Calm, Class};
 use super::trial::Trial;
@@ -51,7 +51,7 @@ impl Candidates {
                     let turn = (rank + 1) * (pass + 1) + 6 * pass;
                     let site = class.at(class.ordinals[(pass + rank / 8) % class.ordinals.len()]);
                     singles.push((
-                        turn * period(&class.site),
+                        turn * class.site.period(),
                         pass == 0 || rank < 8,
                         vec![(family, On { site, injection })],
                     ));
@@ -116,7 +116,7 @@ impl Candidates {
             .filter(|_| reaction.is_none())
             .map(|count| count.saturating_add(u8::from(candidate.len() == 1)));
         // Faults that a client reacts to alike may still leave different states, such as a new leader epoch.
-        let kind = (last.injection.verb(), outage(last.injection).is_zero());
+        let kind = (last.injection.verb(), last.injection.outage().is_zero());
         let Some(reaction) =
             reaction.filter(|it| self.reactions.insert(format!("{kind:?} {}", it.summary())))
         else {
@@ -133,7 +133,7 @@ impl Candidates {
         for (place, site) in reaction.sites(calm).into_iter().enumerate() {
             let mut injections = legal(self.families, &site, self.longest);
             // Brief faults come first, since the recovery is brief.
-            injections.sort_by_key(|(_, injection)| !outage(*injection).is_zero());
+            injections.sort_by_key(|(_, injection)| !injection.outage().is_zero());
             // A request that only a recovery sends has met no single fault, so it gets a list of its own, at once.
             let class = Site { after_previous: false, ..site.clone() };
             if calm.classes.iter().all(|it| it.site != class) && self.recovery_sites.insert(class) {
@@ -202,7 +202,7 @@ impl Candidates {
         let mut candidate = Vec::new();
         for _ in 0..self.rng.range(1..=MAX_FAULTS as u64) {
             let two = [self.rng.pick(&calm.classes), self.rng.pick(&calm.classes)];
-            let Some(class): Option<&Class> = two.into_iter().flatten().min_by_key(|it| period(&it.site))
+            let Some(class): Option<&Class> = two.into_iter().flatten().min_by_key(|it| it.site.period())
             else {
                 break;
             };
@@ -218,13 +218,7 @@ impl Candidates {
     fn joined(&self, candidate: &Candidate, family: Family, on: On) -> Option<Candidate> {
         let joined = [&candidate[..], &[(family, on)]].concat();
         let injections = Vec::from_iter(joined.iter().map(|(_, on)| on.injection));
-        // Producers expire after a day without a write, which no retry waits for. An absent reply is an outage too.
-        let stands_alone = |it: &Injection| {
-            matches!(it, Injection::ExpireProducers | Injection::Request(RuleAction::NoReply, _))
-        };
-        let is_fair = injections.len() == 1
-            || (!injections.iter().any(stands_alone)
-                && injections.iter().copied().map(outage).sum::<Duration>() <= self.longest);
+        let is_fair = Injection::are_fair(&injections, self.longest);
         (is_fair && !candidate.iter().any(|(_, earlier)| Some(earlier) == joined.last().map(|it| &it.1)))
             .then_some(joined)
     }
@@ -242,17 +236,6 @@ pub(super) fn is_brief(candidate: &Candidate) -> bool {
 fn legal(families: Families, site: &Site, longest: Duration) -> Vec<(Family, Injection)> {
     if site.cluster.is_some() { families.without(Family::App) } else { families }
         .injections(&site.api, longest)
-}
-
-/// How many turns pass between two of a class. Writes and commits lead, since most bugs lose or double those.
-fn period(site: &Site) -> usize {
-    match site.api.as_str() {
-        "Produce" | "OffsetCommit" | "TxnOffsetCommit" | "EndTxn" => 2,
-        "Fetch" | "AddOffsetsToTxn" | "AddPartitionsToTxn" => 3,
-        "Metadata" | "LeaveGroup" => 6,
-        "ApiVersions" => 12,
-        _ => 4,
-    }
 }
 
 fn class_and_fault(on: &On) -> String {

@@ -9,7 +9,6 @@ use mootlog_world::plan::Plan;
 use mootlog_world::{Command, Injection, On, RuleAction};
 
 use super::candidates::Candidates;
-use super::lengths::outage;
 use super::saved::faults_of;
 use super::sites::Calm;
 use super::trial::{Ending, Subject, Trial};
@@ -161,7 +160,7 @@ fn no_faults_together_are_out_for_longer_than_the_longest() {
     for _ in 0..2000 {
         let candidate = candidates.next(&calm).unwrap();
         let faults = super::candidates::faults(&candidate);
-        assert!(faults.iter().map(|on| outage(on.injection)).sum::<Duration>() <= longest, "{faults:?}");
+        assert!(faults.iter().map(|on| on.injection.outage()).sum::<Duration>() <= longest, "{faults:?}");
         assert!(faults.len() == 1 || faults.iter().all(|on| on.injection != Injection::ExpireProducers));
         faults.iter().for_each(|fault| assert_eq!(on(&line(fault)), *fault));
         combined += usize::from(faults.len() > 1);

@@ -12,7 +12,6 @@ use mootlog_world::plan::Plan;
 use mootlog_world::{Family, Injection, On, RuleAction};
 
 use super::hunted::{Hunted, Outcome};
-use super::lengths::outage;
 use super::options::Hunt;
 use super::pool::Pool;
 use super::saved;
@@ -131,7 +130,7 @@ impl Search<'_, '_> {
 
     /// A run hangs if it outlasts the runs without faults, each outage, and the timeouts that a client may wait out.
     fn plan(&self, faults: &[On], calm: &Calm) -> Plan {
-        let outages: Duration = faults.iter().map(|fault| outage(fault.injection)).sum();
+        let outages: Duration = faults.iter().map(|fault| fault.injection.outage()).sum();
         let has = |wanted: fn(&Injection) -> bool| faults.iter().any(|fault| wanted(&fault.injection));
         let timeouts = [
             (true, calm.session_timeout),

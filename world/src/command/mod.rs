@@ -1,5 +1,6 @@
 //! The one vocabulary of commands, which the Rust API, the control endpoint, scenario files and the simulator share.
 
+mod choice;
 mod data;
 pub(crate) mod effect;
 mod family;

@@ -203,7 +203,8 @@ impl World {
     }
 
     /// A trailing transaction marker is no lag, since many clients never commit past one.
-    fn check_caught_up(&self, group: &str, topic: &TopicName) -> Check {
+    #[doc(hidden)]
+    pub fn check_caught_up(&self, group: &str, topic: &TopicName) -> Check {
         let (logs, summary) = (self.leader_logs(topic)?, self.group_summary(group)?);
         logs.into_iter().try_for_each(|log| {
             let from = committed(&summary, log.partition()).unwrap_or_default().max(log.start_offset());

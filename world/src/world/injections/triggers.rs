@@ -106,6 +106,21 @@ impl World {
         Ok(())
     }
 
+    /// Each `on` that has fired, with the number of its request.
+    #[doc(hidden)]
+    pub fn fired(&self) -> impl Iterator<Item = (&On, u64)> {
+        let armed = self.injections.triggers.iter().flat_map(|it| &it.armed);
+        armed.filter_map(|it| Some((&it.on, it.fired_at?)))
+    }
+
+    /// Takes back each `on` that has not fired, unless it is one to `keep`. A new one follows the last that fired.
+    #[doc(hidden)]
+    pub fn disarm(&mut self, keep: impl Fn(&On) -> bool) {
+        let Some(triggers) = &mut self.injections.triggers else { return };
+        triggers.armed.retain(|it| it.fired_at.is_some() || keep(&it.on));
+        triggers.armed.sort_by_key(|it| it.fired_at);
+    }
+
     /// The requests and triggers since `trace` or the first `on`.
     pub fn trace(&self) -> Trace {
         let Some(triggers) = &self.injections.triggers else { return Trace::default() };
