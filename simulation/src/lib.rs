@@ -33,10 +33,14 @@ mod scenario;
 mod steps;
 mod swarm;
 
+#[doc(hidden)]
+pub use actor::Activity;
 pub use actor::{
     Actor, Address, Context, FetchOptions, Fetched, Reply, RequestId, Route, Router, Unanswered,
 };
 pub use builder::{Counterexample, Fault, SimulationBuilder};
+#[doc(hidden)]
+pub use mootlog_protocol::ConnectionId;
 // The checkers and their ledger look inside the brokers, and change with them.
 #[doc(hidden)]
 pub use checkers::{CheckResult, Checker, Violation};

@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use mootlog_base::{Mark, MonoTime, TopicPartition};
+use mootlog_report::verdict::Finding;
 use mootlog_world::CommandError;
 
 /// A promise that was broken.
@@ -21,6 +22,10 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// The checker of a program that has left the simulation's control. No rerun of it would mean anything.
+    #[doc(hidden)]
+    pub const ESCAPE: &str = "escape";
+
     pub(crate) fn new(checker: &str, evidence: impl Into<String>, at: MonoTime) -> Self {
         Self { checker: checker.into(), evidence: evidence.into(), partition: None, at }
     }
@@ -68,6 +73,8 @@ impl From<CommandError> for SimulationError {
 pub struct Outcome {
     /// The first promise that was broken.
     pub failure: Option<Failure>,
+    /// What the verdict finds against the clients of a [`SimulationBuilder`](crate::SimulationBuilder).
+    pub findings: Vec<Finding>,
     /// A hash of every step, reply and disk write. Equal runs have equal digests.
     pub digest: u64,
     /// Messages delivered and timers fired.

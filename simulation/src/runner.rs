@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use mootlog_base::{MonoTime, Probes};
+use mootlog_world::Advertised;
 use mootlog_world::plan::{Setup, Shrinker, Trigger};
 
 use crate::engine::Simulation;
@@ -22,6 +23,8 @@ type Prepare = dyn Fn(&mut Simulation) -> Result<(), SimulationError> + Send + S
 pub struct Runner {
     detail: Detail,
     prepare: Option<Arc<Prepare>>,
+    /// What the brokers advertise, unless it is the default.
+    endpoints: Vec<Advertised>,
     #[cfg(feature = "planted-bugs")]
     bug: Option<mootlog_base::Bug>,
 }
@@ -46,6 +49,10 @@ impl Runner {
         self
     }
 
+    pub(crate) fn endpoints(self, endpoints: Vec<Advertised>) -> Self {
+        Self { endpoints, ..self }
+    }
+
     /// Switches a bug on in every broker and controller.
     #[cfg(feature = "planted-bugs")]
     pub fn plant(self, bug: mootlog_base::Bug) -> Self {
@@ -57,7 +64,7 @@ impl Runner {
         let probes = Probes::default();
         #[cfg(feature = "planted-bugs")]
         self.bug.into_iter().for_each(|bug| probes.plant(bug));
-        let mut simulation = Simulation::with_probes(setup, probes)?;
+        let mut simulation = Simulation::with_probes(setup, &self.endpoints, probes)?;
         simulation.set_detail(self.detail);
         self.prepare.iter().try_for_each(|prepare| prepare(&mut simulation))?;
         Ok(simulation)

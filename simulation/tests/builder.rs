@@ -8,6 +8,7 @@ use mootlog_simulation::{
     Acks, Actor, Context, Fault, FetchOptions, Reply, Router, Simulation, SimulationBuilder,
 };
 use mootlog_storage::BatchBuilder;
+use mootlog_world::{CommandReply, Families, Family};
 
 const PAUSE: Duration = Duration::from_millis(100);
 const COUNT: u8 = 30;
@@ -138,7 +139,7 @@ fn a_seed_decides_a_run() {
         let mut simulation = writing(Acks::All).start(seed).unwrap();
         ["advance 1s", "kill leader:numbers-0", "finish"]
             .iter()
-            .for_each(|line| simulation.run(line).unwrap());
+            .for_each(|line| _ = simulation.run(line).unwrap());
         simulation.outcome().digest
     };
     assert_eq!(digest(1), digest(1));
@@ -188,6 +189,13 @@ fn a_mistake_in_the_builder_is_an_error_that_names_it() {
         (builder().actor("my reader", Reader::default), "my reader"),
         (builder().actor("twin", Reader::default).actor("twin", Reader::default), "twin"),
         (builder().duration(Duration::MAX), "hour"),
+        (builder().longest(Duration::MAX), "minute"),
+        (builder().controllers(0), "controllers=0"),
+        (builder().latency(PAUSE..=Duration::ZERO), "ends before it starts"),
+        (builder().client_latency(PAUSE..=2 * PAUSE), "over 100ms"),
+        (builder().addresses(["kafka:9092"]), "3 brokers"),
+        (builder().brokers(1).addresses(["kafka"]), "host:port"),
+        (builder().brokers(2).addresses(["kafka:1", "KAFKA:1"]), "two brokers"),
     ] {
         let error = test.search([0]).unwrap_err().to_string();
         assert!(error.contains(word), "{error}");
@@ -242,4 +250,98 @@ fn a_counterexample_keeps_the_cluster_of_its_builder() {
         scenario.contains("> cluster brokers=1 seed=3 latency=0s..1ms client-latency=0s..2ms\n"),
         "{scenario}"
     );
+}
+
+#[test]
+fn the_families_of_a_hunt_strike_at_requests_and_the_verdict_judges() {
+    let test = |acks| writing(acks).families(Families::from_iter([Family::Brokers]));
+    test(Acks::All).assert_passes(0..8);
+
+    let unchecked = Simulation::builder()
+        .topic("numbers", 1, 3)
+        .actor("writer", || Writer { acks: Acks::Leader, router: Router::default(), next: 0 })
+        .families(Families::from_iter([Family::Brokers]));
+    let found = unchecked.search(0..100).unwrap().expect("some seed elects a follower that lags");
+    assert_eq!((found.failure.checker.as_str(), found.steps), ("lost", 1), "{found}");
+    assert!(found.scenario.contains("> on ") && found.to_string().contains("acks=all"), "{found}");
+    assert_eq!(unchecked.run_seed(found.seed).unwrap().failure.unwrap().checker, "lost");
+    for lenient in [unchecked.clone().verdict(false), unchecked.allow("lost".parse().unwrap())] {
+        assert_eq!(lenient.play(&found.scenario).unwrap().outcome.failure, None);
+    }
+}
+
+#[test]
+fn an_invariant_fails_at_the_moment_that_it_breaks() {
+    let test = writing(Acks::All).faults([]).invariant("few", |now| match now.records("numbers", 0).len() {
+        ..3 => Ok(()),
+        count => Err(format!("{count} records")),
+    });
+    let failure = test.run_seed(0).unwrap().failure.unwrap();
+    assert_eq!((failure.checker.as_str(), failure.evidence.as_str()), ("few", "3 records"));
+}
+
+#[test]
+fn a_command_returns_its_reply() {
+    let mut simulation = writing(Acks::All).controllers(3).start(0).unwrap();
+    assert_eq!(simulation.run("advance 10s"), Ok(CommandReply::Done {}));
+    let Ok(CommandReply::Report(report)) = simulation.run("report") else { panic!("there is no report") };
+    assert_eq!(report.seen.records_written, u64::from(COUNT));
+    simulation.run("kill 102").unwrap();
+}
+
+/// Sets three timers, of which the first cancels the second.
+#[derive(Default)]
+struct Alarms(Vec<u64>);
+
+impl Actor for Alarms {
+    fn start(&mut self, cx: &mut Context<'_>) {
+        (1..=3).for_each(|token| cx.set_timer(PAUSE * token as u32, token));
+    }
+
+    fn timer(&mut self, cx: &mut Context<'_>, token: u64) {
+        self.0.push(token);
+        cx.cancel_timer(2);
+    }
+
+    fn reply(&mut self, _: &mut Context<'_>, _: Reply) {}
+}
+
+#[test]
+fn a_cancelled_timer_never_fires_even_if_it_came_due_in_a_freeze() {
+    for fault in ["heal", "freeze alarms 1s"] {
+        let mut simulation =
+            Simulation::builder().brokers(1).actor("alarms", Alarms::default).start(0).unwrap();
+        [fault, "advance 2s"].iter().for_each(|line| _ = simulation.run(line).unwrap());
+        assert_eq!(simulation.actor::<Alarms>("alarms").unwrap().0, [1, 3], "{fault}");
+    }
+}
+
+#[test]
+fn the_aftermath_tells_committed_records_from_aborted_ones_and_the_story_has_no_internal_topic() {
+    let test = Simulation::builder().topic("in", 1, 3).topic("out", 1, 3).check("copied", |end| {
+        assert_eq!(end.topic_records("out").len(), 12);
+        assert!(!end.aborted_records("out", 0).is_empty());
+        assert_eq!(
+            Vec::from_iter(end.group_offsets("in-to-out")),
+            [(TopicPartition::new("in", 0), Offset(12))]
+        );
+        Ok(())
+    });
+    let writes = String::from_iter((5..17).map(|second| format!("> at {second}s produce in-0\n")));
+    let story =
+        format!("mootlog-scenario 2\n> cluster\n> copier copier in out abort=2\n{writes}> at 30s finish");
+    let played = test.play(&story).unwrap();
+    assert_eq!(played.outcome.failure, None);
+    assert!(!played.text.contains("__"), "{}", played.text);
+}
+
+#[test]
+fn a_story_is_in_order_of_time_and_one_in_the_older_order_still_plays() {
+    let (test, head) =
+        (Simulation::builder(), "mootlog-scenario 2\n> cluster\n> create-topic t replicas=1,2\n");
+    let created = "t-0 leader=1 leader-epoch=0 partition-epoch=0 replicas=1,2 isr=1,2\n> at 1s kill 2\n";
+    let fenced = "t-0 leader=1 leader-epoch=0 partition-epoch=1 replicas=1,2 isr=1\n";
+    let older = test.play(&format!("{head}{created}> at 9s heal\n{fenced}")).unwrap();
+    assert_eq!((older.text, older.mismatch), (format!("{head}{created}{fenced}> at 9s heal\n"), None));
+    assert!(test.play(&format!("{head}{created}> at 9s heal\n")).unwrap().mismatch.is_some());
 }

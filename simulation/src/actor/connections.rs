@@ -9,7 +9,7 @@ use mootlog_base::{MonoTime, NodeId, Rng};
 use mootlog_protocol::ConnectionId;
 
 use super::tasks::{Packet, Stream, Task, Tasks};
-use super::{ActorId, Address, Reply, RequestId, Unanswered};
+use super::{ActorId, Address, Delivery, Reply, RequestId, Unanswered};
 use crate::plan::Direction;
 
 #[derive(Debug)]
@@ -30,6 +30,8 @@ pub(crate) struct Connections {
 struct Connection {
     owner: ActorId,
     address: Address,
+    /// Whether its owner takes the bytes as they come, and pairs replies with requests itself.
+    is_stream: bool,
     /// Decides its timing, and where requests are split.
     rng: Rng,
     /// Decides where replies are split, which changes no timing.
@@ -69,7 +71,11 @@ impl Connections {
         timeout: Option<Duration>,
         tasks: &mut Tasks,
     ) {
-        let id = self.by_address.get(&(owner, to)).copied().unwrap_or_else(|| self.connect(owner, to, tasks));
+        let id = self.by_address.get(&(owner, to)).copied().unwrap_or_else(|| {
+            let id = self.connect(owner, to, false, tasks);
+            self.by_address.insert((owner, to), id);
+            id
+        });
         let connection = self.open.get_mut(&id).expect("an address leads to a connection");
         if let Some(timeout) = timeout {
             let version = frame.get(6..8).map_or(0, |field| i16::from_be_bytes([field[0], field[1]]));
@@ -98,7 +104,17 @@ impl Connections {
         self.carry(id, Direction::Replies, Packet::Bytes { bytes, confirm }, tasks);
     }
 
-    fn connect(&mut self, owner: ActorId, address: Address, tasks: &mut Tasks) -> ConnectionId {
+    pub(super) fn open_stream(&mut self, owner: ActorId, broker: NodeId, tasks: &mut Tasks) -> ConnectionId {
+        self.connect(owner, broker.into(), true, tasks)
+    }
+
+    fn connect(
+        &mut self,
+        owner: ActorId,
+        address: Address,
+        is_stream: bool,
+        tasks: &mut Tasks,
+    ) -> ConnectionId {
         self.opened += 1;
         let id = ConnectionId(self.opened);
         // Each address has its own randomness, so that taking one client out of a plan leaves the others' timing alone.
@@ -107,9 +123,8 @@ impl Connections {
         let (busy_until, awaited, received, watched) = Default::default();
         self.open.insert(
             id,
-            Connection { owner, address, rng, reply_rng, received, busy_until, awaited, watched },
+            Connection { owner, address, is_stream, rng, reply_rng, received, busy_until, awaited, watched },
         );
-        self.by_address.insert((owner, address), id);
         self.carry(id, Direction::Requests, Packet::Open, tasks);
         id
     }
@@ -154,6 +169,10 @@ impl Connections {
         self.open.contains_key(&id)
     }
 
+    pub(crate) fn ends_of(&self, id: ConnectionId) -> Option<(ActorId, NodeId)> {
+        self.open.get(&id).map(|connection| (connection.owner, connection.address.broker))
+    }
+
     /// Takes bytes that have reached a client, unless it has gone.
     pub(crate) fn receive(&mut self, id: ConnectionId, bytes: BytesMut) {
         if let Some(connection) = self.open.get_mut(&id) {
@@ -162,14 +181,17 @@ impl Connections {
     }
 
     /// The next reply that has arrived whole, paired with its request. The error is a breach of the protocol.
-    pub(crate) fn next_reply(&mut self, id: ConnectionId) -> Option<Result<(ActorId, Reply), String>> {
-        let connection = self.open.get_mut(&id)?;
+    pub(crate) fn next_reply(&mut self, id: ConnectionId) -> Option<Result<(ActorId, Delivery), String>> {
+        let connection = self.open.get_mut(&id).filter(|it| !it.received.is_empty())?;
+        if connection.is_stream {
+            return Some(Ok((connection.owner, Delivery::Bytes(id, connection.received.split().freeze()))));
+        }
         let size = 4 + u32::from_be_bytes(*connection.received.first_chunk()?) as usize;
         let frame =
             (size <= connection.received.len()).then(|| connection.received.split_to(size).freeze())?;
         Some(match connection.awaited.pop_front() {
             Some(Awaited { request, version, .. }) if frame.get(4..8) == Some(&request.0.to_be_bytes()) => {
-                Ok((connection.owner, Reply { request, version, frame: Ok(frame) }))
+                Ok((connection.owner, Delivery::Reply(Reply { request, version, frame: Ok(frame) })))
             }
             _ => Err(format!(
                 "broker {} answered a request twice, out of order or unasked",
@@ -195,12 +217,18 @@ impl Connections {
         id: ConnectionId,
         why: Unanswered,
         tasks: &mut Tasks,
-    ) -> Vec<(ActorId, Reply)> {
+    ) -> Vec<(ActorId, Delivery)> {
         self.carry(id, Direction::Requests, Packet::Close, tasks);
         let Some(connection) = self.open.remove(&id) else { return Vec::new() };
+        if connection.is_stream {
+            return vec![(connection.owner, Delivery::Closed(id))];
+        }
         self.by_address.remove(&(connection.owner, connection.address));
         let unanswered = |it: Awaited| {
-            (connection.owner, Reply { request: it.request, version: it.version, frame: Err(why) })
+            (
+                connection.owner,
+                Delivery::Reply(Reply { request: it.request, version: it.version, frame: Err(why) }),
+            )
         };
         connection.awaited.into_iter().map(unanswered).collect()
     }

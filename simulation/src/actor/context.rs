@@ -5,9 +5,11 @@ use std::fmt;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
-use mootlog_base::{NodeId, Now, Rng};
+use mootlog_base::{MonoTime, NodeId, Now, Rng};
+use mootlog_world::World;
 
 use super::connections::Connections;
+use super::steps::{Act, ActorStep};
 use super::tasks::{ActorId, Task, Tasks};
 use super::{Address, RequestId};
 use crate::journal::Journal;
@@ -33,6 +35,10 @@ pub(crate) struct Environment {
     pub(crate) ledger: Ledger,
     pub(crate) facts: Vec<(ActorId, Fact)>,
     pub(crate) failure: Option<Failure>,
+    /// Kept only for users' actors.
+    pub(crate) steps: Option<Vec<ActorStep>>,
+    /// When a value was last stored, a record committed or an aimed fault set off.
+    pub(crate) last_progress: MonoTime,
 }
 
 /// An actor's view of the simulation, for the length of one call.
@@ -44,7 +50,7 @@ pub struct Context<'a> {
     pub(crate) state: &'a mut ActorState,
     pub(crate) env: &'a mut Environment,
     pub(crate) now: Now,
-    pub(crate) brokers: usize,
+    pub(crate) world: &'a World,
 }
 
 impl Context<'_> {
@@ -65,12 +71,17 @@ impl Context<'_> {
 
     /// One broker of the bootstrap list, at random.
     pub fn any_broker(&mut self) -> NodeId {
-        NodeId(self.state.rng.range(1..=self.brokers as u64) as i32)
+        NodeId(self.state.rng.range(1..=self.world.config().settings.brokers() as u64) as i32)
     }
 
     /// Has [`Actor::timer`](super::Actor::timer) called with `token` after this long, and at least a microsecond.
     pub fn set_timer(&mut self, after: Duration, token: u64) {
         self.env.tasks.add(after.max(Duration::from_micros(1)), Task::Timer(self.id, token));
+    }
+
+    /// Cancels every timer that was set with `token` and has not fired.
+    pub fn cancel_timer(&mut self, token: u64) {
+        self.env.tasks.cancel_timers(self.id, token);
     }
 
     /// Sends one whole request, with its length and header. Its correlation id is overwritten.
@@ -87,8 +98,10 @@ impl Context<'_> {
             field.copy_from_slice(&request.0.to_be_bytes());
         }
         if self.take_step() {
+            let to = to.into();
+            self.note_step(Act::sends(to.broker, &frame), &frame);
             let Environment { connections, tasks, .. } = self.env;
-            connections.send(self.id, to.into(), (request, frame), timeout, tasks);
+            connections.send(self.id, to, (request, frame), timeout, tasks);
         }
         request
     }
@@ -96,7 +109,11 @@ impl Context<'_> {
     /// Writes a value to the actor's disk, atomically and durably.
     pub fn store(&mut self, key: &str, value: impl Into<Bytes>) {
         if self.take_step() {
-            self.state.stored.insert(key.into(), value.into());
+            let value = value.into();
+            self.note_step(Act::Stores(key.into()), &value);
+            if self.state.stored.insert(key.into(), value.clone()) != Some(value) {
+                self.env.last_progress = self.now.mono;
+            }
         }
     }
 
@@ -132,7 +149,7 @@ impl Context<'_> {
         self.env.failure.get_or_insert(Failure::new(checker, evidence, self.now.mono));
     }
 
-    fn take_step(&mut self) -> bool {
+    pub(super) fn take_step(&mut self) -> bool {
         let alive = !self.has_crashed();
         self.state.steps_left = self.state.steps_left.map(|steps| steps.saturating_sub(1));
         alive

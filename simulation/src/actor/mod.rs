@@ -3,16 +3,22 @@
 mod connections;
 mod context;
 mod router;
+mod steps;
+mod streams;
 mod tasks;
 mod wire;
 
 use std::any::Any;
+
+use bytes::Bytes;
+use mootlog_protocol::ConnectionId;
 
 pub(crate) use connections::Connections;
 pub use context::Context;
 pub(crate) use context::{ActorState, Environment};
 use mootlog_base::NodeId;
 pub use router::{Route, Router};
+pub(crate) use steps::{ActorStep, first_difference};
 pub(crate) use tasks::{ActorId, Packet, Stream, Task};
 pub(crate) use wire::millis;
 pub use wire::{FetchOptions, Fetched, Reply, Unanswered};
@@ -36,6 +42,49 @@ pub trait Actor: Any {
     /// What it has yet to finish, in words. A healthy cluster that never lets it finish fails the run.
     fn pending(&self) -> Option<String> {
         None
+    }
+
+    /// Bytes have arrived on a connection that it [opened](Context::connect) itself.
+    #[doc(hidden)]
+    fn received(&mut self, _cx: &mut Context<'_>, _connection: ConnectionId, _bytes: Bytes) {}
+
+    /// The broker has closed such a connection.
+    #[doc(hidden)]
+    fn closed(&mut self, _cx: &mut Context<'_>, _connection: ConnectionId) {}
+
+    /// What a program that runs as an actor is doing.
+    #[doc(hidden)]
+    fn activity(&self) -> Activity {
+        Activity::Working
+    }
+}
+
+/// What an actor is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    /// Anything else.
+    Working,
+    /// It has chosen to sleep for long, so it is not stuck.
+    Asleep,
+    /// It has run to its end, so it can no longer crash.
+    Exited,
+}
+
+/// What a connection brings an actor.
+#[derive(Debug)]
+pub(crate) enum Delivery {
+    Reply(Reply),
+    Bytes(ConnectionId, Bytes),
+    Closed(ConnectionId),
+}
+
+impl Delivery {
+    pub(crate) fn hand_to(self, actor: &mut dyn Actor, cx: &mut Context<'_>) {
+        match self {
+            Self::Reply(reply) => actor.reply(cx, reply),
+            Self::Bytes(connection, bytes) => actor.received(cx, connection, bytes),
+            Self::Closed(connection) => actor.closed(cx, connection),
+        }
     }
 }
 

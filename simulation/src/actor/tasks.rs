@@ -28,6 +28,9 @@ pub(crate) enum Task {
     Timeout(ConnectionId),
     Timer(ActorId, u64),
     Restart(ActorId),
+    Thaw(ActorId),
+    /// The time of the second copy in this slot may be up.
+    Retire(usize),
     /// A slow disk has finished a write.
     DiskDone(NodeId),
 }
@@ -72,10 +75,23 @@ impl Tasks {
 
     /// The last packet of `stream` that arrives at this very time.
     pub(super) fn arriving(&mut self, at: MonoTime, stream: Stream) -> Option<&mut Packet> {
-        self.due.range_mut((at, 0)..=(at, u64::MAX)).rev().find_map(|(_, task)| match task {
-            Task::Arrive(of, packet) => (*of == stream).then_some(packet),
-            Task::Read(_) | Task::Timeout(_) | Task::Timer(..) | Task::Restart(_) | Task::DiskDone(_) => None,
+        self.due.range_mut((at, 0)..=(at, u64::MAX)).rev().find_map(|(_, task)| {
+            let Task::Arrive(of, packet) = task else { return None };
+            (*of == stream).then_some(packet)
         })
+    }
+
+    /// Has the timers that were put off until the end of a freeze fire now, if that has come early.
+    pub(crate) fn hasten_timers(&mut self, actor: ActorId, put_off_until: MonoTime) {
+        let due = self.due.range((put_off_until, 0)..=(put_off_until, u64::MAX));
+        let timers = due.filter(|(_, task)| matches!(task, Task::Timer(id, _) if *id == actor));
+        for key in Vec::from_iter(timers.map(|(key, _)| *key)) {
+            self.due.remove(&key).into_iter().for_each(|task| self.add(Duration::ZERO, task));
+        }
+    }
+
+    pub(super) fn cancel_timers(&mut self, actor: ActorId, token: u64) {
+        self.due.retain(|_, task| !matches!(task, Task::Timer(id, set) if (*id, *set) == (actor, token)));
     }
 
     /// Brings the packets of the `wanted` streams that would arrive after `latest` forward to then, in their order.

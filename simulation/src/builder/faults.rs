@@ -74,11 +74,16 @@ impl Fault {
 }
 
 /// A seed's faults in order of time from `start` on, and then `finish`.
-pub(super) fn draw(test: &SimulationBuilder, seed: u64, start: Duration) -> Vec<Instruction> {
+pub(super) fn draw(
+    test: &SimulationBuilder,
+    faults: &[Fault],
+    seed: u64,
+    start: Duration,
+) -> Vec<Instruction> {
     let rng = &mut Rng::new(seed, "guest faults");
     let end = test.duration.as_millis() as u64;
     let longest = (end / 2).clamp(1, LONGEST_MS);
-    let faults = Vec::from_iter(test.faults.iter().copied().filter(|_| rng.one_in(2)));
+    let faults = Vec::from_iter(faults.iter().copied().filter(|_| rng.one_in(2)));
     let (mut script, millis) = (Vec::new(), |millis| Span(Duration::from_millis(millis)));
 
     let mut now = rng.below(longest);

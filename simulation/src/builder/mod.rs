@@ -1,64 +1,76 @@
-//! A deterministic test of someone else's actors.
+//! A deterministic test of someone else's code: what it consists of.
 
 mod faults;
+mod search;
+mod start;
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mootlog_base::MonoTime;
-use mootlog_world::line::Syntax;
-use mootlog_world::plan::{Latency, ScenarioError, Setup, Shrinker};
-use mootlog_world::{Command, TopicSpec};
+use mootlog_report::verdict::{Allow, Expectation};
+use mootlog_world::{Families, TopicSpec};
 
 pub use faults::Fault;
+pub use search::Counterexample;
 
 use crate::actor::Actor;
 use crate::engine::{Aftermath, Simulation, UserCode};
-use crate::outcome::{Failure, SimulationError};
-use crate::plan::{Instruction, Plan, Scenario};
-use crate::runner::Runner;
-use crate::scenario::Played;
+use crate::outcome::SimulationError;
 
 type Spawn = Arc<dyn Fn(&mut Simulation) -> Result<(), SimulationError> + Send + Sync>;
 
-/// A cluster, your actors and your checks. Each seed runs them under different timing and faults.
+/// A cluster, your code and your checks. Each seed runs them under different timing and faults.
 ///
-/// A run starts the cluster, creates the topics and starts the actors. [Faults](Fault) then strike for the
-/// [duration](Self::duration). After that everything is mended, each actor finishes its
-/// [pending](Actor::pending) work, and the [checks](Self::check) judge what is left.
+/// A run starts the cluster, creates the topics and starts your [actors](Self::actor), or the processes that the
+/// `mootlog-tokio` crate adds. Faults then strike, your code finishes its work, everything is mended, and the
+/// [checks](Self::check) judge what is left.
 #[derive(Clone)]
 #[must_use]
 pub struct SimulationBuilder {
     brokers: usize,
+    controllers: Option<usize>,
+    latency: RangeInclusive<Duration>,
+    client_latency: RangeInclusive<Duration>,
+    addresses: Option<Vec<String>>,
     settings: Vec<(String, String)>,
     topics: Vec<TopicSpec>,
     spawns: Vec<Spawn>,
     user_code: UserCode,
-    faults: Vec<Fault>,
+    has_processes: bool,
+    faults: Option<Vec<Fault>>,
+    families: Option<Families>,
+    longest: Duration,
     duration: Duration,
-}
-
-/// A seed that fails, reduced to the faults that matter. It displays as a report for people.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Counterexample {
-    /// The seed.
-    pub seed: u64,
-    /// How the reduced run fails. The checker is the one that the seed's own run failed.
-    pub failure: Failure,
-    /// The reduced run as a scenario file with its output, for [`SimulationBuilder::play`].
-    pub scenario: String,
-    /// How many faults and repairs it has.
-    pub steps: usize,
+    verdict: Option<bool>,
+    rerun_every: usize,
+    /// Why no run can start.
+    mistake: Option<String>,
 }
 
 impl Simulation {
-    /// Begins a test with three brokers and every [`Fault`], for five simulated seconds.
+    /// Begins a test with three brokers.
     pub fn builder() -> SimulationBuilder {
-        let (settings, topics, spawns, user_code) = Default::default();
-        let (faults, duration) = (Fault::ALL.to_vec(), Duration::from_secs(5));
-        SimulationBuilder { brokers: 3, settings, topics, spawns, user_code, faults, duration }
+        SimulationBuilder {
+            brokers: 3,
+            controllers: None,
+            latency: Duration::ZERO..=Duration::from_millis(1),
+            client_latency: Duration::ZERO..=Duration::from_millis(2),
+            addresses: None,
+            settings: Vec::new(),
+            topics: Vec::new(),
+            spawns: Vec::new(),
+            user_code: UserCode::default(),
+            has_processes: false,
+            faults: None,
+            families: None,
+            longest: Duration::from_secs(8),
+            duration: Duration::from_secs(5),
+            verdict: None,
+            rerun_every: 16,
+            mistake: None,
+        }
     }
 }
 
@@ -66,6 +78,26 @@ impl SimulationBuilder {
     /// Sets the number of brokers. Their ids start at 1.
     pub fn brokers(self, brokers: usize) -> Self {
         Self { brokers, ..self }
+    }
+
+    /// Sets the number of controllers, which is 1 by default. Their ids start at 100.
+    pub fn controllers(self, controllers: usize) -> Self {
+        Self { controllers: Some(controllers), ..self }
+    }
+
+    /// Sets how long a message between two nodes takes, up to 100 ms. The default is up to 1 ms.
+    pub fn latency(self, latency: RangeInclusive<Duration>) -> Self {
+        Self { latency, ..self }
+    }
+
+    /// Sets how long bytes take to or from a client, up to 100 ms. The default is up to 2 ms.
+    pub fn client_latency(self, client_latency: RangeInclusive<Duration>) -> Self {
+        Self { client_latency, ..self }
+    }
+
+    /// Sets each broker's `host:port`, for code that has them built in. The default is `broker-1:9092` and so on.
+    pub fn addresses(self, addresses: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { addresses: Some(addresses.into_iter().map(Into::into).collect()), ..self }
     }
 
     /// Sets one of Kafka's broker settings.
@@ -96,7 +128,22 @@ impl SimulationBuilder {
         self
     }
 
-    /// Adds a check of the end of each run. Its error is the evidence of a [`Failure`] of this name.
+    /// Adds an actor that runs a whole program, or says why none can run here.
+    #[doc(hidden)]
+    pub fn program<A: Actor>(
+        mut self,
+        name: &str,
+        is_service: bool,
+        make: Result<impl Fn() -> A + Send + Sync + 'static, String>,
+    ) -> Self {
+        self.user_code.services.extend(is_service.then(|| name.into()));
+        match make {
+            Ok(make) => Self { has_processes: true, ..self.actor(name, make) },
+            Err(why) => Self { mistake: Some(why), ..self },
+        }
+    }
+
+    /// Adds a check of the end of each run. Its error is the evidence of a [`Failure`](crate::Failure) of this name.
     pub fn check(
         mut self,
         name: &str,
@@ -106,121 +153,64 @@ impl SimulationBuilder {
         self
     }
 
-    /// Draws only from these faults.
-    pub fn faults(self, faults: impl IntoIterator<Item = Fault>) -> Self {
-        Self { faults: faults.into_iter().collect(), ..self }
+    /// Adds a check that must hold all through a run. It is asked whenever your code has run or a record has committed.
+    pub fn invariant(
+        mut self,
+        name: &str,
+        check: impl Fn(&Aftermath<'_>) -> Result<(), String> + Send + Sync + 'static,
+    ) -> Self {
+        self.user_code.invariants.push((name.into(), Arc::new(check)));
+        self
     }
 
-    /// Sets how long faults strike, in simulated time and at most an hour. Make it about as long as the actors work.
+    /// Sets whether a finding of the verdict fails a run, unless a fault made it unavoidable.
+    ///
+    /// By default it does if there are processes, [families](Self::families) or [expectations](Self::expect).
+    pub fn verdict(self, counts: bool) -> Self {
+        Self { verdict: Some(counts), ..self }
+    }
+
+    /// Does not count these findings, as in `"read-aborted:audit".parse()?`.
+    pub fn allow(mut self, allow: Allow) -> Self {
+        self.user_code.judging.allowed.push(allow);
+        self
+    }
+
+    /// Requires every key of one topic to reach another, as in `"orders -> invoices exactly-once".parse()?`.
+    pub fn expect(mut self, expectation: Expectation) -> Self {
+        self.user_code.expectations.push(expectation);
+        self
+    }
+
+    /// Draws these faults, which strike at random times.
+    ///
+    /// With neither this nor [`families`](Self::families), actors get every [`Fault`], and processes also get the
+    /// default families. With either, a test gets only what it names.
+    pub fn faults(self, faults: impl IntoIterator<Item = Fault>) -> Self {
+        Self { faults: Some(faults.into_iter().collect()), ..self }
+    }
+
+    /// Draws the faults of a hunt from these families, as in `"default,lossy".parse()?`. Each strikes at a request.
+    pub fn families(self, families: Families) -> Self {
+        Self { families: Some(families), ..self }
+    }
+
+    /// Sets the longest that the [families](Self::families) keep a partition or a coordinator away in one run.
+    /// The default is 8 seconds, and the most is a minute.
+    pub fn longest(self, longest: Duration) -> Self {
+        Self { longest, ..self }
+    }
+
+    /// Sets how long [faults](Self::faults) strike, in simulated time. The default is 5 seconds, and the most is an
+    /// hour. Make it about as long as your code works.
     pub fn duration(self, duration: Duration) -> Self {
         Self { duration, ..self }
     }
 
-    /// Runs the seeds, and panics with the [`Counterexample`] of the first that fails.
-    #[track_caller]
-    pub fn assert_passes(&self, seeds: impl IntoIterator<Item = u64>) {
-        match self.search(seeds) {
-            Ok(None) => {}
-            Ok(Some(counterexample)) => panic!("{counterexample}"),
-            Err(error) => panic!("the simulation cannot start: {error}"),
-        }
-    }
-
-    /// Runs the seeds until one fails, and shrinks that one. The error is a mistake in this builder.
-    pub fn search(
-        &self,
-        seeds: impl IntoIterator<Item = u64>,
-    ) -> Result<Option<Counterexample>, SimulationError> {
-        let runner = self.runner();
-        for seed in seeds {
-            let mut plan = Plan { setup: self.setup(seed)?, instructions: Vec::new() };
-            let failed = match runner.start(&plan.setup) {
-                Ok(mut simulation) => {
-                    plan.instructions = faults::draw(self, seed, simulation.now() - MonoTime::ZERO);
-                    simulation.follow(&plan)
-                }
-                Err(SimulationError::Failed(failure)) => Some(*failure),
-                Err(error) => return Err(error),
-            };
-            if let Some(failure) = failed {
-                return Ok(Some(Counterexample::of(seed, &plan, failure, &runner)));
-            }
-        }
-        Ok(None)
-    }
-
-    /// Plays a scenario with these topics, actors and checks. The cluster is the scenario's.
-    pub fn play(&self, scenario: &str) -> Result<Played, ScenarioError> {
-        self.runner().play(&Scenario::parse(scenario.as_bytes())?)
-    }
-
-    /// Starts the cluster and the actors with a seed's timing and no faults, to be [run](Simulation::run) by hand.
-    pub fn start(&self, seed: u64) -> Result<Simulation, SimulationError> {
-        self.runner().start(&self.setup(seed)?)
-    }
-
-    fn setup(&self, seed: u64) -> Result<Setup, SimulationError> {
-        if let Some(name) =
-            self.user_code.actors.iter().find(|it| it.is_empty() || it.contains(char::is_whitespace))
-        {
-            return Err(SimulationError::Malformed(format!("{name:?} is not one word")));
-        } else if let Some((key, _)) = self.settings.iter().find(|(key, _)| !key.contains('.')) {
-            return Err(SimulationError::Malformed(format!("{key:?} is not a broker setting")));
-        } else if self.duration > faults::MAX_DURATION {
-            return Err(SimulationError::Malformed(format!("{:?} is over an hour", self.duration)));
-        }
-        let up_to = |millis| Some(Latency(Duration::ZERO..=Duration::from_millis(millis)));
-        Ok(Setup {
-            brokers: Some(self.brokers),
-            seed: Some(seed),
-            latency: up_to(1),
-            client_latency: up_to(2),
-            settings: self.settings.clone(),
-            ..Setup::default()
-        })
-    }
-
-    /// The topics are no part of the plan, so that shrinking cannot take them away.
-    fn runner(&self) -> Runner {
-        let (topics, spawns, user_code) = (self.topics.clone(), self.spawns.clone(), self.user_code.clone());
-        Runner::new().prepare(move |simulation| {
-            simulation.user_code = user_code.clone();
-            topics.iter().try_for_each(|it| {
-                simulation.execute(&Instruction::next(Command::CreateTopic(it.clone())))
-            })?;
-            simulation.attempt(|simulation| spawns.iter().try_for_each(|spawn| spawn(simulation)))
-        })
-    }
-}
-
-impl Simulation {
-    fn follow(&mut self, plan: &Plan) -> Option<Failure> {
-        plan.instructions.iter().find_map(|instruction| match self.execute(instruction) {
-            Err(SimulationError::Failed(failure)) => Some(*failure),
-            _ => None,
-        })
-    }
-}
-
-impl Counterexample {
-    fn of(seed: u64, plan: &Plan, failure: Failure, runner: &Runner) -> Self {
-        // The user's cluster is part of the test, and a failure on another would be another failure.
-        let plan = runner.shrink_with(plan, |plan| Shrinker::new(plan).changing_actions());
-        let steps = plan.instructions.iter().filter(|it| it.action.verb() != "finish").count();
-        // An actor that fails as it starts leaves no story to tell.
-        let bare = plan.to_string();
-        match Scenario::parse(bare.as_bytes()).and_then(|scenario| runner.play(&scenario)) {
-            Ok(Played { text, outcome, .. }) => {
-                Self { seed, failure: outcome.failure.unwrap_or(failure), scenario: text, steps }
-            }
-            Err(_) => Self { seed, failure, scenario: bare, steps },
-        }
-    }
-}
-
-impl fmt::Display for Counterexample {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "seed {}: {}\n\n{}", self.seed, self.failure, self.scenario)
+    /// Has a search run its first seed twice, and then one in so many, and fail if the two runs differ.
+    /// The default is 16, and 0 is never.
+    pub fn rerun_every(self, seeds: usize) -> Self {
+        Self { rerun_every: seeds, ..self }
     }
 }
 

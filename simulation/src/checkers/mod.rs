@@ -170,6 +170,8 @@ pub(crate) struct Checkers {
     partitions: Partitions,
     coordinators: coordinators::Coordinators,
     added: Vec<Box<dyn Checker>>,
+    /// They know the model clients and the swarm's faults, and would misjudge real clients under a hunt's.
+    pub(crate) is_off: bool,
 }
 
 impl Checkers {
@@ -182,6 +184,9 @@ impl Checkers {
         &mut self,
         mut ask: impl FnMut(&mut dyn Checker) -> CheckResult,
     ) -> Result<(), NamedViolation> {
+        if self.is_off {
+            return Ok(());
+        }
         self.partitions.ask(&mut ask)?;
         self.coordinators.ask(&mut ask)?;
         self.added.iter_mut().try_for_each(|it| ask(it.as_mut()).map_err(|found| (it.name(), found)))

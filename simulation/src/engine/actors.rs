@@ -1,21 +1,54 @@
-//! Starting, calling and crashing actors.
+//! Starting actors, and calling them.
 
 use std::any::Any;
+use std::rc::Rc;
 use std::time::Duration;
 
-use mootlog_base::{NodeId, Rng, nearest};
+use mootlog_base::{MonoTime, NodeId, Rng, nearest};
 
 use super::Simulation;
-use crate::actor::{Actor, ActorId, ActorState, Context, Task, Unanswered};
+use crate::actor::{Activity, Actor, ActorId, ActorState, Context, Delivery, Task, Unanswered};
 use crate::outcome::SimulationError;
 
+type Make = Rc<dyn Fn() -> Box<dyn Actor>>;
+
 pub(crate) struct ActorEntry {
-    id: ActorId,
+    pub(super) id: ActorId,
     pub(super) state: ActorState,
-    make: Box<dyn Fn() -> Box<dyn Actor>>,
-    actor: Option<Box<dyn Actor>>,
+    pub(super) make: Make,
+    pub(super) actor: Option<Box<dyn Actor>>,
     /// How long it stays down after the crash that is coming.
-    downtime: Duration,
+    pub(super) downtime: Duration,
+    /// Until when it is frozen, and what has arrived meanwhile.
+    pub(super) frozen: Option<(MonoTime, Vec<Delivery>)>,
+    pub(super) copy: Option<SecondCopy>,
+}
+
+/// What makes an actor the second copy of another.
+#[derive(Clone, Copy)]
+pub(super) struct SecondCopy {
+    /// The slot of that other, whose disk it shares.
+    pub(super) original: usize,
+    /// None once it has been retired.
+    pub(super) until: Option<MonoTime>,
+}
+
+impl ActorEntry {
+    pub(super) fn is_retired(&self) -> bool {
+        self.copy.is_some_and(|copy| copy.until.is_none())
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        self.actor.as_ref().is_some_and(|actor| actor.activity() != Activity::Exited)
+    }
+
+    pub(super) fn pending(&self) -> Option<String> {
+        match &self.actor {
+            Some(_) if self.frozen.is_some() => Some("is frozen".into()),
+            Some(actor) => actor.pending(),
+            None => (!self.is_retired()).then(|| "is down".into()),
+        }
+    }
 }
 
 impl Simulation {
@@ -28,14 +61,18 @@ impl Simulation {
         if self.actors.contains_key(name) {
             return Err(SimulationError::Refused(format!("there already is a client called {name:?}")));
         }
+        let id = self.add_actor(name, Rc::new(move || Box::new(make())), None);
+        self.restart(id);
+        Ok(())
+    }
+
+    pub(super) fn add_actor(&mut self, name: &str, make: Make, copy: Option<SecondCopy>) -> ActorId {
         let mut rng = Rng::new(self.world.config().seed, name);
         let id = ActorId { slot: self.actors.len(), life: 0, stream: rng.next_u64() };
         let state = ActorState { name: name.into(), rng, stored: Default::default(), steps_left: None };
-        let make = Box::new(move || Box::new(make()) as Box<dyn Actor>);
-        self.actors
-            .insert(name.into(), ActorEntry { id, state, make, actor: None, downtime: Duration::ZERO });
-        self.restart(id);
-        Ok(())
+        let entry = ActorEntry { id, state, make, actor: None, downtime: Duration::ZERO, frozen: None, copy };
+        self.actors.insert(name.into(), entry);
+        id
     }
 
     /// The actor of this name, if it is an `A` and is up.
@@ -66,29 +103,10 @@ impl Simulation {
             .ok_or_else(|| SimulationError::Refused(format!("{name} is down, or cannot do that")))
     }
 
-    /// Crashes an actor once it has taken `steps` more steps, and starts it again `downtime` later.
-    pub fn crash(&mut self, name: &str, steps: u64, downtime: Duration) -> Result<(), SimulationError> {
-        let entry = self.entry_named(name)?;
-        let id = entry.id;
-        if entry.actor.is_some() {
-            (entry.state.steps_left, entry.downtime) = (Some(steps), downtime);
-            self.call(id, |_, _| {});
-        }
-        Ok(())
-    }
-
     /// Resets every client's connections to a broker. What they have sent still arrives.
     pub(crate) fn reset_clients(&mut self, broker: NodeId) {
         for id in self.env.connections.matching(|_, to| to == broker) {
             self.disconnect(id, Unanswered::Disconnected);
-        }
-    }
-
-    /// Calls off the crashes that are still to come, and starts every actor that is down.
-    pub(crate) fn revive_actors(&mut self) {
-        for slot in 0..self.actors.len() {
-            self.actors[slot].state.steps_left = None;
-            self.restart(self.actors[slot].id);
         }
     }
 
@@ -99,42 +117,74 @@ impl Simulation {
 
     /// The first thing that some actor has yet to finish.
     pub(crate) fn pending_work(&self) -> Option<String> {
-        self.actors
-            .iter()
-            .find_map(|(name, entry)| Some(format!("{name} {}", entry.actor.as_ref()?.pending()?)))
+        self.actors.iter().find_map(|(name, entry)| Some(format!("{name} {}", entry.pending()?)))
+    }
+
+    /// Whether an actor that has work left is asleep.
+    pub(crate) fn awaits_sleeper(&self) -> bool {
+        let mut actors = self.actors.values().filter_map(|entry| entry.actor.as_ref());
+        actors.any(|actor| actor.activity() == Activity::Asleep && actor.pending().is_some())
     }
 
     pub(super) fn restart(&mut self, id: ActorId) {
         let entry = &mut self.actors[id.slot];
-        if entry.id == id && entry.actor.is_none() {
+        if entry.id == id && entry.actor.is_none() && !entry.is_retired() {
             entry.actor = Some((entry.make)());
             self.call(id, |actor, cx| actor.start(cx));
+            if self.user.is_draining {
+                self.call(id, |actor, cx| actor.wind_down(cx));
+            }
+        }
+    }
+
+    pub(super) fn deliver(&mut self, id: ActorId, delivery: Delivery) {
+        let entry = &mut self.actors[id.slot];
+        match entry.frozen.as_mut().filter(|_| entry.id == id) {
+            Some((_, held)) => held.push(delivery),
+            None => self.call(id, |actor, cx| delivery.hand_to(actor, cx)),
+        }
+    }
+
+    pub(super) fn fire_timer(&mut self, id: ActorId, token: u64) {
+        match self.actors[id.slot].frozen {
+            Some((until, _)) => self.env.tasks.add_at(until, Task::Timer(id, token)),
+            None => self.call(id, |actor, cx| actor.timer(cx, token)),
         }
     }
 
     pub(super) fn call(&mut self, id: ActorId, act: impl FnOnce(&mut dyn Actor, &mut Context<'_>)) {
         let entry = &mut self.actors[id.slot];
-        let Some(actor) = entry.actor.as_deref_mut().filter(|_| entry.id == id) else { return };
-        let (now, brokers) = (self.world.now(), self.world.config().settings.brokers());
-        act(actor, &mut Context { id, state: &mut entry.state, env: &mut self.env, now, brokers });
-        if entry.state.steps_left.take_if(|steps| *steps == 0).is_some() {
-            entry.actor = None;
-            entry.id.life += 1;
-            self.env.journal.tell(format_args!("{} crashed", entry.state.name));
-            self.env.tasks.add(entry.downtime, Task::Restart(entry.id));
-            for link in self.env.connections.matching(|owner, _| owner == id) {
-                self.disconnect(link, Unanswered::Disconnected);
-            }
+        let Some(mut actor) = entry.actor.take_if(|_| entry.id == id) else { return };
+        self.swap_disks(id.slot);
+        let (entry, world) = (&mut self.actors[id.slot], &self.world);
+        act(
+            &mut *actor,
+            &mut Context { id, state: &mut entry.state, env: &mut self.env, now: world.now(), world },
+        );
+        entry.actor = Some(actor);
+        let has_crashed = entry.state.steps_left.take_if(|steps| *steps == 0).is_some();
+        self.swap_disks(id.slot);
+        if has_crashed {
+            self.go_down(id);
         }
+        self.user.has_changed = true;
         self.judge_facts();
     }
 
-    fn entry_named(&mut self, name: &str) -> Result<&mut ActorEntry, SimulationError> {
-        let Some(slot) = self.actors.get_index_of(name) else {
+    /// Lends a second copy its original's disk, or gives that back.
+    fn swap_disks(&mut self, slot: usize) {
+        if let Some(SecondCopy { original, .. }) = self.actors[slot].copy
+            && let Ok([(_, first), (_, second)]) = self.actors.get_disjoint_indices_mut([original, slot])
+        {
+            std::mem::swap(&mut first.state.stored, &mut second.state.stored);
+        }
+    }
+
+    pub(super) fn entry_named(&self, name: &str) -> Result<&ActorEntry, SimulationError> {
+        self.actors.get(name).ok_or_else(|| {
             let nearest = nearest(name, self.actors.keys().map(String::as_str));
             let hint = nearest.map(|nearest| format!("; the nearest is {nearest}")).unwrap_or_default();
-            return Err(SimulationError::Unknown(format!("there is no client {name:?}{hint}")));
-        };
-        Ok(&mut self.actors[slot])
+            SimulationError::Unknown(format!("there is no client {name:?}{hint}"))
+        })
     }
 }

@@ -27,7 +27,7 @@ impl Simulation {
     }
 
     /// Turns a panic of a broker or an actor into the run's failure.
-    pub(super) fn guard(&mut self, act: impl FnOnce(&mut Self)) {
+    pub(crate) fn guard(&mut self, act: impl FnOnce(&mut Self)) {
         if self.failure().is_none()
             && let Err(panic) = catch_unwind(AssertUnwindSafe(|| act(self)))
         {
@@ -75,6 +75,7 @@ impl Simulation {
         let outcome = self.awaited.take().and_then(|(_, outcome)| outcome);
         let reply = outcome.ok_or_else(|| SimulationError::Refused("the command has not ended".into()))??;
         self.tell_reply(&reply);
+        self.reply = Some(reply);
         Ok(())
     }
 

@@ -1,11 +1,14 @@
 //! The one event loop, over a world, its clients and their connections.
 
+mod actor_faults;
 mod actors;
 mod aftermath;
+mod aim;
 mod commands;
 mod observe;
 mod slow_disk;
 mod sockets;
+mod user;
 mod views;
 
 use std::collections::BTreeMap;
@@ -20,13 +23,14 @@ use mootlog_protocol::settings::{SettingEffect, Settings};
 use mootlog_storage::MemoryDisk;
 use mootlog_world::WorldConfig;
 use mootlog_world::plan::{Latency, Setup};
-use mootlog_world::{CommandError, CommandId, CommandReply, Input, Output, Step, World};
+use mootlog_world::{Advertised, CommandError, CommandId, CommandReply, Input, Output, Step, World};
 
 use actors::ActorEntry;
 
+pub(crate) use actor_faults::DOWNTIME;
 pub use aftermath::Aftermath;
-pub(crate) use aftermath::UserCode;
 pub(crate) use commands::{DEADLINE, POLL_INTERVAL};
+pub(crate) use user::UserCode;
 
 use crate::Map;
 use crate::actor::{Connections, Environment, Packet, Task, Unanswered};
@@ -55,6 +59,7 @@ pub struct Simulation {
     pub(crate) actors: Map<String, ActorEntry>,
     pub(crate) checkers: Box<Checkers>,
     pub(crate) user_code: UserCode,
+    pub(crate) user: user::UserState,
     /// What the world's current step has reported of each replica.
     touches: Vec<observe::Touch>,
     watched: views::Watched,
@@ -63,6 +68,8 @@ pub struct Simulation {
     pub(crate) verbs: Map<&'static str, u64>,
     /// The command that is being waited for, and its outcome once it has one.
     awaited: Option<(CommandId, Option<Result<CommandReply, CommandError>>)>,
+    /// What the last command that was waited for has answered.
+    pub(crate) reply: Option<CommandReply>,
     /// The longest that a healthy request takes.
     pub(crate) round_trips: Duration,
     events: u64,
@@ -72,8 +79,12 @@ pub struct Simulation {
 
 impl Simulation {
     /// Starts a cluster, and runs it until every broker answers.
-    pub(crate) fn with_probes(setup: &Setup, probes: Probes) -> Result<Self, SimulationError> {
-        let config = world_config(setup).map_err(SimulationError::Malformed)?;
+    pub(crate) fn with_probes(
+        setup: &Setup,
+        endpoints: &[Advertised],
+        probes: Probes,
+    ) -> Result<Self, SimulationError> {
+        let config = world_config(setup, endpoints).map_err(SimulationError::Malformed)?;
         let client_latency = or_none(&setup.client_latency);
         for path in setup.rare_paths.iter().flatten() {
             probes.enable(*path, &mut Rng::new(config.seed, path.name()));
@@ -88,23 +99,34 @@ impl Simulation {
             probes.clone(),
             Now { mono: MonoTime::ZERO, wall: START_TIME },
         );
-        let (tasks, journal, ledger, facts) = Default::default();
+        let (tasks, journal, ledger, facts, last_progress) = Default::default();
         let mut simulation = Self {
             world: world.map_err(|error| SimulationError::Refused(error.to_string()))?,
             probes,
             disks,
             slow_disks: BTreeMap::new(),
             waiting_for_disk: BTreeMap::new(),
-            env: Environment { tasks, connections, journal, ledger, facts, failure: None },
+            env: Environment {
+                tasks,
+                connections,
+                journal,
+                ledger,
+                facts,
+                failure: None,
+                steps: None,
+                last_progress,
+            },
             actors: Map::default(),
             sockets: BTreeMap::new(),
             checkers: Box::default(),
             user_code: Default::default(),
+            user: Default::default(),
             touches: Vec::new(),
             watched: Default::default(),
             commands: 0,
             verbs: Map::default(),
             awaited: None,
+            reply: None,
             round_trips,
             events: 0,
             events_before_now: 0,
@@ -166,6 +188,7 @@ impl Simulation {
         let with_disk = |digest: u64, disk: &Arc<MemoryDisk>| digest.rotate_left(7) ^ disk.digest();
         Outcome {
             failure: self.env.failure.clone(),
+            findings: self.user_findings(),
             digest: self.disks.values().fold(self.env.journal.digest, with_disk),
             events: self.events,
             simulated: self.now() - MonoTime::ZERO,
@@ -180,6 +203,7 @@ impl Simulation {
     pub(crate) fn run_until(&mut self, limit: MonoTime, mut done: impl FnMut(&Self) -> bool) -> bool {
         loop {
             self.run_due();
+            self.run_invariants();
             if self.failure().is_some() {
                 return false;
             } else if done(self) {
@@ -199,9 +223,11 @@ impl Simulation {
 
     fn run_due(&mut self) {
         while self.failure().is_none() {
-            if let Some(step) = self.world.step() {
+            if let Some((slot, action)) = self.user.strikes.pop_front() {
+                self.strike(slot, action);
+            } else if let Some(step) = self.world.step() {
                 self.note_step(step);
-                self.take_outputs();
+                self.take_outputs_of(step);
                 self.wait_for_slow_disks();
             } else if let Some(task) = self.env.tasks.pop_due() {
                 self.carry_out(task);
@@ -224,6 +250,15 @@ impl Simulation {
         };
         self.events += 1;
         self.env.journal.note(self.now().as_micros() << 16 ^ code);
+    }
+
+    fn take_outputs_of(&mut self, step: Step) {
+        if matches!(step, Step::Request(_)) && !self.user_code.is_empty() {
+            self.note_firings();
+        }
+        self.user.step = Some(step);
+        self.take_outputs();
+        self.user.step = None;
     }
 
     fn input(&mut self, input: Input) {
@@ -264,8 +299,10 @@ impl Simulation {
                     self.disconnect(connection, Unanswered::TimedOut);
                 }
             }
-            Task::Timer(id, token) => self.call(id, |actor, cx| actor.timer(cx, token)),
+            Task::Timer(id, token) => self.fire_timer(id, token),
             Task::Restart(id) => self.restart(id),
+            Task::Thaw(id) => self.thaw_if_due(id),
+            Task::Retire(slot) => self.retire_if_due(slot),
             Task::DiskDone(node) => self.disk_done(node),
         }
     }
@@ -276,7 +313,7 @@ impl Simulation {
     }
 }
 
-fn world_config(setup: &Setup) -> Result<WorldConfig, String> {
+fn world_config(setup: &Setup, endpoints: &[Advertised]) -> Result<WorldConfig, String> {
     setup.check()?;
     let mut settings = Settings::for_brokers(setup.brokers.unwrap_or(3));
     for (key, value) in &setup.settings {
@@ -287,6 +324,16 @@ fn world_config(setup: &Setup) -> Result<WorldConfig, String> {
     let mut config = WorldConfig::new(settings, setup.seed.unwrap_or(0));
     config.controllers = setup.controllers.unwrap_or(1);
     (config.latency, config.torn_writes) = (or_none(&setup.latency), setup.torn_writes);
+    if !endpoints.is_empty() {
+        if endpoints.len() != config.endpoints.len() {
+            return Err(format!(
+                "{} brokers cannot have {} addresses",
+                config.endpoints.len(),
+                endpoints.len()
+            ));
+        }
+        config.endpoints = endpoints.into();
+    }
     if setup.replicated {
         config.replicate_by_default();
     }

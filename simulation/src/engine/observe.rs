@@ -17,6 +17,7 @@ impl Simulation {
     pub(super) fn observe(&mut self, event: &Event) {
         self.tell_watched(event);
         self.watch_disk_waits(event);
+        self.observe_for_user(event);
         match event {
             Event::Committed(_, batch) => self.take_metadata(batch),
             Event::Applied { broker, transitions, .. } => {
@@ -65,6 +66,9 @@ impl Simulation {
         };
         let told = if self.env.journal.detail > Detail::Quiet { delta.partitions() } else { &[] };
         for change in told {
+            if self.is_hidden(change.id) {
+                continue;
+            }
             let state =
                 self.env.ledger.image().partition(change.id).map_or("deleted".into(), |it| describe(it));
             self.env.journal.tell(format_args!("{} {state}", self.env.ledger.name_of(change.id)));
@@ -76,6 +80,7 @@ impl Simulation {
     fn tell_change(&mut self, broker: NodeId, partition: PartitionId, change: Change) {
         let name = || self.env.ledger.name_of(partition);
         match change {
+            Change::Truncated { .. } | Change::StartedOver(_) if self.is_hidden(partition) => {}
             Change::Truncated { from, to, high_watermark, .. } if to < high_watermark => {
                 self.env.journal.tell(format_args!(
                     "b{broker} {} truncated from {from} to {to}, below its high watermark",

@@ -78,7 +78,7 @@ impl Simulation {
         self.env.connections.receive(id, bytes);
         while let Some(reply) = self.env.connections.next_reply(id) {
             match reply {
-                Ok((owner, reply)) => self.call(owner, |actor, cx| actor.reply(cx, reply)),
+                Ok((owner, reply)) => self.deliver(owner, reply),
                 Err(evidence) => return self.fail("reply-order", evidence),
             }
         }
@@ -86,7 +86,7 @@ impl Simulation {
 
     pub(super) fn disconnect(&mut self, id: ConnectionId, why: Unanswered) {
         for (owner, reply) in self.env.connections.close(id, why, &mut self.env.tasks) {
-            self.call(owner, |actor, cx| actor.reply(cx, reply));
+            self.deliver(owner, reply);
         }
     }
 }

@@ -35,6 +35,8 @@ pub enum SimulatorAction {
     Reader { name: String, topic: String, max_bytes: Option<FetchBytes> },
     Silence(String, Span),
     Crash { client: String, after: Option<u64>, down: Option<Span> },
+    Freeze(String, Span),
+    Double(String, Span),
     ResetClients(NodeId),
     Stall(Direction, NodeId, Span),
     Replica(NodeId, TopicPartition),
@@ -42,6 +44,7 @@ pub enum SimulatorAction {
     WatchUpdates(NodeId),
     WatchMessages(NodeId, NodeId),
     Unwatch,
+    Drain,
     Finish { without: Option<NodeId> },
 }
 
@@ -79,6 +82,9 @@ mootlog_world::syntax! {
         client, span => Silence(client, span);
     "crash" "CLIENT [after=STEPS] [down=TIME]" "Crash a client, and start it again":
         client, after = "after", down = "down" => Crash { client, after, down };
+    "freeze" "CLIENT TIME" "Pause a client for this long": client, span => Freeze(client, span);
+    "double" "CLIENT TIME" "Run a second copy of a client for this long, on the same disk":
+        client, span => Double(client, span);
     "reset-clients" "BROKER" "Reset the clients' connections to a broker": broker => ResetClients(broker);
     "stall-requests" "BROKER TIME" "Hold back what clients send to a broker":
         broker, span => Stall(Direction::Requests, broker, span);
@@ -91,6 +97,7 @@ mootlog_world::syntax! {
         "From now on, show the messages between the two, except heartbeats and the metadata log":
         a, b => WatchMessages(a, b);
     "unwatch" "" "End every watch": => Unwatch;
+    "drain" "" "Require the clients to finish their work, while the faults stay": => Drain;
     "finish" "[without=NODE]" "End the faults; require recovery, a new write, and a full read of every partition":
         without = "without" => Finish { without };
 }

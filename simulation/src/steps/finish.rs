@@ -43,7 +43,11 @@ impl Simulation {
         self.expect("the cluster has not recovered", |it| it.unrecovered(absent));
         if absent.is_none() {
             self.wind_down_actors();
-            self.expect("a client is stuck", Self::pending_work);
+            if self.user_code.is_empty() {
+                self.expect("a client is stuck", Self::pending_work);
+            } else {
+                self.await_user_code();
+            }
         }
         // The audit would put records of its own among the user's.
         if !self.user_code.is_empty() {

@@ -1,26 +1,31 @@
 //! Carrying out a plan's instructions, with the engine and the model clients.
 
 mod damage;
+mod drain;
 mod finish;
 
 use std::time::Duration;
 
 use mootlog_base::MonoTime;
-use mootlog_world::Command;
 use mootlog_world::line::Syntax;
 use mootlog_world::plan::Trigger;
+use mootlog_world::{Command, CommandReply};
 
 use crate::clients::group::member;
 use crate::clients::transaction::{copier, reader};
 use crate::clients::{consumer, producer, single, trim};
-use crate::engine::Simulation;
+use crate::engine::{DOWNTIME, Simulation};
 use crate::outcome::SimulationError;
 use crate::plan::{Action, Instruction, SimulatorAction};
 
 impl Simulation {
     /// Carries out one line of a scenario, such as `kill 1` or `at 2s produce orders-0 records=5`.
-    pub fn run(&mut self, line: &str) -> Result<(), SimulationError> {
-        self.execute(&line.parse().map_err(SimulationError::Malformed)?)
+    ///
+    /// It returns the answer of a command that has one, such as `report` or `state`, unless the line has a time.
+    pub fn run(&mut self, line: &str) -> Result<CommandReply, SimulationError> {
+        self.reply = None;
+        self.execute(&line.parse().map_err(SimulationError::Malformed)?)?;
+        Ok(self.reply.take().unwrap_or(CommandReply::Done {}))
     }
 
     /// Carries out one instruction. One with a time waits for that time and not for its own effects.
@@ -45,6 +50,12 @@ impl Simulation {
         }
         self.env.journal.trace(format_args!("> {action}"));
         match action {
+            // No request may pass between two of them, or the later ones would count from another place.
+            Action::Cluster(on @ Command::On(_)) if !self.user_code.is_empty() => {
+                self.command(on.clone());
+                self.note_firings();
+                return Ok(());
+            }
             // The simulator owns the clock, and its checkers must hear of deleted records from a client.
             Action::Cluster(Command::Advance(span)) => self.advance(*span),
             Action::Cluster(Command::Settle) => self.settle()?,
@@ -77,8 +88,10 @@ impl Simulation {
             Reader { name, topic, max_bytes } => reader::spawn(self, name, topic, *max_bytes),
             Silence(name, span) => member::silence(self, name, span.0),
             Crash { client, after, down } => {
-                self.crash(client, after.unwrap_or(0), down.map_or(Duration::from_millis(100), |it| it.0))
+                self.crash(client, after.unwrap_or(0), down.map_or(DOWNTIME, |it| it.0))
             }
+            Freeze(client, span) => self.freeze(client, span.0),
+            Double(client, span) => self.double(client, span.0),
             ResetClients(broker) => self.known_broker(*broker).map(|broker| self.reset_clients(broker)),
             Stall(direction, broker, span) => {
                 let until = self.now() + span.0;
@@ -91,6 +104,10 @@ impl Simulation {
             WatchUpdates(broker) => self.watch_updates(*broker),
             WatchMessages(a, b) => self.watch_messages(*a, *b),
             Unwatch => self.unwatch(),
+            Drain => {
+                self.drain();
+                Ok(())
+            }
             Finish { without } => self.finish(*without),
         }
     }
