@@ -1,6 +1,7 @@
 //! Deterministic tests of your own Kafka logic, beside a simulated cluster.
 //!
-//! You write [`Actor`]s, which send requests, set timers and keep durable state through a [`Context`]. A
+//! The `mootlog-tokio` crate runs ordinary async code here, with its own Kafka client. Without it,
+//! you write [`Actor`]s, which send requests, set timers and keep durable state through a [`Context`]. A
 //! [`Simulation`] runs them on one thread in simulated time, under faults drawn from a seed. A seed that fails
 //! your check is shrunk to a short scenario. This module needs the `simulation` feature, which is on by default.
 //!
