@@ -32,6 +32,8 @@ pub struct Exchange {
     pub version: i16,
     /// The client's id.
     pub client: String,
+    /// For ApiVersions, the name and version of the client's library.
+    pub software: Option<String>,
     /// The API's name.
     pub api: String,
     /// The first few topics that it is about.

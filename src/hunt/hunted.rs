@@ -29,6 +29,8 @@ pub struct Hunted {
     pub without_faults: Option<Failure>,
     /// A failure that no rerun repeated, and that left no finding.
     pub unrepeated: Option<Failure>,
+    /// The known bugs of client libraries that failed a run, in words, each with the first such run.
+    pub library_bugs: BTreeMap<&'static str, Failure>,
     /// How many runs were started.
     pub runs: u64,
     /// The most that ran side by side.
@@ -158,6 +160,9 @@ impl Hunted {
     pub fn headline(&self) -> String {
         let took = format!("{} runs and {}s", self.runs, self.elapsed_ms / 1000);
         match self.outcome {
+            Outcome::NothingFound if !self.library_bugs.is_empty() => {
+                format!("nothing but a known bug of the client library found in {took}")
+            }
             Outcome::NothingFound => format!("nothing found in {took}"),
             Outcome::Found if self.failures.len() == 1 => format!("found a failure in {took}"),
             Outcome::Found => format!("found {} failures in {took}", self.failures.len()),
@@ -276,6 +281,15 @@ impl fmt::Display for Hunted {
                 f,
                 "\nOne run failed, but no rerun did and the verdict found nothing, so it does not count:\n{failure}"
             )?;
+        }
+        for (bug, failure) in &self.library_bugs {
+            writeln!(
+                f,
+                "\nA known bug of the client library fails the test. That counts only with --strict:"
+            )?;
+            field(f, "bug", bug)?;
+            field(f, "symptom", &failure.symptom)?;
+            failure.faults.iter().try_for_each(|fault| field(f, "fault", fault))?;
         }
         let facts = self.facts();
         f.write_str(if facts.is_empty() { "" } else { "\n" })?;

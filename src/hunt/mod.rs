@@ -24,6 +24,7 @@ mod candidates;
 mod closure;
 mod hunted;
 mod lengths;
+mod library_bugs;
 mod options;
 mod pool;
 #[cfg(feature = "cli")]

@@ -46,7 +46,7 @@ static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 #[derive(Debug, clap::Args)]
 #[group(id = "hunt")]
 #[command(
-    mut_arg("strict", |arg| arg.help("Refuse a program whose verdict has a finding even without faults")),
+    mut_arg("strict", |arg| arg.help("Refuse a program whose verdict has a finding even without faults, and count the known bugs of client libraries")),
     mut_arg("timeout", |arg| arg.help("Call a run hung after this long [default: from the faults and the clients' timeouts]")),
     mut_arg("chaos", |arg| arg.hide(true)),
     mut_arg("chaos_lossy", |arg| arg.hide(true)),

@@ -115,6 +115,9 @@ impl Search<'_, '_> {
             candidates.learn(candidate, &trial, calm);
             return Ok(None);
         }
+        if !fired.is_empty() && self.is_librarys_fault(&fired, &trial) {
+            return Ok(None);
+        }
         if self.known.contains(&trial.signature()) {
             self.hunted.failed_alike += 1;
             return Ok(None);

@@ -11,13 +11,14 @@ use std::time::{Duration, Instant};
 use mootlog_world::plan::Plan;
 use mootlog_world::{Family, Injection, On, RuleAction};
 
-use super::hunted::{Hunted, Outcome};
+use super::hunted::{Failure, Hunted, Outcome};
+use super::library_bugs;
 use super::options::Hunt;
 use super::pool::Pool;
 use super::saved;
 use super::sites::Calm;
 use super::suspect::Suspect;
-use super::trial::Subject;
+use super::trial::{Subject, Trial};
 use crate::Error;
 
 /// Java's clients wait 30 seconds for a reply, and librdkafka 60.
@@ -122,6 +123,16 @@ impl Search<'_, '_> {
             self.explore(&calm)?;
         }
         Ok(())
+    }
+
+    /// Whether a known bug of a client library accounts for a failed run, which is then told of but does not count.
+    fn is_librarys_fault(&mut self, faults: &[On], trial: &Trial) -> bool {
+        let Some(bug) = library_bugs::behind(trial).filter(|_| !self.hunt.judging.strict) else {
+            return false;
+        };
+        let known = self.hunted.library_bugs.entry(bug.description);
+        known.or_insert_with(|| Failure::new(faults, trial, trial.symptom(faults).unwrap_or_default()));
+        true
     }
 
     fn wants_failures(&self) -> bool {

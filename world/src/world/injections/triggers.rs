@@ -65,6 +65,7 @@ impl Triggers {
     fn keep(&mut self, request: Exchange) {
         let names = [&request.client]
             .into_iter()
+            .chain(&request.software)
             .chain(&request.topics)
             .chain(&request.group)
             .chain(&request.transactional_id);
@@ -153,6 +154,7 @@ impl World {
             connection: arrival.connection.0,
             version: arrival.version,
             client: arrival.client.clone(),
+            software: software(request),
             api: arrival.api.name.into(),
             topics,
             group: arrival.group.clone(),
@@ -242,6 +244,11 @@ impl World {
             matches!(request, Request::ConsumerGroupHeartbeat(_)).then(session)
         }
     }
+}
+
+fn software(request: &Request) -> Option<String> {
+    let Request::ApiVersions(it) = request else { return None };
+    Some(format!("{} {}", it.client_software_name.as_str(), it.client_software_version.as_str()))
 }
 
 impl Injection {
