@@ -44,7 +44,7 @@ impl Candidates {
         // Classes take turns, and those with more weight get more of them.
         let mut singles = Vec::new();
         for class in &calm.classes {
-            let injections = legal(families, &class.site, longest);
+            let injections = legal(families, &class.site, calm, longest);
             for pass in 0..class.ordinals.len() {
                 for (rank, (family, injection)) in injections.iter().copied().enumerate() {
                     // The likeliest faults meet every site before the least likely meet a second.
@@ -131,7 +131,7 @@ impl Candidates {
         }
         let mut seconds = Vec::new();
         for (place, site) in reaction.sites(calm).into_iter().enumerate() {
-            let mut injections = legal(self.families, &site, self.longest);
+            let mut injections = legal(self.families, &site, calm, self.longest);
             // Brief faults come first, since the recovery is brief.
             injections.sort_by_key(|(_, injection)| !injection.outage().is_zero());
             // A request that only a recovery sends has met no single fault, so it gets a list of its own, at once.
@@ -206,7 +206,7 @@ impl Candidates {
             else {
                 break;
             };
-            let injections = legal(self.families, &class.site, self.longest);
+            let injections = legal(self.families, &class.site, calm, self.longest);
             let Some((family, injection)) = self.rng.pick(&injections).copied() else { continue };
             let on = On { site: class.at(self.rng.range(1..=class.count)), injection };
             candidate = self.joined(&candidate, family, on).unwrap_or(candidate);
@@ -232,10 +232,16 @@ pub(super) fn is_brief(candidate: &Candidate) -> bool {
     candidate.iter().all(|(_, on)| shortened(on.injection).is_none())
 }
 
-/// The application knows only the run's own cluster, so the requests to another are not its own.
-fn legal(families: Families, site: &Site, longest: Duration) -> Vec<(Family, Injection)> {
-    if site.cluster.is_some() { families.without(Family::App) } else { families }
-        .injections(&site.api, longest)
+/// The faults for a site, without those that could find nothing to act on.
+fn legal(families: Families, site: &Site, calm: &Calm, longest: Duration) -> Vec<(Family, Injection)> {
+    let mut injections = families.injections(&site.api, longest);
+    injections.retain(|(family, injection)| match injection {
+        Injection::ExpireTransaction => !calm.transaction_timeout.is_zero(),
+        Injection::Evict | Injection::Rebalance | Injection::AddMember(_) => !calm.session_timeout.is_zero(),
+        // The application knows only the run's own cluster.
+        _ => *family != Family::App || site.cluster.is_none(),
+    });
+    injections
 }
 
 fn class_and_fault(on: &On) -> String {

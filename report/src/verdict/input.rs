@@ -70,6 +70,8 @@ pub struct RuleEffect {
     pub fault: Fault,
     /// Whether the broker carries the request out all the same.
     pub is_carried_out: bool,
+    /// Whether it only makes the request late, so that an error or a lost reply has another cause.
+    pub only_delays: bool,
     /// Whether the rule will act on a retry too.
     pub persists: bool,
     /// How long the client is told to send nothing more.

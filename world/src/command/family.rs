@@ -190,12 +190,12 @@ fn can_last(api: ApiKey, code: ErrorCode) -> bool {
         | ErrorCode::UNSTABLE_OFFSET_COMMIT => true,
         // Its log has too few replicas in sync, which stops only the requests that write to it.
         ErrorCode::COORDINATOR_NOT_AVAILABLE => !matches!(api, ApiKey::Heartbeat | ApiKey::OffsetFetch),
-        // A new leader lags in its metadata or its high watermark, or followers lag.
+        // A broker's metadata lags, or a new leader's high watermark, or the followers.
         ErrorCode::NOT_LEADER_OR_FOLLOWER
         | ErrorCode::UNKNOWN_LEADER_EPOCH
         | ErrorCode::OFFSET_NOT_AVAILABLE
+        | ErrorCode::LEADER_NOT_AVAILABLE
         | ErrorCode::NOT_ENOUGH_REPLICAS => true,
-        ErrorCode::LEADER_NOT_AVAILABLE => api == ApiKey::ListOffsets,
         _ => false,
     }
 }

@@ -287,6 +287,7 @@ impl World {
                 }
                 RuleAction::Drop => false,
             },
+            only_delays: matches!(action, RuleAction::Delay(_) | RuleAction::Throttle(_)),
             throttle: if let RuleAction::Throttle(span) = action { span } else { Duration::ZERO },
             persists: self
                 .rules

@@ -392,3 +392,39 @@ fn an_explanation_needs_a_fault_and_gives_way_to_a_proof() {
     assert_eq!(rig.report().explanations.len(), 1);
     assert_eq!(rig.report().of_failed_test().findings, [rig.only(GaveUp)]);
 }
+
+#[test]
+fn a_member_has_stalled_only_on_a_partition_that_it_was_given() {
+    for (has_predecessor, expected) in [(true, vec![]), (false, vec![Stalled])] {
+        let mut rig = interrupted();
+        rig.ctl("seed orders-0 toast");
+        if has_predecessor {
+            rig.join_as_consumer("first");
+        }
+        assert_eq!(rig.join_as_consumer("second"), !has_predecessor);
+        rig.wait_secs(20);
+        assert_eq!(rig.kinds(), expected);
+    }
+}
+
+#[test]
+fn a_consumer_that_closes_one_connection_and_then_resumes_has_not_stalled() {
+    let mut rig = interrupted();
+    rig.connect(2);
+    rig.ctl("seed orders-0 toast");
+    rig.wait_secs(20);
+    rig.hang_up(2);
+    assert_eq!(rig.kinds(), [Stalled]);
+    assert!(rig.fetch(1, false));
+    assert_eq!(rig.findings(), []);
+}
+
+#[test]
+fn a_request_that_was_held_up_and_then_refused_names_what_refused_it() {
+    let mut rig = Rig::start();
+    rig.ctl("elect orders-0 2; settle; rule throttle 1ms api=Produce times=1");
+    rig.produce(1, ALL, batch(0..2).build());
+    rig.wait_secs(1);
+    rig.exit();
+    assert_eq!(rig.only(GaveUp).faults[0].command, "elect orders-0 2");
+}

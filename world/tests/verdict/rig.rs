@@ -388,6 +388,18 @@ impl Rig {
         self.ask(coordinator, &request.with_generation_id(self.generation), 2).unwrap().error_code
     }
 
+    /// Joins the group under KIP-848, for the topic `orders`. Returns whether the member is given its partition.
+    pub(crate) fn join_as_consumer(&mut self, member: &'static str) -> bool {
+        let request = ConsumerGroupHeartbeatRequest::default()
+            .with_group_id(GroupId(self.group.into()))
+            .with_member_id(member.into())
+            .with_rebalance_timeout_ms(60_000)
+            .with_subscribed_topic_names(Some(vec![orders()]))
+            .with_topic_partitions(Some(Vec::new()));
+        let coordinator = self.coordinator(self.group, 0);
+        !self.ask(coordinator, &request, 1).unwrap().assignment.unwrap().topic_partitions.is_empty()
+    }
+
     pub(crate) fn leave(&mut self, member: &StrBytes) {
         let request = LeaveGroupRequest::default()
             .with_group_id(GroupId(self.group.into()))

@@ -88,8 +88,8 @@ impl<'a> Context<'a> {
     /// What went wrong with a request about this partition: a rule, or else the faults of the partition.
     pub(crate) fn failure(self, exchange: &Exchange, id: PartitionId, reply: Reply) -> Failure {
         let mut faults = match &exchange.rule {
-            Some(rule) => vec![rule.fault.clone()],
-            None => self.faults(id, exchange.began),
+            Some(rule) if !rule.only_delays => vec![rule.fault.clone()],
+            Some(_) | None => self.faults(id, exchange.began),
         };
         // The fault that moved the leader away may have ended before the client came to the old one.
         let has_moved =
@@ -97,6 +97,10 @@ impl<'a> Context<'a> {
         if faults.is_empty() && has_moved.map(Reply::Error).contains(&reply) {
             faults = self
                 .faults(id, self.partitions.get(id).and_then(|it| it.elected_at).unwrap_or(MonoTime::ZERO));
+        }
+        // A client may have stopped waiting for a request that was held up.
+        if faults.is_empty() {
+            faults.extend(exchange.rule.as_ref().map(|rule| rule.fault.clone()));
         }
         let (client, broker, request) =
             (exchange.client.clone(), exchange.broker, self.connections.requests());

@@ -48,6 +48,8 @@ pub(crate) struct Exchange {
     pub(crate) rule: Option<RuleEffect>,
     /// Whether the client closed the connection without waiting for the reply.
     pub(crate) is_abandoned: bool,
+    /// The member's partitions, if the reply tells it of a change (KIP-848).
+    pub(crate) assigned: Option<Vec<PartitionId>>,
     /// The batches that were stored, or known for duplicates.
     pub(crate) writes: SmallVec<[Write; 1]>,
     /// The records that the reply holds.

@@ -49,6 +49,7 @@ impl Exchange {
             reply: Reply::Ok,
             rule: None,
             is_abandoned: false,
+            assigned: None,
             writes: SmallVec::new(),
             reads: SmallVec::new(),
         }
@@ -69,6 +70,7 @@ impl Exchange {
         let unlisted =
             errors.into_iter().map(|(id, code)| Part { reply: Reply::of(code), ..Part::new(id, None, None) });
         self.parts.extend(unlisted);
+        self.assigned = response.and_then(|(response, _)| assignment(response));
         if let (Ask::Join { member, .. }, Some(id)) = (&mut self.ask, response.and_then(|it| member_id(it.0)))
         {
             *member = id.clone();
@@ -270,4 +272,14 @@ fn member_id(response: &Response) -> Option<&StrBytes> {
         Response::ConsumerGroupHeartbeat(it) if it.error_code == 0 => it.member_id.as_ref(),
         _ => None,
     }
+}
+
+fn assignment(response: &Response) -> Option<Vec<PartitionId>> {
+    let Response::ConsumerGroupHeartbeat(heartbeat) = response else { return None };
+    let topics = heartbeat.assignment.as_ref()?.topic_partitions.iter();
+    Some(
+        topics
+            .flat_map(|it| it.partitions.iter().map(|index| PartitionId::new(topic_id(it.topic_id), *index)))
+            .collect(),
+    )
 }

@@ -4,6 +4,9 @@
 //! when something failed, there is work left, it stays connected, and it has not come back to the work for longer
 //! than any usual backoff.
 
+mod consumer;
+mod suspect;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -11,19 +14,20 @@ use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{MonoTime, Offset, PartitionId};
 use mootlog_protocol::ConnectionId;
 
+use consumer::{Commits, Consumer, REGULAR_COMMITS};
+use suspect::{Suspect, Work};
+
 use super::Detector;
 use crate::verdict::evidence::{
     Ask, Client, Connection, Context, ENTRY_BYTES, Event, Exchange, Failure, PATIENCE, RANGE_BYTES, Reply,
-    Role, readable,
+    Role,
 };
-use crate::verdict::output::{Finding, FindingKind};
+use crate::verdict::output::Finding;
 
 /// A consumer whose last fetch, or overdue commit, is older than this was not at work.
 const AT_WORK: Duration = Duration::from_secs(2);
 /// Fetches go on for a moment after a group's error, until the application next polls.
 const LAST_FETCHES: Duration = Duration::from_secs(1);
-/// So many commits show that a consumer commits as it goes.
-const REGULAR_COMMITS: u32 = 3;
 
 #[derive(Debug, Default)]
 pub(super) struct Stalled {
@@ -33,53 +37,12 @@ pub(super) struct Stalled {
     concluded: Vec<Finding>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Work {
-    Fetching,
-    Committing,
-    Producing,
-}
-
-/// What one connection fetches and commits. Its times are on the client's clock.
-#[derive(Debug)]
-struct Consumer {
-    client: Client,
-    last_fetch: MonoTime,
-    /// The next offset of each partition that it fetches.
-    positions: BTreeMap<PartitionId, Offset>,
-    commits: BTreeMap<PartitionId, Commits>,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-struct Commits {
-    count: u32,
-    offset: Option<Offset>,
-    last: MonoTime,
-    longest_interval: Duration,
-}
-
-#[derive(Debug)]
-struct Suspect {
-    failure: Failure,
-    /// What failed, in words.
-    setback: String,
-    /// The next offset to fetch, or the last that was committed.
-    position: Offset,
-    /// On the client's clock, since when there has been work for it. None while there is none.
-    due: Option<MonoTime>,
-    /// If the failure was its group's, when that will have stopped its fetches. Any later one shows recovery.
-    group_error_known: Option<MonoTime>,
-    /// When it closed a connection, unless a heartbeat has since shown that it is still there.
-    left: Option<MonoTime>,
-    /// How long it had gone between commits.
-    interval: Duration,
-}
-
 impl Detector for Stalled {
     fn observe(&mut self, cx: Context<'_>, event: Event<'_>) {
         if !self.suspects.is_empty() && matches!(event, Event::Answered(_)) {
-            self.suspects
-                .retain(|_, suspect| suspect.left.is_none_or(|left| cx.client_time() - left < PATIENCE));
+            self.suspects.retain(|_, it| {
+                it.at_leaving.is_some() || it.left.is_none_or(|left| cx.client_time() - left < PATIENCE)
+            });
         }
         match event {
             Event::Answered(exchange) => match exchange.ask {
@@ -91,7 +54,7 @@ impl Detector for Stalled {
             Event::Closed { id, connection, by_client: false } => self.reset(cx, id, connection),
             Event::Closed { id, connection, by_client: true } => {
                 self.consumers.remove(&id);
-                self.conclude(cx, |client, work| connection.may_be(client, work.role()));
+                self.conclude(cx, false, |client, work| connection.may_be(client, work.role()));
             }
             _ if self.suspects.is_empty() => {}
             Event::Fetched { exchange, partition, span, .. } => {
@@ -122,12 +85,8 @@ impl Detector for Stalled {
 
     fn pending(&self, cx: Context<'_>) -> Vec<Finding> {
         let findings = self.suspects.iter().filter_map(|((id, work, _), suspect)| {
-            let connections: Vec<_> = cx.connections.of(&suspect.failure.client, work.role()).collect();
-            // A rebalance keeps a member waiting for as long as the slowest takes.
-            let is_joining = connections
-                .iter()
-                .any(|it| matches!(it.asks(), Some(Ask::Join { .. } | Ask::Heartbeat { .. })));
-            (!connections.is_empty() && !is_joining).then(|| suspect.judge(cx, *id, *work))?
+            let is_connected = cx.connections.of(&suspect.failure.client, work.role()).next().is_some();
+            suspect.at_leaving.clone().or_else(|| is_connected.then(|| suspect.judge(cx, *id, *work))?)
         });
         findings.collect()
     }
@@ -152,15 +111,17 @@ impl Stalled {
         })
     }
 
-    /// Judges the suspects that may just have left. Unless one is heard of again, it has.
-    fn conclude(&mut self, cx: Context<'_>, may_have_left: impl Fn(&Client, Work) -> bool) {
+    /// Judges the suspects that may just have left. That stands once they have said so, or have no connection left.
+    fn conclude(&mut self, cx: Context<'_>, is_leaving: bool, may_have_left: impl Fn(&Client, Work) -> bool) {
         self.suspects.retain(|(id, work, _), suspect| {
             if !may_have_left(&suspect.failure.client, *work) {
                 return true;
             }
-            let finding = suspect.judge(cx, *id, *work);
+            suspect.at_leaving = suspect.at_leaving.take().or_else(|| suspect.judge(cx, *id, *work));
             suspect.left.get_or_insert(cx.client_time());
-            finding.map(|finding| self.concluded.push(finding)).is_none()
+            let is_gone =
+                is_leaving || cx.connections.of(&suspect.failure.client, work.role()).next().is_none();
+            suspect.at_leaving.take_if(|_| is_gone).map(|finding| self.concluded.push(finding)).is_none()
         });
     }
 
@@ -232,7 +193,7 @@ impl Stalled {
         if matches!(exchange.ask, Ask::Leave { .. }) {
             let is_its_own =
                 |client: &Client, work: Work| client.name == *name && work.role() == Role::Consumer;
-            self.conclude(cx, is_its_own);
+            self.conclude(cx, true, is_its_own);
             return self.suspects.retain(|(_, work, _), it| !is_its_own(&it.failure.client, *work));
         }
         // A client closes connections as it follows its coordinator, too.
@@ -244,10 +205,15 @@ impl Stalled {
                 .suspects
                 .iter_mut()
                 .filter(|((_, work, of), _)| of == name && work.role() == Role::Consumer);
-            own.for_each(|(_, suspect)| suspect.left = None);
+            own.for_each(|(_, suspect)| (suspect.left, suspect.at_leaving) = (None, None));
+        }
+        if let Some(assigned) = &exchange.assigned {
+            for ((id, ..), suspect) in self.suspects.iter_mut().filter(|((.., of), _)| of == name) {
+                suspect.is_unassigned = !assigned.contains(id);
+            }
         }
         // Joining, or committing what it fetched earlier, is work too.
-        if has_advanced || matches!(exchange.ask, Ask::Join { .. }) {
+        if has_advanced || exchange.assigned.is_some() || matches!(exchange.ask, Ask::Join { .. }) {
             let own = self.suspects.iter_mut().filter(|((.., of), _)| of == name);
             own.for_each(|(_, suspect)| suspect.due = suspect.due.map(|_| now));
         }
@@ -297,99 +263,4 @@ impl Stalled {
 
 fn setback(exchange: &Exchange, reply: Reply) -> String {
     format!("its {} {reply}", exchange.api)
-}
-
-impl Work {
-    fn role(self) -> Role {
-        match self {
-            Self::Fetching | Self::Committing => Role::Consumer,
-            Self::Producing => Role::Producer,
-        }
-    }
-}
-
-impl Consumer {
-    fn fetched(&mut self, exchange: &Exchange, now: MonoTime) {
-        let Ask::Fetch { is_incremental, forgotten, .. } = &exchange.ask else { return };
-        let listed = || exchange.parts.iter().filter_map(|part| Some((part.partition, part.offset?)));
-        forgotten.iter().for_each(|id| _ = self.positions.remove(id));
-        self.positions.extend(listed());
-        if !is_incremental && self.positions.len() != exchange.parts.len() {
-            self.positions = listed().collect();
-        }
-        let sent = exchange.reads.iter().filter(|_| exchange.reply == Reply::Ok);
-        self.positions.extend(sent.map(|(id, span)| (*id, span.offsets.end)));
-        self.last_fetch = now;
-    }
-
-    /// Returns whether any offset differs from the one before.
-    fn committed(&mut self, exchange: &Exchange, now: MonoTime) -> bool {
-        let mut has_advanced = false;
-        for part in &exchange.parts {
-            let commits =
-                self.commits.entry(part.partition).or_insert(Commits { last: now, ..Commits::default() });
-            has_advanced |=
-                std::mem::replace(&mut commits.offset, part.offset).is_some_and(|it| Some(it) != part.offset);
-            commits.longest_interval = commits.longest_interval.max(now - commits.last);
-            // One commit that fails shows as much about the consumer's intent as several that succeed.
-            let weight = if part.reply == Reply::Ok { 1 } else { REGULAR_COMMITS };
-            (commits.count, commits.last) = (commits.count.saturating_add(weight), now);
-        }
-        has_advanced
-    }
-}
-
-impl Suspect {
-    fn new(failure: Failure, setback: String) -> Self {
-        Self {
-            failure,
-            setback,
-            position: Offset::ZERO,
-            due: None,
-            group_error_known: None,
-            left: None,
-            interval: Duration::ZERO,
-        }
-    }
-
-    fn fetcher(
-        cx: Context<'_>,
-        failure: Failure,
-        setback: String,
-        id: PartitionId,
-        position: Offset,
-    ) -> Self {
-        let is_behind = cx.cluster.replicas(id).any(|it| it.log().high_watermark() > position);
-        Self { position, due: is_behind.then_some(failure.client_time), ..Self::new(failure, setback) }
-    }
-
-    fn judge(&self, cx: Context<'_>, id: PartitionId, work: Work) -> Option<Finding> {
-        let due = self.due.filter(|_| self.left.is_none())?;
-        let waited = cx.has_outwaited(id, due + self.interval)?.as_secs();
-        let (what, prevention) = match work {
-            Work::Fetching => {
-                let log = cx.cluster.leader(id)?.log();
-                let position = self.position.max(cx.reads.furthest(&self.failure.client.name, id));
-                let next = readable(log, position..log.last_stable_offset()).next()?.start;
-                (
-                    format!("stopped fetching, although records waited from offset {next}"),
-                    "keep polling after an error, and restart the consumer if its loop ends or its lag only grows; see if a newer client library mends it",
-                )
-            }
-            Work::Committing => (
-                "stopped committing, although it went on fetching records".into(),
-                "retry a commit that fails, and keep committing after an error; see if a newer client library mends it",
-            ),
-            Work::Producing => (
-                "stopped producing, although that batch was not stored".into(),
-                "let the producer retry, give each flush a timeout, and replace a producer that has failed; see if a newer client library mends it",
-            ),
-        };
-        let evidence = format!(
-            "{}, and it {what}; it stayed connected to a healthy cluster for {waited}s",
-            self.setback
-        );
-        let Failure { client, faults, at, .. } = &self.failure;
-        Some(cx.finding(FindingKind::Stalled, client, id, *at).explained(evidence, faults, prevention))
-    }
 }
