@@ -18,6 +18,12 @@ function ctl(...words) {
   execFileSync(process.env.MOOTLOG, ["ctl", ...words.map(String)], { stdio: "inherit" });
 }
 
+// Says that something went wrong which Kafka allows. The tour's own faults must cause nothing of the kind.
+function recovered(error) {
+  if (error instanceof assert.AssertionError) throw error;
+  console.log(`recovered: ${error}`);
+}
+
 async function until(what, done) {
   const deadline = Date.now() + 60_000;
   while (!(await done())) {
@@ -74,6 +80,32 @@ async function committed(admin, groupId) {
   return partitions.toSorted((a, b) => a.partition - b.partition).map(({ offset }) => Number(offset));
 }
 
+async function transact() {
+  const isCommitted = async () => (await committed(admin, "ledger"))[0] === 42;
+  const transactor = kafka.producer({ ...producerOptions, transactionalId: "tour", maxInFlightRequests: 1 });
+  try {
+    await transactor.connect();
+    const aborted = await transactor.transaction();
+    // An earlier attempt may have committed without hearing of it.
+    if (await isCommitted()) return;
+    await write(aborted, 900, 950);
+    await aborted.abort();
+    const transaction = await transactor.transaction();
+    await write(transaction, 400, 450);
+    ctl("kill", 1);
+    await write(transaction, 450, 500);
+    await transaction.sendOffsets({
+      consumerGroupId: "ledger",
+      topics: [{ topic, partitions: [{ partition: 0, offset: "42" }] }],
+    });
+    await transaction.commit();
+    await read(500);
+    assert(await isCommitted());
+  } finally {
+    await transactor.disconnect();
+  }
+}
+
 const admin = kafka.admin();
 await admin.connect();
 await admin.createTopics({ topics: [{ topic, numPartitions: partitions, replicationFactor: 3 }] });
@@ -97,28 +129,14 @@ for (const broker of [1, 2, 3]) {
   await until("the commits", async () => (await committed(admin, "tourists")).every((at) => at === total / partitions));
 }
 
-const transactor = kafka.producer({ ...producerOptions, transactionalId: "tour", maxInFlightRequests: 1 });
-await transactor.connect();
-const aborted = await transactor.transaction();
-await write(aborted, 900, 950);
-await aborted.abort();
-const transaction = await transactor.transaction();
-await write(transaction, 400, 450);
-ctl("kill", 1);
-await write(transaction, 450, 500);
-await transaction.sendOffsets({
-  consumerGroupId: "ledger",
-  topics: [{ topic, partitions: [{ partition: 0, offset: "42" }] }],
-});
-await transaction.commit();
+await until("the transaction", () => transact().then(() => true, recovered));
 await read(500);
-assert.equal((await committed(admin, "ledger"))[0], 42);
 await until("the commits", async () => (await committed(admin, "tourists")).every((at, index) => at > handled[index]));
 
 await Promise.all(members.map(({ consumer }) => consumer.disconnect()));
 await write(producer, 500, 600);
 const successor = await join([]);
 await read(600);
-await Promise.all([successor.consumer, transactor, producer, admin].map((client) => client.disconnect()));
+await Promise.all([successor.consumer, producer, admin].map((client) => client.disconnect()));
 // After connections have been lost, a disconnected KafkaJS does not always let Node.js exit.
 process.exit(0);

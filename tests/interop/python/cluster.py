@@ -26,3 +26,44 @@ def until(what: str, done: Callable[[], bool], step: Callable[[], object]) -> No
         if time.monotonic() > deadline:
             raise TimeoutError(f"gave up waiting for {what}")
         step()
+
+
+def recovered(setback: object) -> None:
+    """Says that something went wrong which Kafka allows. The tour's own faults must cause nothing of the kind."""
+    print(f"recovered: {setback}", flush=True)
+
+
+def persist(attempt: Callable[[], object], errors: type[Exception]) -> None:
+    """Repeats `attempt` until it raises none of `errors`."""
+
+    def succeeds() -> bool:
+        try:
+            attempt()
+        except errors as error:
+            recovered(repr(error))
+            return False
+        return True
+
+    until("an attempt to succeed", succeeds, lambda: time.sleep(0.25))
+
+
+class Seen:
+    """The numbers that a group has read from each partition."""
+
+    def __init__(self, partitions: int) -> None:
+        self.numbers: list[list[int]] = [[] for _ in range(partitions)]
+        self.last_offsets = [-1] * partitions
+
+    def __len__(self) -> int:
+        return sum(map(len, self.numbers))
+
+    def add(self, partition: int, offset: int, number: int) -> None:
+        if offset <= self.last_offsets[partition]:
+            recovered(f"offset {offset} of partition {partition} came again")
+        else:
+            self.last_offsets[partition] = offset
+            self.numbers[partition].append(number)
+
+    def expect(self, total: int) -> None:
+        partitions = len(self.numbers)
+        assert self.numbers == [list(range(first, total, partitions)) for first in range(partitions)], self.numbers

@@ -6,12 +6,12 @@ from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
-from cluster import BOOTSTRAP, PATIENCE_SECONDS, ctl, until
+from cluster import BOOTSTRAP, PATIENCE_SECONDS, Seen, ctl, persist, recovered, until
 
 TOPIC = "tour"
 PARTITIONS = 4
 
-seen: list[list[int]] = [[] for _ in range(PARTITIONS)]
+seen = Seen(PARTITIONS)
 
 
 def consumer(group: str) -> Consumer:
@@ -43,15 +43,40 @@ def poll(members: list[Consumer]) -> None:
     for member in members:
         for message in member.consume(500, timeout=0.05):
             if error := message.error():
-                raise KafkaException(error)
-            seen[message.partition() or 0].append(int(message.value() or b""))
+                recovered(error)
+            else:
+                seen.add(message.partition() or 0, message.offset() or 0, int(message.value() or b""))
 
 
 def read(members: list[Consumer], total: int) -> None:
-    until(f"{total} records", lambda: sum(map(len, seen)) >= total, lambda: poll(members))
-    assert seen == [list(range(first, total, PARTITIONS)) for first in range(PARTITIONS)], seen
+    until(f"{total} records", lambda: len(seen) >= total, lambda: poll(members))
+    seen.expect(total)
     for member in members:
-        member.commit(asynchronous=False)
+        try:
+            member.commit(asynchronous=False)
+        except KafkaException as error:
+            recovered(error)
+
+
+def transact(ledger: Consumer) -> None:
+    def is_committed() -> bool:
+        return ledger.committed([TopicPartition(TOPIC, 0)], PATIENCE_SECONDS)[0].offset == 42
+
+    transactor = Producer({"bootstrap.servers": BOOTSTRAP, "transactional.id": "tour"})
+    transactor.init_transactions()
+    # An earlier attempt may have committed without hearing of it.
+    if is_committed():
+        return
+    transactor.begin_transaction()
+    write(transactor, range(900, 950))
+    transactor.abort_transaction()
+    transactor.begin_transaction()
+    write(transactor, range(400, 450))
+    ctl("kill", 1)
+    write(transactor, range(450, 500))
+    transactor.send_offsets_to_transaction([TopicPartition(TOPIC, 0, 42)], ledger.consumer_group_metadata())
+    transactor.commit_transaction()
+    assert is_committed()
 
 
 def main() -> None:
@@ -73,19 +98,8 @@ def main() -> None:
         ctl("settle")
 
     ledger = consumer("ledger")
-    transactor = Producer({"bootstrap.servers": BOOTSTRAP, "transactional.id": "tour"})
-    transactor.init_transactions()
-    transactor.begin_transaction()
-    write(transactor, range(900, 950))
-    transactor.abort_transaction()
-    transactor.begin_transaction()
-    write(transactor, range(400, 450))
-    ctl("kill", 1)
-    write(transactor, range(450, 500))
-    transactor.send_offsets_to_transaction([TopicPartition(TOPIC, 0, 42)], ledger.consumer_group_metadata())
-    transactor.commit_transaction()
+    persist(lambda: transact(ledger), KafkaException)
     read(members, 500)
-    assert ledger.committed([TopicPartition(TOPIC, 0)], PATIENCE_SECONDS)[0].offset == 42
 
     for member in [ledger, *members]:
         member.close()

@@ -2,17 +2,18 @@
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
-from kafka.errors import KafkaConnectionError
+from kafka.errors import KafkaConnectionError, KafkaError
 
-from cluster import BOOTSTRAP, PATIENCE_SECONDS, ctl, last_broker_asked, until
+from cluster import BOOTSTRAP, PATIENCE_SECONDS, Seen, ctl, last_broker_asked, persist, recovered, until
 
 TOPIC = "tour"
 PARTITIONS = 4
 
-seen: list[list[int]] = [[] for _ in range(PARTITIONS)]
+seen = Seen(PARTITIONS)
 
 
 def consumer(group: str, *topics: str) -> KafkaConsumer:
@@ -42,12 +43,13 @@ def poll(members: list[KafkaConsumer]) -> None:
     with ThreadPoolExecutor() as threads:
         for fetched in threads.map(lambda member: member.poll(timeout_ms=5000 if joining else 200), members):
             for partition, records in fetched.items():
-                seen[partition.partition].extend(int(record.value) for record in records)
+                for record in records:
+                    seen.add(partition.partition, record.offset, int(record.value))
 
 
 def read(members: list[KafkaConsumer], total: int) -> None:
-    until(f"{total} records", lambda: sum(map(len, seen)) >= total, lambda: poll(members))
-    assert seen == [list(range(first, total, PARTITIONS)) for first in range(PARTITIONS)], seen
+    until(f"{total} records", lambda: len(seen) >= total, lambda: poll(members))
+    seen.expect(total)
     for member in members:
         until("a commit", partial(commit, member), lambda: None)
 
@@ -58,7 +60,29 @@ def commit(member: KafkaConsumer) -> bool:
         member.commit()
     except KafkaConnectionError:
         return False
+    except KafkaError as error:
+        recovered(repr(error))
     return True
+
+
+def transact(ledger: KafkaConsumer) -> None:
+    first = TopicPartition(TOPIC, 0)
+    with closing(KafkaProducer(bootstrap_servers=BOOTSTRAP.split(","), transactional_id="tour")) as transactor:
+        transactor.init_transactions()
+        # An earlier attempt may have committed without hearing of it.
+        if ledger.committed(first) == 42:
+            return
+        transactor.begin_transaction()
+        write(transactor, range(900, 950))
+        transactor.abort_transaction()
+        transactor.begin_transaction()
+        write(transactor, range(400, 450))
+        # kafka-python 3.0.13 forgets a transactional request if its coordinator refuses the connection, and then hangs.
+        ctl("kill", last_broker_asked("EndTxn") % 3 + 1)
+        write(transactor, range(450, 500))
+        transactor.send_offsets_to_transaction({first: OffsetAndMetadata(42, "", -1)}, ledger.group_metadata())
+        transactor.commit_transaction()
+    assert ledger.committed(first) == 42
 
 
 def main() -> None:
@@ -82,23 +106,10 @@ def main() -> None:
         ctl("settle")
 
     ledger = consumer("ledger")
-    transactor = KafkaProducer(bootstrap_servers=BOOTSTRAP.split(","), transactional_id="tour")
-    transactor.init_transactions()
-    transactor.begin_transaction()
-    write(transactor, range(900, 950))
-    transactor.abort_transaction()
-    transactor.begin_transaction()
-    write(transactor, range(400, 450))
-    # kafka-python 3.0.13 forgets a transactional request if its coordinator refuses the connection, and then hangs.
-    ctl("kill", last_broker_asked("EndTxn") % 3 + 1)
-    write(transactor, range(450, 500))
-    offsets = {TopicPartition(TOPIC, 0): OffsetAndMetadata(42, "", -1)}
-    transactor.send_offsets_to_transaction(offsets, ledger.group_metadata())
-    transactor.commit_transaction()
+    persist(lambda: transact(ledger), KafkaError)
     read(members, 500)
-    assert ledger.committed(TopicPartition(TOPIC, 0)) == 42
 
-    for client in [transactor, ledger, *members]:
+    for client in [ledger, *members]:
         client.close()
     write(producer, range(500, 600))
     successor = consumer("tourists", TOPIC)

@@ -2,8 +2,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log"
 	"os"
 	"os/exec"
@@ -14,6 +16,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -22,7 +25,18 @@ const (
 	partitions = 4
 )
 
-var seen [partitions][]int
+var (
+	seen        [partitions][]int
+	nextOffsets [partitions]int64
+)
+
+// recovered says whether there is an error. Kafka allows it, but the tour's own faults must cause nothing of the kind.
+func recovered(err error) bool {
+	if err != nil {
+		fmt.Println("recovered:", err)
+	}
+	return err != nil
+}
 
 func check(err error) {
 	if err != nil {
@@ -70,13 +84,13 @@ func join() *member {
 	return m
 }
 
-func write(ctx context.Context, producer *kgo.Client, from, to int) {
+func write(ctx context.Context, producer *kgo.Client, from, to int) error {
 	var records []*kgo.Record
 	for number := from; number < to; number++ {
 		value := []byte(strconv.Itoa(number))
 		records = append(records, &kgo.Record{Topic: topic, Partition: int32(number % partitions), Value: value})
 	}
-	check(producer.ProduceSync(ctx, records...).FirstErr())
+	return producer.ProduceSync(ctx, records...).FirstErr()
 }
 
 func poll(ctx context.Context, members []*member) {
@@ -86,9 +100,14 @@ func poll(ctx context.Context, members []*member) {
 		fetches := m.PollFetches(brief)
 		cancel()
 		if err := fetches.Err(); !errors.Is(err, context.DeadlineExceeded) {
-			check(err)
+			recovered(err)
 		}
 		for record := range fetches.RecordsAll() {
+			if record.Offset < nextOffsets[record.Partition] {
+				recovered(fmt.Errorf("offset %d of partition %d came again", record.Offset, record.Partition))
+				continue
+			}
+			nextOffsets[record.Partition] = record.Offset + 1
 			seen[record.Partition] = append(seen[record.Partition], must(strconv.Atoi(string(record.Value))))
 		}
 	}
@@ -108,34 +127,50 @@ func read(ctx context.Context, members []*member, total int) {
 		}
 	}
 	for _, m := range members {
-		check(m.CommitUncommittedOffsets(ctx))
+		recovered(m.CommitUncommittedOffsets(ctx))
 	}
 }
 
 // transact commits its group's position with each transaction, and so has to read a record in each.
-func transact(ctx context.Context) {
+func transact(ctx context.Context) error {
 	session := must(kgo.NewGroupTransactSession(options(
 		kgo.TransactionalID("tour"), kgo.ConsumerGroup("ledger"), kgo.ConsumeTopics(topic),
 	)...))
 	defer session.Close()
-	check(session.Begin())
-	write(ctx, session.Client(), 900, 950)
-	must(session.End(ctx, kgo.TryAbort))
+	stored := func() (kadm.OffsetResponses, error) {
+		return kadm.NewClient(session.Client()).FetchOffsets(kadm.RequireStable(ctx), "ledger")
+	}
+	if _, _, err := session.Client().ProducerID(ctx); err != nil {
+		return err
+	}
+	// An earlier attempt may have committed without hearing of it.
+	if offsets, err := stored(); len(offsets) > 0 || (err != nil && !errors.Is(err, kerr.GroupIDNotFound)) {
+		return err
+	}
+	if err := cmp.Or(session.Begin(), write(ctx, session.Client(), 900, 950)); err != nil {
+		return err
+	}
+	if _, err := session.End(ctx, kgo.TryAbort); err != nil {
+		return err
+	}
 
 	fetches := session.PollRecords(ctx, 1)
-	check(fetches.Err())
+	if err := cmp.Or(fetches.Err(), session.Begin(), write(ctx, session.Client(), 400, 450)); err != nil {
+		return err
+	}
 	input := fetches.Records()[0]
-	check(session.Begin())
-	write(ctx, session.Client(), 400, 450)
 	ctl("kill", "1")
-	write(ctx, session.Client(), 450, 500)
-	if !must(session.End(ctx, kgo.TryCommit)) {
-		log.Panic("the transaction was aborted")
+	if err := write(ctx, session.Client(), 450, 500); err != nil {
+		return err
 	}
-	offsets := must(kadm.NewClient(session.Client()).FetchOffsets(kadm.RequireStable(ctx), "ledger"))
-	if stored := offsets[topic][input.Partition]; stored.At != input.Offset+1 {
-		log.Panicf("the transaction read offset %d and committed %+v", input.Offset, stored)
+	if committed, err := session.End(ctx, kgo.TryCommit); !committed {
+		return cmp.Or(err, errors.New("the transaction was aborted"))
 	}
+	offsets, err := stored()
+	if at := offsets[topic][input.Partition]; err == nil && at.At != input.Offset+1 {
+		log.Panicf("the transaction read offset %d and committed %+v", input.Offset, at)
+	}
+	return err
 }
 
 func main() {
@@ -144,7 +179,7 @@ func main() {
 	producer := must(kgo.NewClient(options()...))
 	defer producer.Close()
 	must(kadm.NewClient(producer).CreateTopic(ctx, partitions, 3, nil, topic))
-	write(ctx, producer, 0, 100)
+	check(write(ctx, producer, 0, 100))
 	members := []*member{join()}
 	read(ctx, members, 100)
 
@@ -155,19 +190,21 @@ func main() {
 
 	for broker := 1; broker <= 3; broker++ {
 		ctl("kill", strconv.Itoa(broker))
-		write(ctx, producer, 100*broker, 100*broker+100)
+		check(write(ctx, producer, 100*broker, 100*broker+100))
 		read(ctx, members, 100*broker+100)
 		ctl("start", strconv.Itoa(broker))
 		ctl("settle")
 	}
 
-	transact(ctx)
+	for recovered(transact(ctx)) {
+		check(ctx.Err())
+	}
 	read(ctx, members, 500)
 
 	for _, m := range members {
 		m.Close()
 	}
-	write(ctx, producer, 500, 600)
+	check(write(ctx, producer, 500, 600))
 	successor := join()
 	defer successor.Close()
 	read(ctx, []*member{successor}, 600)

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::error::Error;
+use std::fmt::Display;
 use std::ops::Range;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -21,6 +22,11 @@ const PATIENCE: Duration = Duration::from_secs(60);
 fn ctl(words: &[&str]) -> Result {
     let status = Command::new(env::var("MOOTLOG")?).arg("ctl").args(words).status()?;
     if status.success() { Ok(()) } else { Err(format!("ctl {words:?}: {status}").into()) }
+}
+
+/// Says that something went wrong which Kafka allows. The tour's own faults must cause nothing of the kind.
+fn recovered(setback: impl Display) {
+    println!("recovered: {setback}");
 }
 
 fn config() -> Result<ClientConfig> {
@@ -50,6 +56,7 @@ fn write(producer: &BaseProducer, numbers: Range<i32>) -> Result {
 struct Group {
     members: Vec<BaseConsumer>,
     seen: [Vec<i32>; PARTITIONS as usize],
+    next_offsets: [i64; PARTITIONS as usize],
 }
 
 impl Group {
@@ -69,7 +76,14 @@ impl Group {
                     match polled {
                         Ok(message) => {
                             let number = message.payload_view::<str>().ok_or("no value")??.parse()?;
-                            self.seen[usize::try_from(message.partition())?].push(number);
+                            let (partition, offset) =
+                                (usize::try_from(message.partition())?, message.offset());
+                            if offset < self.next_offsets[partition] {
+                                recovered(format!("offset {offset} of partition {partition} came again"));
+                            } else {
+                                self.next_offsets[partition] = offset + 1;
+                                self.seen[partition].push(number);
+                            }
                         }
                         // Each lost connection is reported here, and the client recovers by itself.
                         Err(error) => eprintln!("{error}"),
@@ -85,7 +99,10 @@ impl Group {
         for (partition, seen) in (0..).zip(&self.seen) {
             assert_eq!(*seen, Vec::from_iter((partition..total).step_by(PARTITIONS as usize)));
         }
-        Ok(self.members.iter().try_for_each(|member| member.commit_consumer_state(CommitMode::Sync))?)
+        for member in &self.members {
+            member.commit_consumer_state(CommitMode::Sync).unwrap_or_else(recovered);
+        }
+        Ok(())
     }
 }
 
@@ -94,7 +111,16 @@ fn transact() -> Result {
     let mut offsets = TopicPartitionList::new();
     offsets.add_partition_offset(TOPIC, 0, Offset::Offset(42))?;
     let producer: BaseProducer = config()?.set("transactional.id", "tour").create()?;
+    let is_committed = || {
+        let mut wanted = TopicPartitionList::new();
+        wanted.add_partition(TOPIC, 0);
+        ledger.committed_offsets(wanted, PATIENCE).map(|it| it.elements()[0].offset() == Offset::Offset(42))
+    };
     producer.init_transactions(PATIENCE)?;
+    // An earlier attempt may have committed without hearing of it.
+    if is_committed()? {
+        return Ok(());
+    }
     producer.begin_transaction()?;
     write(&producer, 900..950)?;
     producer.abort_transaction(PATIENCE)?;
@@ -104,10 +130,7 @@ fn transact() -> Result {
     write(&producer, 450..500)?;
     producer.send_offsets_to_transaction(&offsets, &ledger.group_metadata().ok_or("no group")?, PATIENCE)?;
     producer.commit_transaction(PATIENCE)?;
-
-    let mut wanted = TopicPartitionList::new();
-    wanted.add_partition(TOPIC, 0);
-    assert_eq!(ledger.committed_offsets(wanted, PATIENCE)?.elements()[0].offset(), Offset::Offset(42));
+    assert!(is_committed()?);
     Ok(())
 }
 
@@ -134,7 +157,10 @@ fn main() -> Result {
         ctl(&["settle"])?;
     }
 
-    transact()?;
+    let deadline = Instant::now() + PATIENCE;
+    while transact().map_err(recovered).is_err() {
+        assert!(Instant::now() < deadline, "gave up on the transaction");
+    }
     group.read(500)?;
 
     group.members.clear();

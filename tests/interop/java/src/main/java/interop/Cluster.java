@@ -64,6 +64,11 @@ final class Cluster {
         }
     }
 
+    /** Says that something went wrong which Kafka allows. The tour's own faults must cause nothing of the kind. */
+    static void recovered(Object setback) {
+        System.out.println("recovered: " + setback);
+    }
+
     static void expect(String what, Object expected, Object actual) {
         if (!expected.equals(actual)) {
             throw new AssertionError(what + " is " + actual + ", not " + expected);

@@ -2,12 +2,15 @@ package interop;
 
 import static interop.Cluster.ctl;
 import static interop.Cluster.expect;
+import static interop.Cluster.recovered;
 import static interop.Cluster.until;
 
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Future;
 import java.util.stream.IntStream;
 import org.apache.kafka.clients.consumer.Consumer;
@@ -15,6 +18,7 @@ import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.OffsetAndMetadata;
 import org.apache.kafka.clients.producer.Producer;
 import org.apache.kafka.clients.producer.ProducerRecord;
+import org.apache.kafka.common.KafkaException;
 import org.apache.kafka.common.TopicPartition;
 
 /** The tour, with the Java client and the group protocol that the argument names. */
@@ -25,6 +29,7 @@ public final class Tour {
     private final String protocol;
     private final List<Consumer<String, String>> members = new ArrayList<>();
     private final List<ConsumerRecord<String, String>> seen = new ArrayList<>();
+    private final Map<Integer, Long> lastOffsets = new HashMap<>();
 
     private Tour(String protocol) {
         this.protocol = protocol;
@@ -53,7 +58,9 @@ public final class Tour {
             ctl("settle");
         }
 
-        transact();
+        while (!transact()) {
+            poll();
+        }
         read(500);
 
         leave();
@@ -63,10 +70,15 @@ public final class Tour {
         leave();
     }
 
-    private static void transact() throws Exception {
+    private static boolean transact() throws Exception {
         try (Producer<String, String> producer = Cluster.producer(Map.of("transactional.id", "tour"));
                 Consumer<String, String> ledger = Cluster.consumer(Map.of("group.id", "ledger"))) {
             producer.initTransactions();
+            TopicPartition first = new TopicPartition(TOPIC, 0);
+            // An earlier attempt may have committed without hearing of it.
+            if (ledger.committed(Set.of(first)).get(first) != null) {
+                return true;
+            }
             producer.beginTransaction();
             write(producer, 900, 950);
             producer.abortTransaction();
@@ -74,10 +86,13 @@ public final class Tour {
             write(producer, 400, 450);
             ctl("kill", 1);
             write(producer, 450, 500);
-            TopicPartition first = new TopicPartition(TOPIC, 0);
             producer.sendOffsetsToTransaction(Map.of(first, new OffsetAndMetadata(42)), ledger.groupMetadata());
             producer.commitTransaction();
             expect("the transaction's offset", 42L, ledger.committed(Set.of(first)).get(first).offset());
+            return true;
+        } catch (KafkaException | ExecutionException error) {
+            recovered(error);
+            return false;
         }
     }
 
@@ -103,7 +118,16 @@ public final class Tour {
     }
 
     private void poll() {
-        members.forEach(member -> member.poll(Cluster.POLL).forEach(seen::add));
+        members.forEach(member -> member.poll(Cluster.POLL).forEach(this::see));
+    }
+
+    private void see(ConsumerRecord<String, String> record) {
+        if (record.offset() <= lastOffsets.getOrDefault(record.partition(), -1L)) {
+            recovered("offset " + record.offset() + " of partition " + record.partition() + " came again");
+        } else {
+            lastOffsets.put(record.partition(), record.offset());
+            seen.add(record);
+        }
     }
 
     private void read(int total) {
@@ -112,6 +136,12 @@ public final class Tour {
                 "partition " + partition,
                 IntStream.iterate(partition, n -> n < total, n -> n + PARTITIONS).mapToObj(String::valueOf).toList(),
                 seen.stream().filter(record -> record.partition() == partition).map(ConsumerRecord::value).toList()));
-        members.forEach(Consumer::commitSync);
+        for (Consumer<String, String> member : members) {
+            try {
+                member.commitSync();
+            } catch (KafkaException error) {
+                recovered(error);
+            }
+        }
     }
 }
