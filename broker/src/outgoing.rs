@@ -1,6 +1,7 @@
 //! What leaves a broker.
 
 use mootlog_base::{ApiError, NodeId, Offset, PartitionId};
+use mootlog_coordinator::CoordinatorEvent;
 use mootlog_metadata::quorum::ControllerResponse;
 use mootlog_protocol::CallId;
 use mootlog_protocol::wire::Response;
@@ -26,6 +27,8 @@ pub enum Outgoing {
     Event(BrokerEvent),
     /// Evidence for the verdict on the clients.
     Accessed(LogAccess),
+    /// For the timeline.
+    Coordinated(CoordinatorEvent),
     /// The controller's answer to [`Broker::ask_controller`](crate::Broker::ask_controller).
     Answered(Token, Result<ControllerResponse, ApiError>),
     /// Clients' requests may now be read.

@@ -109,6 +109,8 @@ impl Host for FakeHost {
         self.replies.insert(call, response);
     }
 
+    fn tell(&mut self, _: crate::CoordinatorEvent) {}
+
     fn leave_unanswered(&mut self, call: CallId) {
         self.open.remove(&call).expect("only an open call is left unanswered");
     }

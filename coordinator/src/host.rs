@@ -10,6 +10,8 @@ use mootlog_metadata::MetadataImage;
 use mootlog_protocol::CallId;
 use mootlog_protocol::wire::Response;
 
+use crate::event::CoordinatorEvent;
+
 /// A record of an internal topic. No value makes it a tombstone.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StateRecord {
@@ -66,6 +68,9 @@ pub trait Host {
     fn load(&self, partition: PartitionId, visit: &mut dyn FnMut(Stored)) -> Result<(), ErrorCode>;
 
     fn reply(&mut self, call: CallId, response: Response);
+
+    /// Passes an event on to observers.
+    fn tell(&mut self, event: CoordinatorEvent);
 
     /// Takes note of a call that will never be answered. Its connection stays open until the client gives up.
     fn leave_unanswered(&mut self, call: CallId) {

@@ -7,6 +7,7 @@
 #![allow(missing_docs)]
 
 mod codec;
+mod event;
 #[cfg(test)]
 mod fake_host;
 pub mod group;
@@ -15,6 +16,7 @@ mod lifecycle;
 mod pattern;
 pub mod transaction;
 
+pub use event::{CoordinatorEvent, GroupReason, TransactionChange};
 pub use host::{CommitId, Host, StateRecord, Stored, partition_for};
 pub use lifecycle::{Coordinator, Peer};
 

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use mootlog_base::{ErrorCode, Now, Offset, PartitionId, Probes, ProducerEpoch, ProducerId, Rng};
-use mootlog_coordinator::{CommitId, Host, StateRecord, Stored};
+use mootlog_coordinator::{CommitId, CoordinatorEvent, Host, StateRecord, Stored};
 use mootlog_metadata::MetadataImage;
 use mootlog_protocol::CallId;
 use mootlog_protocol::wire::Response;
 use mootlog_replica::Acks;
 use mootlog_storage::{Batch, BatchBuilder, BatchError, Marker, Origin};
 
+use crate::Outgoing;
 use crate::api::{Services, Waiter};
 
 const LOAD_BUFFER_BYTES: usize = 5 << 20;
@@ -86,6 +87,10 @@ impl Host for Services {
 
     fn reply(&mut self, call: CallId, response: Response) {
         Self::reply(self, call, response);
+    }
+
+    fn tell(&mut self, event: CoordinatorEvent) {
+        self.outbox.push_back(Outgoing::Coordinated(event));
     }
 }
 

@@ -7,6 +7,7 @@ use mootlog_base::{ApiError, ErrorCode, Mark, Offset, ProducerEpoch, ProducerId,
 use super::config::GroupConfig;
 use super::ids::{GroupId, MemberId};
 use super::waits::{AfterCommit, ShardLog, Waits, client_error};
+use crate::event::GroupReason;
 use crate::host::{CommitId, Host, StateRecord};
 
 /// A deadline within one group.
@@ -34,6 +35,9 @@ pub(super) struct Context<'a> {
     pub(super) waits: &'a mut Waits,
     pub(super) timers: &'a mut Timers<Timer>,
     pub(super) review_at: &'a mut Option<WallTime>,
+    /// Whether the operation has changed the group's state, generation or members, which observers are then told.
+    pub(super) has_changed: bool,
+    pub(super) reasons: Vec<GroupReason>,
 }
 
 impl Context<'_> {

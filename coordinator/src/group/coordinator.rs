@@ -14,6 +14,7 @@ use super::membership::Membership;
 use super::offsets::Offsets;
 use super::waits::{Outcome, ShardLog, Waits};
 use crate::codec::fits;
+use crate::event::CoordinatorEvent;
 use crate::host::{Host, partition_for};
 
 /// All the groups that one broker coordinates.
@@ -115,7 +116,7 @@ impl GroupCoordinator {
         let shard = self.shards.get_mut(&partition).expect("only a loaded shard is visited");
         let mut vacant = None;
         let entry = shard.entries.get_mut(id).unwrap_or_else(|| vacant.insert(GroupEntry::default()));
-        let reviewed_at = entry.review_at;
+        let (reviewed_at, existed) = (entry.review_at, !matches!(entry.group.membership, Membership::Absent));
         let mut cx = Context {
             host,
             config: &self.config,
@@ -126,10 +127,16 @@ impl GroupCoordinator {
             waits: &mut self.waits,
             timers: &mut entry.timers,
             review_at: &mut entry.review_at,
+            has_changed: false,
+            reasons: Vec::new(),
         };
         let result = operation(&mut entry.group, &mut cx);
+        let Context { has_changed, reasons, .. } = cx;
 
         let exists = !matches!(entry.group.membership, Membership::Absent);
+        if has_changed || exists != existed {
+            host.tell(CoordinatorEvent::Group { id: id.clone(), reasons });
+        }
         let review_at = entry.review_at.filter(|_| exists);
         let key = (partition, id.clone());
         match entry.timers.next_deadline().filter(|_| exists) {

@@ -13,6 +13,7 @@ use super::context::Context;
 use super::coordinator::GroupCoordinator;
 use super::membership::Membership;
 use crate::codec::{Reader, Writer};
+use crate::event::GroupReason;
 use crate::host::Host;
 
 /// What a consumer sends to join a group with the subscription of its present members.
@@ -26,6 +27,7 @@ impl GroupCoordinator {
     /// Has the members of a classic group join again, or raises the epoch of a consumer group.
     pub fn rebalance(&mut self, host: &mut dyn Host, id: &str) -> Result<(), ApiError> {
         self.with_members(host, id, |membership, cx| {
+            cx.reasons.push(GroupReason::Forced);
             match membership {
                 Membership::Absent => {}
                 Membership::Classic(group) => group.rebalance(cx),
@@ -42,6 +44,7 @@ impl GroupCoordinator {
     /// Removes members, static ones too, as the end of their sessions would.
     pub fn evict(&mut self, host: &mut dyn Host, id: &str, members: &[String]) -> Result<(), ApiError> {
         self.with_members(host, id, |membership, cx| {
+            cx.reasons.extend(members.iter().map(|member| GroupReason::Evicted(text(member))));
             // This answers the parked SyncGroup calls, which the removal of their members would leave unanswered.
             if let Membership::Classic(group) = membership
                 && members.iter().any(|member| group.members().contains_key(&text(member)))

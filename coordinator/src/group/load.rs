@@ -12,6 +12,7 @@ use super::membership::Membership;
 use super::offsets::Offsets;
 use super::records::{self, ClassicValue, Record};
 use super::waits::ShardLog;
+use crate::event::GroupReason;
 use crate::host::{Host, Stored};
 
 /// The last value of each of a group's keys.
@@ -104,6 +105,7 @@ impl GroupCoordinator {
                 _ = group.delete_orphans(cx);
                 cx.review_soon();
                 cx.mark(Mark::GroupsLoaded);
+                cx.reasons.push(GroupReason::Loaded);
             });
         }
     }

@@ -17,6 +17,7 @@ use super::ids::{GroupId, own};
 use super::offsets::Retention;
 use super::sender::{CommitKind, LeavingMember, Sender};
 use super::{embedded, records};
+use crate::event::GroupReason;
 use crate::host::StateRecord;
 
 /// How long a member stays when its removal has failed.
@@ -97,9 +98,13 @@ impl Membership {
             Self::Absent => {}
             Self::Classic(group) => group.timer_fired(cx, timer),
             Self::Consumer(group) => {
-                let (id, mark) = match &timer {
-                    Timer::Session(id) => (id, Mark::GroupSessionExpired),
-                    Timer::Rebalance(id) | Timer::Sync(id) => (id, Mark::MemberMissedRebalance),
+                let (id, mark, reason) = match &timer {
+                    Timer::Session(id) => {
+                        (id, Mark::GroupSessionExpired, GroupReason::SessionExpired(id.clone()))
+                    }
+                    Timer::Rebalance(id) | Timer::Sync(id) => {
+                        (id, Mark::MemberMissedRebalance, GroupReason::MissedRebalance(id.clone()))
+                    }
                     Timer::JoinPhase | Timer::SyncPhase => {
                         panic!("{timer:?} outlived the conversion of its group")
                     }
@@ -109,6 +114,7 @@ impl Membership {
                     return cx.start_timer(timer, REMOVAL_BACKOFF);
                 }
                 cx.mark(mark);
+                cx.reasons.push(reason);
                 tracing::info!(group = ?cx.id, ?timer, "removed a member whose time ran out");
             }
         }
@@ -193,6 +199,9 @@ impl Membership {
     ) -> Result<ConsumerGroupHeartbeatResponse, ApiError> {
         let mut draft = self.draft_for(cx, request)?;
         let reply = draft.heartbeat(cx, call, request)?;
+        if request.member_epoch < JOINING {
+            cx.reasons.push(GroupReason::Left { member: own(&request.member_id), said: StrBytes::new() });
+        }
         self.adopt(cx, draft)?;
         Ok(reply)
     }
@@ -220,6 +229,7 @@ impl Membership {
         let changes_kind = draft.downgrade.is_some() || matches!(self, Self::Classic(_));
         let mut records = if changes_kind { self.tombstones(cx.id) } else { Vec::new() };
         records.extend(draft.records(cx.id));
+        let before = (!records.is_empty()).then(|| self.outline());
         if !records.is_empty() {
             cx.append(records)?;
         }
@@ -240,7 +250,18 @@ impl Membership {
                 Self::Classic(downgrade.group)
             }
         };
+        cx.has_changed |= before.is_some_and(|before| before != self.outline());
         Ok(())
+    }
+
+    /// The state and the generation. Most of a consumer group's records are steps that change neither.
+    fn outline(&self) -> (&'static str, i32) {
+        let generation = match self {
+            Self::Absent => 0,
+            Self::Classic(group) => group.generation(),
+            Self::Consumer(group) => group.epoch(),
+        };
+        (self.state_name(), generation)
     }
 
     /// Checks that `sender` may commit offsets.

@@ -35,7 +35,7 @@ use self::markers::{MarkerProgress, MarkerRequest};
 pub use self::message::{Enlistment, Marker, RequestId, TxnMessage};
 use self::requests::{AddPartitionsReply, Requester};
 
-pub use self::state::{Outcome, Producer, Protocol};
+pub use self::state::{Outcome, Producer, Protocol, Status};
 
 use self::state::{Transaction, TransactionalId};
 use super::host::{CommitId, Host, partition_for};

@@ -17,8 +17,9 @@ use mootlog_protocol::{Call, CallId};
 
 use super::markers::look_up;
 use super::state::{Outcome, Producer, Protocol, Status, Transaction};
-use super::steps::fresh_id;
+use super::steps::{fresh_id, tell};
 use super::{Enlistment, Entry, Key, PendingReply, Phase, RequestId, TransactionCoordinator, TxnMessage};
+use crate::event::TransactionChange;
 use crate::host::Host;
 
 /// The most transactional ids that one broker coordinates.
@@ -117,6 +118,7 @@ impl TransactionCoordinator {
             Ok(next.producer)
         } else {
             host.probes().mark(Mark::TransactionFenced);
+            tell(host, &key, TransactionChange::Fenced);
             Err(ErrorCode::CONCURRENT_TRANSACTIONS)
         };
         Ok(Decision::Write(key, next, answer))

@@ -53,7 +53,7 @@ pub enum Protocol {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Status {
+pub enum Status {
     Empty,
     Ongoing,
     /// The outcome is decided, and markers are being written.

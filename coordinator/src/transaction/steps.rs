@@ -11,6 +11,7 @@ use super::{
     BACKOFF, Key, Pending, PendingReply, Phase, Progress, REQUEST_TIMEOUT, Timer, TransactionCoordinator,
     Wait,
 };
+use crate::event::{CoordinatorEvent, TransactionChange};
 use crate::host::{Host, StateRecord};
 
 impl TransactionCoordinator {
@@ -67,7 +68,10 @@ impl TransactionCoordinator {
     }
 
     /// Makes `next` the id's state, and sets the timers that go with it.
-    pub(super) fn install(&mut self, host: &dyn Host, key: &Key, next: Transaction) {
+    pub(super) fn install(&mut self, host: &mut dyn Host, key: &Key, next: Transaction) {
+        let (producer, status, first_partition) =
+            (next.producer, next.status, next.partitions.first().cloned());
+        tell(host, key, TransactionChange::State { producer, status, first_partition });
         let now = host.now();
         let entry = self.entries.entry(key.clone()).or_default();
         if let Some(before) = &entry.committed {
@@ -123,6 +127,7 @@ impl TransactionCoordinator {
         match transaction.status {
             Status::Ongoing if entry.deadline.is_some_and(|deadline| deadline <= now.mono) => {
                 host.probes().mark(Mark::TransactionTimedOut);
+                tell(host, key, TransactionChange::TimedOut);
                 match transaction.fence(now.wall, &mut || fresh_id(host)) {
                     Ok(aborting) => self.step(host, key, Some(aborting), None),
                     Err(_) => self.retry_later(host, key),
@@ -157,6 +162,10 @@ impl TransactionCoordinator {
         }
         self.next_sweep = (!self.idle.is_empty()).then(|| now + self.settings.expiry_interval);
     }
+}
+
+pub(super) fn tell(host: &mut dyn Host, key: &Key, change: TransactionChange) {
+    host.tell(CoordinatorEvent::Transaction { id: key.id.clone(), change });
 }
 
 pub(super) fn fresh_id(host: &mut dyn Host) -> Result<ProducerId, ErrorCode> {

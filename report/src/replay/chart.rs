@@ -15,8 +15,8 @@ impl Chart<'_> {
     /// Draws the brokers and partitions that exist already, after a snapshot or `--since`.
     pub(super) fn begin(&mut self, place: Option<Place>, image: &MetadataImage, filter: &Filter) {
         self.0.set_time(place.map_or(-1, |place| place.time.0));
-        for broker in image.brokers().filter(|broker| broker.fenced) {
-            self.0.node_condition(broker.id, "fenced");
+        for broker in image.brokers() {
+            self.0.node_condition(broker.id, if broker.fenced { "fenced" } else { "" });
         }
         for topic in image.topics() {
             for (id, state) in topic.partitions().filter(|(id, _)| filter.admits(topic.name(), *id)) {
@@ -35,6 +35,13 @@ impl Chart<'_> {
     ) {
         self.0.set_time(place.time.0);
         self.0.partition_changed(id, topic, states, || cause);
+        self.bound_memory();
+    }
+
+    fn bound_memory(&mut self) {
+        if self.0.needs_room() {
+            self.0.make_room(&[]);
+        }
     }
 
     pub(super) fn events(&mut self, step: &Step<'_>) {
@@ -56,5 +63,6 @@ impl Chart<'_> {
             self.0.node_event(*id, &format!("{id} {label}"), &event.to_string());
             self.0.node_condition(*id, condition);
         }
+        self.bound_memory();
     }
 }

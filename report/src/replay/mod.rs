@@ -87,7 +87,7 @@ impl Replay {
         let fault = feed.run().err().map(|_| ", up to a fault in it").unwrap_or_default();
         let (image, _) = feed.finish()?;
         let count = if self.partition.is_some() { 1 } else { image.partition_count() };
-        Ok((format!("the metadata log in {}{fault}", text::path(dir)), timeline.picture(count)))
+        Ok((format!("the metadata log in {}{fault}", text::path(dir)), timeline.into_picture(count)))
     }
 
     /// What follows the log record by record. The last state needs no view.

@@ -1,193 +1,163 @@
 //! Making a [`Timeline`] of a cluster's events, as they happen.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use mootlog_base::{ErrorCode, MonoTime, NodeId, PartitionId, TopicId, TopicName};
+use mootlog_coordinator::{CoordinatorEvent, partition_for};
+use mootlog_metadata::MetadataImage;
 
-use mootlog_base::{MonoTime, NodeId, Offset, PartitionId, TopicId, TopicName};
-use mootlog_broker::Broker;
-use mootlog_metadata::record::MetadataRecord;
-use mootlog_metadata::{MetadataBatch, MetadataImage};
-use mootlog_replica::{Change, Role, Transition};
-use mootlog_storage::{Log, Record};
-
-use super::{NoteKind, Picture, Rank, Replica, Shortening, Timeline, words};
-use crate::{FaultChange, FaultId, Harm, Reach};
+use super::lag::Ends;
+use super::note::{Aim, NoteKind, name, subject};
+use super::track::Rank;
+use super::{Concern, Picture, Timeline};
+use crate::verdict::evidence::{Context, Event, Exchange};
+use crate::verdict::{ClusterView, Input, Verdict};
+use crate::{Fault, FaultChange};
 
 /// Keeps the timeline of a running cluster.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Observer {
-    timeline: Timeline,
+    pub(super) timeline: Timeline,
     /// The metadata that the timeline has been told of.
-    image: MetadataImage,
+    pub(super) image: MetadataImage,
     /// What the records since then name. They take effect together, at the end of a transaction.
-    touched: Vec<PartitionId>,
-    removed: Vec<TopicId>,
-    /// The faults in force that leave a node in some condition.
-    harms: BTreeMap<FaultId, Arc<Harm>>,
-    /// For each broker, its status unless it is running.
-    statuses: BTreeMap<NodeId, Option<String>>,
+    pub(super) touched: Vec<PartitionId>,
+    pub(super) removed: Vec<TopicId>,
+    pub(super) ends: Ends,
 }
 
 impl Observer {
     /// Begins with a cluster whose metadata is `image`.
-    pub fn new(image: MetadataImage) -> Self {
-        Self { image, ..Self::default() }
+    pub fn new(image: MetadataImage, controllers: impl Iterator<Item = NodeId>) -> Self {
+        let mut observer = Self { image, ..Self::default() };
+        controllers
+            .for_each(|id| observer.timeline.cluster.nodes.entry(id).or_default().is_controller = true);
+        observer
     }
 
-    /// What there is to draw.
-    pub fn picture(&self) -> Picture {
-        self.timeline.picture(self.image.partition_count())
+    /// What there is to draw at this time.
+    pub fn picture(&self, now: MonoTime) -> Picture {
+        let mut copy = self.clone();
+        copy.at(now).add_up_lags(i64::MAX);
+        Picture::new(copy.timeline, copy.image.partition_count(), copy.image)
+    }
+
+    /// Whether [`make_room`](Self::make_room) is due. Asking costs next to nothing.
+    pub fn needs_room(&mut self) -> bool {
+        self.timeline.needs_room()
+    }
+
+    /// Drops much of what has nothing to do with these findings.
+    pub fn make_room(&mut self, concerns: &[Concern<'_>]) {
+        self.timeline.follow_all(concerns, &self.image);
+        self.timeline.make_room(concerns);
     }
 
     /// Sets the time for the calls that follow.
     pub fn at(&mut self, now: MonoTime) -> &mut Self {
-        self.timeline.set_time((now.as_micros() / 1000) as i64);
+        let ms = (now.as_micros() / 1000) as i64;
+        self.add_up_lags(ms);
+        self.timeline.run_out_faults(ms);
+        self.timeline.set_time(ms);
         self
     }
 
+    fn add_up_lags(&mut self, now_ms: i64) {
+        if let Some(moment) = self.ends.take_due(now_ms) {
+            let offsets =
+                self.timeline.groups.values_mut().map(|group| 1 + group.add_up_lag(moment, &self.ends));
+            let offsets = offsets.sum();
+            self.ends.added_up(offsets);
+        }
+    }
+
+    /// A command is about to be carried out, or refused.
+    pub fn command_begins(&mut self, aim: Option<Aim>) {
+        self.add_up_lags(i64::MAX);
+        self.timeline.cluster.command_begins(&self.timeline.clock, aim);
+    }
+
     /// A command that is no fault was carried out.
-    pub fn command(&mut self, kind: NoteKind, node: Option<NodeId>, command: String, words: &str) {
-        self.timeline.note(kind, node, command, words, None);
+    pub fn command(&mut self, kind: NoteKind, command: &str, words: &str) {
+        self.timeline.command(kind, command, words);
     }
 
     /// The faults in force changed.
     pub fn fault(&mut self, change: &FaultChange) {
-        match change {
-            FaultChange::Began(id, harm) => {
-                let node = if let Reach::Node(node) = harm.reach { Some(node) } else { None };
-                self.timeline.note(NoteKind::Fault, node, harm.command.clone(), &harm.words, Some(*id));
-                self.harms.extend((!harm.conditions.is_empty()).then(|| (*id, harm.clone())));
-            }
-            FaultChange::Ended(id) => _ = self.harms.remove(id),
-            FaultChange::Refused(id) => {
-                self.harms.remove(id);
-                self.timeline.notes.kept.retain(|note| note.fault != Some(*id));
-            }
-        }
-        self.update_conditions();
+        self.timeline.fault_changed(change);
     }
 
-    /// A broker has this status, or is running.
-    pub fn status(&mut self, broker: NodeId, status: Option<String>) {
-        self.statuses.insert(broker, status);
-        self.update_conditions();
+    /// A rule acts on a client's request. `done` completes "the broker is made to".
+    pub fn rule(&mut self, fault: &Fault, (broker, client): (NodeId, &str), label: &str, done: &str) {
+        self.timeline.rule(fault, (broker, client), label, done);
     }
 
-    fn update_conditions(&mut self) {
-        for (broker, status) in &self.statuses {
-            let conditions =
-                self.harms.values().flat_map(|harm| &harm.conditions).filter(|(node, _)| node == broker);
-            let text =
-                status.clone().unwrap_or_else(|| Vec::from_iter(conditions.map(|it| &*it.1)).join(", "));
-            self.timeline.node_condition(*broker, &text);
-        }
+    /// A node has this status, or is running.
+    pub fn status(&mut self, node: NodeId, status: Option<String>) {
+        self.timeline.cluster.set_status(&mut self.timeline.clock, node, status);
     }
 
-    /// A controller learned that a batch is committed.
-    ///
-    /// `image` is that of the controller which reports the batch, and may be some batches ahead of it.
-    pub fn committed(&mut self, batch: &MetadataBatch, image: &MetadataImage) {
-        if batch.end_offset() <= self.image.end_offset() {
-            return;
-        }
-        for record in &batch.records {
-            match record {
-                MetadataRecord::Partition(record) => self.touched.push(record.id),
-                MetadataRecord::PartitionChange(record) => self.touched.push(record.id),
-                MetadataRecord::RemoveTopic(record) => self.removed.push(record.id),
-                _ => {}
+    /// Gives `input` to the verdict, which pairs requests with their replies, and takes note of what it makes of it.
+    pub fn watch(&mut self, verdict: &mut Verdict, cluster: &dyn ClusterView, input: Input<'_>) {
+        let error = if let Input::Reply(_, Some(response)) = &input { response.first_error() } else { None };
+        verdict.observe_and_tell(cluster, input, |cx, event| self.client_event(cx, event, error));
+    }
+
+    /// Most of the verdict's events are about records, which the logs' own lanes show.
+    fn client_event(&mut self, cx: Context<'_>, event: Event<'_>, error: Option<ErrorCode>) {
+        if let Event::Answered(exchange) = event {
+            self.at(cx.now()).answered(cx, exchange, error);
+        } else if let Event::Closed { id, connection, by_client } = event {
+            let Timeline { clock, clients, .. } = &mut self.at(cx.now()).timeline;
+            if let Some(client) = clients.get_mut(name(&connection.name)) {
+                client.closed(clock, &connection.name, (id, connection.broker), by_client);
             }
-        }
-        if batch.end_offset() >= image.end_offset() && image.end_offset() > self.image.end_offset() {
-            self.catch_up(image);
+        } else if let Event::Committed { client, group, partition, offset } = event {
+            let Self { timeline: Timeline { clock, groups, .. }, image, ends, .. } = self.at(cx.now());
+            let Some(topic) = image.topic(partition.topic) else { return };
+            let (names, commit) = ((group.as_str(), client.name.as_str()), (partition, topic.name(), offset));
+            subject(groups, group).committed(clock, (ends, cx.cluster), names, commit);
+            ends.mark_changed(clock.tick());
         }
     }
 
-    fn catch_up(&mut self, image: &MetadataImage) {
-        let old = std::mem::replace(&mut self.image, image.clone());
-        let removed = self.removed.drain(..).filter_map(|id| old.topic(id)).flat_map(|it| it.partitions());
-        let mut touched = std::mem::take(&mut self.touched);
-        touched.extend(removed.map(|(id, _)| id));
-        touched.sort_unstable();
-        touched.dedup();
-        for id in touched {
-            let Some(topic) = image.topic(id.topic).or(old.topic(id.topic)) else { continue };
-            let (before, after) =
-                (old.partition(id).map(AsRef::as_ref), image.partition(id).map(AsRef::as_ref));
-            if before != after {
-                let cause = || words::likely_cause(before?, after?, image);
-                self.timeline.partition_changed(id, topic.name(), (before, after), cause);
-            }
+    fn answered(&mut self, cx: Context<'_>, exchange: &Exchange, error: Option<ErrorCode>) {
+        let Timeline { clock, clients, tracks, transactions, .. } = &mut self.timeline;
+        let client = &exchange.client.name;
+        if let Some(id) = subject(clients, client).answered(clock, cx, exchange, error) {
+            let describe = || super::replicas::describe(&self.image, id);
+            let at = clock.now.at;
+            tracks.follow(clock, id, Rank::Troubled, describe).into_iter().for_each(|it| it.story.era = at);
+        }
+        let transaction = exchange.ask.transactional_id().and_then(|id| transactions.get_mut(name(id)));
+        if let Some(transaction) = transaction.filter(|it| it.client.as_deref() != Some(name(client))) {
+            transaction.client = Some(name(client).into());
         }
     }
 
-    /// A broker applied metadata. After a restart, that is when a log is found shorter than it was.
-    pub fn applied(&mut self, broker: &Broker, transitions: &[Transition]) {
-        transitions.iter().for_each(|transition| self.read_replica(broker, transition.partition));
-    }
-
-    fn read_replica(&mut self, broker: &Broker, id: PartitionId) {
-        if !self.timeline.follows(id) && !self.timeline.has_room_for(Rank::Idle) {
-            return;
-        }
-        let (partition, broker) = (broker.replicas().partition(id), broker.id());
-        if let Some(partition) = partition {
-            self.timeline.shorten(id, broker, partition.log().end_offset(), Shortening::Reload);
-        }
-        self.timeline.read_first_lost(id, broker, |offset| record_at(partition?.log(), offset));
-        self.update(id, Rank::Idle, broker, |replica| {
-            if partition.is_none() {
-                *replica = Replica::default();
-            }
-            replica.leads = partition.filter(|it| it.role() == Role::Leader).map(|it| it.leader_epoch());
-            if let Some(log) = partition.map(|it| it.log()) {
-                (replica.end, replica.high_watermark) = (log.end_offset(), log.high_watermark());
-            }
-        });
-    }
-
-    /// Something else happened to a replica.
-    pub fn replica_changed(&mut self, broker: NodeId, id: PartitionId, change: Change) {
-        match change {
-            Change::Appended { from, to, leader_epoch, as_leader, .. } => {
-                self.update(id, Rank::Written, broker, |it| {
-                    it.end = to;
-                    it.leads = as_leader.then_some(leader_epoch);
-                    it.wrote_from = as_leader.then(|| it.wrote_from.unwrap_or(from));
-                })
-            }
-            Change::Truncated { from, to, high_watermark, .. } if to < from => {
-                // The partition may be followed only from here on.
-                self.update(id, Rank::Harmed, broker, |it| {
-                    (it.end, it.high_watermark) = (from, high_watermark)
-                });
-                self.timeline.shorten(id, broker, to, Shortening::Truncation);
-            }
-            Change::StartedOver(offset) => {
-                self.update(id, Rank::Written, broker, |it| (it.end, it.high_watermark) = (offset, offset))
-            }
-            Change::HighWatermark(offset) => self.update(id, Rank::Idle, broker, |it| {
-                (it.end, it.high_watermark) = (it.end.max(offset), offset)
-            }),
-            _ => {}
-        }
-    }
-
-    fn update(&mut self, id: PartitionId, rank: Rank, broker: NodeId, update: impl FnOnce(&mut Replica)) {
-        let image = &self.image;
-        let describe = || -> Option<(&TopicName, _)> {
-            Some((image.topic(id.topic)?.name(), Some(image.partition(id)?.as_ref())))
+    /// One of a broker's coordinators has something to tell.
+    pub fn coordinated(&mut self, cluster: &dyn ClusterView, broker: NodeId, event: CoordinatorEvent) {
+        let Self { timeline: Timeline { clock, groups, transactions, .. }, image, ends, .. } = self;
+        // A broker with stale metadata goes on with what has moved to another, but nothing that it decides counts.
+        let has_moved = |topic, key| {
+            let state = partition_for(image, topic, key).and_then(|id| image.partition(id));
+            state.is_some_and(|state| state.leader != Some(broker))
         };
-        self.timeline.replica(id, rank, describe, broker, update);
+        match event {
+            CoordinatorEvent::Group { id, .. } if has_moved(TopicName::CONSUMER_OFFSETS, &id) => {}
+            CoordinatorEvent::Transaction { id, .. } if has_moved(TopicName::TRANSACTION_STATE, &id) => {}
+            CoordinatorEvent::Group { id, reasons } => {
+                let group = subject(groups, &id);
+                match cluster.broker(broker).and_then(|it| it.group(&id)) {
+                    Some(summary) => {
+                        group.changed(clock, broker, &summary, &reasons);
+                        group.read_offsets((ends, cluster), image, &summary);
+                    }
+                    None => group.deleted(clock, &id),
+                }
+                group.add_up_lag(clock.now, ends);
+            }
+            CoordinatorEvent::Transaction { id, change } => {
+                subject(transactions, &id).changed(clock, broker, &id, change)
+            }
+        }
     }
-}
-
-fn record_at(log: &Log, offset: Offset) -> Option<Record> {
-    let chunks = log.read(offset, log.end_offset(), 1, true).ok()?;
-    let batch = chunks.batches().next()?.ok().filter(|batch| !batch.is_control())?;
-    let mut found = None;
-    batch
-        .for_each_record(|record| found = found.take().or((record.offset == offset).then_some(record)))
-        .ok()?;
-    found
 }

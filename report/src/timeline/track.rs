@@ -1,20 +1,13 @@
 //! The story of one partition.
 
-use std::collections::BTreeMap;
-
-use mootlog_base::{LeaderEpoch, NodeId, Offset, TopicName};
+use mootlog_base::{LeaderEpoch, NodeId, Offset, PartitionId, TopicName, TopicPartition};
 use mootlog_metadata::PartitionState;
 use mootlog_storage::Record;
 use serde::Serialize;
 
-use super::lane::{Lane, Replica, Sample};
+use super::note::{Clock, Moment, Note, NoteKind};
+use super::story::{State, Story};
 use super::words::{self, Gap};
-use super::{Clock, Note, NoteKind, Recent, Shortening};
-
-/// How many samples of one replica are kept.
-pub(super) const MAX_SAMPLES: usize = 600;
-/// Samples are thinned while more than this many are there for traffic alone, and not beside a note.
-const MIN_TRAFFIC_SAMPLES: usize = 100;
 
 /// The worst that has happened to a partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -23,28 +16,55 @@ pub(super) enum Rank {
     Idle,
     Changed,
     Written,
+    /// It had no leader, or a client got an error for it.
+    Troubled,
     /// A log lost records, or an election was unclean.
     Harmed,
+    /// A finding is about it.
+    Found,
+}
+
+/// What is known of a replica at one moment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Replica {
+    pub(super) end: Offset,
+    pub(super) high_watermark: Offset,
+    /// The highest that its watermark has been within this log. A restart can set the watermark itself back.
+    pub(super) committed: Offset,
+    /// The epoch in which it believes that it leads. The controller may know better.
+    pub(super) leads: Option<LeaderEpoch>,
+    /// The first offset of the run at its log's end that it wrote as leader.
+    pub(super) wrote_from: Option<Offset>,
+}
+
+/// How a log came to be shorter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Shortening {
+    /// A follower cut off what its leader does not have.
+    Truncation,
+    /// A broker found less on its disk than it had written.
+    Reload,
 }
 
 #[derive(Clone, Debug, Serialize)]
 pub(super) struct Track {
-    pub(super) topic: TopicName,
+    pub(super) name: String,
+    pub(super) is_internal: bool,
     pub(super) rank: Rank,
     /// Whether the partition was there before it was followed.
     joined_late: bool,
-    /// What came before this `at` is no longer known, or never was.
-    since: u64,
-    /// One sample in `2^shift` is kept.
-    shift: u32,
-    pub(super) notes: Recent<Note>,
-    states: Recent<State>,
-    pub(super) lanes: BTreeMap<NodeId, Lane>,
+    /// When it was first followed.
+    pub(super) since: Moment,
+    /// Its lanes hold each replica's log end, its high watermark, and the epoch in which it leads or else -1.
+    #[serde(flatten)]
+    pub(super) story: Story,
+    /// How many samples there have been.
+    #[serde(skip)]
     pub(super) samples: u64,
     #[serde(skip)]
     state: Option<PartitionState>,
     #[serde(skip)]
-    era: u64,
+    replicas: Vec<(NodeId, Replica)>,
     /// What the last new leader lacked, which explains the truncations that follow.
     #[serde(skip)]
     gap: Option<Gap>,
@@ -53,42 +73,39 @@ pub(super) struct Track {
     first_lost: Option<String>,
 }
 
-/// What the controller had decided from `at` on.
-#[derive(Clone, Debug, Serialize)]
-struct State {
-    at: u64,
-    leader: Option<NodeId>,
-    epoch: Option<LeaderEpoch>,
-    replicas: Vec<NodeId>,
-    isr: Vec<NodeId>,
-}
-
 impl Track {
-    pub(super) fn new(clock: &mut Clock, topic: TopicName, state: Option<&PartitionState>) -> Self {
+    pub(super) fn new(
+        clock: &mut Clock,
+        id: PartitionId,
+        topic: &TopicName,
+        state: Option<&PartitionState>,
+    ) -> Self {
         let mut track = Self {
-            topic,
+            name: TopicPartition::new(topic.clone(), id.index).to_string(),
+            is_internal: TopicName::is_internal(topic),
             rank: Rank::Idle,
             joined_late: state.is_some(),
             since: clock.tick(),
-            shift: 0,
-            notes: Recent::default(),
-            states: Recent::default(),
-            lanes: BTreeMap::new(),
+            story: Story::default(),
             samples: 0,
             state: None,
-            era: 0,
+            replicas: Vec::new(),
             gap: None,
             first_lost: None,
         };
         if state.is_some() {
-            track.enter(clock, state);
+            track.enter(track.since, state);
         }
         track
     }
 
-    /// The coordinators' many partitions must not crowd out the user's.
-    pub(super) fn limit(&self, rank: Rank) -> Rank {
-        if TopicName::is_internal(&self.topic) { rank.min(Rank::Changed) } else { rank }
+    /// Whether a note about the cluster may have to do with this partition.
+    pub(super) fn is_reached_by(&self, note: &Note) -> bool {
+        let holds = |node| self.state.as_ref().is_some_and(|state| state.replicas.contains(node));
+        match &note.partition {
+            Some(name) => *name == self.name,
+            None => note.nodes.is_empty() || note.nodes.iter().any(holds),
+        }
     }
 
     pub(super) fn changed(
@@ -107,31 +124,41 @@ impl Track {
         if elected.is_some() {
             (self.gap, self.first_lost) = (gap, None);
         }
-        self.tell(Note { gap, ..clock.note(kind, elected, label, text) }, clock);
-        self.enter(clock, after);
+        let moment =
+            self.story.tell(Note { gap, nodes: Vec::from_iter(elected), ..clock.note(kind, &label, &text) });
+        self.enter(moment, after);
     }
 
+    /// Reads the first record that a new leader lacks, if this replica holds it, before truncation removes it.
     pub(super) fn read_first_lost(&mut self, broker: NodeId, read: impl FnOnce(Offset) -> Option<Record>) {
         if let Some(gap) = self.gap.filter(|gap| gap.holder == broker && self.first_lost.is_none()) {
             self.first_lost = read(gap.from).as_ref().map(words::describe_record);
         }
     }
 
+    fn replica(&self, broker: NodeId) -> Option<Replica> {
+        self.replicas.iter().find(|(id, _)| *id == broker).map(|(_, replica)| *replica)
+    }
+
     fn gap_of(&self, leader: NodeId) -> Option<Gap> {
-        let end = self.lanes.get(&leader)?.latest()?.end;
-        let replicas = self.lanes.iter().filter_map(|(id, lane)| Some((*id, lane.latest()?)));
-        let (holder, longest) = replicas.max_by_key(|(_, it)| (it.end, it.wrote_from.is_some()))?;
-        (longest.end > end).then_some(Gap { leader, holder, from: end, to: longest.end })
+        let end = self.replica(leader)?.end;
+        let (holder, longest) =
+            self.replicas.iter().max_by_key(|(id, it)| (it.end, it.wrote_from.is_some(), *id))?;
+        (longest.end > end).then_some(Gap { leader, holder: *holder, from: end, to: longest.end })
     }
 
     pub(super) fn sample(&mut self, clock: &mut Clock, broker: NodeId, update: impl FnOnce(&mut Replica)) {
-        let before = self.lanes.get(&broker).and_then(Lane::latest);
+        let before = self.replica(broker);
         let mut replica = before.unwrap_or_default();
         update(&mut replica);
         replica.committed = replica.committed.max(replica.high_watermark);
         if before != Some(replica) {
-            clock.tick();
-            self.push(clock, broker, replica);
+            let at = clock.tick().at;
+            // Thinning must not move the moment at which a broker began or ceased to lead.
+            if before.is_some_and(|before| before.leads != replica.leads) {
+                self.story.era = at;
+            }
+            self.push(at, broker, replica);
         }
     }
 
@@ -142,64 +169,37 @@ impl Track {
             self.gap.filter(|gap| how == Shortening::Truncation && gap.leader != broker && gap.from == end);
         let (label, mut text) = words::describe_loss(broker, before, end, how, gap);
         text.extend(self.first_lost.as_deref().filter(|_| gap.is_some_and(|gap| gap.holder == broker)));
-        let dropped = Some((end.0, before.end.0));
-        self.tell(Note { dropped, gap, ..clock.note(NoteKind::Loss, Some(broker), label, text) }, clock);
+        let (dropped, nodes) = (Some((end.0, before.end.0)), vec![broker]);
+        let moment =
+            self.story.tell(Note { dropped, gap, nodes, ..clock.note(NoteKind::Loss, &label, &text) });
         let (high_watermark, committed) = (before.high_watermark.min(end), before.committed.min(end));
         let wrote_from = before.wrote_from.filter(|from| *from < end);
-        self.push(clock, broker, Replica { end, high_watermark, committed, wrote_from, ..before });
+        self.push(moment.at, broker, Replica { end, high_watermark, committed, wrote_from, ..before });
     }
 
     /// The replica, if its log is known to reach beyond `end`.
     pub(super) fn end_beyond(&self, broker: NodeId, end: Offset) -> Option<Replica> {
-        self.lanes.get(&broker)?.latest().filter(|replica| replica.end > end)
+        self.replica(broker).filter(|replica| replica.end > end)
     }
 
-    fn push(&mut self, clock: &Clock, broker: NodeId, replica: Replica) {
-        let sample = Sample { at: clock.at, era: self.era.max(clock.era), number: self.samples, replica };
+    fn push(&mut self, at: u64, broker: NodeId, replica: Replica) {
+        match self.replicas.iter_mut().find(|(id, _)| *id == broker) {
+            Some((_, known)) => *known = replica,
+            None => self.replicas.push((broker, replica)),
+        }
+        let values = [replica.end.0, replica.high_watermark.0, replica.leads.map_or(-1, |it| it.0.into())];
+        self.story.sample(Some(broker), at, self.samples, values);
         self.samples += 1;
-        let lane = self.lanes.entry(broker).or_default();
-        lane.push(sample, self.shift);
-        if lane.0.len() >= MAX_SAMPLES {
-            self.make_room(broker);
-        }
     }
 
-    /// Halves the detail between notes, and when little of that is left, forgets the oldest part.
-    fn make_room(&mut self, broker: NodeId) {
-        let traffic = |lane: &Lane| lane.0.windows(3).filter(|run| run[0].era == run[2].era).count();
-        if traffic(&self.lanes[&broker]) > MIN_TRAFFIC_SAMPLES && self.shift < u64::BITS - 1 {
-            self.shift += 1;
-            self.lanes.values_mut().for_each(|lane| lane.thin(self.shift));
-        }
-        let samples = &self.lanes[&broker].0;
-        if let Some(excess) = samples.len().checked_sub(MAX_SAMPLES * 9 / 10) {
-            self.forget_before(samples[excess].at);
-        }
-    }
-
-    fn forget_before(&mut self, at: u64) {
-        self.since = self.since.max(at);
-        self.lanes.values_mut().for_each(|lane| lane.forget_before(at));
-    }
-
-    fn tell(&mut self, note: Note, clock: &Clock) {
-        self.era = note.at;
-        if let Some(oldest) = self.notes.push_within(clock.notes_per_track(), note) {
-            self.forget_before(oldest.at);
-        }
-    }
-
-    fn enter(&mut self, clock: &Clock, state: Option<&PartitionState>) {
-        self.states.push_within(
-            clock.notes_per_track(),
-            State {
-                at: clock.at,
-                leader: state.and_then(|it| it.leader),
-                epoch: state.map(|it| it.leader_epoch),
-                replicas: state.map(|it| it.replicas.to_vec()).unwrap_or_default(),
-                isr: state.map(|it| it.isr.to_vec()).unwrap_or_default(),
-            },
-        );
+    fn enter(&mut self, moment: Moment, state: Option<&PartitionState>) {
+        let decided = State::Replicas {
+            leader: state.and_then(|it| it.leader),
+            epoch: state.map(|it| it.leader_epoch),
+            replicas: state.map(|it| it.replicas.to_vec()).unwrap_or_default(),
+            isr: state.map(|it| it.isr.to_vec()).unwrap_or_default(),
+        };
+        self.story.enter(moment, decided);
         self.state = state.cloned();
     }
 }

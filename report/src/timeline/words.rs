@@ -6,7 +6,8 @@ use mootlog_metadata::{MetadataImage, PartitionState};
 use mootlog_storage::Record;
 use serde::Serialize;
 
-use super::{NoteKind, Replica, Shortening};
+use super::note::NoteKind;
+use super::track::{Replica, Shortening};
 
 /// How much of a key or a value is shown.
 const MAX_SHOWN_BYTES: usize = 100;
@@ -22,6 +23,11 @@ pub(super) struct Gap {
 
 fn offsets(from: Offset, to: Offset) -> String {
     if to - from == 1 { format!("offset {from}") } else { format!("offsets {from}–{}", to - 1) }
+}
+
+/// Such as `40 ms` or `8.2 s`.
+pub(super) fn duration(ms: i64) -> String {
+    if ms < 1000 { format!("{ms} ms") } else { format!("{:.1} s", ms as f64 / 1000.0) }
 }
 
 fn commas(ids: &[NodeId]) -> String {
@@ -88,9 +94,10 @@ fn describe_election(old: &PartitionState, new: &PartitionState) -> (NoteKind, S
             format!("{id} elected uncleanly"),
             format!("broker {id} becomes leader in epoch {}, though it was not in sync", new.leader_epoch),
         ),
-        Some(id) => {
-            (format!("{id} elected"), format!("broker {id} becomes leader in epoch {}", new.leader_epoch))
-        }
+        Some(id) => (
+            format!("broker {id} elected"),
+            format!("broker {id} becomes leader in epoch {}", new.leader_epoch),
+        ),
     };
     (NoteKind::Election, label, words)
 }
@@ -152,5 +159,6 @@ pub(super) fn describe_loss(
     } else if before.wrote_from.is_some_and(|from| from <= end) {
         text += " It took those writes as leader, but they were never committed.";
     }
-    (format!("{broker} drops {}", lost.split_once(' ').map_or("", |(_, range)| range)), text)
+    let count = before.end - end;
+    (format!("{count} record{} dropped", if count == 1 { "" } else { "s" }), text)
 }

@@ -112,7 +112,7 @@ impl dyn ClusterView + '_ {
     }
 
     /// Of the replicas that believe they lead, the one in the highest epoch.
-    pub(super) fn leader(&self, id: PartitionId) -> Option<&Partition> {
+    pub(crate) fn leader(&self, id: PartitionId) -> Option<&Partition> {
         self.replicas(id).filter(|it| it.role() == Role::Leader).max_by_key(|it| it.leader_epoch())
     }
 

@@ -7,7 +7,7 @@
 //! A healthy request costs a look at its batches' headers and the growth of a range. Records are decoded only when
 //! a write is about to fail or has failed, and for a report.
 
-mod evidence;
+pub(crate) mod evidence;
 mod findings;
 mod input;
 mod output;
@@ -15,7 +15,7 @@ mod output;
 pub use input::{ClusterView, Input, RuleEffect};
 pub use output::{Allow, Expectation, Finding, FindingKind, Outcome, Report, Seen};
 
-use evidence::{Context, Evidence};
+use evidence::{Context, Event, Evidence};
 use findings::Detector;
 
 /// Roughly how many bytes of evidence are gathered before it is judged and dropped.
@@ -39,8 +39,19 @@ impl Default for Verdict {
 impl Verdict {
     /// Takes in one thing that has happened in `cluster`.
     pub fn observe(&mut self, cluster: &dyn ClusterView, input: Input<'_>) {
+        self.observe_and_tell(cluster, input, |_, _| {});
+    }
+
+    /// The same, and `listener` hears of each event that the input amounts to.
+    pub(crate) fn observe_and_tell(
+        &mut self,
+        cluster: &dyn ClusterView,
+        input: Input<'_>,
+        mut listener: impl FnMut(Context<'_>, Event<'_>),
+    ) {
         let Self { evidence, detectors, .. } = self;
         evidence.fold(cluster, input, &mut |cx, event| {
+            listener(cx, event);
             detectors.iter_mut().for_each(|detector| detector.observe(cx, event))
         });
         if self.evidence.take_growth(MAX_EVIDENCE_BYTES / 8) && self.bytes() > MAX_EVIDENCE_BYTES {

@@ -73,7 +73,7 @@ impl Command {
             Self::HoldNext(a, b, kind) => {
                 let words =
                     format!("the next {kind} message from {} to {} is held back", name(id(a)), name(id(b)));
-                self.harm(words, Reach::Link(id(a), id(b)), [])
+                self.harm(words, Reach::Link(id(a), id(b)), [(id(a), format!("{kind} to {} held", id(b)))])
                     .cured_by([Self::Deliver(a.clone(), b.clone())])
             }
             Self::HoldBack(hold) => {
@@ -87,7 +87,9 @@ impl Command {
                     .filter_map(|(word, end)| Some(format!(" {word} {}", name(id(end.as_ref()?)))))
                     .collect();
                 let words = format!("{} messages{ends} are held back for {:?}", hold.kind, hold.span);
-                self.harm(words, reach, []).lasts(hold.span).cured_by([Self::Heal])
+                let ends = [&hold.from, &hold.to].into_iter().flatten();
+                let conditions = ends.map(|end| (id(end), format!("{} held back", hold.kind)));
+                self.harm(words, reach, conditions).lasts(hold.span).cured_by([Self::Heal])
             }
             Self::SkewClock(node, skew) if *skew == Skew::default() => {
                 Effect::Cures(format!("the clocks of {} are right again", name(id(node))))

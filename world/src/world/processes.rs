@@ -194,6 +194,7 @@ impl World {
             Outgoing::Reply(call, response) => self.reply(call, response),
             Outgoing::Hangup(call, reason) => self.hang_up(call.connection, &reason),
             Outgoing::Accessed(access) => self.tell_verdict(verdict::Input::Log(id, access)),
+            Outgoing::Coordinated(event) => self.tell_timeline_of_coordinator(id, event),
             Outgoing::Event(event) => self.report(match event {
                 BrokerEvent::Applied(end_offset, transitions) => {
                     Event::Applied { broker: id, end_offset, transitions }

@@ -295,6 +295,7 @@ impl World {
                 .get(&rule)
                 .is_some_and(|it| it.rule.times.is_none() && it.rule.lasts.is_none()),
         };
+        self.note_rule(action, (broker, api.name), &call, &effect.fault);
         self.tell_verdict(verdict::Input::Rule(connection, &request, effect));
         let fate = match action {
             RuleAction::LoseReply => Fate::Close,

@@ -63,7 +63,13 @@ impl World {
     }
 
     pub(super) fn tell_verdict(&mut self, input: Input<'_>) {
-        self.with_verdict(|verdict, world| verdict.observe(world, input));
+        let mut timeline = self.timeline.take();
+        self.with_verdict(|verdict, world| match &mut timeline {
+            Some(observer) => observer.watch(verdict, world, input),
+            None => verdict.observe(world, input),
+        });
+        self.timeline = timeline;
+        self.make_room_in_timeline();
     }
 
     pub(super) fn tell_verdict_of(&mut self, event: &Event) {

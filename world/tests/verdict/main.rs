@@ -7,5 +7,6 @@ mod reads;
 mod report;
 mod retries;
 mod rig;
+mod timeline;
 mod transactions;
 mod writes;

@@ -22,12 +22,17 @@ fn picture_after(commands: &str) -> Value {
 }
 
 fn texts(notes: &Value) -> Vec<&str> {
-    notes["kept"].as_array().unwrap().iter().map(|note| note["text"].as_str().unwrap()).collect()
+    notes.as_array().unwrap().iter().map(|note| note["text"].as_str().unwrap()).collect()
+}
+
+/// What has ailed a broker since it first started.
+fn conditions(picture: &Value, broker: usize) -> Vec<&str> {
+    texts(&picture["nodes"][broker - 1]["bands"]).split_off(2)
 }
 
 fn loss_after(commands: &str) -> String {
     let picture = picture_after(commands);
-    let notes = picture["partitions"][0]["notes"]["kept"].as_array().unwrap();
+    let notes = picture["partitions"][0]["notes"].as_array().unwrap();
     notes.iter().filter(|note| note["kind"] == "loss").map(|note| note["text"].as_str().unwrap()).collect()
 }
 
@@ -36,8 +41,8 @@ fn a_failover_is_told_without_the_commands_that_did_nothing() {
     let picture = picture_after(
         "kill 1; kill 1; heal; resume 2; settle; start 1; start 2; settle; delete-topic orders",
     );
-    assert_eq!(texts(&picture["notes"]), ["Broker 1 is killed.", "Broker 1 is started."]);
-    assert_eq!(texts(&picture["conditions"])[6..], ["down", "starting", ""]);
+    assert_eq!(texts(&picture["cluster"]["notes"]), ["Broker 1 is killed.", "Broker 1 is started."]);
+    assert_eq!(conditions(&picture, 1), ["down", "starting", ""]);
     assert_eq!(
         texts(&picture["partitions"][0]["notes"]),
         [
@@ -70,7 +75,7 @@ fn every_fault_is_told_and_no_refused_one() {
         "hold-back fetch 1s from=2; skew-clock 1 wall=5s; fill-disk 3; elect orders-0 3; wipe 100; cut 1 1; mend-disk 3",
     );
     assert_eq!(
-        texts(&picture["notes"]),
+        texts(&picture["cluster"]["notes"]),
         [
             "Fetch messages from broker 2 are held back for 1s.",
             "The clocks of broker 1 are set to wall=5s speed=100%.",
@@ -78,5 +83,30 @@ fn every_fault_is_told_and_no_refused_one() {
             "Broker 3 has a working disk again.",
         ]
     );
-    assert_eq!(texts(&picture["conditions"])[6..], ["clock skewed", "disk full", ""]);
+    let expected: [&[&str]; 3] = [&["clock skewed"], &["fetch held back"], &["disk full", ""]];
+    assert_eq!([1, 2, 3].map(|broker| conditions(&picture, broker)), expected);
+}
+
+#[test]
+fn a_fault_that_runs_out_ends_at_its_time() {
+    let picture = picture_after("hold-back heartbeat 100ms from=2; advance 1s");
+    let notes = picture["cluster"]["notes"].as_array().unwrap();
+    let (fault, end) = (&notes[0], notes.iter().find(|note| note["kind"] == "repair").unwrap());
+    assert_eq!(end["ms"].as_i64(), fault["ms"].as_i64().map(|ms| ms + 100));
+    assert_eq!((&fault["until"]["at"], &fault["is_open"]), (&end["at"], &Value::Null));
+    assert_eq!(conditions(&picture, 2), ["heartbeat held back", ""]);
+}
+
+#[test]
+fn a_condition_is_drawn_from_its_fault_to_its_repair() {
+    let picture = picture_after("fill-disk 3; mend-disk 3; kill 3; start 3");
+    let places = |list: &Value| Vec::from_iter(list.as_array().unwrap().iter().map(|it| it["at"].as_u64()));
+    assert_eq!(places(&picture["nodes"][2]["bands"])[2..6], places(&picture["cluster"]["notes"]));
+}
+
+#[test]
+fn leaders_are_counted_for_partitions_that_are_not_followed_too() {
+    let picture = picture_after("create-topic wide:2400:1; kill 1; settle");
+    // Broker 1 had a third of `wide`, and it led `orders`.
+    assert_eq!(picture["leader_totals"], serde_json::json!({"changed": 801, "unclean": 0, "offline": 800}));
 }

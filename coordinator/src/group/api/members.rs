@@ -12,10 +12,12 @@ use mootlog_protocol::wire::{millis, text};
 
 use super::code_of;
 use crate::codec::fits;
+use crate::event::GroupReason;
 use crate::group::classic::{Joined, join_refusal, sync_refusal};
 use crate::group::consumer::{JOINING, LEAVING, LEAVING_TEMPORARILY};
 use crate::group::context::Context;
 use crate::group::coordinator::GroupCoordinator;
+use crate::group::ids::own;
 use crate::group::membership::Membership;
 use crate::group::sender::{LeavingMember, Sender};
 use crate::group::waits::Outcome;
@@ -95,12 +97,17 @@ impl GroupCoordinator {
 
     pub fn leave_group(&mut self, host: &mut dyn Host, call: &Call, request: LeaveGroupRequest) {
         let batched = call.version >= 3;
+        let said = request.members.first().and_then(|it| it.reason.as_ref()).map(own).unwrap_or_default();
         let leaving: Vec<LeavingMember> = if batched {
             request.members.into_iter().map(|member| (member.member_id, member.group_instance_id)).collect()
         } else {
             vec![(request.member_id, None)]
         };
-        let outcome = self.serve_member(host, &request.group_id, |group, cx| group.leave(cx, &leaving));
+        let outcome = self.serve_member(host, &request.group_id, |group, cx| {
+            let left = |(id, _): &LeavingMember| GroupReason::Left { member: own(id), said: said.clone() };
+            cx.reasons.extend(leaving.iter().map(left));
+            group.leave(cx, &leaving)
+        });
         self.answer(host, call, outcome, move |result| match result {
             Err(error) => LeaveGroupResponse::default().with_error_code(error.code.0),
             Ok(errors) if !batched => LeaveGroupResponse::default().with_error_code(errors[0].0),

@@ -12,6 +12,7 @@ use mootlog_protocol::wire::{millis, text};
 
 use super::sync::sync_refusal;
 use super::{ClassicGroup, Member, State};
+use crate::event::GroupReason;
 use crate::group::context::{Context, Timer};
 use crate::group::ids::{MemberId, own};
 use crate::group::protocols::Protocol;
@@ -121,8 +122,14 @@ impl ClassicGroup {
             self.pending.remove(&id);
             id
         } else {
+            cx.reasons.push(GroupReason::Rejoined {
+                member: id.clone(),
+                has_resubscribed: self.members.get(&id).is_some_and(|it| it.protocols != joiner.protocols),
+                said: request.reason.as_ref().map(own).unwrap_or_default(),
+            });
             return self.rejoin(cx, call, id, joiner);
         };
+        cx.has_changed = true;
         if self.members.is_empty() {
             self.protocol_type = own(&request.protocol_type);
         }
@@ -225,6 +232,7 @@ impl ClassicGroup {
             cx.host.reply(call, sync_refusal(ErrorCode::FENCED_INSTANCE_ID).into());
         }
         self.remove(cx, &old_id);
+        cx.has_changed = true;
         self.leader = if led { Some(id.clone()) } else { self.leader.take() };
         self.unsynced.extend(unsynced.then(|| id.clone()));
         cx.start_timer(Timer::Session(id.clone()), millis(old.session_timeout_ms));

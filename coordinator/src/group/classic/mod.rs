@@ -311,7 +311,8 @@ impl ClassicGroup {
         self.leader.as_ref() == Some(id)
     }
 
-    fn enter(&mut self, cx: &Context, state: State) {
+    fn enter(&mut self, cx: &mut Context, state: State) {
+        cx.has_changed = true;
         self.state = state;
         self.changed_at = cx.wall();
         let (generation, members) = (self.generation, self.members.len());
@@ -352,7 +353,7 @@ impl ClassicGroup {
         self.pending.remove(id);
         self.unsynced.remove(id);
         cx.cancel_timer(Timer::Session(id.clone()));
-        self.take(id);
+        cx.has_changed |= self.take(id).is_some();
         if self.is_leader(id) {
             self.leader = self.members.keys().next().cloned();
         }

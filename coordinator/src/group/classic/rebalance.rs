@@ -6,6 +6,7 @@ use mootlog_base::{ErrorCode, Mark};
 use mootlog_protocol::wire::millis;
 
 use super::{ClassicGroup, InitialDelay, State};
+use crate::event::GroupReason;
 use crate::group::context::{Context, Timer};
 use crate::group::ids::MemberId;
 use crate::group::records;
@@ -56,6 +57,7 @@ impl ClassicGroup {
             self.members.iter().filter(|(id, it)| it.instance.is_none() && !self.joins.contains_key(*id));
         for id in Vec::from_iter(absent.map(|(id, _)| id.clone())) {
             cx.mark(Mark::MemberMissedRebalance);
+            cx.reasons.push(GroupReason::MissedRebalance(id.clone()));
             self.remove(cx, &id);
         }
         if self.joins.is_empty() && !self.members.is_empty() {
@@ -126,6 +128,7 @@ impl ClassicGroup {
             (Timer::SyncPhase, State::CompletingRebalance(_) | State::Stable) => {
                 for id in std::mem::take(&mut self.unsynced) {
                     cx.mark(Mark::MemberMissedRebalance);
+                    cx.reasons.push(GroupReason::MissedRebalance(id.clone()));
                     self.remove(cx, &id);
                 }
                 self.rebalance(cx);
@@ -142,6 +145,7 @@ impl ClassicGroup {
         let parked = self.joins.contains_key(id) || self.syncs.contains_key(id);
         if self.members.get(id).is_some_and(|member| member.is_new || !parked) {
             cx.mark(Mark::GroupSessionExpired);
+            cx.reasons.push(GroupReason::SessionExpired(id.clone()));
             tracing::info!(group = ?cx.id, member = ?id, "removed a member whose session ran out");
             self.remove(cx, id);
             self.rebalance(cx);

@@ -7,6 +7,7 @@ use mootlog_base::{ErrorCode, Mark};
 use mootlog_protocol::CallId;
 
 use super::{ClassicGroup, State};
+use crate::event::GroupReason;
 use crate::group::context::{Context, Timer};
 use crate::group::ids::{MemberId, own};
 use crate::group::records;
@@ -94,6 +95,7 @@ impl ClassicGroup {
     }
 
     fn assignment_failed(&mut self, cx: &mut Context, error: ErrorCode) {
+        cx.reasons.push(GroupReason::AssignmentFailed(error));
         self.abandon_sync_phase(cx, error);
         self.rebalance(cx);
     }

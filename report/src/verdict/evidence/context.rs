@@ -192,6 +192,7 @@ impl<'a> Context<'a> {
             connection: client.connection,
             producer_id: client.producer,
             partition: self.name(id),
+            topic_id: id.topic,
             count: 0,
             offsets: Vec::new(),
             at,

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use mootlog_base::{MonoTime, Offset, ProducerId, TopicPartition};
+use mootlog_base::{MonoTime, Offset, ProducerId, TopicId, TopicPartition};
 use mootlog_protocol::ConnectionId;
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +25,9 @@ pub struct Finding {
     pub producer_id: Option<ProducerId>,
     /// Where the records are, or were. For a whole group or transaction, the partition of its coordinator.
     pub partition: TopicPartition,
+    /// The id of that partition's topic, which tells it from another that has had the same name.
+    #[serde(default)]
+    pub topic_id: TopicId,
     /// How many records. It is 0 for a finding that is about none.
     pub count: u64,
     /// The first and last offset of each run of them, for at most 64 runs. Records that were never stored have none.

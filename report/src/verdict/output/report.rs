@@ -165,7 +165,8 @@ impl Report {
     }
 
     /// Each reason why a finding may be missing.
-    fn doubts(&self) -> Vec<String> {
+    #[doc(hidden)]
+    pub fn doubts(&self) -> Vec<String> {
         let doubts = [
             self.forgotten_until.map(|at| format!("evidence from before {at} was dropped to save memory")),
             self.unsettled.as_ref().map(|why| format!("the cluster has not settled: {}", plain(why))),
@@ -192,7 +193,9 @@ impl Seen {
         self.chaos |= other.chaos;
     }
 
-    fn why_untested(&self) -> Option<&'static str> {
+    /// Why nothing was tested, if nothing was.
+    #[doc(hidden)]
+    pub fn why_untested(&self) -> Option<&'static str> {
         if self.clients == 0 {
             Some("no client sent a request")
         } else if [self.records_written, self.records_read, self.commits] == [0; 3] {
