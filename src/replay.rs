@@ -33,7 +33,7 @@ pub fn write_page(replay: &Replay, dir: &Path, path: &Path) -> anyhow::Result<()
     let files = segments.iter().chain(snapshots).map(|file| &*file.path);
     let file = PageFile::beside(path, files.chain([folder, dir]))?;
     let (source, picture) = replay.timeline(dir)?;
-    Ok(file.write(&Page::new(source, picture).of_metadata_log())?)
+    Ok(file.write(&Page::of_metadata_log(source, picture))?)
 }
 
 /// How far the log reaches, as well as names and sizes tell.

@@ -56,7 +56,7 @@ impl Guard {
             Some(given) if are_equal(&given, token) => Ok(()),
             _ => Err(Refusal(
                 StatusCode::UNAUTHORIZED,
-                "this cluster needs its MOOTLOG_TOKEN, as a Bearer token".into(),
+                "this cluster needs its MOOTLOG_TOKEN, as a Bearer token or, on a GET, as ?token=".into(),
             )),
         }
     }

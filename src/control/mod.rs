@@ -11,6 +11,9 @@ use std::time::Duration;
 
 use crate::Cluster;
 use crate::server::{advertised_address, bare_host};
+use hyper::Request;
+use hyper::body::Incoming;
+use hyper::header::ACCEPT;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -94,12 +97,15 @@ impl Endpoint {
 }
 
 async fn serve_client(stream: TcpStream, cluster: &Cluster, guard: &Guard) {
-    let service = service_fn(async |request| {
+    let service = service_fn(async |request: Request<Incoming>| {
+        // Java's HttpURLConnection accepts HTML too, but only a browser asks for XHTML.
+        let accepted = request.headers().get(ACCEPT).and_then(|value| value.to_str().ok());
+        let is_browser = accepted.is_some_and(|types| types.starts_with("text/html,application/xhtml+xml"));
         let reply = match guard.admit(&request) {
             Ok(()) => routes::route(cluster, request).await,
             Err(refusal) => Err(refusal),
         };
-        Ok::<_, Infallible>(reply::response(reply))
+        Ok::<_, Infallible>(reply::response(reply, is_browser))
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(READ_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);

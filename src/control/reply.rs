@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use crate::ErrorKind;
+use crate::page::token_form;
 use bytes::Bytes;
 use http_body_util::Full;
 use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, REFERRER_POLICY, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
@@ -34,6 +35,10 @@ impl Reply {
         Self { content_type: "application/json", body }
     }
 
+    pub(super) fn html(document: String) -> Self {
+        Self { content_type: "text/html; charset=utf-8", body: document.into() }
+    }
+
     pub(super) fn text(value: &impl Display) -> Self {
         Self { content_type: "text/plain; charset=utf-8", body: value.to_string().into() }
     }
@@ -51,9 +56,14 @@ impl From<crate::Error> for Refusal {
     }
 }
 
-pub(super) fn response(outcome: Result<Reply, Refusal>) -> Response<Full<Bytes>> {
+/// A browser that is refused gets what a person can read.
+pub(super) fn response(outcome: Result<Reply, Refusal>, is_browser: bool) -> Response<Full<Bytes>> {
     let (status, reply) = match outcome {
         Ok(reply) => (StatusCode::OK, reply),
+        Err(Refusal(status @ StatusCode::UNAUTHORIZED, _)) if is_browser => {
+            (status, Reply::html(token_form()))
+        }
+        Err(Refusal(status, error)) if is_browser => (status, Reply::text(&error)),
         Err(Refusal(status, error)) => (status, Reply::json(&ErrorBody { error })),
     };
     let mut response = Response::builder()

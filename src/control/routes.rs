@@ -32,10 +32,9 @@ pub(super) async fn route(cluster: &Cluster, request: Request<Incoming>) -> Resu
     // hyper leaves the body out of its reply to a HEAD.
     let method = if head.method == Method::HEAD { Method::GET } else { head.method };
     let line = match (method, &Vec::from_iter(path.iter().map(String::as_str))[..]) {
-        (Method::GET, []) => {
-            let body = Page::of_cluster(cluster)?.live().render().into();
-            return Ok(Reply { content_type: "text/html; charset=utf-8", body });
-        }
+        (Method::GET, []) => return Ok(Reply::html(Page::live(cluster)?.render())),
+        // The page asks for this to keep itself up to date. It is no stable format.
+        (Method::GET, ["page.json"]) => return Ok(Reply::json(&Page::live(cluster)?)),
         (Method::POST, ["command"]) => read_command(body).await?,
         (Method::DELETE, ["report"]) => line(&["reset-report"], &head.uri),
         (Method::GET, [verb @ ("state" | "report" | "groups" | "requests" | "rules")]) => {

@@ -178,7 +178,7 @@ impl Hunted {
         }
     }
 
-    fn facts(&self) -> Vec<(&'static str, String)> {
+    pub(super) fn facts(&self) -> Vec<(&'static str, String)> {
         let mut facts = Vec::new();
         let mut add =
             |label, is_worth_it: bool, text: String| facts.extend(is_worth_it.then_some((label, text)));

@@ -26,6 +26,8 @@ mod hunted;
 mod lengths;
 mod library_bugs;
 mod options;
+#[cfg(feature = "cli")]
+mod page;
 mod pool;
 #[cfg(feature = "cli")]
 mod program;

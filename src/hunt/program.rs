@@ -39,11 +39,14 @@ impl Program {
         hunt.search(self, interrupt, say)
     }
 
-    /// Runs a script once more with further flags, such as those that write a page or a recording.
-    pub fn rerun(&self, script: &str, flags: &[OsString], stop: &AtomicBool) -> Result<(), Error> {
-        match self.try_run(script, flags, stop).map_err(Error::invalid)?.ending {
+    /// Runs a script once more with further flags, such as those that write a page, and returns whether it failed.
+    pub(super) fn rerun(&self, script: &str, flags: &[OsString], stop: &AtomicBool) -> Result<bool, Error> {
+        let trial = self.try_run(script, flags, stop).map_err(Error::invalid)?;
+        match &trial.ending {
             Ending::Broken(why) => Err(Error::invalid(why)),
-            Ending::Passed | Ending::Failed(_) | Ending::Hung | Ending::Stopped => Ok(()),
+            Ending::Passed | Ending::Failed(_) | Ending::Hung | Ending::Stopped => {
+                Ok(trial.symptom(&[]).is_some())
+            }
         }
     }
 

@@ -1,61 +1,66 @@
 //! The timeline page: one file that needs no network.
 
+mod account;
+mod document;
 mod finding;
+mod headline;
+mod hunt;
 
 use std::path::Path;
 
 use anyhow::Context;
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use mootlog_report::timeline::Picture;
-use mootlog_simulation::{Detail, Plan, Runner};
+use mootlog_simulation::{Detail, Failure, Plan, Runner};
 use mootlog_world::World;
 use serde::Serialize;
-use sha2::{Digest, Sha256};
 
-use finding::Finding;
+pub(crate) use account::Account;
+pub(crate) use document::token_form;
+use finding::Kind;
+pub(crate) use headline::{Headline, Tone, capitalised};
+pub(crate) use hunt::HuntPage;
 
 use crate::{Cluster, Error, OutputFile, Report};
 
-const TEMPLATE: &str = include_str!("page.html");
-const STYLE: &str = include_str!("page.css");
-const SCRIPT: &str = concat!(include_str!("chart.js"), include_str!("page.js"));
-
-/// What the page's script reads. `types.d.ts` describes it.
+/// What the page's script reads. `script/types.d.ts` describes it.
 #[derive(Debug, Serialize)]
 pub struct Page {
     source: String,
     wall_clock: bool,
     live: bool,
-    findings: Vec<Finding>,
-    omitted_findings: u64,
+    headline: Headline,
+    accounts: Vec<Account>,
+    /// The findings, the worst first.
+    kinds: Vec<Kind>,
     #[serde(flatten)]
     picture: Picture,
 }
 
 impl Page {
     /// `source` says in a few words what it is a picture of.
-    pub fn new(source: impl Into<String>, picture: Picture) -> Self {
-        Self {
-            source: source.into(),
-            wall_clock: false,
-            live: false,
-            findings: Vec::new(),
-            omitted_findings: 0,
-            picture,
-        }
+    pub(crate) fn new(
+        source: String,
+        mut picture: Picture,
+        report: &Report,
+        failure: Option<&Failure>,
+    ) -> Self {
+        let kinds = finding::kinds(&mut picture, report, failure);
+        let headline = Headline::of_verdict(report, &kinds);
+        Self { source, wall_clock: false, live: false, headline, accounts: Vec::new(), kinds, picture }
     }
 
-    /// A running cluster, as it is now.
-    pub fn of_cluster(cluster: &Cluster) -> Result<Self, Error> {
+    /// A running cluster as it is now, for a page that keeps itself up to date.
+    pub(crate) fn live(cluster: &Cluster) -> Result<Self, Error> {
         let (picture, report) = cluster.timeline()?;
-        Ok(Self::new(format!("the cluster with seed {}", cluster.seed()), picture).with(&report))
+        Ok(Self {
+            live: true,
+            ..Self::new(format!("the cluster with seed {}", cluster.seed()), picture, &report, None)
+        })
     }
 
     /// A world that has kept its timeline.
     pub fn of_world(source: String, world: &World) -> anyhow::Result<Self> {
-        let picture = world.timeline().context("the cluster failed while its timeline was being kept")?;
-        Ok(Self::new(source, picture).with(&world.verdict()))
+        Ok(Self::new(source, picture_of(world)?, &world.whole_verdict(), None))
     }
 
     /// Runs the plan once more, which gives the same run, so that other runs need keep no timeline.
@@ -64,46 +69,36 @@ impl Page {
         simulation.keep_timeline();
         // A refused instruction is passed over, and after a failure all are.
         plan.instructions.iter().for_each(|instruction| _ = simulation.execute(instruction));
-        let mut page = Self::of_world(source, simulation.world())?;
-        page.findings.splice(..0, simulation.failure().map(Finding::from));
+        let (world, failure) = (simulation.world(), simulation.failure());
+        let mut page = Self::new(source, picture_of(world)?, &world.whole_verdict(), failure);
+        page.headline.details.extend(failure.is_none().then(|| "No checker of the simulator failed.".into()));
         Ok(page)
     }
 
-    fn with(self, report: &Report) -> Self {
-        Self {
-            findings: report.findings.iter().map(Finding::from).collect(),
-            omitted_findings: report.omitted,
-            ..self
-        }
+    /// A metadata log, which has no clients to judge, and whose times count from 1970.
+    pub(crate) fn of_metadata_log(source: String, picture: Picture) -> Self {
+        let headline = Headline::of_leaders(picture.leader_totals());
+        Self { wall_clock: true, headline, ..Self::new(source, picture, &Report::default(), None) }
     }
 
-    /// Its times count from 1970.
-    pub fn of_metadata_log(self) -> Self {
-        Self { wall_clock: true, ..self }
+    /// Puts first how the run failed, which the verdict on its clients may not show.
+    pub(crate) fn failed(&mut self, how: &str) {
+        self.headline.lead_with(how);
     }
 
-    /// It is served, and keeps itself up to date.
-    pub(crate) fn live(self) -> Self {
-        Self { live: true, ..self }
+    /// Adds what there is to say besides the timeline.
+    pub(crate) fn tell(&mut self, account: Account) {
+        self.accounts.push(account);
     }
 
     /// The whole HTML document.
     pub fn render(&self) -> String {
-        // A browser hashes the text after it has made every line end a line feed.
-        let [style, script] = [STYLE, SCRIPT].map(|text| text.replace("\r\n", "\n"));
-        let hash = |text: &str| STANDARD.encode(Sha256::digest(text));
-        let policy = format!(
-            "default-src 'none'; style-src 'sha256-{}'; script-src 'sha256-{}'; base-uri 'none'; form-action 'none'{}",
-            hash(&style),
-            hash(&script),
-            if self.live { "; connect-src 'self'" } else { "" }
-        );
-        // Without a `<`, nothing in the data can end its element. It goes in last, so that it is never searched.
-        let data = serde_json::to_string(self).expect("a page is plain data").replace('<', "\\u003c");
-        [("{{policy}}", policy), ("{{style}}", style), ("{{script}}", script), ("{{data}}", data)]
-            .iter()
-            .fold(TEMPLATE.into(), |page: String, (slot, text)| page.replacen(slot, text, 1))
+        document::render(self, self.live)
     }
+}
+
+pub(crate) fn picture_of(world: &World) -> anyhow::Result<Picture> {
+    world.timeline().context("the cluster failed while its timeline was being kept")
 }
 
 /// Where `--html` points. It is opened before the work, so that a bad path costs no run.
@@ -120,19 +115,8 @@ impl PageFile {
     pub fn write(self, page: &Page) -> Result<(), Error> {
         self.0.replace(page.render())
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use mootlog_report::timeline::Timeline;
-
-    use super::*;
-
-    #[test]
-    fn text_cannot_leave_the_data() {
-        let render = |source: &str| Page::new(source, Timeline::default().picture(0)).render();
-        let (plain, hostile) = (render(""), render("</script><!--<img src=x>{{script}}"));
-        assert_eq!(hostile.matches('<').count(), plain.matches('<').count());
-        assert!(hostile.contains(r#""\u003c/script>\u003c!--\u003cimg src=x>{{script}}""#));
+    pub(crate) fn write_hunt(self, page: &HuntPage) -> Result<(), Error> {
+        self.0.replace(page.render())
     }
 }

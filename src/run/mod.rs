@@ -3,6 +3,7 @@
 mod app;
 mod joined;
 pub(crate) mod last_output;
+mod page;
 mod pipeline;
 #[cfg_attr(not(unix), path = "plain_process.rs")]
 mod process;
@@ -18,6 +19,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use page::page;
 pub use process::{Signals, act_as_helper};
 pub use report::ReportFormat;
 pub use script::Script;
@@ -29,7 +31,6 @@ use process::{Job, SHELL};
 
 use crate::control::Endpoint;
 use crate::join::{self, Started};
-use crate::page::Page;
 use crate::{Cluster, FindingKind, Judging};
 
 /// How long the application has to finish its input after the program has ended, unless `--timeout` says.
@@ -172,14 +173,4 @@ impl Run {
         job.end(signals).await;
         true
     }
-}
-
-/// The timeline page of a run. It shows the run's own `cluster`, unless one that joined has more to show.
-pub fn page(summary: &Summary, cluster: &Cluster) -> anyhow::Result<Page> {
-    let candidates = summary.clusters.iter().filter(|it| it.ordinal == 0 || it.journal.is_some());
-    let joined = candidates.rev().max_by_key(|it| it.interest()).and_then(|it| {
-        let source = format!("cluster {} of the run, with seed {}", it.ordinal, it.seed);
-        joined::replay(it.journal.as_deref(), |world| Page::of_world(source, world)).ok()
-    });
-    joined.unwrap_or_else(|| Ok(Page::of_cluster(cluster)?))
 }

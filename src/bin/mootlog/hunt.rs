@@ -12,6 +12,7 @@ use clap::CommandFactory;
 use clap::parser::ValueSource;
 use mootlog::OutputFile;
 use mootlog::hunt::{Hunt, Outcome, Program};
+use mootlog::page::PageFile;
 use mootlog::run::{ReportFormat, Script};
 
 use crate::UsageError;
@@ -42,7 +43,8 @@ static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 /// Search for the faults that break a test
 ///
 /// It runs the program as `run` does, without faults and then many times with them, and ends with the fewest faults
-/// that fail it and a command that repeats that. --html and --record are of the first failure.
+/// that fail it and a command that repeats that. --html writes all that as a page, with the timeline of the first
+/// failure, which is also what --record records.
 #[derive(Debug, clap::Args)]
 #[group(id = "hunt")]
 #[command(
@@ -89,14 +91,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let format = run.report.as_deref().map(ReportFormat::of).transpose()?;
     let report =
         run.report.as_deref().map(|path| OutputFile::claim("report", path, inputs.clone())).transpose()?;
-    let mut outputs = Vec::<OsString>::new();
-    for (flag, kind, path) in [("--html", "page", &run.html), ("--record", "recording", &run.cluster.record)]
-    {
-        if let Some(path) = path {
-            drop(OutputFile::claim(kind, path, inputs.clone())?);
-            outputs.extend([flag.into(), path.into()]);
-        }
-    }
+    let page = run.html.as_deref().map(|path| PageFile::beside(path, inputs.clone())).transpose()?;
+    // The run that writes the recording claims it for itself.
+    let recording = run.cluster.record.as_deref();
+    recording.map(|path| OutputFile::claim("recording", path, inputs.clone())).transpose()?;
     watch_for_interruption()?;
     let program =
         Program { mootlog: std::env::current_exe()?, flags: flags_for_runs(), command: run.command.clone() };
@@ -104,13 +102,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         program.hunt(hunt, &IS_INTERRUPTED, &|line| _ = writeln!(std::io::stderr(), "mootlog: {line}"))?;
     crate::print(&hunted)?;
     report.zip(format).map(|(file, format)| file.replace(format.render_hunt(&hunted))).transpose()?;
-    match hunted.failures.first() {
-        _ if outputs.is_empty() => {}
-        Some(failure) => program.rerun(&failure.script, &outputs, &IS_INTERRUPTED)?,
-        None => {
-            _ = writeln!(std::io::stderr(), "mootlog: there is no failure for --html or --record to show")
-        }
+    if recording.is_some() && hunted.failures.is_empty() {
+        _ = writeln!(std::io::stderr(), "mootlog: there is no failure for --record to show");
     }
+    program.show(&hunted, page, recording, &IS_INTERRUPTED)?;
     Ok(ExitCode::from(match hunted.outcome {
         Outcome::NothingFound => 0,
         Outcome::Found => 1,

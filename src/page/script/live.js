@@ -1,0 +1,44 @@
+// Keeping the page of a running cluster up to date, and saying so when it is not.
+
+const REFRESH_MS = 1000;
+/** How long an answer may take before the page says that it is out of date, and before it asks anew. */
+const PATIENCE_MS = 3000;
+const GIVE_UP_MS = 30000;
+
+/** @param {"good" | "bad"} tone @param {string} text */
+function showStatus(tone, text) {
+  part("status").className = tone;
+  patch(part("status"), text);
+}
+
+/** The address keeps its query, so that the token which let the reader in lets this in too. @returns {Promise<Page>} */
+async function fetchPage() {
+  const response = await fetch(`page.json${location.search}`, { signal: AbortSignal.timeout(GIVE_UP_MS) });
+  const body = await response.json();
+  if (!response.ok) throw new Error(body.error, { cause: "refused" });
+  return body;
+}
+
+/** Never returns, since a cluster that was frozen or cut off may answer again. @param {(page: Page) => void} show */
+async function keepUp(show) {
+  let [answered, failures, wait] = [new Date(), 0, REFRESH_MS];
+  const warn = (/** @type {string} */ what) =>
+    showStatus("bad", `Not live: ${what}. The page shows it as it was at ${answered.toLocaleTimeString()}, and keeps asking.`);
+  showStatus("good", "● Live");
+  for (;;) {
+    await new Promise((resolve) => setTimeout(resolve, wait));
+    const asked = performance.now();
+    const silence = setTimeout(() => warn("the cluster does not answer"), PATIENCE_MS);
+    const page = await fetchPage().catch((/** @type {Error} */ error) => {
+      // One request may fail by chance.
+      if (++failures > 1) warn(error.cause === "refused" ? `the cluster says “${error.message}”` : "the cluster does not answer");
+    });
+    clearTimeout(silence);
+    if (!page) continue;
+    [answered, failures] = [new Date(), 0];
+    show(page);
+    showStatus("good", "● Live");
+    // A large cluster's picture takes it a while, which must stay a small share of its time.
+    wait = Math.min(Math.max(REFRESH_MS, 4 * (performance.now() - asked)), 5 * REFRESH_MS);
+  }
+}
