@@ -51,9 +51,9 @@ impl Program {
 
 fn headline(hunted: &Hunted) -> Headline {
     let tone = match hunted.outcome {
-        Outcome::NothingFound => Tone::Good,
+        Outcome::NothingFound if hunted.library_bugs.is_empty() => Tone::Good,
         Outcome::Found | Outcome::FailsWithoutFaults => Tone::Bad,
-        Outcome::Untested | Outcome::Interrupted => Tone::Unsure,
+        Outcome::NothingFound | Outcome::Untested | Outcome::Interrupted => Tone::Unsure,
     };
     let symptom =
         hunted.failures.first().filter(|_| hunted.failures.len() == 1).map(|it| format!(": {}", it.symptom));
@@ -72,6 +72,10 @@ fn accounts(hunted: &Hunted) -> Vec<Account> {
     let calm = hunted.without_faults.iter().map(|failure| account("The failure without faults", failure));
     let unrepeated =
         hunted.unrepeated.iter().map(|it| account("A failure that did not repeat, and does not count", it));
+    let known = hunted.library_bugs.iter().map(|(bug, failure)| {
+        account("A known bug of the client library, which counts only with --strict", failure)
+            .field("The bug", "", bug)
+    });
     let runs = Account::new("What was tried").field(
         "Runs",
         "",
@@ -81,7 +85,7 @@ fn accounts(hunted: &Hunted) -> Vec<Account> {
         .facts()
         .iter()
         .fold(runs, |account, (label, text)| account.field(&capitalised(label), "", text));
-    calm.chain(found).chain(unrepeated).chain([tried]).collect()
+    calm.chain(found).chain(unrepeated).chain(known).chain([tried]).collect()
 }
 
 fn account(heading: &str, failure: &Failure) -> Account {

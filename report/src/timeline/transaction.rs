@@ -49,7 +49,8 @@ impl Transaction {
         self.coordinators.insert(broker);
         let (id, before) = (name(id), self.state.replace((producer, status)));
         // One more partition changes nothing that is drawn, and a new coordinator tells again what is known.
-        if before == self.state {
+        // Nor is a transaction news that had ended before the cluster started.
+        if before == self.state || (before.is_none() && matches!(status, Status::Complete(_))) {
             return;
         }
         let open_for = duration(clock.now.ms - self.opened_ms);

@@ -9,7 +9,8 @@ function nodeTitle({ id, is_controller }) {
 
 /** Without the start of the cluster, which is no ailment. @param {ClusterNode | undefined} node */
 function conditionsOf(node) {
-  return node?.bands.slice(node.bands[0]?.text === "starting" && node.bands.length > 1 ? 1 : 0) ?? [];
+  const bands = node?.bands.slice(node.bands[0]?.text === "starting" && node.bands.length > 1 ? 1 : 0) ?? [];
+  return bands.map((it, index) => (index === 0 && !it.text ? { ...it, at: 0 } : it));
 }
 
 /** @param {ClusterNode} node @param {Axis} axis @returns {Drawing} */
@@ -137,5 +138,6 @@ function actorsLegend(actors) {
     ["progress", "a client's records so far", has("client")],
     ["lag", "a group's lag", has("group")],
     ["commits", "a commit", has("group")],
+    ["open", "a transaction is open", has("transaction")],
   ];
 }

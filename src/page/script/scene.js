@@ -111,6 +111,10 @@ function sceneOf(model, view, width) {
   for (const [at] of subject.gaps) {
     notes.push({ at: at - 0.125, ms: NaN, kind: "gap", label: "not kept", text: "The events here were not kept." });
   }
+  // A stall is no event, so what follows the last event needs a column of its own.
+  if (!model.live && actors.some((it) => it === subject || it.type === "group")) {
+    notes.push({ at: model.end.at + 1, ms: model.end.ms, kind: "other", label: "the end", text: "The run ends." });
+  }
   notes.sort((a, b) => a.at - b.at);
   const { event } = view;
   const current = event === undefined ? found.find((it) => it.finding === finding) : (notes.find((it) => it.at >= event) ?? notes.at(-1));
