@@ -19,7 +19,7 @@ use std::time::Duration;
 use mootlog_world::{ChaosConfig, Command};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Report};
+use crate::{Allow, Error, Report};
 
 pub(crate) const VARIABLE: &str = "MOOTLOG_RUN";
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -39,6 +39,12 @@ pub(crate) struct Welcome {
     pub(crate) commands: Vec<Command>,
     /// An empty file, which `run` holds open.
     pub(crate) journal: Option<PathBuf>,
+    /// Whether the verdict decides the run's status. A package may hold another release than `run`, hence the default.
+    #[serde(default)]
+    pub(crate) judges: bool,
+    /// The findings that the run does not count.
+    #[serde(default)]
+    pub(crate) allowed: Vec<Allow>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -55,6 +61,8 @@ pub(crate) type Verdict = Result<Report, String>;
 pub(crate) struct Membership {
     stream: TcpStream,
     pub(crate) welcome: Welcome,
+    /// The findings that the cluster's own test expects.
+    pub(crate) allowed: Vec<Allow>,
     journal: Option<File>,
 }
 
@@ -84,7 +92,7 @@ impl Membership {
             _ = std::fs::remove_file(path);
             file
         });
-        Ok(Self { stream, welcome, journal })
+        Ok(Self { stream, welcome, allowed: Vec::new(), journal })
     }
 
     pub(crate) fn take_journal(&mut self) -> Option<Journal> {
@@ -97,7 +105,7 @@ impl Membership {
 
     /// If this fails, the run is over or will fall back on the journal.
     pub(crate) fn hand_back(mut self, verdict: &Verdict) {
-        _ = self.stream.write_all(&line(verdict));
+        _ = self.stream.write_all(&line(&verdict.clone().map(|report| report.allow(&self.allowed))));
     }
 }
 

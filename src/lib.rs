@@ -37,6 +37,9 @@ mod data_dir;
 mod descriptors;
 mod error;
 mod file_disk;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod fixture;
 pub mod hunt;
 mod join;
 mod memory;

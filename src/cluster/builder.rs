@@ -6,7 +6,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use mootlog_base::{Probes, Rng};
+use mootlog_base::{Probes, Rng, Uuid};
 use mootlog_protocol::settings::{MAX_PROPERTIES_BYTES, SettingEffect, Settings};
 use mootlog_storage::{Disk, MemoryDisk};
 use mootlog_world::recording::Recorder;
@@ -33,6 +33,7 @@ pub struct ClusterBuilder {
     record: Option<PathBuf>,
     memory_limit: Option<u64>,
     seed: Option<u64>,
+    cluster_id: Option<Uuid>,
     /// The seed of the faults, and whether they may lose data.
     chaos: Option<(u64, bool)>,
     families: Families,
@@ -52,6 +53,7 @@ impl Default for ClusterBuilder {
             record: None,
             memory_limit: None,
             seed: None,
+            cluster_id: None,
             chaos: None,
             families: Families::default(),
             is_replicated: false,
@@ -131,6 +133,12 @@ impl ClusterBuilder {
     /// Fixes the ids and placements, which are otherwise drawn afresh.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed: Some(seed), ..self }
+    }
+
+    /// Gives the cluster this id, unless the data directory has one.
+    #[doc(hidden)]
+    pub fn cluster_id(self, id: Uuid) -> Self {
+        Self { cluster_id: Some(id), ..self }
     }
 
     /// Adds faults that heal and that Kafka promises to survive, paced by the clients' requests.
@@ -265,6 +273,7 @@ impl ClusterBuilder {
         if let Some(run) = run.filter(|_| self.seed.is_none() && self.chaos.is_none()) {
             config.cluster_id = Rng::new(seed.wrapping_add(run.ordinal), "joined cluster id").uuid();
         }
+        config.cluster_id = self.cluster_id.unwrap_or(config.cluster_id);
         Ok(config)
     }
 

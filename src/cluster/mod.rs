@@ -108,11 +108,27 @@ impl Cluster {
 
     /// The verdict once the faults have had their consequences and been repaired.
     pub(crate) fn final_report(&self) -> Verdict {
+        self.repair();
+        self.hub.lock().world().map(|world| world.whole_verdict()).map_err(|error| error.to_string())
+    }
+
+    /// The same since the last reset. Unlike after `report`, a run still counts its findings after the next reset.
+    #[cfg(feature = "cli")]
+    pub(crate) fn report_after_repair(&self) -> Result<Report, Error> {
+        self.repair();
+        Ok(self.hub.lock().world()?.verdict())
+    }
+
+    fn repair(&self) {
         // A cluster that has been left without a controller cannot settle until it is repaired. If it does not
         // settle after that either, the report says so.
         _ = self.settle();
         _ = self.recover();
-        self.hub.lock().world().map(|world| world.whole_verdict()).map_err(|error| error.to_string())
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn membership(&mut self) -> Option<&mut Membership> {
+        self.run.as_mut()
     }
 
     #[cfg(feature = "cli")]

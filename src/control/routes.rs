@@ -25,6 +25,13 @@ pub struct CommandBody {
     pub command: String,
 }
 
+/// The other form of that body, in which no word needs quotes.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WordsBody {
+    command: Vec<String>,
+}
+
 pub(super) async fn route(cluster: &Cluster, request: Request<Incoming>) -> Result<Reply, Refusal> {
     let wants_text = request.headers().get(ACCEPT).is_some_and(|accept| accept == "text/plain");
     let (head, body) = request.into_parts();
@@ -84,6 +91,9 @@ async fn read_command(body: Incoming) -> Result<String, Refusal> {
         Err(_) => return Err(Refusal(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time".into())),
     };
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
+    if let Ok(WordsBody { command }) = serde_json::from_slice(body) {
+        return Ok(Vec::from_iter(command.iter().map(|word| quote(word))).join(" "));
+    }
     serde_json::from_slice(body).map(|body: CommandBody| body.command).map_err(|error| {
         Refusal(StatusCode::BAD_REQUEST, format!("send JSON like {{\"command\": \"kill 1\"}}: {error}"))
     })

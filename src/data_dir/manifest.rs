@@ -33,7 +33,9 @@ impl Manifest {
         while let Some(folder) = folders.pop() {
             for entry in fs::read_dir(root.join(&folder))? {
                 let entry = entry?;
-                let (path, found) = (format!("{folder}/{}", entry.file_name().display()), entry.metadata()?);
+                // On Windows, the entry's own metadata is out of date while the file is open.
+                let (path, found) =
+                    (format!("{folder}/{}", entry.file_name().display()), entry.path().symlink_metadata()?);
                 if found.is_dir() {
                     folders.push(path);
                 } else if found.is_file() {

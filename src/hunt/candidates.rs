@@ -238,6 +238,7 @@ fn legal(families: Families, site: &Site, calm: &Calm, longest: Duration) -> Vec
     injections.retain(|(family, injection)| match injection {
         Injection::ExpireTransaction => !calm.transaction_timeout.is_zero(),
         Injection::Evict | Injection::Rebalance | Injection::AddMember(_) => !calm.session_timeout.is_zero(),
+        Injection::PauseApp(..) if !cfg!(unix) => false,
         // The application knows only the run's own cluster.
         _ => *family != Family::App || site.cluster.is_none(),
     });

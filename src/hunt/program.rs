@@ -21,6 +21,8 @@ const KEPT_OUTPUT_BYTES: usize = 16 << 10;
 const TICK: Duration = Duration::from_millis(10);
 /// How long a run has to end after SIGTERM.
 const GRACE: Duration = Duration::from_secs(3);
+#[cfg(windows)]
+const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
 
 /// A program under test.
 #[derive(Debug)]
@@ -74,6 +76,8 @@ impl Program {
         // Ctrl-C must reach only the hunt, or a run that it ends would count as a failure.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        #[cfg(windows)]
+        std::os::windows::process::CommandExt::creation_flags(&mut command, CREATE_NEW_PROCESS_GROUP);
         let mut child = command.spawn()?;
         drop(command);
         let (was_stopped, output) = (wait(&mut child, stop)?, output.into_text());
@@ -133,6 +137,8 @@ fn wait(child: &mut Child, stop: &AtomicBool) -> io::Result<bool> {
                 rustix::process::Pid::from_child(child),
                 rustix::process::Signal::TERM,
             )?;
+            #[cfg(windows)]
+            child.kill()?;
         }
         // The program's supervisor ends its processes when `run` dies.
         if stopped.is_some_and(|at| at.elapsed() > GRACE) {

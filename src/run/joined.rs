@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 use std::time::Duration;
 
 use mootlog_world::recording::Playback;
-use mootlog_world::{ChaosConfig, Command, CommandId, Input, World};
+use mootlog_world::{ChaosConfig, Command, CommandId, Input, Judging, World};
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
@@ -44,6 +44,7 @@ pub(super) struct Terms {
     pub(super) is_replicated: bool,
     /// Each with the ordinal of its cluster, or none if it is for all.
     pub(super) commands: Vec<(Option<u64>, Command)>,
+    pub(super) judging: Judging,
 }
 
 #[derive(Debug)]
@@ -112,7 +113,7 @@ impl Host {
         let ordinal = self.last_ordinal.fetch_add(1, Ordering::Relaxed) + 1;
         let (journal, path) =
             NamedTempFile::with_prefix("mootlog-").ok().map(NamedTempFile::into_parts).unzip();
-        let Terms { chaos, settings, is_replicated, commands } = &self.terms;
+        let Terms { chaos, settings, is_replicated, commands, judging } = &self.terms;
         let commands = commands
             .iter()
             .filter(|(aim, _)| aim.is_none_or(|aim| aim == ordinal))
@@ -125,6 +126,8 @@ impl Host {
             settings: settings.clone(),
             commands,
             journal: path.as_deref().map(Into::into),
+            judges: judging.strict || judging.avoidable,
+            allowed: judging.allowed.clone(),
         };
         stream.write_all(&line(&welcome)).await.ok()?;
         let journal = journal.map(Arc::new);

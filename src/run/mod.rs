@@ -5,7 +5,7 @@ mod joined;
 pub(crate) mod last_output;
 mod page;
 mod pipeline;
-#[cfg_attr(not(unix), path = "plain_process.rs")]
+#[cfg_attr(windows, path = "windows_process.rs")]
 mod process;
 pub(crate) mod report;
 mod script;
@@ -67,6 +67,7 @@ impl Run {
             settings: self.script.setup.settings.clone(),
             is_replicated: self.script.setup.replicated,
             commands: self.script.for_joined.clone(),
+            judging: self.judging.clone(),
         };
         let joined = Joined::listen(terms).await?;
         let command = |program: &OsStr| {

@@ -6,8 +6,8 @@ use std::sync::{Arc, Weak};
 
 use mootlog_base::{MonoTime, NodeId};
 use mootlog_protocol::ConnectionId;
-use mootlog_world::AppAction;
 use mootlog_world::recording::Recorder;
+use mootlog_world::{AppAction, Injection, On};
 use mootlog_world::{Command, CommandId, CommandReply, Event, Input, NodeStatus, Output, World};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot, watch};
@@ -94,7 +94,12 @@ impl Hub {
     fn check(&self, command: &Command) -> Result<(), Error> {
         let refusal = match command {
             Command::App(_) if self.app.is_none() => "there is no application: only `run --app` has one",
-            Command::App(AppAction::Pause(_)) if !cfg!(unix) => "this system cannot pause a process",
+            Command::App(AppAction::Pause(_))
+            | Command::On(On { injection: Injection::PauseApp(..), .. })
+                if !cfg!(unix) =>
+            {
+                "this system cannot pause a process"
+            }
             _ => return self.recording.check(command),
         };
         Err(Error::new(ErrorKind::Refused, refusal))

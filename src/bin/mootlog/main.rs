@@ -5,7 +5,9 @@
 
 mod completions;
 mod ctl;
+mod fixture;
 mod hunt;
+mod image;
 mod logging;
 mod play;
 mod playback;
@@ -49,6 +51,10 @@ enum Action {
     Play(play::Args),
     Replay(replay::Args),
     Completions(completions::Args),
+    #[command(hide = true)]
+    Fixture(fixture::Args),
+    #[command(hide = true)]
+    Image(image::Args),
 }
 
 fn main() -> ExitCode {
@@ -67,7 +73,10 @@ fn main() -> ExitCode {
     // A warning about a scenario file's text matters also where those of the brokers are left out.
     let usual = Targets::new().with_default(cli.action.usual_log_level());
     let filter = cli.log.unwrap_or(usual.with_target("mootlog_world::plan", tracing::Level::WARN));
-    let serves_clients = matches!(cli.action, Action::Serve(_) | Action::Run(_));
+    let serves_clients = match &cli.action {
+        Action::Image(args) => args.serves_clients(),
+        action => matches!(action, Action::Serve(_) | Action::Run(_) | Action::Fixture(_)),
+    };
     let log = logging::Log::start(filter, serves_clients);
     #[cfg(unix)]
     if serves_clients {
@@ -82,6 +91,8 @@ fn main() -> ExitCode {
         Action::Play(args) => play::run(args),
         Action::Replay(args) => replay::run(args),
         Action::Completions(args) => completions::run(&args),
+        Action::Fixture(args) => fixture::run(args),
+        Action::Image(args) => image::run(args),
     };
     log.finish();
     outcome.unwrap_or_else(|error| {
@@ -106,7 +117,11 @@ impl Action {
 struct UsageError(String);
 
 fn fail(message: &str, status: u8) -> ExitCode {
-    _ = writeln!(std::io::stderr(), "mootlog: {message}");
+    if fixture::is_asked_for() {
+        fixture::complain(message);
+    } else {
+        _ = writeln!(std::io::stderr(), "mootlog: {message}");
+    }
     ExitCode::from(status)
 }
 

@@ -74,7 +74,7 @@ pub(crate) struct ClusterArgs {
     pub(crate) faults: Option<mootlog::Families>,
 }
 
-fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+pub(crate) fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("write it as KEY=VALUE")
 }
 
@@ -102,7 +102,16 @@ impl ClusterArgs {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let cluster = Arc::new(args.cluster.builder().port(args.port).start_beside(&[])?);
+    run_with(args, |builder| builder, "")
+}
+
+/// Serves a cluster that `adjust` has changed, and prints `more_lines` after the ready line.
+pub(crate) fn run_with(
+    args: Args,
+    adjust: impl FnOnce(ClusterBuilder) -> ClusterBuilder,
+    more_lines: &str,
+) -> anyhow::Result<ExitCode> {
+    let cluster = Arc::new(adjust(args.cluster.builder()).port(args.port).start_beside(&[])?);
     crate::block_on(async {
         let endpoint = args.cluster.endpoint().await?;
         let signalled = interruption()?;
@@ -113,7 +122,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
             }
         };
         cluster.begin_recording()?;
-        crate::print(format_args!("{}\n", ready_line(&cluster, &endpoint)))?;
+        crate::print(format_args!("{}\n{more_lines}", ready_line(&cluster, &endpoint)))?;
         tokio::select! {
             () = interrupted => Ok(cluster.end_recording().map(|()| ExitCode::SUCCESS)?),
             error = cluster.failure() => Err(error.into()),
