@@ -28,6 +28,15 @@ fn values_arrive_whole_and_are_printed_as_text() {
 }
 
 #[test]
+fn a_command_may_be_a_list_of_words() {
+    let served = Served::start(&["--topic", "orders"], "");
+    let body = json!({"command": ["seed", "orders", "a \"b\"\n", "# c"]}).to_string();
+    assert_eq!(served.http("POST /command", &[], &body).0, 200);
+    let records = &get(&served, "/records/orders")["records"];
+    assert_eq!([&records[0]["value"], &records[1]["value"]], ["a \"b\"\n", "# c"]);
+}
+
+#[test]
 fn groups_and_requests_are_shown_whatever_their_names_hold() {
     let served = Served::start(&["--topic", "orders"], "");
     let mut client = Client::new(&served.bootstrap, "\x1b[31m");

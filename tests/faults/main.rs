@@ -10,6 +10,7 @@ mod commands;
 #[path = "../common/mod.rs"]
 pub mod common;
 mod control;
+mod fixture;
 mod groups;
 mod looking;
 mod manual;

@@ -1,0 +1,3 @@
+module mootlogtest
+
+go 1.22

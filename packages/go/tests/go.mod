@@ -1,0 +1,4 @@
+// This keeps the tests out of the module above. packages/run copies them into a new project.
+module shop
+
+go 1.24

@@ -1,0 +1,6 @@
+import { withCluster } from "mootlog";
+import { test } from "vitest";
+
+test("it passes", withCluster({}, (kafka) => kafka.kill(1)));
+test("it fails", withCluster({}, (kafka) => kafka.kill(9)));
+test("it hangs", { timeout: 500 }, withCluster({}, () => new Promise(() => {})));
