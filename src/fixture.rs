@@ -63,7 +63,7 @@ impl Fixture {
     pub fn judge(&self, name: &str, has_failed: bool) -> anyhow::Result<Verdict> {
         let mut verdict = self.assess(self.cluster.report_after_repair()?);
         if has_failed || verdict.fails {
-            let timeline = self.write_timeline(name);
+            let timeline = self.write_timeline(name, has_failed);
             let place = match &timeline {
                 Ok(path) => path.display().to_string(),
                 Err(error) => format!("{error:#}"),
@@ -98,18 +98,23 @@ impl Fixture {
     }
 
     /// Each timeline gets a new file, since tests of one name may run side by side.
-    fn write_timeline(&self, name: &str) -> anyhow::Result<PathBuf> {
+    fn write_timeline(&self, name: &str, has_failed: bool) -> anyhow::Result<PathBuf> {
+        let (picture, report) = self.cluster.timeline()?;
+        let source = format!("the cluster of {name}, with seed {}", self.cluster.seed());
+        let mut page = Page::new(source, picture, &report.allow(&self.allowed), None);
+        if has_failed {
+            page.failed("the test failed");
+        }
         let folder = std::env::var_os(TIMELINES).filter(|it| !it.is_empty());
         let folder = std::path::absolute(folder.map_or_else(std::env::temp_dir, PathBuf::from))?;
         let words =
             Vec::from_iter(name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| !it.is_empty()));
         let name: String = words.join("-").chars().take(MAX_NAME_CHARS).collect();
-        let page = Page::of_cluster(&self.cluster)?.render();
         let write = || {
             std::fs::create_dir_all(&folder)?;
             let prefix = format!("mootlog-{name}-");
             let mut file = tempfile::Builder::new().prefix(&prefix).suffix(".html").tempfile_in(&folder)?;
-            file.write_all(page.as_bytes())?;
+            file.write_all(page.render().as_bytes())?;
             std::io::Result::Ok(file.keep()?.1)
         };
         write().with_context(|| format!("cannot write it in {}", folder.display()))
