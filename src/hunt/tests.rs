@@ -232,3 +232,14 @@ fn an_error_lasts_only_where_kafka_could_keep_giving_it() {
     );
     assert_eq!(lasting("Heartbeat"), []);
 }
+
+#[test]
+fn failures_are_told_apart_by_their_complaint_and_not_by_the_stack_after_it() {
+    let signature = |complaint: &str| {
+        let output =
+            format!("starting\npanic: {complaint}\n\ngoroutine 1:\nmain.main()\n\t/app/main.go:181 +0x187\n");
+        Trial { output, ..Trial::ended(fails_if(true)) }.signature()
+    };
+    assert_eq!(signature("unable to dial 127.0.0.1:42433"), signature("unable to dial 127.0.0.1:35065"));
+    assert_ne!(signature("unable to dial 127.0.0.1:42433"), signature("3 orders are missing"));
+}

@@ -127,10 +127,22 @@ impl Trial {
             Vec::from_iter(self.findings().filter(|it| !it.unavoidable).map(|it| it.kind.to_string()));
         kinds.sort();
         kinds.dedup();
-        let last_line = self.output.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
-        let words = last_line
+        let words = complaint(&self.output)
             .split(|it: char| !it.is_alphanumeric())
             .filter(|word| word.chars().all(char::is_alphabetic));
         format!("{:?} {kinds:?} {}", self.ending, String::from_iter(words))
     }
+}
+
+/// The line of a test's output that is likeliest to say how it failed. Go, Java and Node print a stack after that.
+fn complaint(output: &str) -> &str {
+    let complains = |line: &&str| {
+        let lowercase = line.to_lowercase();
+        !line.trim_start().starts_with("at ")
+            && ["error", "exception", "panic:", "panicked", "assert", "fail"]
+                .iter()
+                .any(|word| lowercase.contains(word))
+    };
+    let mut lines = output.lines().filter(|line| !line.trim().is_empty());
+    lines.clone().rfind(complains).or_else(|| lines.next_back()).unwrap_or_default()
 }

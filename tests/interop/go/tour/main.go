@@ -79,18 +79,32 @@ func join() *member {
 	}
 	m.Client = must(kgo.NewClient(options(
 		kgo.ConsumerGroup("tourists"), kgo.ConsumeTopics(topic), kgo.DisableAutoCommit(),
-		kgo.OnPartitionsAssigned(count(+1)), kgo.OnPartitionsRevoked(count(-1)),
+		kgo.OnPartitionsAssigned(count(+1)), kgo.OnPartitionsRevoked(count(-1)), kgo.OnPartitionsLost(count(-1)),
 	)...))
 	return m
 }
 
-func write(ctx context.Context, producer *kgo.Client, from, to int) error {
-	var records []*kgo.Record
+func numbered(from, to int) (records []*kgo.Record) {
 	for number := from; number < to; number++ {
 		value := []byte(strconv.Itoa(number))
 		records = append(records, &kgo.Record{Topic: topic, Partition: int32(number % partitions), Value: value})
 	}
-	return producer.ProduceSync(ctx, records...).FirstErr()
+	return records
+}
+
+func write(ctx context.Context, producer *kgo.Client, from, to int) error {
+	return producer.ProduceSync(ctx, numbered(from, to)...).FirstErr()
+}
+
+// deliver sends again what has failed. With idempotence, franz-go fails only records that were not stored.
+func deliver(ctx context.Context, producer *kgo.Client, from, to int) {
+	for waiting := numbered(from, to); len(waiting) > 0; check(ctx.Err()) {
+		results := producer.ProduceSync(ctx, waiting...)
+		recovered(results.FirstErr())
+		waiting = slices.DeleteFunc(waiting, func(record *kgo.Record) bool {
+			return slices.Contains(results, kgo.ProduceResult{Record: record})
+		})
+	}
 }
 
 func poll(ctx context.Context, members []*member) {
@@ -178,8 +192,12 @@ func main() {
 	defer cancel()
 	producer := must(kgo.NewClient(options()...))
 	defer producer.Close()
+	for recovered(producer.Ping(ctx)) {
+		check(ctx.Err())
+		time.Sleep(250 * time.Millisecond)
+	}
 	must(kadm.NewClient(producer).CreateTopic(ctx, partitions, 3, nil, topic))
-	check(write(ctx, producer, 0, 100))
+	deliver(ctx, producer, 0, 100)
 	members := []*member{join()}
 	read(ctx, members, 100)
 
@@ -190,7 +208,7 @@ func main() {
 
 	for broker := 1; broker <= 3; broker++ {
 		ctl("kill", strconv.Itoa(broker))
-		check(write(ctx, producer, 100*broker, 100*broker+100))
+		deliver(ctx, producer, 100*broker, 100*broker+100)
 		read(ctx, members, 100*broker+100)
 		ctl("start", strconv.Itoa(broker))
 		ctl("settle")
@@ -204,7 +222,7 @@ func main() {
 	for _, m := range members {
 		m.Close()
 	}
-	check(write(ctx, producer, 500, 600))
+	deliver(ctx, producer, 500, 600)
 	successor := join()
 	defer successor.Close()
 	read(ctx, []*member{successor}, 600)
