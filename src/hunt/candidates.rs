@@ -180,6 +180,12 @@ impl Candidates {
         self.first_pass.push_front(brief);
     }
 
+    /// Its run was stopped before it could tell anything.
+    pub(super) fn put_back(&mut self, candidate: &Candidate) {
+        self.tried.remove(&format!("{candidate:?}"));
+        self.first_pass.push_front(candidate.clone());
+    }
+
     /// Whether some class has yet to meet some brief fault.
     pub(super) fn has_brief_left(&self) -> bool {
         self.first_pass.iter().any(is_brief)

@@ -27,7 +27,7 @@ pub struct Hunted {
     pub failures: Vec<Failure>,
     /// How the test failed with no fault, if it did.
     pub without_faults: Option<Failure>,
-    /// A failure that no rerun repeated, and that left no finding.
+    /// A failure that at most one rerun repeated, and that left no finding.
     pub unrepeated: Option<Failure>,
     /// The known bugs of client libraries that failed a run, in words, each with the first such run.
     pub library_bugs: BTreeMap<&'static str, Failure>,
@@ -73,7 +73,7 @@ pub enum Outcome {
     Found,
     /// It fails with no fault, always or now and then.
     FailsWithoutFaults,
-    /// No client sent a request, or no fault fired.
+    /// No client sent a request, no fault fired, or the verdict that was to decide is unknown.
     #[default]
     Untested,
     /// The hunt was stopped before it had found anything.
@@ -169,6 +169,9 @@ impl Hunted {
             Outcome::FailsWithoutFaults if self.runs == 1 => "the test fails with no fault".into(),
             Outcome::FailsWithoutFaults => {
                 "the test fails now and then with no fault, so no failure could be blamed on one".into()
+            }
+            Outcome::Untested if self.runs == 1 && self.unknown > 0 => {
+                "nothing was tested: the verdict is unknown even with no fault".into()
             }
             Outcome::Untested if self.runs == 1 => {
                 "nothing was tested: no client sent a request to the cluster".into()
@@ -279,7 +282,7 @@ impl fmt::Display for Hunted {
         if let Some(failure) = &self.unrepeated {
             write!(
                 f,
-                "\nOne run failed, but no rerun did and the verdict found nothing, so it does not count:\n{failure}"
+                "\nA run failed, but too few reruns did to blame its fault and the verdict proves nothing, so it does not count:\n{failure}"
             )?;
         }
         for (bug, failure) in &self.library_bugs {

@@ -3,9 +3,11 @@
 //! A hunt would report one of them for all those programs, and stop short of their own bugs. So it tells of them
 //! apart. A bug belongs here only if it shows against real Kafka, and the newest release still has it.
 
+use std::collections::BTreeSet;
+
 use mootlog_base::ErrorCode;
 use mootlog_report::trace::{Ending, Exchange, Trace};
-use mootlog_report::verdict::FindingKind;
+use mootlog_report::verdict::{Finding, FindingKind};
 
 use super::trial::Trial;
 
@@ -28,25 +30,30 @@ const BUGS: &[LibraryBug] = &[LibraryBug {
 
 /// The bug that accounts for a failed run, unless the verdict proves something that it does not account for.
 pub(super) fn behind(trial: &Trial) -> Option<&'static LibraryBug> {
-    let follows_from_a_stop = [FindingKind::Unrecovered, FindingKind::Stalled, FindingKind::MissingOutput];
-    if trial.findings().any(|it| !it.unavoidable && !follows_from_a_stop.contains(&it.kind)) {
-        return None;
-    }
-    BUGS.iter().find(|bug| trial.traces().any(|(_, trace)| bug.shows_in(trace)))
+    BUGS.iter().find(|bug| {
+        let victims = BTreeSet::from_iter(trial.traces().flat_map(|(_, trace)| bug.victims(trace)));
+        // Missing output is put down to the pipeline's producer, whichever client stopped.
+        let follows = |it: &Finding| {
+            it.kind == FindingKind::MissingOutput
+                || (matches!(it.kind, FindingKind::Unrecovered | FindingKind::Stalled)
+                    && victims.contains(&it.client_id))
+        };
+        !victims.is_empty() && trial.findings().all(|it| it.unavoidable || follows(it))
+    })
 }
 
 impl LibraryBug {
-    fn shows_in(&self, trace: &Trace) -> bool {
+    /// The ids of the clients that it struck.
+    fn victims<'a>(&self, trace: &'a Trace) -> BTreeSet<&'a String> {
         let is_affected = |it: &&Exchange| it.software.as_ref().is_some_and(|it| it.contains(self.software));
-        let clients = std::collections::BTreeSet::from_iter(
-            trace.requests.iter().filter(is_affected).map(|it| &it.client),
-        );
-        // With requests left out, one that seems to be a client's last may not be.
-        trace.omitted == 0
-            && clients.into_iter().any(|client| {
-                let own = Vec::from_iter(trace.requests.iter().filter(|it| it.client == *client));
-                (0..own.len()).any(|place| (self.strikes_at)(own[place], &own[..place], &own[place + 1..]))
-            })
+        let mut clients = BTreeSet::from_iter(trace.requests.iter().filter(is_affected).map(|it| &it.client));
+        clients.retain(|client| {
+            let own = Vec::from_iter(trace.requests.iter().filter(|it| it.client == **client));
+            // With requests left out, one that seems to be a client's last may not be.
+            trace.omitted == 0
+                && (0..own.len()).any(|place| (self.strikes_at)(own[place], &own[..place], &own[place + 1..]))
+        });
+        clients
     }
 }
 
@@ -74,7 +81,10 @@ mod tests {
 
     /// Each step is an API, with `!` if it gets NOT_COORDINATOR.
     fn is_excused(software: &str, steps: &str) -> bool {
-        let mut report = Report::default();
+        is_excused_beside(Report::default(), software, steps)
+    }
+
+    fn is_excused_beside(mut report: Report, software: &str, steps: &str) -> bool {
         report.trace.requests.extend(format!("ApiVersions {steps}").split(' ').map(|step| Exchange {
             api: step.trim_end_matches('!').into(),
             software: (step == "ApiVersions").then(|| software.into()),
@@ -91,6 +101,25 @@ mod tests {
         }));
         behind(&Trial { reports: vec![(0, report)], ..Trial::ended(crate::hunt::trial::Ending::Hung) })
             .is_some()
+    }
+
+    #[test]
+    fn the_bug_accounts_only_for_its_own_clients_stop() {
+        for (kind, client, expected) in
+            [("stalled", "", true), ("stalled", "other", false), ("lost", "", false)]
+        {
+            let mut report = Report::default();
+            let finding = serde_json::json!({
+                "kind": kind, "client_id": client, "connection": 1, "partition": crate::TopicPartition::new("orders", 0),
+                "count": 0, "offsets": [], "at_us": 0, "evidence": "", "faults": [], "prevention": "", "unavoidable": false,
+            });
+            report.findings.push(serde_json::from_value(finding).unwrap());
+            assert_eq!(
+                is_excused_beside(report, "librdkafka", "SyncGroup OffsetFetch!"),
+                expected,
+                "{kind} {client}"
+            );
+        }
     }
 
     #[test]

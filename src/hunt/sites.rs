@@ -76,6 +76,11 @@ impl Calm {
         calm
     }
 
+    /// Whether every run had a client, topic, group or transaction of this name.
+    pub(super) fn always_has(&self, name: &str) -> bool {
+        self.names.whole.contains(name)
+    }
+
     /// The site, without `nth`, that stands for a request and those like it.
     pub(super) fn site_of(&self, cluster: u64, request: &Exchange) -> Site {
         let fold = |name: &String| self.names.fold(name);

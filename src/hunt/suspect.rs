@@ -27,6 +27,10 @@ pub(super) enum Doubt {
 }
 
 impl Suspect {
+    pub(super) fn new(faults: Vec<On>, trial: Trial) -> Self {
+        Self { faults, trial, failed: 0, reruns: 0 }
+    }
+
     /// What came of some reruns. `earlier` stands for the failure if none of them fails.
     pub(super) fn of(faults: Vec<On>, trials: &[Trial], earlier: &Trial) -> Self {
         let failed = Vec::from_iter(trials.iter().filter(|trial| trial.symptom(&faults).is_some()));
@@ -61,7 +65,12 @@ impl Suspect {
         }
     }
 
-    pub(super) fn in_words(&self) -> String {
-        Vec::from_iter(self.faults.iter().cloned().map(|on| format!("`{}`", Command::On(on)))).join(" and ")
+    /// Whether the verdict shows a fault of the program, so that one run is evidence enough.
+    pub(super) fn has_proof(&self) -> bool {
+        self.trial.findings().any(|it| !it.unavoidable && it.kind.is_proof())
     }
+}
+
+pub(super) fn in_words(faults: &[On]) -> String {
+    Vec::from_iter(faults.iter().cloned().map(|on| format!("`{}`", Command::On(on)))).join(" and ")
 }

@@ -243,3 +243,34 @@ fn failures_are_told_apart_by_their_complaint_and_not_by_the_stack_after_it() {
     assert_eq!(signature("unable to dial 127.0.0.1:42433"), signature("unable to dial 127.0.0.1:35065"));
     assert_ne!(signature("unable to dial 127.0.0.1:42433"), signature("3 orders are missing"));
 }
+
+#[test]
+fn one_failed_rerun_blames_no_fault_and_several_do() {
+    // Run 2 has the first fault, and runs 3 to 5 and 7 to 10 repeat it.
+    for (failing, is_found) in [(&[2, 4][..], false), (&[2, 4, 8], true)] {
+        let hunted = hunt(one_at_a_time().faults("upkeep".parse().unwrap()), |run, faults| {
+            fails_if(
+                failing.contains(&run)
+                    || (is_found
+                        && faults.len() == 1
+                        && faults[0].ends_with("nth=3 compact")
+                        && run % 2 == 0),
+            )
+        });
+        assert_eq!(
+            (hunted.outcome == Outcome::Found, hunted.unrepeated.is_none()),
+            (is_found, is_found),
+            "{hunted}"
+        );
+    }
+}
+
+#[test]
+fn a_saved_failure_that_no_rerun_repeats_is_not_found_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = "mootlog-scenario 2\n> cluster\n> on Produce nth=77 compact\n";
+    std::fs::write(folder.path().join("old.scenario"), script).unwrap();
+    let hunt_options = one_at_a_time().faults("upkeep".parse().unwrap()).save(folder.path());
+    let hunted = hunt(hunt_options, |run, _| fails_if(run == 2));
+    assert!(hunted.outcome == Outcome::NothingFound && hunted.unrepeated.is_some(), "{hunted}");
+}

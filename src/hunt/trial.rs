@@ -138,10 +138,12 @@ impl Trial {
 fn complaint(output: &str) -> &str {
     let complains = |line: &&str| {
         let lowercase = line.to_lowercase();
-        !line.trim_start().starts_with("at ")
-            && ["error", "exception", "panic:", "panicked", "assert", "fail"]
-                .iter()
-                .any(|word| lowercase.contains(word))
+        let is_verdict = line.starts_with("FAILED ") || line.contains("--- FAIL");
+        is_verdict
+            || !line.trim_start().starts_with("at ")
+                && ["error", "exception", "panic:", "panicked", "assert"]
+                    .iter()
+                    .any(|word| lowercase.contains(word))
     };
     let mut lines = output.lines().filter(|line| !line.trim().is_empty());
     lines.clone().rfind(complains).or_else(|| lines.next_back()).unwrap_or_default()

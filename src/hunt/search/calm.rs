@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use mootlog_report::verdict::{Allow, Finding};
+use mootlog_report::verdict::{Allow, Finding, FindingKind};
+use mootlog_world::Command;
 
 use super::{BACKOFF, Halt, Search};
 use crate::Error;
@@ -21,13 +22,19 @@ impl Search<'_, '_> {
     pub(super) fn run_calm(&mut self) -> Result<Calm, Halt> {
         let limit = self.hunt.duration.max(CALM_LIMIT);
         let mut trials = self.pool.run_all(vec![self.hunt.plan(&[], limit)]);
+        // What the test does when nothing goes wrong is not a fault's doing.
+        let is_incidental = |it: &&Finding| !it.unavoidable && !it.kind.is_about_pipeline();
+        let mut incidental = BTreeSet::new();
         if trials[0].ending == Ending::Passed && !self.hunt.judging.strict {
-            self.allow_findings_of(&trials[0]);
+            incidental.extend(trials[0].findings().filter(is_incidental).map(|it| it.kind));
         }
+        let given = self.hunt.judging.allowed.len();
+        self.hunt.judging.allowed.extend(incidental.iter().copied().map(Allow::kind));
         self.require_pass(&trials[0])?;
         if trials[0].traces().all(|(_, trace)| trace.requests.is_empty()) {
             return Err(Halt::Ended(Outcome::Untested));
         }
+        self.require_judgement(&trials[0])?;
         let jobs = self.hunt.jobs.unwrap_or_else(|| self.pool.affordable_jobs());
         let plan = self.hunt.plan(&[], (5 * trials[0].took + BACKOFF).min(limit));
         let mut copies = self.pool.run_together(vec![plan.clone(); jobs.min(3)]);
@@ -40,6 +47,8 @@ impl Search<'_, '_> {
         copies.iter().try_for_each(|trial| self.require_pass(trial))?;
         trials.extend(copies);
         let calm = Calm::new(&trials);
+        self.hunt.judging.allowed.truncate(given);
+        incidental.into_iter().for_each(|kind| self.allow_as_in(&trials, kind, &calm));
         let (took, kinds, jobs) = (trials[0].took.as_secs_f64(), calm.classes.len(), self.pool.jobs);
         (self.say)(&format!(
             "it passes without faults in {took:.1}s, and sends {kinds} kinds of request; up to {jobs} runs at a time"
@@ -47,15 +56,35 @@ impl Search<'_, '_> {
         Ok(calm)
     }
 
-    /// What the test does when nothing goes wrong is not a fault's doing.
-    fn allow_findings_of(&mut self, calm: &Trial) {
-        let is_incidental = |it: &&Finding| !it.unavoidable && !it.kind.is_about_pipeline();
-        for kind in BTreeSet::from_iter(calm.findings().filter(is_incidental).map(|it| it.kind)) {
-            self.hunt.judging.allowed.push(Allow::kind(kind));
+    /// Allows a kind of finding for the clients that have it without faults, or for all if their names change.
+    fn allow_as_in(&mut self, trials: &[Trial], kind: FindingKind, calm: &Calm) {
+        let reports = trials.iter().flat_map(|trial| &trial.reports);
+        let findings = reports.flat_map(|(_, report)| report.findings.iter().chain(&report.allowed));
+        let clients = BTreeSet::from_iter(findings.filter(|it| it.kind == kind).map(|it| &it.client_id));
+        let allows = if clients.iter().all(|name| calm.always_has(name)) {
+            Vec::from_iter(clients.into_iter().map(|name| Allow::kind(kind).client(name)))
+        } else {
+            vec![Allow::kind(kind)]
+        };
+        for allow in allows {
             self.note(format!(
-                "the verdict finds `{kind}` even without faults, so that is allowed; --strict refuses it"
+                "the verdict finds `{allow}` even without faults, so that is allowed; --strict refuses it"
             ));
+            self.hunt.judging.allowed.push(allow);
         }
+    }
+
+    /// If the verdict is to decide, and cannot even without faults, no run could fail.
+    fn require_judgement(&mut self, calm: &Trial) -> Result<(), Halt> {
+        let reasons = Vec::from_iter(calm.reports.iter().flat_map(|(_, report)| report.missing.clone()));
+        let expects =
+            self.hunt.base.instructions.iter().any(|step| matches!(step.action, Command::Expect(_)));
+        if (expects && !reasons.is_empty()) || (self.hunt.judging.strict && calm.is_unknown) {
+            self.hunted.unknown += 1;
+            reasons.into_iter().for_each(|reason| self.note(reason));
+            return Err(Halt::Ended(Outcome::Untested));
+        }
+        Ok(())
     }
 
     pub(super) fn require_pass(&mut self, calm: &Trial) -> Result<(), Halt> {

@@ -6,12 +6,16 @@ use mootlog_world::plan::{Instruction, Plan, Shrinker};
 use super::{Halt, Search};
 use crate::hunt::saved;
 use crate::hunt::sites::Calm;
-use crate::hunt::suspect::Suspect;
+use crate::hunt::suspect::{Suspect, in_words};
 use crate::hunt::trial::Ending;
 
 impl Search<'_, '_> {
     pub(super) fn confirm(&mut self, suspect: Suspect, calm: &Calm) -> Result<Suspect, Halt> {
-        (self.say)(&format!("{} after {}; repeating that", suspect.failure().symptom, suspect.in_words()));
+        (self.say)(&format!(
+            "{} after {}; repeating that",
+            suspect.failure().symptom,
+            in_words(&suspect.faults)
+        ));
         self.repeat(suspect, calm)
     }
 
@@ -54,8 +58,22 @@ impl Search<'_, '_> {
     }
 
     /// Decides whether a failure that seldom repeats is the faults' doing, or the test is flaky.
-    pub(super) fn settle_doubt(&mut self, suspect: Suspect, calm: &Calm) -> Result<(), Halt> {
-        let reruns = if self.pool.jobs > 1 { 10 } else { 3 };
+    pub(super) fn settle_doubt(&mut self, mut suspect: Suspect, calm: &Calm) -> Result<(), Halt> {
+        suspect = self.rerun_beside_controls(suspect, calm)?;
+        // One more failure may be chance, so that needs a second.
+        if suspect.failed == 1 && !suspect.has_proof() {
+            suspect = self.rerun_beside_controls(suspect, calm)?;
+        }
+        // An interrupted hunt must not hide what it saw.
+        if suspect.failed > 1 || suspect.has_proof() || self.pool.is_interrupted() {
+            return self.report(suspect, calm);
+        }
+        self.hunted.unrepeated = Some(suspect.failure());
+        Ok(())
+    }
+
+    fn rerun_beside_controls(&mut self, suspect: Suspect, calm: &Calm) -> Result<Suspect, Halt> {
+        let reruns = if self.pool.jobs > 1 { 10 } else { 4 };
         let plans = [&suspect.faults[..], &[]].map(|faults| vec![self.plan(faults, calm); reruns]).concat();
         let trials = self.pool.run_all(plans);
         trials[reruns..]
@@ -63,17 +81,7 @@ impl Search<'_, '_> {
             .filter(|it| it.ending != Ending::Stopped)
             .try_for_each(|it| self.require_pass(it))?;
         let more = Suspect::of(suspect.faults, &trials[..reruns], &suspect.trial);
-        let suspect =
-            Suspect { failed: suspect.failed + more.failed, reruns: suspect.reruns + more.reruns, ..more };
-        // A finding is evidence by itself, and an interrupted hunt must not hide what it saw.
-        if suspect.failed > 0
-            || self.pool.is_interrupted()
-            || suspect.trial.findings().any(|it| !it.unavoidable && it.kind.is_proof())
-        {
-            return self.report(suspect, calm);
-        }
-        self.hunted.unrepeated = Some(suspect.failure());
-        Ok(())
+        Ok(Suspect { failed: suspect.failed + more.failed, reruns: suspect.reruns + more.reruns, ..more })
     }
 
     pub(super) fn report(&mut self, suspect: Suspect, calm: &Calm) -> Result<(), Halt> {

@@ -1,6 +1,7 @@
 //! Trying faults until one fails the test, and choosing the failure that is most worth reporting.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::{Halt, REQUEST_TIMEOUT, Search, has_absent_reply};
@@ -8,12 +9,12 @@ use crate::Error;
 use crate::hunt::candidates::{Candidate, Candidates, faults, is_brief};
 use crate::hunt::pool::RunId;
 use crate::hunt::sites::Calm;
-use crate::hunt::suspect::{Doubt, Suspect};
+use crate::hunt::suspect::{Doubt, Suspect, in_words};
 use crate::hunt::trial::{Ending, Trial};
 
 /// After a failure that is doubtful or does not repeat reliably, the search goes on for this long to find a better one.
 const IMPROVING: Duration = Duration::from_secs(75);
-/// The most doubtful failures that wait. Each has a signature of its own.
+/// The most failures that are kept for later, of the doubtful ones and of the unreliable ones.
 const MAX_WAITING: usize = 8;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -23,8 +24,8 @@ struct Exploration {
     running: BTreeMap<RunId, Candidate>,
     /// The failures that have not been repeated yet, each with the time at which it has waited long enough.
     waiting: Vec<(Suspect, Duration)>,
-    /// Of the failures that do not always repeat, the one that does most often.
-    unreliable: Option<Suspect>,
+    /// The failures that do not always repeat, the most convincing first, and one for each signature.
+    unreliable: Vec<Suspect>,
     /// When to stop starting runs.
     until: Duration,
     /// When progress was last shown.
@@ -38,7 +39,7 @@ impl Search<'_, '_> {
             candidates: Candidates::new(calm, self.hunt.families, self.hunt.longest, seed),
             running: BTreeMap::new(),
             waiting: Vec::new(),
-            unreliable: None,
+            unreliable: Vec::new(),
             // Slow runs without faults must not use up the time for those with them.
             until: self.hunt.duration.max(self.began.elapsed() + self.hunt.duration / 2),
             told: Duration::ZERO,
@@ -56,9 +57,17 @@ impl Search<'_, '_> {
         if let Some((other, _)) =
             at.waiting.iter().find(|(it, _)| !self.known.contains(&it.trial.signature()))
         {
-            self.note(format!("it may also fail after {}; --keep-going looks into that", other.in_words()));
+            self.note(format!(
+                "it may also fail after {}; --keep-going looks into that",
+                in_words(&other.faults)
+            ));
         }
-        at.unreliable.map_or(Ok(()), |suspect| self.settle_doubt(suspect, calm))
+        for suspect in at.unreliable {
+            if self.wants_failures() && !self.known.contains(&suspect.trial.signature()) {
+                self.settle_doubt(suspect, calm)?;
+            }
+        }
+        Ok(())
     }
 
     fn show_progress(&self, at: &mut Exploration) {
@@ -106,7 +115,10 @@ impl Search<'_, '_> {
         calm: &Calm,
     ) -> Result<Option<Suspect>, Halt> {
         match &trial.ending {
-            Ending::Stopped => return Ok(None),
+            Ending::Stopped => {
+                candidates.put_back(candidate);
+                return Ok(None);
+            }
             Ending::Broken(why) => return Err(Error::invalid(why).into()),
             Ending::Passed | Ending::Failed(_) | Ending::Hung => self.hunted.count(candidate, &trial),
         }
@@ -125,7 +137,7 @@ impl Search<'_, '_> {
         if fired.is_empty() {
             return self.check_control(&trial, calm).map(|()| None);
         }
-        Ok(Some(Suspect { faults: fired, trial, failed: 0, reruns: 0 }))
+        Ok(Some(Suspect::new(fired, trial)))
     }
 
     fn line_up(&self, suspect: Suspect, candidate: &Candidate, at: &mut Exploration) {
@@ -141,7 +153,7 @@ impl Search<'_, '_> {
             let symptom = suspect.failure().symptom;
             (self.say)(&format!(
                 "{symptom} after {}; looking for a plainer failure first",
-                suspect.in_words()
+                in_words(&suspect.faults)
             ));
         }
         if doubt == Doubt::LongOutage {
@@ -158,16 +170,16 @@ impl Search<'_, '_> {
         }
         let suspect = self.confirm(suspect, calm)?;
         if suspect.is_reliable() {
-            at.unreliable
-                .take_if(|it| it.trial.signature() == suspect.trial.signature() || !self.hunt.keep_going);
             return self.report(suspect, calm);
         }
         suspect.faults.iter().for_each(|fault| at.candidates.prefer_near(fault));
         if suspect.failed > 0 && !self.hunt.keep_going {
             at.until = at.until.min(self.began.elapsed() + IMPROVING);
         }
-        let both = at.unreliable.take().into_iter().chain([suspect]);
-        at.unreliable = both.max_by_key(|it| it.failed * 100 / it.reruns.max(1));
+        at.unreliable.push(suspect);
+        at.unreliable.sort_by_key(|it| Reverse((it.has_proof(), it.failed * 100 / it.reruns.max(1))));
+        let mut signatures = BTreeSet::new();
+        at.unreliable.retain(|it| signatures.len() < MAX_WAITING && signatures.insert(it.trial.signature()));
         Ok(())
     }
 }

@@ -17,7 +17,7 @@ use super::options::Hunt;
 use super::pool::Pool;
 use super::saved;
 use super::sites::Calm;
-use super::suspect::Suspect;
+use super::suspect::{Suspect, in_words};
 use super::trial::{Subject, Trial};
 use crate::Error;
 
@@ -98,29 +98,38 @@ impl Search<'_, '_> {
         // Only a run without faults tells whether a saved failure is the faults' doing.
         let calm = self.run_calm()?;
         if !saved.is_empty() {
-            (self.say)(&format!("trying the {} saved failures first", saved.len()));
-            let plans = saved
-                .iter()
-                .flat_map(|faults| [self.plan(faults, &calm), self.plan(faults, &calm)])
-                .collect();
-            let trials = self.pool.run_all(plans);
-            for (faults, trials) in saved.iter().zip(trials.chunks(2)) {
-                match trials
-                    .iter()
-                    .find(|trial| trial.symptom(faults).is_some() && !trial.fired(faults).is_empty())
-                {
-                    Some(trial) => {
-                        let suspect =
-                            Suspect { faults: faults.clone(), trial: trial.clone(), failed: 0, reruns: 0 };
-                        let suspect = self.repeat(suspect, &calm)?;
-                        self.report(suspect, &calm)?;
-                    }
-                    None => self.hunted.saved_passing += 1,
-                }
-            }
+            self.try_saved(&saved, &calm)?;
         }
         if self.wants_failures() {
             self.explore(&calm)?;
+        }
+        Ok(())
+    }
+
+    fn try_saved(&mut self, saved: &[Vec<On>], calm: &Calm) -> Result<(), Halt> {
+        (self.say)(&format!("trying the {} saved failures first", saved.len()));
+        let plans =
+            saved.iter().flat_map(|faults| [self.plan(faults, calm), self.plan(faults, calm)]).collect();
+        let trials = self.pool.run_all(plans);
+        for (faults, trials) in saved.iter().zip(trials.chunks(2)) {
+            let met = Vec::from_iter(trials.iter().filter(|trial| !trial.fired(faults).is_empty()));
+            match met.iter().find(|trial| trial.symptom(faults).is_some()) {
+                Some(trial) if self.is_librarys_fault(faults, trial) => {}
+                Some(trial) => {
+                    let suspect = self.repeat(Suspect::new(faults.clone(), (*trial).clone()), calm)?;
+                    if suspect.is_reliable() {
+                        self.report(suspect, calm)?
+                    } else {
+                        self.settle_doubt(suspect, calm)?
+                    }
+                }
+                None if !met.is_empty() => self.hunted.saved_passing += 1,
+                None if self.pool.is_interrupted() => {}
+                None => self.note(format!(
+                    "a saved failure tests nothing, as its request never came: {}",
+                    in_words(faults)
+                )),
+            }
         }
         Ok(())
     }
