@@ -9,7 +9,7 @@ use mootlog_storage::{BatchHeader, Chunks, Hazard};
 use smallvec::SmallVec;
 
 /// Something that a broker did with a log on a client's behalf.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum LogAccess {
     /// A batch from this connection is in the leader's log.
     Stored(ConnectionId, Write),

@@ -67,6 +67,10 @@ impl IsrProposal {
     ) -> Result<&'a PartitionState, ErrorCode> {
         let topic = image.topic(self.partition.topic).ok_or(ErrorCode::UNKNOWN_TOPIC_ID)?;
         let state = topic.partition(self.partition.index).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
+        if probes.planted(Bug::AcceptStaleProposal) && self.partition_epoch < state.partition_epoch {
+            let renewed = Self { partition_epoch: state.partition_epoch, ..self.clone() };
+            return renewed.check(sender, isr, image, probes);
+        }
         check_epochs(sender, self, state).inspect_err(|_| probes.mark(Mark::StaleIsrProposalRefused))?;
         check_isr(sender, isr, self.recovering, state)?;
         if !self.isr.iter().all(|&(broker, epoch)| may_be_in_sync(broker, epoch, image, probes)) {

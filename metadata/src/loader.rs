@@ -33,6 +33,8 @@ struct Delivery {
     saved: Option<(MetadataImage, usize)>,
     /// The first transaction that it closed.
     closed: Option<Transaction>,
+    /// What [`Bug::AbortedMetadata`] applies with the next record.
+    aborted: Transaction,
 }
 
 /// Why a log cannot be replayed further. The loader is as it was before the call that failed.
@@ -167,6 +169,14 @@ impl Loader {
         record: &MetadataRecord,
         delivery: &mut Delivery,
     ) -> Result<(), LoadError> {
+        if self.probes.planted(Bug::AbortedMetadata) {
+            for (offset, record) in std::mem::take(&mut delivery.aborted) {
+                self.apply(offset, &record, delivery)?;
+            }
+            if matches!(record, MetadataRecord::AbortTransaction(_)) {
+                delivery.aborted = self.transaction.clone().unwrap_or_default();
+            }
+        }
         match (record, &mut self.transaction) {
             (MetadataRecord::BeginTransaction(_), Some(_)) => {
                 return Err(LoadError::NestedTransaction(offset));

@@ -54,7 +54,9 @@ mod context;
 mod effect;
 mod fetcher;
 mod manager;
-mod message;
+// The simulator's models read the messages. Their form is no promise.
+#[doc(hidden)]
+pub mod message;
 mod partition;
 mod session;
 mod transition;

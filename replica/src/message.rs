@@ -9,10 +9,10 @@ use mootlog_storage::Chunks;
 
 /// A follower's fetch, or a leader's reply. Only another [`ReplicaManager`](crate::ReplicaManager) reads it.
 #[derive(Clone, Debug)]
-pub struct ReplicaMessage(pub(crate) Body);
+pub struct ReplicaMessage(pub Body);
 
 #[derive(Clone, Debug)]
-pub(crate) enum Body {
+pub enum Body {
     Fetch(Fetch),
     Reply(FetchId, Vec<PartitionReply>),
     /// The leader does not have the session that this fetch continues.
@@ -21,43 +21,43 @@ pub(crate) enum Body {
 
 /// Orders all the fetches that a broker ever sends, across its restarts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct FetchId {
-    pub(crate) broker_epoch: BrokerEpoch,
-    pub(crate) sequence: u64,
+pub struct FetchId {
+    pub broker_epoch: BrokerEpoch,
+    pub sequence: u64,
 }
 
 /// Asks for every partition of the session, and lists only those that changed.
 #[derive(Clone, Debug)]
-pub(crate) struct Fetch {
-    pub(crate) id: FetchId,
+pub struct Fetch {
+    pub id: FetchId,
     /// The fetch that this one builds on; none opens a session.
-    pub(crate) previous: Option<FetchId>,
-    pub(crate) positions: Vec<(PartitionId, Position)>,
-    pub(crate) forgotten: Vec<PartitionId>,
-    pub(crate) max_wait: Duration,
+    pub previous: Option<FetchId>,
+    pub positions: Vec<(PartitionId, Position)>,
+    pub forgotten: Vec<PartitionId>,
+    pub max_wait: Duration,
 }
 
 /// Where a follower stands. It gets a reply whenever the leader knows more, so a lost reply loses nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Position {
-    pub(crate) leader_epoch: LeaderEpoch,
-    pub(crate) fetch_offset: Offset,
-    pub(crate) last_fetched_epoch: Option<LeaderEpoch>,
-    pub(crate) log_start: Offset,
+pub struct Position {
+    pub leader_epoch: LeaderEpoch,
+    pub fetch_offset: Offset,
+    pub last_fetched_epoch: Option<LeaderEpoch>,
+    pub log_start: Offset,
     /// The leader's high watermark as the follower last heard it (KIP-1166).
-    pub(crate) high_watermark: Offset,
+    pub high_watermark: Offset,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct PartitionReply {
-    pub(crate) partition: PartitionId,
+pub struct PartitionReply {
+    pub partition: PartitionId,
     /// The position that this answers. The follower ignores the answer if it has moved on since.
-    pub(crate) asked: Position,
-    pub(crate) answer: Answer,
+    pub asked: Position,
+    pub answer: Answer,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Answer {
+pub enum Answer {
     Records {
         records: Chunks,
         high_watermark: Offset,

@@ -26,6 +26,7 @@ mod clients;
 mod engine;
 mod journal;
 mod ledger;
+mod models;
 mod outcome;
 mod plan;
 mod runner;
@@ -57,7 +58,7 @@ pub use outcome::{Failure, Outcome, SimulationError};
 pub use plan::{Acks, Action, Instruction, Plan, Scenario, SimulatorAction};
 pub use runner::Runner;
 pub use scenario::{Mismatch, Played};
-pub use swarm::draw_plan;
+pub use swarm::{Guide, draw_plan};
 
 /// Finds a key in constant time, and keeps an order that does not depend on the hash.
 type Map<K, V> = indexmap::IndexMap<K, V, rustc_hash::FxBuildHasher>;

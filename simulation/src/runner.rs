@@ -22,6 +22,7 @@ type Prepare = dyn Fn(&mut Simulation) -> Result<(), SimulationError> + Send + S
 #[must_use]
 pub struct Runner {
     detail: Detail,
+    is_harm_only: bool,
     prepare: Option<Arc<Prepare>>,
     /// What the brokers advertise, unless it is the default.
     endpoints: Vec<Advertised>,
@@ -38,6 +39,11 @@ impl Runner {
     /// Sets how much goes into [`Outcome::lines`].
     pub fn detail(self, detail: Detail) -> Self {
         Self { detail, ..self }
+    }
+
+    /// Leaves out the models of the brokers' decisions, so that a run fails only once a wrong decision has done harm.
+    pub fn harm_only(self) -> Self {
+        Self { is_harm_only: true, ..self }
     }
 
     /// Has `prepare` add actors and checkers to each simulation, before the plan's first instruction.
@@ -66,6 +72,9 @@ impl Runner {
         self.bug.into_iter().for_each(|bug| probes.plant(bug));
         let mut simulation = Simulation::with_probes(setup, &self.endpoints, probes)?;
         simulation.set_detail(self.detail);
+        if self.is_harm_only {
+            simulation.judge_harm_only();
+        }
         self.prepare.iter().try_for_each(|prepare| prepare(&mut simulation))?;
         Ok(simulation)
     }

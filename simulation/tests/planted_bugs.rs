@@ -1,29 +1,35 @@
-//! Every planted bug is caught from random seeds, and shrinks to a short scenario that passes without the bug.
+//! Every planted bug is caught from random seeds, by a checker that names it, and shrinks to a short scenario that
+//! passes without the bug.
 
 use mootlog_base::Bug;
-use mootlog_simulation::{Failure, Runner, draw_plan};
+use mootlog_simulation::{Failure, Runner, Scenario, draw_plan};
 
 /// Under a minute on one core, in an optimised build.
 const SEED_BUDGET: u64 = 2000;
 
-fn first_catch(bug: Bug) -> Option<(u64, Failure)> {
+/// They say only that something is wrong, and leave the search for it to the reader.
+const VAGUE: [&str; 3] = ["liveness", "panic", "setup"];
+
+fn first_catch(bug: Bug) -> (u64, Failure) {
     let runner = Runner::new().plant(bug);
-    (0..SEED_BUDGET).find_map(|seed| Some((seed, runner.run(&draw_plan(seed)).failure?)))
+    let caught = (0..SEED_BUDGET).find_map(|seed| Some((seed, runner.run(&draw_plan(seed)).failure?)));
+    caught.unwrap_or_else(|| panic!("{} was not caught", bug.name()))
 }
 
-#[test]
-fn every_bug_is_caught_within_the_budget() {
-    let innocent = |seed| Runner::new().run(&draw_plan(seed)).failure.is_none();
-    let missed = Bug::ALL.iter().filter(|bug| !first_catch(**bug).is_some_and(|(seed, _)| innocent(seed)));
-    assert_eq!(Vec::from_iter(missed.map(|bug| bug.name())), [""; 0]);
+fn checker(runner: &Runner, scenario: &Scenario) -> Option<String> {
+    runner.play(scenario).unwrap().outcome.failure.map(|failure| failure.checker)
 }
 
-/// It takes thousands of runs. With `--nocapture` it prints the manual's table.
-#[cfg(not(debug_assertions))]
+/// With `--nocapture` it prints the manual's table. Shrinking takes thousands of runs, so a debug build leaves it out.
 #[test]
-fn every_catch_shrinks_to_at_most_30_commands() {
+fn every_bug_is_named_by_a_checker_and_shrinks_to_at_most_30_commands() {
     for &bug in Bug::ALL {
-        let (runner, (seed, failure)) = (Runner::new().plant(bug), first_catch(bug).expect(bug.name()));
+        let (runner, (seed, failure)) = (Runner::new().plant(bug), first_catch(bug));
+        assert!(!VAGUE.contains(&failure.checker.as_str()), "{}: {failure}", bug.name());
+        assert_eq!(Runner::new().run(&draw_plan(seed)).failure, None, "seed {seed} fails without a bug");
+        if cfg!(debug_assertions) {
+            continue;
+        }
         let shrunk = runner.shrink(&draw_plan(seed));
         println!(
             "| `{}` | `{}` | {} | {} |",
@@ -33,15 +39,40 @@ fn every_catch_shrinks_to_at_most_30_commands() {
             shrunk.instructions.len()
         );
         assert!(shrunk.instructions.len() <= 30, "{} shrank only to:\n{shrunk}", bug.name());
+        let scenario = Scenario::parse(shrunk.to_string().as_bytes()).unwrap();
+        let checkers = [&runner, &Runner::new()].map(|runner| checker(runner, &scenario));
+        assert_eq!(checkers, [Some(failure.checker), None], "{}", bug.name());
+    }
+}
 
-        let scenario = mootlog_simulation::Scenario::parse(shrunk.to_string().as_bytes()).unwrap();
-        let checker =
-            |runner: &Runner| runner.play(&scenario).unwrap().outcome.failure.map(|failure| failure.checker);
-        assert_eq!(
-            [checker(&runner), checker(&Runner::new())],
-            [Some(failure.checker), None],
-            "{}",
-            bug.name()
-        );
+macro_rules! story {
+    ($name:literal) => {
+        ($name, &include_bytes!(concat!("kafka-rules/", $name, ".scenario"))[..])
+    };
+}
+
+/// Each story plays as recorded under mootlog's rule. Under Kafka's, it fails the checker that the manual names.
+#[test]
+fn each_of_kafkas_rules_breaks_its_story() {
+    let harms = [
+        (story!("compacted-epoch-start"), "diverged-replicas"),
+        (story!("early-log-start"), "isr-incomplete"),
+        (story!("forgotten-isr-change"), "isr-incomplete"),
+        (story!("missed-leader-epoch"), "isr-incomplete"),
+        (story!("aborted-metadata"), "metadata-image"),
+    ];
+    let decisions = [
+        (story!("late-marker"), "produce-answer"),
+        (story!("uncommitted-decision"), "transaction-step"),
+        (story!("forgotten-step"), "transaction-step"),
+    ];
+    for (runner, stories) in [(Runner::new().harm_only(), &harms[..]), (Runner::new(), &decisions[..])] {
+        for ((name, text), due) in stories {
+            let scenario = Scenario::parse(text).unwrap();
+            let played = Runner::new().play(&scenario).unwrap();
+            assert_eq!((played.outcome.failure, played.mismatch), (None, None), "{name}");
+            let bug = Bug::ALL.iter().find(|bug| bug.name() == *name).unwrap();
+            assert_eq!(checker(&runner.clone().plant(*bug), &scenario).as_deref(), Some(*due), "{name}");
+        }
     }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use mootlog_base::Offset;
 use mootlog_simulation::{
-    Actor, CheckResult, Checker, Context, Detail, Ledger, Outcome, ReplicaChange, Reply, Runner, Scenario,
-    Violation, draw_plan,
+    Actor, CheckResult, Checker, Context, Detail, Guide, Ledger, Outcome, Plan, ReplicaChange, Reply, Runner,
+    Scenario, Violation, draw_plan,
 };
 
 #[test]
@@ -25,6 +25,21 @@ fn a_seed_gives_the_same_run_when_traced_and_when_played_from_its_file() {
         let numbers = |outcome: &Outcome| (outcome.digest, outcome.events, outcome.acked);
         assert!(quiet.lines.is_empty() && traced.lines.len() > 1000);
         assert_eq!([numbers(&traced), numbers(&played.outcome)], [numbers(&quiet); 2]);
+    }
+}
+
+#[test]
+fn a_guide_keeps_a_plan_while_it_is_rare_and_changes_it_into_plans_that_pass() {
+    let (mut guide, plan) = (Guide::new(), draw_plan(1));
+    assert_eq!(guide.plan(1), plan);
+    let outcome = Runner::new().run(&plan);
+    assert_eq!([(); 4].map(|()| guide.learn(&plan, &outcome)), [true, true, true, false]);
+    let is_changed_copy = |it: &Plan| *it != plan && it.setup.settings == plan.setup.settings;
+    let copies = Vec::from_iter((100..140).map(|seed| guide.plan(seed)).filter(is_changed_copy));
+    assert!((20..40).contains(&copies.len()), "{} of 40", copies.len());
+    for copy in &copies[..2] {
+        assert_eq!(Scenario::parse(copy.to_string().as_bytes()).unwrap().plan, *copy);
+        assert_eq!(Runner::new().run(copy).failure, None);
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use mootlog_base::{LeaderEpoch, Offset, ProducerId, WallTime};
+use mootlog_base::{Bug, LeaderEpoch, Offset, Probes, ProducerId, WallTime};
 
 use crate::batch::{RawRecord, SoundBatch, walk};
 use crate::producer::Producers;
@@ -28,6 +28,7 @@ pub(crate) struct Cleaner<'a> {
     in_transaction: BTreeSet<ProducerId>,
     /// The leader epoch of the last batch that this pass has met.
     epoch: Option<LeaderEpoch>,
+    probes: &'a Probes,
 }
 
 /// What becomes of a batch's records, whatever their keys.
@@ -42,7 +43,12 @@ enum Verdict {
 }
 
 impl<'a> Cleaner<'a> {
-    pub(crate) fn new(config: &'a LogConfig, aborted: Vec<AbortedTransaction>, now: WallTime) -> Self {
+    pub(crate) fn new(
+        config: &'a LogConfig,
+        aborted: Vec<AbortedTransaction>,
+        now: WallTime,
+        probes: &'a Probes,
+    ) -> Self {
         let aborted =
             aborted.into_iter().map(|abort| ((abort.producer_id, abort.last_offset), abort)).collect();
         Self {
@@ -53,6 +59,7 @@ impl<'a> Cleaner<'a> {
             end: Offset::ZERO,
             in_transaction: BTreeSet::new(),
             epoch: None,
+            probes,
         }
     }
 
@@ -112,6 +119,7 @@ impl<'a> Cleaner<'a> {
             // place the epoch's start too late and, as the leader, let followers keep records that diverge.
             let begins_epoch =
                 self.epoch.replace(header.leader_epoch()).is_some_and(|last| last != header.leader_epoch());
+            let begins_epoch = begins_epoch && !self.probes.planted(Bug::CompactedEpochStart);
             // An emptied batch stays if producer state is rebuilt from it, or if consumers need it to get past the gap.
             let is_needed = header.next_offset() == self.end
                 || begins_epoch

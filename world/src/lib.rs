@@ -46,6 +46,8 @@ pub use command::{Brokers, Extent, Families, Family, Injection, On, Outage, Site
 pub use framing::RequestBuffer;
 pub use line::Target;
 pub use world::ChaosConfig;
+#[doc(hidden)]
+pub use world::Tapped;
 pub use world::{
     Advertised, ClusterState, CommandReply, Event, Input, NodeState, NodeStatus, Output, PartitionInfo,
     ReplicaInfo, Step, World, WorldConfig, WorldError,

@@ -54,6 +54,33 @@ super::sites! {
         /// A re-created topic inherits the old topic's log.
         KeepRecreatedTopicLog = "keep-recreated-topic-log",
 
+        /// A partition takes a write from an older producer epoch.
+        AcceptOlderProducerEpoch = "accept-older-producer-epoch",
+        /// An acks=all write is taken while the ISR is below its minimum.
+        AcceptBelowMinIsr = "accept-below-min-isr",
+        /// The controller accepts an ISR proposal with a stale partition epoch.
+        AcceptStaleProposal = "accept-stale-proposal",
+        /// A follower that fetches counts as caught up, however far behind it is.
+        EveryFetchCatchesUp = "every-fetch-catches-up",
+
+        // Kafka's own rules, where they seem unsafe. `docs/kafka-rules.md` says what each leads to.
+        /// Compaction may remove the first batch of a leader epoch.
+        CompactedEpochStart = "compacted-epoch-start",
+        /// A follower whose log starts before its leader's may join the ISR.
+        EarlyLogStart = "early-log-start",
+        /// A pending ISR change is forgotten when the record of the state before it arrives.
+        ForgottenIsrChange = "forgotten-isr-change",
+        /// A leader that missed a leader epoch keeps its followers' offsets.
+        MissedLeaderEpoch = "missed-leader-epoch",
+        /// An aborted metadata transaction is applied if another record follows it in the same delivery.
+        AbortedMetadata = "aborted-metadata",
+        /// A marker that was sent to a partition's earlier leader epoch is written.
+        LateMarker = "late-marker",
+        /// A new transaction coordinator acts on its whole log at once.
+        UncommittedDecision = "uncommitted-decision",
+        /// A transaction's step that is slow to commit is forgotten, though it may commit.
+        ForgottenStep = "forgotten-step",
+
         // The group coordinator.
         /// An offset commit is answered before its record is replicated.
         AckOffsetsBeforeReplication = "ack-offsets-before-replication",

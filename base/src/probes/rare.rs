@@ -15,5 +15,7 @@ super::sites! {
         EarlyMetadataSnapshot = "early-metadata-snapshot",
         /// The controller spreads a change over several batches, inside a transaction.
         SplitMetadataChange = "split-metadata-change",
+        /// A message between nodes arrives a second time, up to a second later.
+        RepeatedMessage = "repeated-message",
     }
 }

@@ -7,7 +7,7 @@ use kafka_protocol::messages::write_txn_markers_response::{
     WritableTxnMarkerPartitionResult, WritableTxnMarkerResult, WritableTxnMarkerTopicResult,
 };
 use kafka_protocol::messages::{WriteTxnMarkersRequest, WriteTxnMarkersResponse};
-use mootlog_base::{ErrorCode, LeaderEpoch, Mark, NodeId, TopicPartition};
+use mootlog_base::{Bug, ErrorCode, LeaderEpoch, Mark, NodeId, TopicPartition};
 use mootlog_coordinator::group::GroupCoordinator;
 use mootlog_coordinator::transaction::{Marker, Outcome, Producer, REQUEST_TIMEOUT, RequestId, TxnMessage};
 use mootlog_protocol::CallId;
@@ -100,7 +100,9 @@ impl Services {
         let Marker { producer, outcome, coordinator_epoch } = marker;
         let replica = self.replica_named(topic, index)?;
         let (id, end_before) = (replica.id(), replica.log().end_offset());
-        if meant_for.is_some_and(|epoch| epoch < replica.leader_epoch()) {
+        if meant_for.is_some_and(|epoch| epoch < replica.leader_epoch())
+            && !self.probes.planted(Bug::LateMarker)
+        {
             self.probes.mark(Mark::LateMarkerRefused);
             return Err(ErrorCode::FENCED_LEADER_EPOCH);
         }

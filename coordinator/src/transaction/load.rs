@@ -24,6 +24,9 @@ impl TransactionCoordinator {
                 self.install(host, &Key { shard: partition, id }, transaction);
             }
             self.set_phase(partition, Phase::Unconfirmed);
+            if host.probes().planted(Bug::UncommittedDecision) {
+                return self.load_committed(host, partition, Ok(()));
+            }
         }
         self.waits.insert(host.await_commit(partition, REQUEST_TIMEOUT), Wait::Load(partition));
     }

@@ -53,6 +53,9 @@ impl TransactionCoordinator {
         }
         let entry = self.entries.get_mut(key).expect("a forgotten id has no wait");
         let Pending { next, .. } = entry.pending.take().expect("a wait is for a pending step");
+        if result.is_err() && host.probes().planted(Bug::ForgottenStep) {
+            return if entry.committed.is_some() { self.retry_later(host, key) } else { self.forget(key) };
+        }
         if result.is_err() {
             host.probes().mark(Mark::TransactionStepStalled);
             entry.pending = Some(Pending { next, progress: Progress::Failed });

@@ -8,21 +8,26 @@ use crate::record::{BrokerChangeRecord, Endpoint, RegisterBrokerRecord, Unregist
 
 /// How a broker's process introduces itself.
 #[derive(Clone, Debug)]
-pub(crate) struct Registration {
-    pub(crate) incarnation: Uuid,
-    pub(crate) endpoints: Vec<Endpoint>,
-    pub(crate) rack: Option<String>,
+pub struct Registration {
+    /// Drawn afresh each time that it starts.
+    pub incarnation: Uuid,
+    /// Its listeners.
+    pub endpoints: Vec<Endpoint>,
+    /// Its `broker.rack`.
+    pub rack: Option<String>,
     /// The epoch in which it last stopped cleanly, if its last stop was clean.
-    pub(crate) previous_epoch: Option<BrokerEpoch>,
+    pub previous_epoch: Option<BrokerEpoch>,
 }
 
 /// What a registered broker keeps saying.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Heartbeat {
-    pub(crate) epoch: BrokerEpoch,
+pub struct Heartbeat {
+    /// That of its registration.
+    pub epoch: BrokerEpoch,
     /// The end offset of the image that it has published; 0 until it has caught up.
-    pub(crate) metadata_offset: Offset,
-    pub(crate) wants_shutdown: bool,
+    pub metadata_offset: Offset,
+    /// Whether it is in a controlled shutdown.
+    pub wants_shutdown: bool,
 }
 
 /// What the active controller knows of a registered broker, beyond the log.

@@ -27,7 +27,7 @@ use mootlog_base::{
     TopicPartition,
 };
 
-pub(crate) use brokers::{Heartbeat, Registration};
+pub use brokers::{Heartbeat, Registration};
 
 use self::brokers::Session;
 use self::index::Index;
@@ -170,6 +170,11 @@ impl Controller {
     /// What has been written and awaits the log.
     pub(crate) fn journal(&mut self) -> &mut Journal {
         &mut self.journal
+    }
+
+    /// The image that it decides on, and the offset at which the log will have caught up with that.
+    pub(crate) fn decided(&self) -> (&MetadataImage, mootlog_base::Offset) {
+        (&self.image, self.journal.end_offset())
     }
 
     /// Whether everything written lies within `committed`.

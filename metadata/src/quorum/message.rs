@@ -8,12 +8,12 @@ use mootlog_base::{ApiError, BrokerEpoch, LeaderEpoch, NodeId, Offset, Uuid};
 use raft::eraftpb;
 
 use super::{ControllerRequest, ControllerResponse, RequestId};
-use crate::controller::{Heartbeat, Registration};
+pub use crate::controller::{Heartbeat, Registration};
 use crate::{MetadataBatch, MetadataSnapshot};
 
 /// A message to or from a controller. It is cheap to clone, and displays as one line.
 #[derive(Clone, Debug)]
-pub struct Message(pub(super) Body);
+pub struct Message(pub Body);
 
 /// What a [`Message`] is about, for those who delay or count them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,7 +42,7 @@ pub enum MessageKind {
 pub(super) type Outbox = VecDeque<(NodeId, Message)>;
 
 #[derive(Clone, Debug)]
-pub(super) enum Body {
+pub enum Body {
     Raft(Arc<eraftpb::Message>),
     /// A broker asks every voter for a connection. Only the active controller answers.
     Seek(Attempt),
@@ -54,9 +54,9 @@ pub(super) enum Body {
 
 /// One try by one broker process to reach the active controller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Attempt {
-    pub(super) incarnation: Uuid,
-    pub(super) number: u64,
+pub struct Attempt {
+    pub incarnation: Uuid,
+    pub number: u64,
 }
 
 /// An attempt that the controller of one term accepted.
@@ -64,13 +64,13 @@ pub(super) struct Attempt {
 /// Each end ignores all but the other's newest connection. So once a broker has sent a request again, or has
 /// restarted, a stray copy of the earlier one can no longer take effect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Connection {
-    pub(super) attempt: Attempt,
-    pub(super) term: LeaderEpoch,
+pub struct Connection {
+    pub attempt: Attempt,
+    pub term: LeaderEpoch,
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Request {
+pub enum Request {
     Register(Arc<Registration>),
     /// It repeats the broker's fetch, if there is one, which therefore needs no timer at either end.
     Heartbeat(Heartbeat, Option<Fetch>),
@@ -80,14 +80,14 @@ pub(super) enum Request {
 
 /// Asks for the committed log, and waits at the controller until there is some.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Fetch {
-    pub(super) from: Offset,
+pub struct Fetch {
+    pub from: Offset,
     /// The end offset of the broker's image, which is lower while a transaction is open.
-    pub(super) applied: Offset,
+    pub applied: Offset,
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Reply {
+pub enum Reply {
     Connected,
     /// The controller has resigned, or has a newer connection with this broker.
     Disconnected,

@@ -56,7 +56,9 @@ mod format;
 mod link;
 mod log;
 mod logger;
-mod message;
+// The simulator's models read the messages. Their form is no promise.
+#[doc(hidden)]
+pub mod message;
 mod node;
 mod stored;
 mod transition;

@@ -100,6 +100,13 @@ impl ControllerNode {
         self.consensus.committed().image()
     }
 
+    /// While it is active: the cluster as it will be once all that it has written is committed, and where the log
+    /// will then end.
+    #[doc(hidden)]
+    pub fn decided(&self) -> Option<(&MetadataImage, mootlog_base::Offset)> {
+        self.active.as_ref().map(|active| active.controller.decided())
+    }
+
     /// Whether it holds records that it does not know to be committed, or part of a transaction.
     pub fn has_pending_work(&self) -> bool {
         self.image().end_offset() < self.consensus.log().end_offset()

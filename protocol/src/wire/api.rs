@@ -142,7 +142,7 @@ macro_rules! messages {
         },)*];
 
         /// The body of a request.
-        #[derive(Debug)]
+        #[derive(Clone, Debug)]
         pub enum Request {
             $($api($request),)*
         }

@@ -15,7 +15,7 @@ const MAX_ENTRIES: usize = 200_000;
 /// A shorter batch is always copied out of its frame.
 const MIN_SHARED_BYTES: usize = 4 << 10;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ProduceRequest {
     pub transactional_id: Option<StrBytes>,
     pub acks: i16,
@@ -25,7 +25,7 @@ pub struct ProduceRequest {
     pub room: u64,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ProduceTopic {
     pub topic: TopicKey,
     pub partitions: Vec<(PartitionIndex, Option<BytesMut>)>,

@@ -23,6 +23,7 @@ impl ReplicaManager {
     pub fn writable(&self, id: PartitionId, acks: Acks) -> Result<&Partition, ErrorCode> {
         let partition = self.partitions.get(&id).ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)?;
         let isr = partition.check_leader(None)?.isr();
+        let acks = if self.cx.planted(Bug::AcceptBelowMinIsr) { Acks::Leader } else { acks };
         if acks == Acks::All && isr.len() < partition.min_isr() {
             return Err(ErrorCode::NOT_ENOUGH_REPLICAS);
         }

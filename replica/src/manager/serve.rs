@@ -142,6 +142,13 @@ impl Pass {
     fn count_progress(&mut self, partition: &mut Partition, entry: &mut Entry, cx: &mut Context) {
         let fresh = entry.counted_in.replace(self.fetch.sequence) != Some(self.fetch.sequence);
         let (who, log_end) = ((self.follower, self.fetch.broker_epoch), partition.log.end_offset());
+        let log_end =
+            if cx.planted(Bug::EveryFetchCatchesUp) { entry.position.fetch_offset } else { log_end };
+        let progress = partition.leadership().and_then(|leadership| leadership.follower(self.follower));
+        // Even a deletion below offset 0 waits until each follower has said where its log starts.
+        if fresh && progress.is_some_and(|progress| progress.log_start == Offset::NONE) {
+            self.moved.push(partition.id());
+        }
         let moved = fresh && partition.record_fetch(who, &entry.position, log_end, self.arrived_at);
         partition.expand_isr(self.follower, cx);
         if moved {

@@ -77,6 +77,9 @@ impl Partition {
                     // proposal made since can still succeed. Kafka drops it here, and its high watermark can
                     // then pass a replica that is about to join the ISR.
                     cx.mark(Mark::PendingIsrKept);
+                    if cx.planted(Bug::ForgottenIsrChange) {
+                        leadership.adopt(update, cx.me());
+                    }
                 }
             }
             _ => {
@@ -94,6 +97,7 @@ impl Partition {
         let start_offset = self.log.end_offset();
         // If an epoch was missed, another broker may have led in it, and the followers may have truncated.
         let previous = self.leadership().filter(|_| epoch == self.leader_epoch.next());
+        let previous = if cx.planted(Bug::MissedLeaderEpoch) { self.leadership() } else { previous };
         self.duty = Duty::Lead(Box::new(Leadership::new(&self.state, cx.me(), start_offset, previous, now)));
         self.leader_epoch = epoch;
         // Cached now, not at the first write: followers must learn where the previous epoch ended (KAFKA-7415).

@@ -93,6 +93,7 @@ impl Partition {
             && (progress.log_end >= leadership.epoch_start_offset() || cx.planted(Bug::Kafka7128));
         // Below this log's start nothing can be compared, so what the follower still has there may be divergent.
         let has_only_ours = progress.log_start >= self.log.start_offset();
+        let has_only_ours = has_only_ours || cx.planted(Bug::EarlyLogStart);
         if has_all_committed && has_only_ours && cx.is_eligible(follower, progress.broker_epoch) {
             cx.mark(Mark::IsrExpansionProposed);
             self.propose(leadership.isr.iter().copied().chain([follower]).collect(), cx);

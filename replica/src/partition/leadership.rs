@@ -62,6 +62,11 @@ impl Leadership {
         self.pending.as_ref().map(|proposal| proposal.isr.iter().map(|(id, _)| *id))
     }
 
+    /// The whole proposal that has not been settled yet.
+    pub fn proposal(&self) -> Option<&IsrProposal> {
+        self.pending.as_deref()
+    }
+
     /// Whether the controller may now count `replica` as in sync: a pending addition counts, and so does a
     /// pending removal. Kafka calls this the maximal ISR.
     pub fn may_be_in_sync(&self, replica: NodeId) -> bool {

@@ -221,7 +221,9 @@ impl Reply {
         succeeded(partition.error_code)?;
         let (aborted, diverged) =
             (partition.aborted_transactions.unwrap_or_default(), partition.diverging_epoch);
-        let batches = Batches::new(partition.records.unwrap_or_default()).collect::<Result<_, _>>();
+        let batches = Batches::new(partition.records.unwrap_or_default())
+            .map(|batch| batch.and_then(|batch| batch.verify_checksum().map(|()| batch)))
+            .collect::<Result<_, _>>();
         Ok(Fetched {
             batches: batches.map_err(|error| error.code)?,
             high_watermark: Offset(partition.high_watermark),

@@ -179,6 +179,11 @@ impl Checkers {
         self.added.push(checker);
     }
 
+    /// Tells them that an administrator has asked for unclean elections everywhere.
+    pub(crate) fn allow_unclean_elections(&mut self) {
+        self.partitions.unjustified_loss.allowed_everywhere = true;
+    }
+
     /// Asks each in turn, up to the first that finds a violation.
     pub(crate) fn ask(
         &mut self,

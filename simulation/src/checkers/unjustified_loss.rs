@@ -18,7 +18,7 @@ pub(super) struct UnjustifiedLoss {
     pub(super) hurt: BTreeSet<NodeId>,
     /// The topics for which an unclean election was ever enabled or commanded.
     allowed: BTreeSet<TopicName>,
-    allowed_everywhere: bool,
+    pub(super) allowed_everywhere: bool,
 }
 
 impl Checker for UnjustifiedLoss {

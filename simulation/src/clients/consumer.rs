@@ -42,7 +42,7 @@ pub(crate) fn spawn(simulation: &mut Simulation, new: &NewConsumer) -> Result<()
         max_wait: new.wait.map_or(usual.max_wait, |it| it.0).max(std::time::Duration::from_millis(1)),
         ..usual
     };
-    simulation.spawn(&new.name, move || Consumer::new(partition.clone(), options))
+    simulation.spawn_client(&new.name, move || Consumer::new(partition.clone(), options))
 }
 
 impl Consumer {

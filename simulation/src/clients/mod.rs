@@ -8,6 +8,7 @@ pub(crate) mod producer;
 pub(crate) mod single;
 pub(crate) mod transaction;
 pub(crate) mod trim;
+pub(crate) mod zombie;
 
 use std::time::Duration;
 

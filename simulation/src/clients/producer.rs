@@ -83,7 +83,7 @@ pub(crate) fn spawn(simulation: &mut Simulation, new: &NewProducer) -> Result<()
         in_flight: new.in_flight.map_or(usual.in_flight, |it| it.0 as usize),
         timeout: new.timeout.map_or(usual.timeout, |it| it.0),
     };
-    simulation.spawn(&new.name, move || Producer { options, ..Producer::default() })
+    simulation.spawn_client(&new.name, move || Producer { options, ..Producer::default() })
 }
 
 pub(crate) fn send(

@@ -53,7 +53,7 @@ impl Destination<'_> {
         let leader_epoch = self.epoch.map_or(known_epoch, LeaderEpoch);
         let mut route =
             Route { topic: name.topic.clone(), id: partition.id(), broker, leader_epoch, lane: 0 };
-        _ = simulation.spawn(NAME, Client::default);
+        _ = simulation.spawn_client(NAME, Client::default);
         simulation.tell(NAME, |client: &mut Client, cx| {
             // No request waits behind another.
             route.lane = client.asked.values().map(|(route, _)| route.lane + 1).max().unwrap_or(0);

@@ -30,7 +30,7 @@ pub(crate) fn delete_records(
         .with_offset(before.map_or(HIGH_WATERMARK, |it| it.0));
     let topic = DeleteRecordsTopic::default().with_name(TopicName(name.topic.to_string().into()));
     let request = DeleteRecordsRequest::default().with_topics(vec![topic.with_partitions(vec![partition])]);
-    _ = simulation.spawn(NAME, Admin::default);
+    _ = simulation.spawn_client(NAME, Admin::default);
     simulation.tell(NAME, |_: &mut Admin, cx| {
         cx.record(Fact::Trimming(name.clone()));
         cx.request(leader, &request.with_timeout_ms(1000), 2, Duration::from_secs(2));

@@ -58,6 +58,16 @@ impl Simulation {
         name: &str,
         make: impl Fn() -> A + 'static,
     ) -> Result<(), SimulationError> {
+        // The models know the requests of the simulator's own clients, and a user's actor may send any.
+        self.judge_harm_only();
+        self.spawn_client(name, make)
+    }
+
+    pub(crate) fn spawn_client<A: Actor>(
+        &mut self,
+        name: &str,
+        make: impl Fn() -> A + 'static,
+    ) -> Result<(), SimulationError> {
         if self.actors.contains_key(name) {
             return Err(SimulationError::Refused(format!("there already is a client called {name:?}")));
         }

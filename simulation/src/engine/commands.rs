@@ -68,6 +68,15 @@ impl Simulation {
         self.input(Input::Command(CommandId(self.commands), command));
     }
 
+    pub(crate) fn send_to_controller(
+        &mut self,
+        broker: mootlog_base::NodeId,
+        request: mootlog_metadata::quorum::ControllerRequest,
+    ) {
+        self.world.send_controller_request(broker, request);
+        self.take_outputs();
+    }
+
     pub(crate) fn command_and_wait(&mut self, command: Command) -> Result<(), SimulationError> {
         self.awaited = Some((CommandId(self.commands + 1), None));
         self.command(command);

@@ -37,6 +37,7 @@ use crate::actor::{Connections, Environment, Packet, Task, Unanswered};
 use crate::checkers::{Checker, Checkers};
 use crate::journal::Detail;
 use crate::ledger::Ledger;
+use crate::models::Models;
 use crate::outcome::{Failure, Outcome, SimulationError};
 use crate::plan::Direction;
 
@@ -58,6 +59,10 @@ pub struct Simulation {
     sockets: BTreeMap<ConnectionId, sockets::Socket>,
     pub(crate) actors: Map<String, ActorEntry>,
     pub(crate) checkers: Box<Checkers>,
+    /// None once they are switched off.
+    pub(crate) models: Option<Box<Models>>,
+    /// Each bit that `rot` has flipped, by its broker.
+    pub(crate) rot: BTreeMap<NodeId, Vec<crate::steps::Flip>>,
     pub(crate) user_code: UserCode,
     pub(crate) user: user::UserState,
     /// What the world's current step has reported of each replica.
@@ -119,6 +124,8 @@ impl Simulation {
             actors: Map::default(),
             sockets: BTreeMap::new(),
             checkers: Box::default(),
+            models: Some(Box::new(Models::new(setup.rare_paths.iter().flatten().copied().collect()))),
+            rot: BTreeMap::new(),
             user_code: Default::default(),
             user: Default::default(),
             touches: Vec::new(),
@@ -131,6 +138,9 @@ impl Simulation {
             events: 0,
             events_before_now: 0,
         };
+        simulation.world.set_tapped(true);
+        // The models must see the nodes before their first step.
+        simulation.take_outputs();
         simulation
             .guard(|simulation| simulation.expect("the cluster has not started", |it| it.world.unsettled()));
         Ok(simulation)
@@ -287,6 +297,7 @@ impl Simulation {
             }
         }
         self.judge_replicas();
+        self.judge_decisions();
     }
 
     fn carry_out(&mut self, task: Task) {

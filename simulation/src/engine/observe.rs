@@ -34,6 +34,7 @@ impl Simulation {
                 self.env.journal.trace(format_args!("node {node} is {status}"));
                 if *status == NodeStatus::Down {
                     self.env.ledger.broker_ended(*node);
+                    self.mend_rot(*node);
                 }
             }
             Event::Message { from, to, message } => {
@@ -45,6 +46,26 @@ impl Simulation {
         if let Err(complaint) = self.checkers.ask(|checker| checker.event(ledger, world, event)) {
             self.stop_at(complaint);
         }
+        if let Some(Err(complaint)) =
+            self.models.as_mut().map(|models| models.observe(&self.env.ledger, event))
+        {
+            self.stop_at(complaint);
+        }
+    }
+
+    /// Has the models judge what each node decided in the last step.
+    pub(super) fn judge_decisions(&mut self) {
+        if let Some(Err(complaint)) =
+            self.models.as_mut().map(|models| models.judge(&mut self.world, &self.disks))
+        {
+            self.stop_at(complaint);
+        }
+    }
+
+    /// Switches the models off, so that a wrong decision runs on until a checker sees its harm.
+    pub(crate) fn judge_harm_only(&mut self) {
+        self.models = None;
+        self.world.set_tapped(false);
     }
 
     fn touch(&mut self, broker: NodeId, partition: PartitionId) -> &mut Hints {

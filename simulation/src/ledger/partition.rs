@@ -347,7 +347,8 @@ impl PartitionLedger {
         let (unmatched, end) = (&copy.batches[copy.matched..], leader.high_watermark);
         if leader.leader_epoch < self.lineage_epoch {
             // A deposed leader that has not heard of the election can still commit, but that does not count.
-            self.forfeited.extend(unmatched.iter().take_while(|key| key.0 < end));
+            let lost = unmatched.iter().take_while(|key| key.0 < end).filter(|key| !self.is_committed(key));
+            self.forfeited.extend(Vec::from_iter(lost.copied()));
         } else if end > self.committed_end {
             let reaching = unmatched.iter().find(|key| key.0.next() >= end);
             let tip = self.ending_at(copy, reaching.map_or(end, |key| key.0.next()));

@@ -28,7 +28,12 @@ pub enum SimulatorAction {
     Send { producer: String, partition: TopicPartition, payload: Payload },
     Consumer(NewConsumer),
     Damage(NodeId, Damage),
+    Rot(NodeId),
+    MendRot(NodeId),
     SlowDisk(NodeId, Span),
+    Zombie { name: String, partition: TopicPartition, requests: Option<Count<1, 10_000>>, transactions: bool },
+    BadProposal(TopicPartition, Flaw),
+    ElectLeaders(Election),
     Member { name: String, topic: String, membership: Membership },
     Leave(String),
     Copier(NewCopier),
@@ -64,10 +69,18 @@ mootlog_world::syntax! {
         producer, partition, payload => Send { producer, partition, payload };
     "consumer" "NAME TOPIC-P [max-bytes=N] [wait=TIME]" "Start a consumer that reads a partition from its start":
         consumer => Consumer(consumer);
-    "damage" "BROKER tail|snapshots|indexes|epochs|checkpoints"
+    "damage" "BROKER tail|sealed|snapshots|indexes|epochs|checkpoints"
         "Cut the power, and flip bits in those files or lose them": broker, damage => Damage(broker, damage);
+    "rot" "BROKER" "Flip a bit in a sealed segment of each of a running broker's logs": broker => Rot(broker);
+    "mend-rot" "BROKER" "Flip those bits back, as the broker's end also does": broker => MendRot(broker);
     "slow-disk" "NODE TIME" "Make a node stand still this long after each write; 0s ends it":
         node, latency => SlowDisk(node, latency);
+    "zombie" "NAME TOPIC-P [requests=N] [transactions]"
+        "Start a producer that sends old epochs, gaps, old retries, bad records and late markers among its writes":
+        name, partition, requests = "requests", transactions = "transactions" => Zombie { name, partition, requests, transactions };
+    "bad-proposal" "TOPIC-P old-leader|old-state|future|from-follower|no-leader|stranger|twice|old-run|recovering"
+        "Send the controller an ISR proposal that it must refuse": partition, flaw => BadProposal(partition, flaw);
+    "elect-leaders" "preferred|unclean" "Ask for that election wherever it is needed": election => ElectLeaders(election);
     "member" "NAME TOPIC [protocol=classic|consumer|oldest] [static] [revoke=TIME]"
         "Start a member of the group TOPIC-members, which commits and fetches offsets":
         name, topic, membership => Member { name, topic, membership };

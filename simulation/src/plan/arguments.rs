@@ -195,11 +195,35 @@ keywords! {
     Damage {
         /// A bit flips in a batch of each log's last segment.
         Tail: "tail",
+        /// A bit flips in a batch of one of each log's sealed segments, which also loses its indexes.
+        Sealed: "sealed",
         /// A bit flips in each producer snapshot.
         Snapshots: "snapshots",
         Indexes: "indexes",
         Epochs: "epochs",
         Checkpoints: "checkpoints",
+    }
+}
+
+keywords! {
+    /// What is wrong with an ISR proposal.
+    Flaw {
+        OldLeader: "old-leader",
+        OldState: "old-state",
+        Future: "future",
+        FromFollower: "from-follower",
+        NoLeader: "no-leader",
+        Stranger: "stranger",
+        Twice: "twice",
+        OldRun: "old-run",
+        Recovering: "recovering",
+    }
+}
+
+keywords! {
+    Election {
+        Preferred: "preferred",
+        Unclean: "unclean",
     }
 }
 

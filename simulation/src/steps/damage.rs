@@ -1,12 +1,14 @@
 //! Harm to a broker's files, of the kinds that Kafka's recovery promises to notice.
 //!
-//! Kafka trusts a sealed segment, an index and a checkpoint that can be read, so those are lost and never altered.
+//! Kafka trusts an index and a checkpoint that can be read, so those are lost and never altered. It checks a sealed
+//! segment only if that has lost its indexes.
 
 use mootlog_base::{NodeId, Rng};
 use mootlog_storage::{Disk, DiskError, MemoryDisk};
 use mootlog_world::{Command, NodeAction};
 
 use crate::engine::Simulation;
+use crate::models::Harm;
 use crate::outcome::SimulationError;
 use crate::plan::Damage;
 
@@ -22,6 +24,10 @@ impl Simulation {
         }
         self.command(Command::Node(NodeAction::PowerCut, broker.into()));
         let mut rng = Rng::new(self.world.config().seed ^ self.now().as_micros(), "damage");
+        let ends_logs = matches!(damage, Damage::Tail | Damage::Sealed);
+        self.models
+            .iter_mut()
+            .for_each(|models| models.harm(broker, if ends_logs { Harm::Any } else { Harm::OtherFiles }));
         let harmed = harm(&self.disks[&broker], damage, &mut rng);
         harmed.map_err(|error| SimulationError::Refused(format!("broker {broker}'s disk refused: {error}")))
     }
@@ -39,12 +45,19 @@ fn harm(disk: &MemoryDisk, damage: Damage, rng: &mut Rng) -> Result<(), DiskErro
             let file = disk.open(path)?;
             disk.damage(file, rng.below(disk.size(file)?))
         }),
-        Damage::Tail => {
-            let segments = Vec::from_iter(ending(".log"));
-            let mut logs = segments.chunk_by(|a, b| a.split('/').next() == b.split('/').next());
-            logs.try_for_each(|log| flip_in_batch(disk, log[log.len() - 1], rng))
-        }
+        Damage::Tail => logs(disk).iter().try_for_each(|log| flip_in_batch(disk, &log[log.len() - 1], rng)),
+        Damage::Sealed => logs(disk).iter().try_for_each(|log| {
+            let Some(path) = rng.pick(&log[..log.len() - 1]) else { return Ok(()) };
+            flip_in_batch(disk, path, rng)?;
+            disk.remove(&format!("{}.index", path.trim_end_matches(".log")))
+        }),
     }
+}
+
+/// The paths of each log's segments, oldest first.
+pub(super) fn logs(disk: &MemoryDisk) -> Vec<Vec<String>> {
+    let segments = Vec::from_iter(disk.paths().into_iter().filter(|path| path.ends_with(".log")));
+    segments.chunk_by(|a, b| a.split('/').next() == b.split('/').next()).map(<[String]>::to_vec).collect()
 }
 
 fn flip_in_batch(disk: &MemoryDisk, path: &str, rng: &mut Rng) -> Result<(), DiskError> {

@@ -57,7 +57,7 @@ impl Simulation {
             return Ok(());
         }
         let (name, partitions) = (format!("auditor-{}", self.actors.len()), self.partitions_to_audit(absent));
-        self.spawn(&name, move || Auditor::new(partitions.clone(), absent.is_none()))?;
+        self.spawn_client(&name, move || Auditor::new(partitions.clone(), absent.is_none()))?;
         self.expect("the cluster does not serve", |it| it.actor::<Auditor>(&name)?.pending());
         if absent.is_none() {
             self.expect("the cluster has not come to rest", |it| it.unrecovered(None));
@@ -72,6 +72,7 @@ impl Simulation {
         self.probes.disable_rare_paths();
         self.env.connections.end_stalls(&mut self.env.tasks);
         self.slow_disks.clear();
+        self.world.config().broker_ids().for_each(|broker| self.mend_rot(broker));
         self.command(Command::RemoveRule(None));
         self.cure_all_but(absent);
         absent.into_iter().for_each(|node| self.command(Command::Node(NodeAction::Pause, node.into())));

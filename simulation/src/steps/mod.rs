@@ -1,8 +1,10 @@
 //! Carrying out a plan's instructions, with the engine and the model clients.
 
+mod controller;
 mod damage;
 mod drain;
 mod finish;
+mod rot;
 
 use std::time::Duration;
 
@@ -11,9 +13,11 @@ use mootlog_world::line::Syntax;
 use mootlog_world::plan::Trigger;
 use mootlog_world::{Command, CommandReply};
 
+pub(crate) use rot::Flip;
+
 use crate::clients::group::member;
 use crate::clients::transaction::{copier, reader};
-use crate::clients::{consumer, producer, single, trim};
+use crate::clients::{consumer, producer, single, trim, zombie};
 use crate::engine::{DOWNTIME, Simulation};
 use crate::outcome::SimulationError;
 use crate::plan::{Action, Instruction, SimulatorAction};
@@ -81,6 +85,13 @@ impl Simulation {
             Send { producer, partition, payload } => producer::send(self, producer, partition, payload),
             Consumer(new) => consumer::spawn(self, new),
             Damage(broker, damage) => self.damage(self.known_broker(*broker)?, *damage),
+            Rot(broker) => self.rot(self.known_broker(*broker)?),
+            MendRot(broker) => self.known_broker(*broker).map(|broker| self.mend_rot(broker)),
+            Zombie { name, partition, requests, transactions } => {
+                zombie::spawn(self, name, partition, requests.map_or(30, |it| it.0), *transactions)
+            }
+            BadProposal(partition, flaw) => self.send_bad_proposal(partition, *flaw),
+            ElectLeaders(election) => self.elect_leaders(*election),
             SlowDisk(node, latency) => self.slow_disk(*node, latency.0),
             Member { name, topic, membership } => member::spawn(self, name, topic, *membership),
             Leave(name) => member::leave(self, name),

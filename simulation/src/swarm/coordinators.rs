@@ -125,6 +125,30 @@ impl Workload<'_> {
             }
             if self.rng.one_in(2) { self.upset_client(at) } else { self.upset_coordinator(at) }
         }
+        if self.copies && self.rng.one_in(2) {
+            self.delay_markers(at);
+        }
+    }
+
+    /// The coordinator's markers are slow to arrive or go by old metadata, and the output's leaders change meanwhile.
+    fn delay_markers(&mut self, at: u64) {
+        let (leader, span) = (self.shape.any_broker(self.rng), self.rng.range(200..=900));
+        self.script.at(at, format!("elect out-0 {leader}"));
+        let hindrance = match self.rng.below(2) {
+            0 => format!("delay {leader} leader:{TRANSACTIONS} {span}ms"),
+            _ => format!("hold-metadata leader:{TRANSACTIONS}"),
+        };
+        self.script.at(at, hindrance);
+        self.feed(at + span + 60);
+        self.feed(at);
+        for turn in 1..=4 {
+            let away = at + turn * span;
+            self.script.at(away, format!("elect out-0 {}", leader % self.shape.brokers + 1));
+            self.script.at(away + 40, format!("elect out-0 {leader}"));
+        }
+        self.script.at(at + 5 * span, "heal".into());
+        (1..=self.shape.brokers)
+            .for_each(|broker| self.script.at(at + 5 * span, format!("release {broker}")));
     }
 
     fn upset_client(&mut self, at: u64) {

@@ -2,11 +2,14 @@
 
 mod coordinators;
 mod faults;
+mod guide;
+mod hostile;
 mod shape;
 mod workload;
 
 use std::time::Duration;
 
+pub use guide::Guide;
 use mootlog_base::Rng;
 use shape::Shape;
 
@@ -34,6 +37,7 @@ pub fn draw_plan(seed: u64) -> Plan {
     workload::draw(&shape, &mut Rng::new(seed, "workload"), &mut script);
     faults::draw(&shape, &mut Rng::new(seed, "faults"), &mut script);
     let needs = coordinators::draw(&shape, &mut Rng::new(seed, "coordinators"), &mut script);
+    let settings = hostile::draw(&shape, &needs, &mut Rng::new(seed, "hostile"), &mut script);
     script.0.retain(|(millis, _)| *millis < shape.end);
     script.at(shape.end, finish(&shape, &mut Rng::new(seed, "finish")));
     script.0.sort_by_key(|(millis, _)| *millis);
@@ -42,7 +46,9 @@ pub fn draw_plan(seed: u64) -> Plan {
         shape.topics.iter().map(|topic| &topic.creation).chain(&needs.creations).map(|line| read(line));
     let timed =
         script.0.into_iter().map(|(millis, action)| Instruction::at(Duration::from_millis(millis), action));
-    let setup = format!("{} {}", shape.cluster, needs.settings).parse().expect("a drawn cluster can be read");
+    let setup = format!("{} {} {settings}", shape.cluster, needs.settings)
+        .parse()
+        .expect("a drawn cluster can be read");
     Plan { setup, instructions: topics.chain(timed).collect() }
 }
 

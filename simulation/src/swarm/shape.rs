@@ -37,6 +37,9 @@ const BROKER_SETTINGS: &[(&str, u64, &[&str])] = &[
     ("replica.high.watermark.checkpoint.interval.ms", 2, &["200", "1000"]),
     ("leader.imbalance.check.interval.seconds", 3, &["1", "3"]),
     ("metadata.log.max.record.bytes.between.snapshots", 6, &["300", "2000"]),
+    ("replica.socket.timeout.ms", 4, &["500", "2000"]),
+    ("replica.fetch.backoff.ms", 4, &["100"]),
+    ("unclean.leader.election.interval.ms", 4, &["700"]),
     ("controlled.shutdown.enable", 12, &["false"]),
     ("producer.id.expiration.check.interval.ms=500 producer.id.expiration.ms", 10, &["300", "2000"]),
 ];
@@ -118,8 +121,16 @@ impl Topic {
             sometimes(rng, 1, "internal.segment.bytes", &["3000", "5000", "12000"]);
             sometimes(rng, 4, "retention.ms", &["300", "2000"]);
             sometimes(rng, 4, "retention.bytes", &["1", "8000"]);
-            sometimes(rng, 3, "min.cleanable.dirty.ratio=0.1 cleanup.policy", &["compact", "compact,delete"]);
+            sometimes(rng, 4, "segment.ms", &["400", "3000"]);
+            if rng.one_in(2) {
+                sometimes(rng, 1, "cleanup.policy", &["compact", "compact,delete"]);
+                sometimes(rng, 1, "min.cleanable.dirty.ratio", &["0.1", "0.1", "0.1", "0.6"]);
+                sometimes(rng, 2, "delete.retention.ms", &["0", "1000"]);
+                sometimes(rng, 4, "min.compaction.lag.ms", &["1000"]);
+                sometimes(rng, 4, "max.compaction.lag.ms", &["1500"]);
+            }
         }
+        sometimes(rng, 4, "max.message.bytes", &["2500"]);
         sometimes(rng, 4, "index.interval.bytes", &["1", "500"]);
         sometimes(rng, 8, "flush.messages", &["1", "50"]);
         sometimes(rng, 8, "message.timestamp.type", &["LogAppendTime"]);

@@ -38,7 +38,8 @@ impl Log {
 
         let aborted = files.aborted_transactions(files.segments[0].base(), dirty.end)?;
         // Only the cleaner sets and reads delete horizons, so they can be on a clock that has the added time.
-        let mut cleaner = Cleaner::new(&self.config, aborted, now.wall + ages.added.total());
+        let mut cleaner =
+            Cleaner::new(&self.config, aborted, now.wall + ages.added.total(), self.dir.probes());
         let end = cleaner.learn_keys(&*files.folder.disk, &files.segments, dirty)?;
         let mut first = 0;
         while files.segments[first].base() < end {

@@ -120,6 +120,7 @@ impl Admission<'_> {
 
     pub(crate) fn check_epoch(&self, id: ProducerId, epoch: ProducerEpoch) -> Result<(), ApiError> {
         match self.producer {
+            _ if self.probes.planted(Bug::AcceptOlderProducerEpoch) => Ok(()),
             Some(known) if epoch < known.epoch => Err(ErrorCode::INVALID_PRODUCER_EPOCH
                 .because(format!("producer {id} has epoch {epoch}, but the log has seen {}", known.epoch))),
             _ => Ok(()),

@@ -129,6 +129,7 @@ impl World {
     pub(super) fn forget(&mut self, id: ConnectionId) {
         let Some(connection) = self.connections.remove(&id) else { return };
         self.trace_close(id);
+        self.tap(connection.broker, || super::Tapped::Closed(id));
         self.muted.cancel(&id);
         self.tell_verdict(verdict::Input::Closed { connection: id, by_client: connection.closing });
         let machine = &mut self.machines[connection.broker];

@@ -28,6 +28,7 @@ mod seed;
 mod sequence_gaps;
 mod settle;
 mod state;
+mod tap;
 mod targets;
 mod timeline;
 mod verdict;
@@ -56,6 +57,7 @@ pub use reply::CommandReply;
 pub use requests::RequestInfo;
 pub use rules::RuleHit;
 pub use state::{ClusterState, NodeState, NodeStatus, PartitionInfo, ReplicaInfo};
+pub use tap::Tapped;
 
 use commands::Pending;
 use connection::Connection;
@@ -115,6 +117,7 @@ pub struct World {
     max_request_bytes: usize,
     timeline: Option<Box<mootlog_report::timeline::Observer>>,
     trace_messages: bool,
+    tapped: Option<Vec<(NodeId, Tapped)>>,
 }
 
 /// Why a world cannot start, in one sentence.
@@ -162,6 +165,7 @@ impl World {
             max_request_bytes: config.settings.get(keys::SOCKET_REQUEST_MAX_BYTES),
             timeline: None,
             trace_messages: false,
+            tapped: None,
             config: Arc::new(config),
         };
         world.boot().map_err(WorldError)?;

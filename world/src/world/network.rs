@@ -112,6 +112,22 @@ impl Network {
         self.in_flight.insert(place, Envelope { arrives, undelayed, from, to, run, message, delivery });
     }
 
+    /// Has a copy of `message` arrive up to a second late. Nothing that asks for a change is copied: a connection
+    /// repeats nothing, and those requests rely on that.
+    pub(super) fn repeat(&mut self, from: NodeId, to: NodeId, run: u64, message: &Message, now: MonoTime) {
+        use mootlog_metadata::quorum::MessageKind::{AlterPartition, Discovery, Request};
+        if let Traffic::Controller(AlterPartition | Discovery | Request)
+        | Traffic::Transaction
+        | Traffic::Reset = message.traffic()
+        {
+            return;
+        }
+        let arrives = now + *self.latency.end() + self.rng.duration(Duration::ZERO..=Duration::from_secs(1));
+        let (message, delivery) = (message.clone(), Delivery::Held);
+        let place = self.in_flight.partition_point(|envelope| envelope.arrives <= arrives);
+        self.in_flight.insert(place, Envelope { arrives, undelayed: now, from, to, run, message, delivery });
+    }
+
     fn held_until(&mut self, (from, to): Link, message: &Message, arrives: MonoTime) -> Option<MonoTime> {
         let hold = self.holds.iter_mut().find(|hold| {
             let on_link = hold.from.is_none_or(|id| id == from) && hold.to.is_none_or(|id| id == to);

@@ -63,6 +63,7 @@ impl World {
             }
         };
         if let Some((call, request)) = admitted.and_then(|(call, rest)| self.keep_order(broker, call, rest)) {
+            self.tap(broker, || super::Tapped::Request(call.clone(), request.clone()));
             self.with_broker(broker, |broker| broker.handle(call, request));
         }
     }

@@ -1,14 +1,14 @@
 //! Starting and ending the nodes' processes, and carrying their input and output.
 
-use mootlog_base::NodeId;
+use mootlog_base::{NodeId, RarePath};
 use mootlog_broker::{Broker, Message};
-use mootlog_broker::{BrokerEvent, Outgoing};
+use mootlog_broker::{BrokerEvent, LogAccess, Outgoing};
 use mootlog_metadata::quorum::ControllerNode;
 use mootlog_report::verdict;
 
 use super::machine::Process;
 use super::network::Envelope;
-use super::{Event, Step, World};
+use super::{Event, Step, Tapped, World};
 use crate::{Command, CommandId, NodeAction};
 
 /// How many messages wait for a paused node. Later ones are lost, and their senders time out.
@@ -100,6 +100,10 @@ impl World {
         if let Some(run) =
             self.machine(to).filter(|machine| machine.process.is_some()).map(|machine| machine.run)
         {
+            // Asking twice makes it one message in sixteen.
+            if self.probes.rare(RarePath::RepeatedMessage) && self.probes.rare(RarePath::RepeatedMessage) {
+                self.network.repeat(from, to, run, &message, self.now.mono);
+            }
             self.network.send(from, to, run, message, self.now.mono);
         }
     }
@@ -125,6 +129,7 @@ impl World {
         if self.trace_messages {
             self.report(Event::Message { from, to: id, message: message.clone() });
         }
+        self.tap(id, || Tapped::Received(from, message.clone()));
         let now = self.machines[id].clock.read(self.now);
         match (&mut self.machines[id].process, message) {
             (Some(Process::Broker(broker)), message) => broker.at(now).receive(from, message),
@@ -138,6 +143,7 @@ impl World {
     }
 
     pub(super) fn fire_timers(&mut self, id: NodeId) -> Step {
+        self.tap(id, || Tapped::Timers);
         let now = self.machines[id].clock.read(self.now);
         match &mut self.machines[id].process {
             Some(Process::Broker(broker)) => broker.at(now).fire_timers(),
@@ -149,6 +155,7 @@ impl World {
     }
 
     pub(super) fn with_broker(&mut self, id: NodeId, act: impl FnOnce(&mut Broker)) {
+        self.tap(id, || Tapped::Called);
         let now = self.machines[id].clock.read(self.now);
         if let Some(broker) = self.machines[id].broker_mut() {
             act(broker.at(now));
@@ -176,7 +183,7 @@ impl World {
                     if let Some(batch) = controller.poll_committed() {
                         self.report(Event::Committed(id, batch));
                     } else if let Some((to, message)) = controller.poll_message() {
-                        self.send(id, to, Message::Quorum(message));
+                        self.carry(id, Outgoing::Send(to, Message::Quorum(message)));
                     } else {
                         break controller.next_deadline();
                     }
@@ -189,6 +196,15 @@ impl World {
     }
 
     fn carry(&mut self, id: NodeId, outgoing: Outgoing) {
+        match &outgoing {
+            Outgoing::Send(to, message) => self.tap(id, || Tapped::Sent(*to, message.clone())),
+            Outgoing::Reply(call, response) => self.tap(id, || Tapped::Replied(*call, response.clone())),
+            Outgoing::Hangup(call, _) => self.tap(id, || Tapped::HungUp(*call)),
+            Outgoing::Accessed(access @ LogAccess::Stored(..)) => {
+                self.tap(id, || Tapped::Accessed(access.clone()))
+            }
+            _ => {}
+        }
         match outgoing {
             Outgoing::Send(to, message) => self.send(id, to, message),
             Outgoing::Reply(call, response) => self.reply(call, response),

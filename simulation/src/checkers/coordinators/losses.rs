@@ -18,12 +18,12 @@ fn lost_state_of(ledger: &Ledger, topic: &str, id: &str) -> bool {
     keys.any(|key| key.get(2..).is_some_and(|rest| rest.starts_with(&name)))
 }
 
-pub(super) fn of_group(ledger: &Ledger, group: &str) -> bool {
+pub(in crate::checkers) fn of_group(ledger: &Ledger, group: &str) -> bool {
     lost_state_of(ledger, OFFSETS_TOPIC, group)
 }
 
 /// Whether the offsets of this one commit were lost.
-pub(super) fn of_commit(ledger: &Ledger, tag: Tag) -> bool {
+pub(in crate::checkers) fn of_commit(ledger: &Ledger, tag: Tag) -> bool {
     let tag = tag.to_string();
     let mut values =
         lost_from(ledger, OFFSETS_TOPIC).flat_map(|it| &it.records).filter_map(|it| it.value.as_ref());
@@ -31,14 +31,14 @@ pub(super) fn of_commit(ledger: &Ledger, tag: Tag) -> bool {
 }
 
 /// Like [`of_commit`], where the cleaner had run before, and may have kept this commit in place of older ones.
-pub(super) fn of_commit_after_compaction(ledger: &Ledger, tag: Tag) -> bool {
+pub(in crate::checkers) fn of_commit_after_compaction(ledger: &Ledger, tag: Tag) -> bool {
     ledger.partitions().any(|it| &*it.name().topic == OFFSETS_TOPIC && it.is_compacted())
         && of_commit(ledger, tag)
 }
 
 /// Whether the producer has lost its state, records or markers. A lost marker joins two transactions into one, so
 /// all of that producer's are in doubt.
-pub(super) fn of_transaction(ledger: &Ledger, intent: &Intent) -> bool {
+pub(in crate::checkers) fn of_transaction(ledger: &Ledger, intent: &Intent) -> bool {
     ledger.partitions().flat_map(|it| it.forfeited()).any(|it| it.batch.producer_id() == intent.producer)
         || lost_state_of(ledger, TRANSACTIONS_TOPIC, &intent.id)
 }
@@ -61,16 +61,16 @@ pub(in crate::checkers) fn of_epoch(
 }
 
 /// Whether any transaction that copied for this group has lost something.
-pub(super) fn of_copiers(ledger: &Ledger, group: &str) -> bool {
+pub(in crate::checkers) fn of_copiers(ledger: &Ledger, group: &str) -> bool {
     let mut intents = ledger.history().transactions.iter().map(|it| &it.intent);
     intents.any(|intent| &*intent.group == group && of_transaction(ledger, intent))
 }
 
-pub(super) fn of_partition(ledger: &Ledger, id: PartitionId) -> bool {
+pub(in crate::checkers) fn of_partition(ledger: &Ledger, id: PartitionId) -> bool {
     is_deleted(ledger, id) || ledger.partition(id).is_some_and(|it| it.forfeited().next().is_some())
 }
 
 /// Deleting a topic also deletes its committed offsets and its assignments.
-pub(super) fn is_deleted(ledger: &Ledger, id: PartitionId) -> bool {
+pub(in crate::checkers) fn is_deleted(ledger: &Ledger, id: PartitionId) -> bool {
     ledger.partition(id).is_some_and(|it| it.is_deleted())
 }

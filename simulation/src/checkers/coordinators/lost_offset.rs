@@ -25,6 +25,7 @@ pub(super) struct LostOffset {
 
 #[derive(Debug)]
 struct Commit {
+    group: Arc<str>,
     partitions: Vec<PartitionId>,
     expires: bool,
     sent: Moment,
@@ -42,7 +43,13 @@ impl Checker for LostOffset {
         match fact {
             GroupFact::Committing { tag, partitions, expires } => {
                 let (partitions, expires) = (partitions.clone(), *expires);
-                let commit = Commit { partitions, expires, sent: self.now, acknowledged: Moment::MAX };
+                let commit = Commit {
+                    group: group.clone(),
+                    partitions,
+                    expires,
+                    sent: self.now,
+                    acknowledged: Moment::MAX,
+                };
                 self.commits.entry(*tag).or_insert(commit);
             }
             GroupFact::Committed(tag) => {
@@ -105,17 +112,17 @@ impl LostOffset {
         self.successors(id, commit).any(|(_, it)| it.expires)
     }
 
-    /// `commit` itself, and those that may have replaced it in this partition.
+    /// `commit` itself, and those of its group that may have replaced it in this partition.
     fn successors(&self, id: PartitionId, commit: &Commit) -> impl Iterator<Item = (&Tag, &Commit)> {
-        self.commits
-            .iter()
-            .filter(move |(_, it)| it.acknowledged > commit.sent && it.partitions.contains(&id))
+        self.commits.iter().filter(move |(_, it)| {
+            it.group == commit.group && it.acknowledged > commit.sent && it.partitions.contains(&id)
+        })
     }
 }
 
 /// Whether the broker has yet to hear of the last election of the group's coordinator. Like Kafka's, such a
 /// coordinator goes on answering with what it has.
-fn is_deposed(ledger: &Ledger, group: &str, broker: NodeId) -> bool {
+pub(in crate::checkers) fn is_deposed(ledger: &Ledger, group: &str, broker: NodeId) -> bool {
     let name = TopicName::from(losses::OFFSETS_TOPIC);
     let Some(topic) = ledger.image().topic_named(&name) else { return false };
     let hash = group.encode_utf16().fold(0i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
@@ -157,6 +164,22 @@ mod tests {
         let lost = "commit <2> of group was acknowledged, but b was then given";
         assert_eq!(verdict(Some(1)), Err(format!("{lost} the older <1>")));
         assert_eq!(verdict(None), Err(format!("{lost} no offset")));
+    }
+
+    #[test]
+    fn only_the_groups_own_expiring_commit_excuses_a_missing_offset() {
+        let verdict = |group: &str| {
+            let (client, Fact::Group(_, expiring)) = sent(2, true) else { unreachable!() };
+            let history = [
+                sent(1, false),
+                acked(1),
+                (client, Fact::Group(group.into(), expiring)),
+                asked(),
+                given(None),
+            ];
+            judge(LostOffset::default(), history).is_ok()
+        };
+        assert_eq!(["group", "another"].map(verdict), [true, false]);
     }
 
     #[test]

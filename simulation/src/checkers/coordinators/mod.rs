@@ -9,7 +9,7 @@ mod double_ownership;
 mod fixture;
 mod hanging_transaction;
 pub(super) mod losses;
-mod lost_offset;
+pub(super) mod lost_offset;
 mod torn_transaction;
 mod unsettled_group;
 

@@ -2,6 +2,8 @@
 
 mod clients;
 mod cluster;
+mod excuses;
+mod losses;
 
 use std::collections::BTreeMap;
 
@@ -39,6 +41,12 @@ struct Rig {
 
 /// Whether `checker` objects to `history`.
 fn rejects(checker: impl Checker + 'static, history: impl FnOnce(&mut Rig)) -> bool {
+    let mut rig = rig_of("orders", checker);
+    history(&mut rig);
+    rig.violations > 0
+}
+
+fn rig_of(topic: &str, checker: impl Checker + 'static) -> Rig {
     let (ledger, views, logs, hints) = Default::default();
     let mut rig = Rig { ledger, checker: Box::new(checker), views, logs, hints, violations: 0 };
     let brokers = [1, 2].map(NodeId);
@@ -46,13 +54,16 @@ fn rejects(checker: impl Checker + 'static, history: impl FnOnce(&mut Rig)) -> b
         rig.commit(RegisterBrokerRecord::new(broker, BrokerEpoch::ZERO));
         rig.commit(BrokerChangeRecord::fencing(broker, BrokerEpoch::ZERO, false));
     }
-    rig.commit(TopicRecord::new("orders", ORDERS.topic));
+    rig.commit(TopicRecord::new(topic, ORDERS.topic));
     rig.commit(PartitionRecord::new(ORDERS, brokers));
     rig.lead(1, 0);
     rig.touch(2, |view| view.fetcher = Some((NodeId(1), LeaderEpoch(0))));
     assert_eq!(rig.violations, 0, "a healthy start was rejected");
-    history(&mut rig);
-    rig.violations > 0
+    rig
+}
+
+fn record(key: &[u8], value: Option<&str>) -> BatchBuilder {
+    BatchBuilder::new().record(WRITTEN_AT, Some(key), value.map(str::as_bytes))
 }
 
 fn change() -> PartitionChangeRecord {
@@ -145,6 +156,21 @@ impl Rig {
         self.append(1, value);
         self.append(2, value);
         self.touch(1, |view| view.high_watermark = view.log_end);
+    }
+
+    /// Broker 1 appends and commits this batch, and broker 2 copies it or does not.
+    fn commit_batch(&mut self, batch: BatchBuilder, is_copied: bool) {
+        let batch = Batch::parse(batch.stamped(self.views[&1].log_end, LeaderEpoch::ZERO).build()).unwrap();
+        self.store(1, batch.clone());
+        if is_copied {
+            self.store(2, batch);
+        }
+        self.touch(1, |view| view.high_watermark = view.log_end);
+    }
+
+    fn compact(&mut self) {
+        self.hints.compacted = true;
+        self.touch(1, |_| {});
     }
 
     fn truncate(&mut self, broker: i32, to: i64) {

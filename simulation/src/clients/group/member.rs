@@ -39,7 +39,7 @@ pub(crate) fn spawn(
 ) -> Result<(), SimulationError> {
     let group = format!("{topic}-members");
     let subscription = Subscription::new(simulation, group, Topic::named(simulation, topic)?, membership);
-    simulation.spawn(name, move || Member {
+    simulation.spawn_client(name, move || Member {
         session: Session::new(subscription.clone()),
         asking: Asking::default(),
         resumed: None,

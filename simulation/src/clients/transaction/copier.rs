@@ -64,7 +64,7 @@ pub(crate) fn spawn(simulation: &mut Simulation, new: &NewCopier) -> Result<(), 
         return Err(SimulationError::Refused(format!("the timeout may be {longest:?} at most")));
     }
     let options = Options { id: id.as_str().into(), output, is_old, timeout };
-    simulation.spawn(name, move || Copier {
+    simulation.spawn_client(name, move || Copier {
         session: Session::new(subscription.clone()),
         producer: Producer::new(options.clone()),
         pacing,

@@ -25,7 +25,7 @@ pub(crate) fn spawn(
 ) -> Result<(), SimulationError> {
     let max_bytes = max_bytes.map_or(FetchOptions::default().max_bytes, |it| it.0 as i32);
     let topic = Topic::named(simulation, topic)?;
-    simulation.spawn(name, move || Reader {
+    simulation.spawn_client(name, move || Reader {
         feeds: topic.partitions.iter().map(|id| Feed::new(*id, Offset::ZERO)).collect(),
         topic: topic.clone(),
         max_bytes,

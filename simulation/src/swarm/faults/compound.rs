@@ -31,6 +31,88 @@ impl Burst<'_> {
         self.inject(format!("release {follower}"));
     }
 
+    /// Under steady writes a follower never reaches the log's end. It keeps pace, or falls ever further behind.
+    pub(super) fn slow_follower(&mut self) {
+        let (follower, delay) = (self.broker(), one_of(self.rng, &[40, 100, 200]));
+        let (pace, end) = (self.shape.lag / 12, self.at + self.shape.lag * 2);
+        for other in (1..=self.shape.brokers).filter(|other| *other != follower) {
+            self.inject(format!("delay {follower} {other} {}ms", delay * self.shape.lag / 500));
+            self.script.at(end, format!("delay {follower} {other} 0ms"));
+        }
+        for at in (self.at..end).step_by(pace as usize) {
+            self.script.at(at, format!("produce {} acks=1", self.partition));
+        }
+    }
+
+    /// The controller ends in the middle of a change that it may have spread over several batches.
+    pub(super) fn abort_metadata_change(&mut self) {
+        let (broker, span) = (self.broker(), self.rng.range(200..=2500));
+        // A broker that hears of all this at once gets the abort and what follows it in one delivery.
+        if self.rng.one_in(2) {
+            self.inject(format!("hold-metadata {broker}"));
+            self.script.at(self.at + span + 1500, format!("release {broker}"));
+        }
+        match self.rng.below(3) {
+            0 => self.reassign(),
+            1 => self.elect(),
+            _ => self.restart("stop"),
+        }
+        self.script.at(self.at + self.rng.range(1..=12), "kill controller".into());
+        for controller in (mootlog_world::FIRST_CONTROLLER.0..).take(self.shape.controllers as usize) {
+            self.script.at(self.at + span, format!("start {controller}"));
+        }
+    }
+
+    /// A reassignment cannot end, as a broker is held back, and other changes meet it on its way.
+    pub(super) fn reassign_repeatedly(&mut self) {
+        let laggard = self.broker();
+        self.inject(format!("hold-replication {laggard}"));
+        for _ in 0..self.rng.range(2..=4) {
+            match self.rng.below(5) {
+                0 => self.elect(),
+                1 => self.restart("stop"),
+                _ => self.reassign(),
+            }
+            self.at += self.rng.below(300);
+            self.write();
+        }
+        self.inject(format!("release {laggard}"));
+    }
+
+    /// Followers leave the ISR and join it again, while the leader has only the controller's answers to go by.
+    pub(super) fn outrun_metadata(&mut self) {
+        let (first, lag) = (self.broker(), self.shape.lag * 3 / 2 + 100);
+        let laggards = [first, first % self.shape.brokers + 1];
+        laggards.iter().for_each(|laggard| self.script.at(self.at, format!("hold-replication {laggard}")));
+        self.at += 20;
+        self.write();
+        self.at += lag;
+        let span = self.rng.range(100..=600);
+        self.inject(format!("hold-back metadata {span}ms"));
+        for laggard in laggards {
+            self.inject(format!("release {laggard}"));
+            self.at += self.rng.range(10..=60);
+            if self.rng.one_in(2) {
+                self.inject(format!("hold-back alter-partition {}ms", span + 300));
+            }
+        }
+        self.write();
+    }
+
+    /// A leader loses its partition and wins it back, and hears of both at once.
+    pub(super) fn miss_epoch(&mut self) {
+        let leader = self.broker();
+        self.inject(format!("elect {} {leader}", self.partition));
+        self.at += self.rng.range(20..=200);
+        self.inject(format!("hold-metadata {leader}"));
+        for elected in [leader % self.shape.brokers + 1, leader] {
+            self.write();
+            self.inject(format!("elect {} {elected}", self.partition));
+            self.at += self.rng.range(20..=200);
+        }
+        self.inject(format!("release {leader}"));
+    }
+
     /// The others crash together, and come back knowing only the high watermarks that they had checkpointed.
     fn outage_except(&mut self, survivor: u64) {
         let (down, back) = (self.at, self.at + self.rng.range(1100..=1500));

@@ -40,6 +40,14 @@ const KINDS: &[Kind] = &[
     |burst| burst.fall_behind(),
     |burst| burst.reassign(),
     |burst| burst.recreate_topic(),
+    |burst| burst.on_broker("rot", "mend-rot"),
+    |burst| burst.slow_follower(),
+    |burst| burst.abort_metadata_change(),
+    |burst| burst.elect_leaders(),
+    |burst| burst.reconfigure(),
+    |burst| burst.reassign_repeatedly(),
+    |burst| burst.outrun_metadata(),
+    |burst| burst.miss_epoch(),
 ];
 
 /// A stretch of time in which faults overlap, most of them around one broker and one partition.
@@ -124,7 +132,8 @@ impl Burst<'_> {
     }
 
     fn damage(&mut self) {
-        let what = one_of(self.rng, &["tail", "tail", "snapshots", "indexes", "epochs", "checkpoints"]);
+        let what =
+            one_of(self.rng, &["tail", "tail", "sealed", "snapshots", "indexes", "epochs", "checkpoints"]);
         self.hurt("damage", what);
     }
 
@@ -190,8 +199,11 @@ impl Burst<'_> {
     }
 
     fn delay(&mut self) {
-        let (link, delay) = (self.link(), one_of(self.rng, &[20, 150, 700]));
-        self.inject_and_repair(format!("delay {link} {delay}ms"), format!("delay {link} 0ms"));
+        let (link, delay) = (self.link(), one_of(self.rng, &[20, 150, 700, 2500, 7000]));
+        // The repair would hurry on what is under way, so it waits until some of that has arrived.
+        let end = self.at + delay + self.span();
+        self.inject(format!("delay {link} {delay}ms"));
+        self.script.at(end, format!("delay {link} 0ms"));
     }
 
     fn hold_back(&mut self) {
@@ -252,6 +264,24 @@ impl Burst<'_> {
         let unclean = if self.shape.lossy && self.rng.one_in(2) { "--unclean" } else { "" };
         let broker = self.shape.any_broker(self.rng);
         self.inject(format!("elect {} {broker} {unclean}", self.partition));
+    }
+
+    fn elect_leaders(&mut self) {
+        let election = if self.shape.lossy && self.rng.one_in(2) { "unclean" } else { "preferred" };
+        self.inject(format!("elect-leaders {election}"));
+    }
+
+    /// The minimum ISR only falls. If it rose, a leader that had yet to hear of that would commit without the ELR.
+    fn reconfigure(&mut self) {
+        let settings = [
+            "min.insync.replicas=1",
+            "retention.bytes=4000",
+            "flush.messages=3",
+            "unclean.leader.election.enable=true",
+        ];
+        let setting = one_of(self.rng, &settings[..3 + usize::from(self.shape.lossy)]);
+        let topic = self.shape.any_topic(self.rng).name;
+        self.inject(format!("configure {topic} {setting}"));
     }
 
     /// Leaders that each write a little, and are replaced before it is replicated.

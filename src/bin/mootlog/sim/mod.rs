@@ -32,6 +32,9 @@ pub(crate) struct Args {
     /// Start no seed after this long, such as 10m
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     duration: Option<Duration>,
+    /// Keep the plans that reach something rare, and make most of the later ones by changing those
+    #[arg(long, conflicts_with = "seed")]
+    guided: bool,
     /// How many threads to use [default: one for each core]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZeroU8>,
@@ -80,6 +83,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         seeds: args.seeds(),
         duration: args.duration,
         jobs: args.jobs.map(|jobs| jobs.get().into()),
+        is_guided: args.guided,
         shows_progress: !args.json && args.seed.is_none(),
     };
     let goes_on = args.json || args.keep_going;
@@ -88,7 +92,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         summary.add(&run);
         print(args.lines_for(&run))?;
         if run.outcome.failure.is_some() {
-            first_failure.get_or_insert(run.seed);
+            first_failure.get_or_insert((run.seed, run.plan));
         }
         Ok(if first_failure.is_some() && !goes_on {
             ControlFlow::Break(())
@@ -99,9 +103,15 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     if !args.json && args.seed.is_none() {
         print(&summary)?;
     }
-    if let Some(seed) = first_failure.filter(|_| !goes_on || args.save.is_some()) {
+    if let Some((seed, plan)) = first_failure.as_ref().filter(|_| !goes_on || args.save.is_some()) {
         let file = args.save.clone().unwrap_or_else(|| format!("seed-{seed}.scenario").into());
-        let report = report::explain(&runner, seed, &file, args.html.as_deref(), &args.plant.flag());
+        // A guided plan rests on all the runs before it.
+        let selection = match args.guided {
+            true => format!("--guided --seeds {}..{}", args.seeds().start(), seed.saturating_add(1)),
+            false => format!("--seed {seed}"),
+        };
+        let source = report::Source { seed: *seed, selection, flags: args.plant.flag() };
+        let report = report::explain(&runner, plan, &source, &file, args.html.as_deref());
         // Standard output is for the JSON alone.
         if args.json { eprint!("{report}") } else { print(report)? }
     }

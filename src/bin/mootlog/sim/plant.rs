@@ -1,4 +1,4 @@
-//! `--plant`, which only a build with the `planted-bugs` feature honours.
+//! `--plant`, which only a build with the `planted-bugs` feature honours, and `--harm-only`, which goes with it.
 
 use mootlog_simulation::Runner;
 
@@ -9,17 +9,25 @@ pub(crate) struct Plant {
     /// Switch a known bug on; `mootlog sim --plant list` prints their names
     #[arg(long, value_name = "NAME", hide = !cfg!(feature = "planted-bugs"))]
     plant: Option<String>,
+    /// Leave out the models of the brokers' decisions, to see what harm a wrong decision does
+    #[arg(long, hide = !cfg!(feature = "planted-bugs"))]
+    harm_only: bool,
 }
 
 impl Plant {
     /// The runner that was asked for, or none if that was only the list.
     pub(crate) fn runner(&self) -> anyhow::Result<Option<Runner>> {
-        self.plant.as_deref().map_or(Ok(Some(Runner::new())), planted)
+        let runner = self.plant.as_deref().map_or(Ok(Some(Runner::new())), planted)?;
+        Ok(if self.harm_only { runner.map(Runner::harm_only) } else { runner })
     }
 
     /// What a command needs to repeat this.
     pub(crate) fn flag(&self) -> String {
-        self.plant.iter().map(|name| format!(" --plant {name}")).collect()
+        self.plant
+            .iter()
+            .map(|name| format!(" --plant {name}"))
+            .chain(self.harm_only.then(|| " --harm-only".into()))
+            .collect()
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use mootlog_base::Mark;
-use mootlog_simulation::{Detail, Failure, Plan, Runner, Scenario, draw_plan};
+use mootlog_simulation::{Detail, Failure, Plan, Runner, Scenario};
 use mootlog_world::line::Syntax;
 
 use super::Run;
@@ -31,7 +31,7 @@ pub(super) fn json(run: &Run) -> serde_json::Value {
     object
 }
 
-pub(super) fn pass(Run { seed, outcome, took }: &Run) -> String {
+pub(super) fn pass(Run { seed, outcome, took, .. }: &Run) -> String {
     format!(
         "seed {seed}: ok, {:.1?} simulated in {took:.1?}, {} events, {} records acknowledged, digest {:016x}",
         outcome.simulated, outcome.events, outcome.acked, outcome.digest
@@ -104,10 +104,24 @@ impl fmt::Display for Summary {
     }
 }
 
-/// Reports a failing seed, and writes it, shrunk, to `file`. `flags` are those that repeat the failure.
-pub(super) fn explain(runner: &Runner, seed: u64, file: &Path, page: Option<&Path>, flags: &str) -> String {
-    let plan = draw_plan(seed);
-    let traced = runner.clone().detail(Detail::Trace).run(&plan);
+/// Where a failing plan came from.
+pub(super) struct Source {
+    pub(super) seed: u64,
+    /// The arguments of `sim` that lead to it, and those that `play` needs as well.
+    pub(super) selection: String,
+    pub(super) flags: String,
+}
+
+/// Reports a failing plan, and writes it, shrunk, to `file`.
+pub(super) fn explain(
+    runner: &Runner,
+    plan: &Plan,
+    source: &Source,
+    file: &Path,
+    page: Option<&Path>,
+) -> String {
+    let Source { seed, selection, flags } = source;
+    let traced = runner.clone().detail(Detail::Trace).run(plan);
     let Some(failure) = &traced.failure else { return format!("seed {seed} did not fail again\n") };
     let mut text =
         format!("\nmootlog {}, seed {seed}\nconfiguration:\n  {}\n", env!("CARGO_PKG_VERSION"), plan.setup);
@@ -116,10 +130,11 @@ pub(super) fn explain(runner: &Runner, seed: u64, file: &Path, page: Option<&Pat
     topics.for_each(|topic| _ = writeln!(text, "  {topic}"));
     _ = writeln!(text, "checker: {}\nevidence: {}\nrecent events:", failure.checker, failure.evidence);
     recent_events(&traced.lines, failure).for_each(|line| _ = writeln!(text, "{line}"));
-    _ = writeln!(text, "replay: mootlog sim --seed {seed}{flags} --trace");
-    let shrunk = runner.shrink(&plan);
+    let trace = if selection.starts_with("--seed ") { " --trace" } else { "" };
+    _ = writeln!(text, "replay: mootlog sim {selection}{flags}{trace}");
+    let shrunk = runner.shrink(plan);
     let (from, to) = (plan.instructions.len(), shrunk.instructions.len());
-    _ = match save(runner, &shrunk, &format!("Shrunk from: mootlog sim --seed {seed}{flags}"), file, page) {
+    _ = match save(runner, &shrunk, &format!("Shrunk from: mootlog sim {selection}{flags}"), file, page) {
         Ok(()) => {
             writeln!(text, "shrunk from {from} to {to} commands: mootlog play {}{flags}", file.display())
         }

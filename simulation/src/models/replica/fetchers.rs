@@ -1,0 +1,99 @@
+//! When a follower must fetch, and what its fetches must say.
+
+use std::collections::BTreeMap;
+
+use mootlog_base::{MonoTime, NodeId, PartitionId};
+use mootlog_broker::Message;
+use mootlog_replica::message::{Body, FetchId, Position};
+
+use super::follower::FOLLOWER;
+use super::{Replicas, Role, Timing};
+use crate::models::{Turn, Verdict, about, must, must_have};
+
+#[derive(Debug, Default)]
+pub(super) struct Fetchers(BTreeMap<NodeId, Fetcher>);
+
+#[derive(Debug, Default)]
+struct Fetcher {
+    last: Option<(FetchId, MonoTime)>,
+    /// Whether the leader has refused the last fetch, so that the next waits for a back-off.
+    is_refused: bool,
+    /// What the leader has been told.
+    told: BTreeMap<PartitionId, Position>,
+}
+
+impl Fetchers {
+    pub(super) fn check_fetches(
+        &mut self,
+        turn: &Turn<'_>,
+        replicas: &mut Replicas,
+        timing: &Timing,
+    ) -> Verdict {
+        let mut awaiting = self.take_reply(turn);
+        for (leader, message) in turn.sent() {
+            let Message::Replica(message) = message else { continue };
+            let Body::Fetch(fetch) = &message.0 else { continue };
+            let fetcher = self.0.entry(leader).or_default();
+            let last = fetcher.last.replace((fetch.id, turn.now.mono)).map(|last| last.0);
+            let follows = last < Some(fetch.id) && (fetch.previous.is_none() || fetch.previous == last);
+            must!(FOLLOWER, follows, "sends {:?} after {last:?}, as if after {:?}", fetch.id, fetch.previous);
+            fetcher.told.retain(|id, _| fetch.previous.is_some() && !fetch.forgotten.contains(id));
+            fetcher.told.extend(fetch.positions.iter().copied());
+            fetcher.is_refused = false;
+            awaiting.take_if(|awaiting| *awaiting == leader);
+            for (id, position) in &fetch.positions {
+                let due = replicas.get_mut(id).and_then(|replica| {
+                    if replica.is_in_doubt {
+                        replica.adopt_heard(position);
+                    }
+                    replica.is_in_doubt &= !replica.log.is_predictable(turn);
+                    replica.position()
+                });
+                must_have!(FOLLOWER, "sent the position", Some((leader, *position)), due);
+            }
+        }
+        for (id, replica) in replicas {
+            let Some((leader, position)) = replica.position() else { continue };
+            must!(FOLLOWER, awaiting != Some(leader), "sends broker {leader} no next fetch");
+            let is_in_doubt = replica.is_in_doubt;
+            let Role::Follows(follower) = &mut replica.role else { continue };
+            let check = |follower: &mut super::Follower, fetcher: &Fetcher| {
+                let is_told = is_in_doubt || fetcher.told.get(id) == Some(&position);
+                let has_moved = follower.was_told && fetcher.told.contains_key(id) && !fetcher.is_refused;
+                let is_overdue = follower.telling.is_overdue(!is_told, timing.fetch_backoff * 2, turn);
+                must!(
+                    FOLLOWER,
+                    is_told || !(follower.is_starting || has_moved || is_overdue),
+                    "does not tell broker {leader} of {position:?}"
+                );
+                (follower.was_told, follower.is_starting) = (is_told && !is_in_doubt, false);
+                let is_lost = fetcher.last.is_some_and(|(_, sent)| {
+                    turn.now.mono - sent > timing.fetch_patience + timing.fetch_backoff
+                });
+                must!(FOLLOWER, !(turn.is_timers && is_lost), "waits too long for broker {leader}'s answer");
+                Ok(())
+            };
+            check(follower, self.0.entry(leader).or_default()).map_err(about(*id))?;
+        }
+        Ok(())
+    }
+
+    /// Takes what the turn has brought from a leader, and returns that leader if a fetch must go to it at once.
+    fn take_reply(&mut self, turn: &Turn<'_>) -> Option<NodeId> {
+        let (leader, message) = turn.received()?;
+        let fetcher = self.0.get_mut(&leader)?;
+        let is_last = |fetch: &FetchId| fetcher.last.is_some_and(|last| last.0 == *fetch);
+        match message {
+            Message::Reset => Some(leader),
+            Message::Replica(message) => match &message.0 {
+                Body::Reply(fetch, _) => (is_last(fetch) && !fetcher.is_refused).then_some(leader),
+                Body::NoSession(fetch) => {
+                    fetcher.is_refused |= is_last(fetch);
+                    None
+                }
+                Body::Fetch(_) => None,
+            },
+            Message::Quorum(_) | Message::Transaction(_) => None,
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! What a broker must do with its replicas: as a leader, as a follower, and for its clients.
+
+mod answers;
+mod batches;
+mod fetchers;
+mod follower;
+mod leader;
+mod markers;
+mod parked;
+mod progress;
+mod proposals;
+mod reports;
+mod roles;
+mod sessions;
+mod writes;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mootlog_base::{Offset, PartitionEpoch, PartitionId};
+use mootlog_broker::{Broker, Message};
+use mootlog_metadata::{MetadataImage, PartitionState};
+use mootlog_protocol::settings::{SettingsView, keys};
+use mootlog_replica::Partition;
+use mootlog_storage::Batch;
+
+use fetchers::Fetchers;
+use follower::Follower;
+use leader::Leader;
+use parked::Parked;
+use proposals::Proposals;
+use sessions::Sessions;
+use writes::Writes;
+
+use super::log::{Bounds, LogModel, Upkeep};
+use super::transactions::Transactions;
+use super::{Harm, Turn, Verdict, about};
+use crate::Map;
+
+#[derive(Debug, Default)]
+pub(super) struct BrokerModel {
+    run: Run,
+    /// Its logs when it last stopped, until it has recovered them.
+    remains: BTreeMap<PartitionId, LogModel>,
+    harm: Harm,
+    /// Whether the last run that recovered its logs stopped cleanly, unless a fault of the disk may hide that.
+    was_clean: Option<bool>,
+}
+
+/// What ends with a broker's process.
+#[derive(Debug, Default)]
+struct Run {
+    /// The last that it applied.
+    image: MetadataImage,
+    timing: Timing,
+    replicas: Replicas,
+    sessions: Sessions,
+    fetchers: Fetchers,
+    proposals: Proposals,
+    writes: Writes,
+    parked: Parked,
+    transactions: Transactions,
+}
+
+type Replicas = Map<PartitionId, Replica>;
+
+#[derive(Debug)]
+struct Replica {
+    /// The last state that was not stale.
+    state: Arc<PartitionState>,
+    /// The answer to a proposal can put this ahead of `state`.
+    partition_epoch: PartitionEpoch,
+    configured_min_isr: usize,
+    role: Role,
+    log: LogModel,
+    /// Its log's bounds and its minimum ISR before this turn.
+    before: Bounds,
+    min_isr_before: usize,
+    /// Whether this turn has brought it metadata.
+    is_updated: bool,
+    /// Whether a fault of the disk may have kept it from taking in an answer, since it last fetched.
+    is_in_doubt: bool,
+}
+
+#[derive(Debug)]
+enum Role {
+    Leads(Leader),
+    Follows(Follower),
+}
+
+/// The broker's settings that bear on replication.
+#[derive(Clone, Copy, Debug, Default)]
+struct Timing {
+    max_lag: Duration,
+    fetch_backoff: Duration,
+    /// How long after its sending a fetch counts as lost.
+    fetch_patience: Duration,
+    /// The most bytes that a follower is sent, of one partition and of all.
+    partition_bytes: usize,
+    response_bytes: usize,
+    upkeep: Upkeep,
+}
+
+impl Timing {
+    fn of(settings: SettingsView<'_>) -> Self {
+        let at_least = |span: Duration| span.max(Duration::from_millis(1));
+        Self {
+            max_lag: settings.get(keys::REPLICA_LAG_TIME_MAX),
+            fetch_backoff: at_least(settings.get(keys::REPLICA_FETCH_BACKOFF)),
+            fetch_patience: at_least(settings.get(keys::REPLICA_FETCH_WAIT_MAX))
+                + settings.get(keys::REPLICA_SOCKET_TIMEOUT),
+            partition_bytes: settings.get(keys::REPLICA_FETCH_MAX_BYTES),
+            response_bytes: settings.get(keys::REPLICA_FETCH_RESPONSE_MAX_BYTES),
+            upkeep: Upkeep {
+                retention: settings
+                    .get(keys::LOG_RETENTION_CHECK_INTERVAL)
+                    .max(settings.get(keys::LOG_INITIAL_TASK_DELAY)),
+                cleaner: settings
+                    .get(keys::LOG_CLEANER_ENABLE)
+                    .then(|| settings.get(keys::LOG_CLEANER_BACKOFF)),
+                checkpoints: settings.get(keys::HIGH_WATERMARK_CHECKPOINT_INTERVAL),
+                producers: settings.get(keys::PRODUCER_ID_EXPIRATION_CHECK_INTERVAL),
+            },
+        }
+    }
+}
+
+impl Replica {
+    fn min_isr(&self) -> usize {
+        self.configured_min_isr.min(self.state.replicas.len())
+    }
+
+    fn leader(&self) -> Option<&Leader> {
+        if let Role::Leads(leader) = &self.role { Some(leader) } else { None }
+    }
+
+    /// The batches that this turn has added to its log.
+    fn added(&self) -> &[Batch] {
+        if self.log.is_unknown { &[] } else { self.log.batches_from(self.before.end) }
+    }
+
+    fn judge(&mut self, turn: &Turn<'_>, real: &Partition, cx: Surroundings<'_>) -> Verdict {
+        let (due, is_predictable) =
+            (self.follow_leader(turn, real, cx.own_epoch), self.log.is_predictable(turn));
+        self.is_in_doubt |= !is_predictable;
+        self.count_fetches(turn, real, cx.sessions);
+        self.log.follow(turn, real, &cx.timing.upkeep)?;
+        self.check_follower(turn, due, is_predictable)?;
+        self.compare_role(turn, real)?;
+        self.check_leader(turn, real, cx)
+    }
+}
+
+/// What a replica's decisions rest on beyond itself.
+struct Surroundings<'a> {
+    image: &'a MetadataImage,
+    /// Where its image ended before this turn.
+    image_before: Offset,
+    timing: &'a Timing,
+    sessions: &'a mut Sessions,
+    own_epoch: mootlog_base::BrokerEpoch,
+}
+
+impl BrokerModel {
+    /// `is_known` says whether the models of its logs are what it leaves on its disk.
+    pub(super) fn end(&mut self, is_killed: bool, is_known: bool) {
+        let run = std::mem::take(&mut self.run);
+        if run.image.end_offset() > Offset::ZERO {
+            self.remains = run.replicas.into_iter().map(|(id, replica)| (id, replica.log)).collect();
+            self.was_clean = Some(!is_killed);
+        }
+        if !is_known {
+            self.harm(Harm::Any);
+        }
+    }
+
+    /// Notes what a command does to its files, as it ends the broker or while that is down.
+    pub(super) fn harm(&mut self, harm: Harm) {
+        self.harm = self.harm.max(harm);
+        if harm == Harm::Any {
+            (self.remains, self.was_clean) = Default::default();
+        }
+    }
+
+    pub(super) fn judge(&mut self, turn: &Turn<'_>, broker: &Broker) -> Verdict {
+        self.run.replicas.values_mut().for_each(|replica| {
+            (replica.before, replica.min_isr_before, replica.is_updated) =
+                (replica.log.bounds, replica.min_isr(), false);
+        });
+        let image_before = self.run.image.end_offset();
+        let is_applied = broker.image().end_offset() != image_before;
+        if is_applied {
+            self.apply_image(turn, broker)?;
+        }
+        reports::check(turn, broker, image_before, self.was_clean)?;
+        let Run { image, timing, replicas, sessions, fetchers, proposals, writes, parked, transactions } =
+            &mut self.run;
+        sessions.take_fetch(turn, image);
+        let is_answered = proposals.take_answer(turn, replicas);
+        writes.take_requests(turn, image, replicas, parked)?;
+        parked.take_requests(turn, image, replicas)?;
+
+        let is_replication = matches!(turn.received(), Some((_, Message::Replica(_) | Message::Reset)));
+        let has_changed = turn.changes.iter().any(|change| change.0 == turn.node);
+        if is_applied || is_answered || is_replication || has_changed || turn.is_timers || turn.is_forced {
+            let own_epoch = broker.epoch().unwrap_or(mootlog_base::BrokerEpoch::NONE);
+            for (id, replica) in replicas.iter_mut() {
+                let real = broker
+                    .replicas()
+                    .partition(*id)
+                    .expect("the broker was seen to have each of its replicas");
+                replica
+                    .judge(turn, real, Surroundings { image, image_before, timing, sessions, own_epoch })
+                    .map_err(about(*id))?;
+            }
+            sessions.check_answers(turn, replicas, timing)?;
+            fetchers.check_fetches(turn, replicas, timing)?;
+            writes.check_written(turn, image, replicas)?;
+        }
+        proposals.check_sent(turn, replicas)?;
+        parked.check_ends(turn, image, replicas)?;
+        let logs = replicas.iter().filter(|(_, it)| it.leader().is_some() && !it.log.is_unknown);
+        transactions.judge(turn, image, logs.map(|(id, it)| (*id, &it.log, it.before.end)))
+    }
+}
