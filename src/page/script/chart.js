@@ -19,7 +19,7 @@ function drawMarks(scene, axis) {
   const column = axis.width / (drawn.length + 0.4);
   const bands = drawn.map((note, index) => {
     const [x, number] = [axis.x(note), notes.indexOf(note) + 1];
-    const [left, right] = [Math.max(x - column + 4, 0), Math.min(x + column - 4, axis.width)];
+    const [left, right] = [Math.max(x - column, 0) + 4, Math.min(x + column, axis.width) - 4];
     const label = fitted(note.label, right - left);
     const middle = Math.min(Math.max(x, left + widthOf(label) / 2), right - widthOf(label) / 2);
     const [isCause, time] = [scene.causes.has(note), clock(model, note.ms).replace(/^\S+ (?=\d)/, "")];
@@ -33,7 +33,7 @@ function drawMarks(scene, axis) {
       (isCause || note === scene.current) && element("rect", { x: x - 18, y: 32, width: 36, height: 26, rx: 13, class: "ring" }),
       element("text", { x, y: 49, class: "number" }, String(number)),
       element("text", { x: rounded(middle), y: index % 2 ? 11 : 26, "text-anchor": "middle", class: "label" }, label),
-      isNewTime && element("text", { x: Math.max(x, widthOf(time) / 2), y: 71, "text-anchor": "middle", class: "hint" }, time),
+      isNewTime && element("text", { x: Math.max(x, widthOf(time) / 2 + 2), y: 71, "text-anchor": "middle", class: "hint" }, time),
       skipped ? element("text", { x: x - column / 2, y: 49, "text-anchor": "middle", class: "hint" }, `+${skipped}`) : null,
     );
   });

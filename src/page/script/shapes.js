@@ -95,7 +95,7 @@ function drawLabels(labels, room) {
   const taken = [];
   return labels.flatMap(({ text, x, y, anchor, style }) => {
     const width = widthOf(text) * (style.match(/label|fate/) ? 1 : 0.92) + 4;
-    const left = rounded(Math.max(Math.min(x - width * anchor, room - width), 0));
+    const left = rounded(Math.max(Math.min(x - width * anchor, room - width - 2), 2));
     if (taken.some((it) => it.left < left + width && left < it.right && Math.abs(it.y - y) < 14)) return [];
     taken.push({ left, right: left + width, y });
     return [
