@@ -42,16 +42,22 @@ for (const name of browsers) {
     await browser.open(t, "about:blank");
     const tab = await browser.open(t, pathToFileURL(file).href);
     t.after(() => browser.close());
-    const painted = () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(() => resolve(performance.now()))));
+    const painted = () =>
+      new Promise((resolve) => requestAnimationFrame(() => setTimeout(() => resolve(performance.now()))));
     t.diagnostic(`it was drawn after ${Math.round(await tab.page.evaluate(painted))} ms`);
     await tab.shoot("large");
     await tab.assertLegible();
     const visited = await tab.page.evaluate(visitFindings);
-    const expected = findings.map(({ partition, faults }) => `${partition.topic}-${partition.index} ${faults.map((it) => it.command)}`);
+    const expected = findings.map(
+      ({ partition, faults }) => `${partition.topic}-${partition.index} ${faults.map((it) => it.command)}`,
+    );
     assert.deepEqual(visited.map(({ where, causes }) => `${where.split(",")[0]} ${causes}`).sort(), expected.sort());
     for (const { where, picked, causes, told, marked, isDrawn } of visited) {
       assert(where.startsWith("__") || picked.startsWith(where.split(",")[0]), `${where} is shown as ${picked}`);
-      assert.deepEqual({ where, told, marked, isDrawn }, { where, told: causes.length, marked: causes.length, isDrawn: true });
+      assert.deepEqual(
+        { where, told, marked, isDrawn },
+        { where, told: causes.length, marked: causes.length, isDrawn: true },
+      );
     }
     t.diagnostic(`${visited.filter((it) => it.causes.length > 0).length} of ${visited.length} findings blame a fault`);
   });

@@ -14,7 +14,8 @@ async function serve(t, flags = [], token = "") {
   const server = spawn(MOOTLOG, ["serve", "--port", "0", ...flags], { env, stdio: ["ignore", "pipe", "inherit"] });
   t.after(() => server.kill("SIGKILL"));
   const [, url] = /control=(\S+)/.exec(String(await once(server.stdout, "data")));
-  const ctl = (...commands) => commands.forEach((it) => execFileSync(MOOTLOG, ["ctl", "--control", url, ...it.split(" ")], { env }));
+  const ctl = (...commands) =>
+    commands.forEach((it) => execFileSync(MOOTLOG, ["ctl", "--control", url, ...it.split(" ")], { env }));
   return { server, url, ctl };
 }
 
@@ -33,7 +34,10 @@ export function testLive(browser) {
     assert.match(await tab.text("#overview .name"), /Broker 1\nBroker 2\nBroker 3\nController 100/);
     ctl("kill 2");
     await tab.shows("#events", "Broker 2 is killed.");
-    assert.deepEqual(await tab.texts("#overview [data-key='node 2'] .down title, #chart .down title"), ["down", "down"]);
+    assert.deepEqual(await tab.texts("#overview [data-key='node 2'] .down title, #chart .down title"), [
+      "down",
+      "down",
+    ]);
     await tab.shoot("bare");
   });
 
@@ -62,7 +66,10 @@ export function testLive(browser) {
     await tab.page.click("#events .loss a");
     ctl("heal");
     await tab.shows("#events", "Every link is healed.");
-    assert.deepEqual(await tab.texts("#following, .mark.loss .label"), ["2 records dropped", "The chart stays at this event."]);
+    assert.deepEqual(await tab.texts("#following, .mark.loss .label"), [
+      "2 records dropped",
+      "The chart stays at this event.",
+    ]);
     await tab.page.click("#follow");
     assert.match(await tab.text(".mark .label"), /^heal$/m);
   });
@@ -72,7 +79,8 @@ export function testLive(browser) {
     const tab = await open(t, url);
     await tab.page.evaluate(() => {
       const { fetch } = globalThis;
-      globalThis.fetch = () => Object.assign(globalThis, { fetch, hasFailed: true }) && Promise.reject(new TypeError("no route"));
+      globalThis.fetch = () =>
+        Object.assign(globalThis, { fetch, hasFailed: true }) && Promise.reject(new TypeError("no route"));
     });
     await tab.page.waitForFunction("globalThis.hasFailed", { polling: 100 });
     ctl("kill 3");
@@ -82,7 +90,12 @@ export function testLive(browser) {
     server.kill("SIGSTOP");
     await tab.shows("#status.bad", "Not live: the cluster does not answer");
     await tab.shoot("frozen");
-    assert(await tab.page.$eval("#status", (it) => it.offsetWidth > innerWidth / 2 && Number.parseFloat(getComputedStyle(it).fontSize) >= 16));
+    assert(
+      await tab.page.$eval(
+        "#status",
+        (it) => it.offsetWidth > innerWidth / 2 && Number.parseFloat(getComputedStyle(it).fontSize) >= 16,
+      ),
+    );
     await tab.assertAccessible();
     server.kill("SIGCONT");
     await tab.shows("#status.good", "Live");

@@ -35,7 +35,20 @@ function scenario(name, steps) {
 
 function lostWrite(name, flags, ...args) {
   const checkpoints = "replica.high.watermark.checkpoint.interval.ms=10";
-  return pageOf(name, 0, "run", "--seed", "1", "-c", checkpoints, ...flags, "--", "node", "clients/producer.js", ...args);
+  return pageOf(
+    name,
+    0,
+    "run",
+    "--seed",
+    "1",
+    "-c",
+    checkpoints,
+    ...flags,
+    "--",
+    "node",
+    "clients/producer.js",
+    ...args,
+  );
 }
 
 function pipeline(name, ...args) {
@@ -44,7 +57,20 @@ function pipeline(name, ...args) {
 }
 
 function hunt(name, status, ...args) {
-  return pageOf(name, status, "hunt", "--topic", "orders", "--jobs", "2", "--faults", "requests", "--save", join(folder, name), ...args);
+  return pageOf(
+    name,
+    status,
+    "hunt",
+    "--topic",
+    "orders",
+    "--jobs",
+    "2",
+    "--faults",
+    "requests",
+    "--save",
+    join(folder, name),
+    ...args,
+  );
 }
 
 export const pages = {
@@ -61,8 +87,21 @@ export const pages = {
   faults: () =>
     scenario("faults", [
       `create-topic ${LONG_TOPIC}:13`,
-      ...["hold-back fetch 1s from=2", "skew-clock 1 wall=5s", "fill-disk 3", "delay 1 2 20ms", "mend-disk 3", "fail-disk 3"].flatMap((it) => [it, "advance 400ms"]),
+      ...[
+        "hold-back fetch 1s from=2",
+        "skew-clock 1 wall=5s",
+        "fill-disk 3",
+        "delay 1 2 20ms",
+        "mend-disk 3",
+        "fail-disk 3",
+      ].flatMap((it) => [it, "advance 400ms"]),
     ]),
   // Each of these rules has a note of more than a kilobyte, so together they fill a page.
-  long: () => scenario("long", Array(3200).fill([`rule drop client=${"x".repeat(600)}`, "remove-rule all"]).flat()),
+  long: () =>
+    scenario(
+      "long",
+      Array(3200)
+        .fill([`rule drop client=${"x".repeat(600)}`, "remove-rule all"])
+        .flat(),
+    ),
 };

@@ -10,13 +10,19 @@ export function testStories(browser) {
     const tab = await browser.open(t, pages.lost());
     await tab.shoot("lost");
     assert.equal(await tab.text("h1"), "1 finding: 3 records acknowledged and then lost");
-    assert.match(await tab.text("#findings li"), /“checkout” on orders-0, offsets 5-7\d+\.\d{3} safter hold-replication 2, hold-replication 3, kill 1$/);
+    assert.match(
+      await tab.text("#findings li"),
+      /“checkout” on orders-0, offsets 5-7\d+\.\d{3} safter hold-replication 2, hold-replication 3, kill 1$/,
+    );
     assert.match(await tab.text("#overview [data-key=faults] title"), /Broker 1 is killed/);
     assert.match(await tab.text("#overview [data-key='node 1'] title"), /^down$/m);
     assert.deepEqual(await tab.texts("#chart .band.leader title"), ["LEADER, epoch 0", "LEADER, epoch 1"]);
     assert.match(await tab.text("#chart text.fate"), /^offsets 5–7/);
     assert.deepEqual(await tab.texts("#chart .mark.loss .label"), ["3 records dropped"]);
-    assert.match(await tab.text("#events .loss p"), /^Broker 1 drops offsets 5–7 .*“checkout” had been told that they were stored/);
+    assert.match(
+      await tab.text("#events .loss p"),
+      /^Broker 1 drops offsets 5–7 .*“checkout” had been told that they were stored/,
+    );
     assert.match(await tab.text("#finding"), /checkout.*acks=all/);
     const played = await browser.open(t, pages.played());
     assert.deepEqual(await played.texts("#findings, #events"), await tab.texts("#findings, #events"));
@@ -62,7 +68,10 @@ export function testStories(browser) {
     assert.match(await tab.text("#overview .name"), /^billinggeneration 14, lag 40$/m);
     await tab.page.click("#overview [data-key='group=billing'] .name a");
     await tab.shoot("group");
-    assert.match(await tab.text("#totals"), /^Generation 14, after \d+ rebalances\. \d+ commits, .* 40 on orders-0 \(committed 60, end 100\)/);
+    assert.match(
+      await tab.text("#totals"),
+      /^Generation 14, after \d+ rebalances\. \d+ commits, .* 40 on orders-0 \(committed 60, end 100\)/,
+    );
     const events = await tab.text("#events p");
     assert.match(events, /rebalances, because member “reader” #1 joins/);
     assert.match(events, /rebalances, because it is made to/);
@@ -83,25 +92,38 @@ export function testStories(browser) {
     await tab.pick("shop");
     await tab.shoot("transaction");
     assert.equal(await tab.text("#totals"), "3 transactions committed and 2 aborted.");
-    assert.match(await tab.text("#events p"), /3 transactions of “shop” are committed[^]*The producer aborts[^]*The coordinator aborts .* its time has run out/);
+    assert.match(
+      await tab.text("#events p"),
+      /3 transactions of “shop” are committed[^]*The producer aborts[^]*The coordinator aborts .* its time has run out/,
+    );
     assert.match(await tab.text("#chart [data-key='transaction=shop'] title"), /open[^]*aborted/);
   });
 
   it("a run says how it failed, although it has no findings", async (t) => {
-    assert.match(await (await browser.open(t, pages.failed())).text("#verdict.bad h1"), /^The program ended with status 7\. No findings, but nothing was tested/);
+    assert.match(
+      await (await browser.open(t, pages.failed())).text("#verdict.bad h1"),
+      /^The program ended with status 7\. No findings, but nothing was tested/,
+    );
   });
 
   it("every kind of fault makes an event and a band", async (t) => {
     const tab = await browser.open(t, `${pages.faults()}#cluster=all`);
-    assert.match(await tab.text("#events p"), /held back for 1s[^]*clocks of broker 1[^]*“hold-back fetch 1s from=2” has run its time/);
+    assert.match(
+      await tab.text("#events p"),
+      /held back for 1s[^]*clocks of broker 1[^]*“hold-back fetch 1s from=2” has run its time/,
+    );
     const bands = await tab.text("#overview .band.ailing title");
-    for (const band of ["fetch held back", "clock skewed", "disk full", "slow to 2", "disk failing"]) assert(bands.includes(band), band);
+    for (const band of ["fetch held back", "clock skewed", "disk full", "slow to 2", "disk failing"])
+      assert(bands.includes(band), band);
   });
 
   it("a real Kafka's metadata log says what became of each partition's leader", async (t) => {
     const tab = await browser.open(t, pages.replay());
     await tab.shoot("replay");
-    assert.match(await tab.text("h1"), /^26 partitions changed leader, 2 had an unclean election, and 7 ended offline$/);
+    assert.match(
+      await tab.text("h1"),
+      /^26 partitions changed leader, 2 had an unclean election, and 7 ended offline$/,
+    );
     assert.match((await tab.texts("#leaders tbody tr:first-child td")).join(), /^sensors-0,4,1,has a leader$/);
     assert.match(await tab.text("#leaders tbody tr"), /^payments-3.*offline$/m);
     assert.equal(await tab.text("#subject"), "What happened to sensors-0");
@@ -131,7 +153,10 @@ export function testStories(browser) {
     await tab.shoot("hunt");
     assert.match(await tab.text("h1"), /^Found a failure in \d+ runs .*: the test ended with status 1$/);
     const [failure, tried] = await tab.texts(".account");
-    assert.match(failure, /Faulton Produce client=fragile.*The client's reactionProduce: .*the order was lost.*mootlog run .*--script .* node clients\/fragile\.js/s);
+    assert.match(
+      failure,
+      /Faulton Produce client=fragile.*The client's reactionProduce: .*the order was lost.*mootlog run .*--script .* node clients\/fragile\.js/s,
+    );
     assert.match(tried, /^What was triedRuns\d+.*requests \d+/);
     assert.equal(await tab.text("#rerun h2"), "One more run of the failure");
     assert.match(await tab.text("#events .cause"), /For client “fragile”/);

@@ -7,7 +7,9 @@ const SVG_TAGS = new Set(["svg", "g", "rect", "path", "line", "circle", "text", 
  * @param {string} tag @param {Attributes} [attributes] @param {Child[]} children @returns {Element}
  */
 function element(tag, attributes = {}, ...children) {
-  const made = SVG_TAGS.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
+  const made = SVG_TAGS.has(tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
     if (value !== undefined && value !== false) made.setAttribute(name, String(value));
   }
@@ -27,7 +29,10 @@ function part(id) {
   return /** @type {HTMLElement} */ (document.getElementById(id));
 }
 
-/** What tells a node from its siblings, wherever among them it is. @param {Node} node */
+/**
+ * What tells a node from its siblings, wherever among them it is.
+ * @param {Node} node
+ */
 function identity(node) {
   return node instanceof Element ? (node.getAttribute("data-key") ?? node.getAttribute("id")) : null;
 }
@@ -89,7 +94,10 @@ function capitalised(words) {
   return words.charAt(0).toUpperCase() + words.slice(1);
 }
 
-/** Cuts out the middle, since names differ at their ends. @param {string} name @param {number} most */
+/**
+ * Cuts out the middle, since names differ at their ends.
+ * @param {string} name @param {number} most
+ */
 function shortened(name, most) {
   const letters = [...name];
   if (letters.length <= most) return name;
@@ -108,7 +116,13 @@ const expanded = new Set();
 function abridged(key, items, most, noun) {
   if (items.length <= most + 1) return [items, null];
   const isWhole = expanded.has(key);
-  const attributes = { type: "button", class: "more", "data-key": `more ${key}`, "data-list": key, "aria-expanded": String(isWhole) };
+  const attributes = {
+    type: "button",
+    class: "more",
+    "data-key": `more ${key}`,
+    "data-list": key,
+    "aria-expanded": String(isWhole),
+  };
   const button = element("button", attributes, isWhole ? `Show fewer ${noun}` : `Show all ${items.length} ${noun}`);
   return [isWhole ? items : items.slice(0, most), button];
 }

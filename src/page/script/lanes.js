@@ -7,7 +7,10 @@ function nodeTitle({ id, is_controller }) {
   return `${is_controller ? "Controller" : "Broker"} ${id}`;
 }
 
-/** Without the start of the cluster, which is no ailment. @param {ClusterNode | undefined} node */
+/**
+ * Without the start of the cluster, which is no ailment.
+ * @param {ClusterNode | undefined} node
+ */
 function conditionsOf(node) {
   const bands = node?.bands.slice(node.bands[0]?.text === "starting" && node.bands.length > 1 ? 1 : 0) ?? [];
   return bands.map((it, index) => (index === 0 && !it.text ? { ...it, at: 0 } : it));
@@ -17,7 +20,12 @@ function conditionsOf(node) {
 function drawNode(node, axis) {
   const phases = conditionsOf(node).map((it) => (it.text ? it : { ...it, style: "up", text: "up" }));
   const [up, ailing] = [true, false].map((isUp) => spansOf(phases, axis).filter((it) => (it.style === "up") === isUp));
-  return { height: STRIP, areas: [], bands: drawSpans([...up.map((it, index) => ({ ...it, isWordless: index > 0 })), ...ailing], 0), labels: [] };
+  return {
+    height: STRIP,
+    areas: [],
+    bands: drawSpans([...up.map((it, index) => ({ ...it, isWordless: index > 0 })), ...ailing], 0),
+    labels: [],
+  };
 }
 
 /** @param {Span[]} spans @param {number} most @returns {Drawing} */
@@ -27,16 +35,31 @@ function drawRows(spans, most) {
   return { height: Math.max(rows.length, 1) * STRIP, areas: [], bands, labels: [] };
 }
 
-/** The samples that an axis shows, beginning with the one that holds at its start. @param {Story<Phase>} story @param {Axis} axis */
+/**
+ * The samples that an axis shows, beginning with the one that holds at its start.
+ * @param {Story<Phase>} story @param {Axis} axis
+ */
 function pointsOf(story, axis) {
-  const all = (story.lanes[0]?.samples ?? []).map(([at, ms, first, second]) => ({ x: axis.x({ at, ms }), first, second }));
+  const all = (story.lanes[0]?.samples ?? []).map(([at, ms, first, second]) => ({
+    x: axis.x({ at, ms }),
+    first,
+    second,
+  }));
   const before = all.findLast(({ x }) => x <= 0);
-  return [{ x: 0, first: before?.first ?? 0, second: before?.second ?? 0 }, ...all.filter(({ x }) => x > 0 && x < axis.width)];
+  return [
+    { x: 0, first: before?.first ?? 0, second: before?.second ?? 0 },
+    ...all.filter(({ x }) => x > 0 && x < axis.width),
+  ];
 }
 
 /**
  * A filled curve that is as high as its place allows.
- * @param {[number, number][]} points @param {number} least @param {Axis} axis @param {number} top @param {number} height @param {string} style
+ * @param {[number, number][]} points
+ * @param {number} least
+ * @param {Axis} axis
+ * @param {number} top
+ * @param {number} height
+ * @param {string} style
  */
 function drawCurve(points, least, axis, top, height, style) {
   const most = points.reduce((most, [, value]) => Math.max(most, value), least + 1);
@@ -59,23 +82,47 @@ function drawClient(client, axis, page, isLarge) {
   const top = Math.max(rows.length, 1) * STRIP + 1;
   const height = isLarge ? 30 : 16;
   const [start, { first: written, second: read }] = [points[0], points[points.length - 1]];
-  const text = [client.written > 0 && `${written} written`, client.read > 0 && `${read} read`].filter(Boolean).join(", ");
+  const text = [client.written > 0 && `${written} written`, client.read > 0 && `${read} read`]
+    .filter(Boolean)
+    .join(", ");
   return {
     height: top + height,
-    areas: drawCurve(points.map((it) => [it.x, it.first + it.second]), start.first + start.second, axis, top, height, "progress"),
-    bands: [...drawSpans(spansOf(client.bands, axis).map((it) => ({ ...it, isWordless: true })), 0), ...rows.flatMap((row, index) => drawSpans(row, index * STRIP))],
+    areas: drawCurve(
+      points.map((it) => [it.x, it.first + it.second]),
+      start.first + start.second,
+      axis,
+      top,
+      height,
+      "progress",
+    ),
+    bands: [
+      ...drawSpans(
+        spansOf(client.bands, axis).map((it) => ({ ...it, isWordless: true })),
+        0,
+      ),
+      ...rows.flatMap((row, index) => drawSpans(row, index * STRIP)),
+    ],
     labels: isLarge && text ? [{ text, x: axis.width - 2, y: top + height - 4, anchor: 1, style: "" }] : [],
   };
 }
 
-/** For how long each member was one. @param {Group} group @param {Axis} axis */
+/**
+ * For how long each member was one.
+ * @param {Group} group @param {Axis} axis
+ */
 function membersOf(group, axis) {
   /** @type {Map<string, Span>} */
   const members = new Map();
   group.bands.forEach((band, index) => {
     const right = index + 1 < group.bands.length ? axis.x(group.bands[index + 1]) : axis.width;
     for (const text of band.members ?? []) {
-      members.set(text, { left: members.get(text)?.left ?? axis.x(band), right, style: "member", text, brief: text.replace(/.* /s, "") });
+      members.set(text, {
+        left: members.get(text)?.left ?? axis.x(band),
+        right,
+        style: "member",
+        text,
+        brief: text.replace(/.* /s, ""),
+      });
     }
   });
   return [...members.values()].filter(({ left, right }) => right > 0 && left < axis.width);
@@ -90,16 +137,36 @@ function drawGroup(group, axis, isLarge) {
   const commits = points.filter((it, index) => index > 0 && it.second > points[index - 1].second);
   const peak = points.reduce((peak, it) => (it.first > peak.first ? it : peak));
   const last = points[points.length - 1];
-  const label = (/** @type {number} */ lag, /** @type {number} */ x) => ({ text: `lag ${lag}`, x, y: top + 13, anchor: 1, style: "" });
-  const phases = group.bands.map((it) => (it.style === "stable" ? { ...it, brief: it.text.replace("generation ", "") } : it));
+  const label = (/** @type {number} */ lag, /** @type {number} */ x) => ({
+    text: `lag ${lag}`,
+    x,
+    y: top + 13,
+    anchor: 1,
+    style: "",
+  });
+  const phases = group.bands.map((it) =>
+    it.style === "stable" ? { ...it, brief: it.text.replace("generation ", "") } : it,
+  );
   return {
     height: top + height,
     areas: [
-      ...drawCurve(points.map((it) => [it.x, it.first]), 0, axis, top, height, "lag"),
+      ...drawCurve(
+        points.map((it) => [it.x, it.first]),
+        0,
+        axis,
+        top,
+        height,
+        "lag",
+      ),
       element("path", { d: commits.map(({ x }) => `M${x},${top + height}v-5`).join(""), class: "commits" }),
     ],
-    bands: [...drawSpans(spansOf(phases, axis), 0), ...rows.flatMap((row, index) => drawSpans(row, (index + 1) * STRIP))],
-    labels: isLarge ? [label(last.first, axis.width - 2), ...(peak.first > last.first ? [label(peak.first, peak.x - 3)] : [])] : [],
+    bands: [
+      ...drawSpans(spansOf(phases, axis), 0),
+      ...rows.flatMap((row, index) => drawSpans(row, (index + 1) * STRIP)),
+    ],
+    labels: isLarge
+      ? [label(last.first, axis.width - 2), ...(peak.first > last.first ? [label(peak.first, peak.x - 3)] : [])]
+      : [],
   };
 }
 
@@ -110,7 +177,10 @@ function drawActor(actor, axis, page, isLarge) {
   return { height: STRIP, areas: [], bands: drawSpans(spansOf(actor.bands, axis), 0), labels: [] };
 }
 
-/** Its totals in a few words. @param {Actor} actor */
+/**
+ * Its totals in a few words.
+ * @param {Actor} actor
+ */
 function briefly(actor) {
   if (actor.type === "client") return counted(actor.errors, "error");
   if (actor.type === "group") return `generation ${actor.generation}, lag ${actor.lag}`;
@@ -125,7 +195,9 @@ function actorName(actor, remark) {
 
 /** @param {[style: string, words: string, isDrawn: boolean][]} entries */
 function legend(entries) {
-  const items = entries.filter(([, , isDrawn]) => isDrawn).map(([style, words]) => element("li", { class: style }, words));
+  const items = entries
+    .filter(([, , isDrawn]) => isDrawn)
+    .map(([style, words]) => element("li", { class: style }, words));
   return items.length > 0 && element("ul", { class: "legend", "data-key": "legend" }, items);
 }
 

@@ -19,11 +19,17 @@ async function fetchPage() {
   return body;
 }
 
-/** Never returns, since a cluster that was frozen or cut off may answer again. @param {(page: Page) => void} show */
+/**
+ * Never returns, since a cluster that was frozen or cut off may answer again.
+ * @param {(page: Page) => void} show
+ */
 async function keepUp(show) {
   let [answered, failures, wait] = [new Date(), 0, REFRESH_MS];
   const warn = (/** @type {string} */ what) =>
-    showStatus("bad", `Not live: ${what}. The page shows it as it was at ${answered.toLocaleTimeString()}, and keeps asking.`);
+    showStatus(
+      "bad",
+      `Not live: ${what}. The page shows it as it was at ${answered.toLocaleTimeString()}, and keeps asking.`,
+    );
   showStatus("good", "● Live");
   for (;;) {
     await new Promise((resolve) => setTimeout(resolve, wait));
@@ -31,7 +37,8 @@ async function keepUp(show) {
     const silence = setTimeout(() => warn("the cluster does not answer"), PATIENCE_MS);
     const page = await fetchPage().catch((/** @type {Error} */ error) => {
       // One request may fail by chance.
-      if (++failures > 1) warn(error.cause === "refused" ? `the cluster says “${error.message}”` : "the cluster does not answer");
+      if (++failures > 1)
+        warn(error.cause === "refused" ? `the cluster says “${error.message}”` : "the cluster does not answer");
     });
     clearTimeout(silence);
     if (!page) continue;

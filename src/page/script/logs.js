@@ -4,14 +4,21 @@ const PLOT = 66;
 
 /** @typedef {(value: number) => number} Scale */
 
-/** A replica's samples in the scene, beginning with the one that holds at its start. @param {Scene} scene @param {number | null} broker */
+/**
+ * A replica's samples in the scene, beginning with the one that holds at its start.
+ * @param {Scene} scene @param {number | null} broker
+ */
 function visible({ partition, from, to }, broker) {
   const samples = partition?.lanes.find((it) => it.broker === broker)?.samples ?? [];
   const start = samples.findLastIndex(([at]) => at <= from);
   return samples.slice(Math.max(start, 0)).filter(([at]) => at < to);
 }
 
-/** From an offset to its height. Offsets that an event sets apart are evenly spaced, or three lost records could not be seen. @param {Scene} scene @param {Partition} partition */
+/**
+ * From an offset to its height. Offsets that an event sets apart are evenly spaced, or three lost records could not be
+ * seen.
+ * @param {Scene} scene @param {Partition} partition
+ */
 function offsetScale(scene, partition) {
   const moments = [scene.from + 1, ...scene.drawn.map((note) => note.at), scene.to];
   const around = partition.lanes
@@ -22,10 +29,19 @@ function offsetScale(scene, partition) {
   // Records that are dropped get more of the height, so that they have room for their label.
   const tops = distinct(cuts.map(([, to]) => to));
   const heights = knots.map((knot, index) => index + (knots.length / 3) * tops.filter((top) => top <= knot).length);
-  return scale(knots, heights.map((height) => ((PLOT - 15) * height) / Math.max(heights[heights.length - 1], 1)));
+  return scale(
+    knots,
+    heights.map((height) => ((PLOT - 15) * height) / Math.max(heights[heights.length - 1], 1)),
+  );
 }
 
-/** @param {Scene} scene @param {Partition} partition @param {number} broker @param {Phase[]} conditions @returns {Phase[]} */
+/**
+ * @param {Scene} scene
+ * @param {Partition} partition
+ * @param {number} broker
+ * @param {Phase[]} conditions
+ * @returns {Phase[]}
+ */
 function roles(scene, partition, broker, conditions) {
   const samples = partition.lanes.find((it) => it.broker === broker)?.samples ?? [];
   // A broker learns of each election a moment late, which is only worth showing if it outlasts the next event.
@@ -36,15 +52,26 @@ function roles(scene, partition, broker, conditions) {
     const until = moments[index + 1] ?? scene.to;
     const believed = samples.findLast(([sampled]) => sampled < until)?.[3] ?? -1;
     const isDown = ["down", "starting"].includes(conditions.findLast((it) => it.at < until)?.text ?? "");
-    const phase = (/** @type {string} */ style, /** @type {string} */ text, brief = text) => ({ at, ms: 0, style, text, brief });
+    const phase = (/** @type {string} */ style, /** @type {string} */ text, brief = text) => ({
+      at,
+      ms: 0,
+      style,
+      text,
+      brief,
+    });
     if (!state?.replicas.includes(broker)) return phase("", "");
     if (state.leader === broker) return phase("leader", `LEADER, epoch ${state.epoch}`, "LEADER");
     if (believed >= 0 && !isDown) return phase("stale", `thinks it leads, epoch ${believed}`);
-    return state.isr.includes(broker) ? phase("synced", "follower, in sync", "in sync") : phase("behind", "out of sync");
+    return state.isr.includes(broker)
+      ? phase("synced", "follower, in sync", "in sync")
+      : phase("behind", "out of sync");
   });
 }
 
-/** The ends of a broker's log that it dropped at `at`, and one that it has yet to drop. @param {Partition} partition @param {number} broker */
+/**
+ * The ends of a broker's log that it dropped at `at`, and one that it has yet to drop.
+ * @param {Partition} partition @param {number} broker
+ */
 function doomed({ notes }, broker) {
   const fate = "the next leader never got them";
   const losses = notes.flatMap(({ at, nodes, dropped, gap }) =>
@@ -55,11 +82,19 @@ function doomed({ notes }, broker) {
   return [...losses, { at: Infinity, from: last.gap.from, fate }];
 }
 
-/** @param {Scene} scene @param {Partition} partition @param {number} broker @param {Scale} x @param {Scale} y @returns {Pick<Drawing, "areas" | "labels">} */
+/**
+ * @param {Scene} scene
+ * @param {Partition} partition
+ * @param {number} broker
+ * @param {Scale} x
+ * @param {Scale} y
+ * @returns {Pick<Drawing, "areas" | "labels">}
+ */
 function drawLog(scene, partition, broker, x, y) {
   const samples = visible(scene, broker);
   if (samples.length === 0) return { areas: [], labels: [] };
-  const outline = (/** @type {Sample[]} */ of, /** @type {number} */ index) => stairs(of.map((it) => [x(it[0]), y(it[index])]));
+  const outline = (/** @type {Sample[]} */ of, /** @type {number} */ index) =>
+    stairs(of.map((it) => [x(it[0]), y(it[index])]));
   const [end, watermark] = [1, 2].map((index) => `${outline(samples, index)}H${x(Infinity)}`);
   const toFloor = `V${y(0)}H${x(samples[0][0])}Z`;
   const path = (/** @type {string} */ d, /** @type {string} */ style) => element("path", { d, class: style });
@@ -89,7 +124,10 @@ function drawLog(scene, partition, broker, x, y) {
   return { areas, labels: [...labels, ...offsetLabels(scene, samples, x, y)] };
 }
 
-/** The log end and the high watermark before each event, where they have changed. @param {Scene} scene @param {Sample[]} samples @param {Scale} x @param {Scale} y */
+/**
+ * The log end and the high watermark before each event, where they have changed.
+ * @param {Scene} scene @param {Sample[]} samples @param {Scale} x @param {Scale} y
+ */
 function offsetLabels(scene, samples, x, y) {
   /** @type {Label[]} */
   const labels = [];
@@ -120,8 +158,23 @@ function brokerLanes(scene, partition, axis) {
     const ailments = drawSpans(spansOf(conditions, axis), STRIP + plot);
     const floor = element("rect", { x: 0, y: STRIP, width: axis.width, height: plot, class: "floor" });
     const bands = [...drawSpans(held, 0), ...drawGaps(partition, x, STRIP + plot), ...ailments];
-    const drawing = { height: STRIP + plot + (ailments.length > 0 ? STRIP : 0), areas: [floor, ...areas], bands, labels };
-    const name = [element("span", {}, `Broker ${broker}`), plot > 0 && element("small", {}, `its log of ${shortened(partition.name, 28)}`)];
-    return lane(`broker ${broker}`, name, `Broker ${broker}: ${held.map((it) => it.text).join("; ")}`, axis, drawing, 10);
+    const drawing = {
+      height: STRIP + plot + (ailments.length > 0 ? STRIP : 0),
+      areas: [floor, ...areas],
+      bands,
+      labels,
+    };
+    const name = [
+      element("span", {}, `Broker ${broker}`),
+      plot > 0 && element("small", {}, `its log of ${shortened(partition.name, 28)}`),
+    ];
+    return lane(
+      `broker ${broker}`,
+      name,
+      `Broker ${broker}: ${held.map((it) => it.text).join("; ")}`,
+      axis,
+      drawing,
+      10,
+    );
   });
 }

@@ -21,18 +21,28 @@ function modelOf(page) {
   const all = [whole, ...page.partitions, ...page.clients, ...page.groups, ...page.transactions];
   for (const { name, is_allowed, findings } of page.kinds) {
     // A finding's number follows from its time, so that a link to it stays right while a live page finds more.
-    findings.toSorted((a, b) => a.ms - b.ms).forEach((it, index) => Object.assign(it, { kind: name, key: `${is_allowed ? "allowed-" : ""}${name}-${index + 1}` }));
+    findings
+      .toSorted((a, b) => a.ms - b.ms)
+      .forEach((it, index) =>
+        Object.assign(it, { kind: name, key: `${is_allowed ? "allowed-" : ""}${name}-${index + 1}` }),
+      );
   }
   const findings = page.kinds.flatMap((kind) => kind.findings);
   return { ...page, whole, findings, subjects: new Map(all.map((it) => [keyOf(it), it])) };
 }
 
-/** A topic that was created again has new partitions of the old names. @param {Partition[]} partitions */
+/**
+ * A topic that was created again has new partitions of the old names.
+ * @param {Partition[]} partitions
+ */
 function tellNamesakesApart(partitions) {
   for (const namesakes of Map.groupBy(partitions, (it) => it.name).values()) {
     namesakes.sort((a, b) => a.since.at - b.since.at);
     namesakes.forEach((it, index) => {
-      const remarks = [namesakes.length > 1 && `${index + 1} of ${namesakes.length}`, deletionOf(it) && "deleted"].filter(Boolean);
+      const remarks = [
+        namesakes.length > 1 && `${index + 1} of ${namesakes.length}`,
+        deletionOf(it) && "deleted",
+      ].filter(Boolean);
       if (remarks.length > 0) it.title = `${it.name} (${remarks.join(", ")})`;
     });
   }
@@ -49,7 +59,10 @@ function subjectAt(model, type, id) {
   return model.subjects.get(keyOf({ type, id }));
 }
 
-/** Everything that a finding is about. The first is the one whose story tells it. @param {Model} model @param {Finding} finding */
+/**
+ * Everything that a finding is about. The first is the one whose story tells it.
+ * @param {Model} model @param {Finding} finding
+ */
 function subjectsOf(model, finding) {
   const types = /** @type {const} */ (["partition", "group", "transaction", "client"]);
   const subjects = types.flatMap((type) => subjectAt(model, type, finding[type]) ?? []);
@@ -68,7 +81,10 @@ function findingsOf(model, subject) {
 /** @param {Omit<View, "missing">} view */
 function linkTo({ subject, finding, event }) {
   // A partition goes by its name, unless another has had that name too.
-  const key = subject.type === "partition" && subject.title === subject.name ? keyOf({ ...subject, id: subject.name }) : keyOf(subject);
+  const key =
+    subject.type === "partition" && subject.title === subject.name
+      ? keyOf({ ...subject, id: subject.name })
+      : keyOf(subject);
   return `#${key}${finding ? `&finding=${finding.key}` : ""}${event === undefined ? "" : `&event=${event}`}`;
 }
 
@@ -77,7 +93,10 @@ function linkToFinding(model, finding) {
   return linkTo({ subject: subjectsOf(model, finding)[0], finding });
 }
 
-/** What the page opens on: the worst finding, or else the partition where most happened. @param {Model} model @returns {View} */
+/**
+ * What the page opens on: the worst finding, or else the partition where most happened.
+ * @param {Model} model @returns {View}
+ */
 function firstView(model) {
   const [finding] = model.findings;
   if (finding) return { subject: subjectsOf(model, finding)[0], finding: model.live ? undefined : finding };
@@ -95,7 +114,9 @@ function viewAt(model, hash) {
   // Of partitions that had one name, a link by name means the first, which had it alone when the link was made.
   const named = () => model.partitions.filter((it) => it.name === id).sort((a, b) => a.since.at - b.since.at)[0];
   const finding = model.findings.find((it) => it.key === given.get("finding"));
-  const subject = type ? (subjectAt(model, type, id) ?? (type === "partition" ? named() : undefined)) : finding && subjectsOf(model, finding)[0];
+  const subject = type
+    ? (subjectAt(model, type, id) ?? (type === "partition" ? named() : undefined))
+    : finding && subjectsOf(model, finding)[0];
   if (!subject) return { subject: model.whole, missing: type ? `${type} “${id}”` : "such finding" };
   const event = Number.parseFloat(given.get("event") ?? "");
   const isItsOwn = finding && (subject.type === "cluster" || finding[subject.type] === subject.id);

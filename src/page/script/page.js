@@ -30,7 +30,13 @@ function show(hasMoved) {
   patch(part("main"), [
     verdict(hunt?.headline ?? model.headline),
     accounts.slice(0, accounts.length - last),
-    hunt?.rerun && element("section", { id: "rerun" }, element("h2", {}, hunt.rerun), [`${text}.`, ...details].map((it) => element("p", {}, it))),
+    hunt?.rerun &&
+      element(
+        "section",
+        { id: "rerun" },
+        element("h2", {}, hunt.rerun),
+        [`${text}.`, ...details].map((it) => element("p", {}, it)),
+      ),
     findingList(model, view),
     model.wall_clock && leaders,
     scene && overview(model, view, width),
@@ -42,15 +48,21 @@ function show(hasMoved) {
   if (!scene) return;
   const select = /** @type {HTMLSelectElement} */ (part("picker"));
   if (select.value !== keyOf(view.subject)) select.value = keyOf(view.subject);
-  if (activeElement instanceof HTMLElement && activeElement !== document.activeElement) activeElement.focus({ preventScroll: true });
+  if (activeElement instanceof HTMLElement && activeElement !== document.activeElement)
+    activeElement.focus({ preventScroll: true });
   if (hasMoved || (model.live && !scene.current && wasAtEnd)) scrollEvents(model.live && !scene.current);
 }
 
-/** Brings the events that the chart shows into the list's view, unless the reader is at one in the list. @param {boolean} isFollowing */
+/**
+ * Brings the events that the chart shows into the list's view, unless the reader is at one in the list.
+ * @param {boolean} isFollowing
+ */
 function scrollEvents(isFollowing) {
   const list = document.getElementById("events");
   if (!list || list.contains(document.activeElement)) return;
-  const [first, current] = [".drawn, .cause", "[aria-current]"].map((it) => /** @type {HTMLElement | null} */ (list.querySelector(it)));
+  const [first, current] = [".drawn, .cause", "[aria-current]"].map(
+    (it) => /** @type {HTMLElement | null} */ (list.querySelector(it)),
+  );
   const toShowCurrent = current ? current.offsetTop + 2 * current.offsetHeight - list.clientHeight : 0;
   list.scrollTop = isFollowing ? list.scrollHeight : Math.max(first?.offsetTop ?? 0, toShowCurrent);
 }
@@ -87,7 +99,9 @@ addEventListener("hashchange", () => {
   show(true);
   if (location.hash) goToStory();
 });
-new ResizeObserver(() => part("main").clientWidth !== drawnWidth && requestAnimationFrame(() => show(false))).observe(part("main"));
+new ResizeObserver(() => part("main").clientWidth !== drawnWidth && requestAnimationFrame(() => show(false))).observe(
+  part("main"),
+);
 
 show(true);
 // An output's last lines say most.

@@ -13,17 +13,27 @@ function distinct(values) {
 
 /** @param {Partition} partition */
 function brokersOf(partition) {
-  return distinct([...partition.bands.flatMap((state) => state.replicas), ...partition.lanes.flatMap((lane) => lane.broker ?? [])]);
+  return distinct([
+    ...partition.bands.flatMap((state) => state.replicas),
+    ...partition.lanes.flatMap((lane) => lane.broker ?? []),
+  ]);
 }
 
-/** The subject, and those whose stories bear on its own. @param {Model} model @param {View} view @returns {Subject[]} */
+/**
+ * The subject, and those whose stories bear on its own.
+ * @param {Model} model @param {View} view @returns {Subject[]}
+ */
 function castOf(model, { subject, finding }) {
   if (finding && subject.type !== "cluster") return [...new Set([subject, ...subjectsOf(model, finding)])];
   const clients = (/** @type {(it: Client) => boolean} */ wanted) => model.clients.filter(wanted).slice(0, MAX_OTHERS);
   switch (subject.type) {
     case "partition": {
-      const found = findingsOf(model, subject).flatMap((it) => subjectsOf(model, it).filter(({ type }) => type !== "partition"));
-      const troubled = clients((client) => client.notes.some((note) => note.partition === subject.name && isWithin(subject, note)));
+      const found = findingsOf(model, subject).flatMap((it) =>
+        subjectsOf(model, it).filter(({ type }) => type !== "partition"),
+      );
+      const troubled = clients((client) =>
+        client.notes.some((note) => note.partition === subject.name && isWithin(subject, note)),
+      );
       return [subject, ...[...new Set([...found, ...troubled])].slice(0, MAX_OTHERS)];
     }
     case "client":
@@ -41,13 +51,19 @@ function castOf(model, { subject, finding }) {
   }
 }
 
-/** Whether a moment falls in the part of a subject's story that is known. @param {Subject} subject @param {Moment} moment */
+/**
+ * Whether a moment falls in the part of a subject's story that is known.
+ * @param {Subject} subject @param {Moment} moment
+ */
 function isWithin(subject, { at }) {
   if (subject.gaps.some(([from, to]) => from <= at && at < to)) return false;
   return subject.type !== "partition" || (at >= subject.since.at && at <= (deletionOf(subject)?.at ?? Infinity));
 }
 
-/** The notes of the cast, and those of the cluster that bear on it. @param {Model} model @param {Subject} subject @param {Partition | undefined} partition @param {Actor[]} actors */
+/**
+ * The notes of the cast, and those of the cluster that bear on it.
+ * @param {Model} model @param {Subject} subject @param {Partition | undefined} partition @param {Actor[]} actors
+ */
 function notesOf(model, subject, partition, actors) {
   if (subject.type === "cluster") return model.cluster.notes;
   const clients = actors.filter((it) => it.type === "client");
@@ -56,7 +72,9 @@ function notesOf(model, subject, partition, actors) {
     ...actors.flatMap((it) => (it.type === "client" ? [] : it.coordinators)),
     ...model.nodes.filter((it) => it.is_controller).map((it) => Number(it.id)),
   ]);
-  const names = new Set(partition ? [partition.name] : clients.flatMap((it) => it.notes.flatMap((note) => note.partition ?? [])));
+  const names = new Set(
+    partition ? [partition.name] : clients.flatMap((it) => it.notes.flatMap((note) => note.partition ?? [])),
+  );
   const isNear = (/** @type {Note} */ note) => note.nodes?.some((node) => nodes.has(node)) ?? true;
   const bears = (/** @type {Note} */ note) => {
     const { aim } = note;
@@ -64,15 +82,22 @@ function notesOf(model, subject, partition, actors) {
     return note.kind !== "rule" && (note.partition ? names.has(note.partition) : isNear(note));
   };
   const ofOthers = (/** @type {Actor} */ actor) =>
-    actor === subject || actor.type !== "client" ? actor.notes : actor.notes.filter((note) => note.kind === "error" && isNear(note));
+    actor === subject || actor.type !== "client"
+      ? actor.notes
+      : actor.notes.filter((note) => note.kind === "error" && isNear(note));
   return [...model.cluster.notes.filter(bears), ...(partition?.notes ?? []), ...actors.flatMap(ofOthers)];
 }
 
-/** A finding's causes. One whose note was dropped is told from the finding alone. @param {Model} model @param {Finding} finding @returns {Note[]} */
+/**
+ * A finding's causes. One whose note was dropped is told from the finding alone.
+ * @param {Model} model @param {Finding} finding @returns {Note[]}
+ */
 function causesOf(model, finding) {
   return finding.causes.map(({ at, ms, command, has_note }, index) => {
     const note = has_note ? model.cluster.notes.find((it) => it.at === at) : undefined;
-    return note ?? { at: at + (index + 1) / 64, ms, kind: "fault", label: command, text: `The fault “${command}” begins.` };
+    return (
+      note ?? { at: at + (index + 1) / 64, ms, kind: "fault", label: command, text: `The fault “${command}” begins.` }
+    );
   });
 }
 
@@ -81,16 +106,31 @@ function findingInWords({ client_id, headline }) {
   return client_id === null ? capitalised(headline) : `Client “${client_id}”: ${headline}`;
 }
 
-/** Where a log dropped the records that a finding says were lost: after its first cause, and perhaps long after the finding. @param {Note[]} notes @param {Finding} finding */
+/**
+ * Where a log dropped the records that a finding says were lost: when its broker was back, which may be before the
+ * election.
+ * @param {Note[]} notes @param {Finding} finding
+ */
 function lossOf(notes, finding) {
-  const since = finding.causes[0]?.ms ?? finding.ms;
-  return notes.find(({ ms, dropped }) => dropped && ms >= since && finding.lost.some(([first, last]) => first < dropped[1] && last >= dropped[0]));
+  const losses = notes.filter(
+    ({ dropped }) => dropped && finding.lost.some(([first, last]) => first < dropped[1] && last >= dropped[0]),
+  );
+  return (
+    losses.find(({ ms }) => ms >= finding.ms) ?? losses.findLast(({ ms }) => ms >= (finding.causes[0]?.ms ?? Infinity))
+  );
 }
 
-/** A log that drops records has lost nothing that a client relied on, unless the verdict says so. @param {Note[]} notes @param {Finding[]} findings */
+/**
+ * A log that drops records has lost nothing that a client relied on, unless the verdict says so.
+ * @param {Note[]} notes @param {Finding[]} findings
+ */
 function withLosses(notes, findings) {
   const losses = new Map(findings.filter((it) => it.lost.length > 0).map((it) => [lossOf(notes, it), it]));
-  return notes.map((note) => (losses.has(note) ? { ...note, text: `${note.text} Client “${losses.get(note)?.client_id}” had been told that they were stored.` } : note));
+  return notes.map((note) =>
+    losses.has(note)
+      ? { ...note, text: `${note.text} Client “${losses.get(note)?.client_id}” had been told that they were stored.` }
+      : note,
+  );
 }
 
 /** @param {Model} model @param {View} view @param {number} width @returns {Scene} */
@@ -105,7 +145,14 @@ function sceneOf(model, view, width) {
   /** @type {Note[]} */
   const found = findings.map((it, index) => {
     const at = it.at + 0.5 + index / 4096;
-    return { at, ms: it.ms, kind: "finding", label: `finding: ${it.kind}`, text: `${findingInWords(it)}.`, finding: it };
+    return {
+      at,
+      ms: it.ms,
+      kind: "finding",
+      label: `finding: ${it.kind}`,
+      text: `${findingInWords(it)}.`,
+      finding: it,
+    };
   });
   const notes = [...new Set([...withLosses(told, findings), ...causes, ...found])];
   for (const [at] of subject.gaps) {
@@ -117,18 +164,36 @@ function sceneOf(model, view, width) {
   }
   notes.sort((a, b) => a.at - b.at);
   const { event } = view;
-  const current = event === undefined ? found.find((it) => it.finding === finding) : (notes.find((it) => it.at >= event) ?? notes.at(-1));
+  const current =
+    event === undefined
+      ? found.find((it) => it.finding === finding)
+      : (notes.find((it) => it.at >= event) ?? notes.at(-1));
   const columns = Math.min(Math.max(Math.floor(width / COLUMN), 4), MAX_COLUMNS);
   const places = drawnPlaces(notes, aims(model, view, notes, current, causes), columns);
   const from = notes[places[0] - 1]?.at ?? (partition ? Math.min(partition.since.at, notes[0]?.at ?? Infinity) - 1 : 0);
   const to = notes[places[places.length - 1] + 1]?.at ?? model.end.at + 2;
-  return { model, view, partition, actors, notes, causes, current, drawn: places.map((place) => notes[place]), from, to };
+  return {
+    model,
+    view,
+    partition,
+    actors,
+    notes,
+    causes,
+    current,
+    drawn: places.map((place) => notes[place]),
+    from,
+    to,
+  };
 }
 
 /**
  * The notes that the chart should show, the most wanted first. Unless the reader has chosen, those are the latest on
  * a live page, and otherwise the first harm or a client's last error.
- * @param {Model} model @param {View} view @param {Note[]} notes @param {Note | undefined} current @param {Set<Note>} causes
+ * @param {Model} model
+ * @param {View} view
+ * @param {Note[]} notes
+ * @param {Note | undefined} current
+ * @param {Set<Note>} causes
  */
 function aims(model, view, notes, current, causes) {
   if (current && view.event !== undefined) return [current];
@@ -138,11 +203,17 @@ function aims(model, view, notes, current, causes) {
     return [current, last, loss, ...earlier].flatMap((note) => note ?? []);
   }
   const first = (/** @type {string} */ kind) => notes.find((it) => it.kind === kind);
-  const harm = first("finding") ?? first("loss") ?? (view.subject.type === "client" ? notes.findLast((it) => it.kind === "error") : undefined);
+  const harm =
+    first("finding") ??
+    first("loss") ??
+    (view.subject.type === "client" ? notes.findLast((it) => it.kind === "error") : undefined);
   return [(model.live ? undefined : harm) ?? notes.at(-1)].flatMap((note) => note ?? []);
 }
 
-/** The places of the aims, and of as many of their neighbours as there is room for. @param {Note[]} notes @param {Note[]} wanted @param {number} columns */
+/**
+ * The places of the aims, and of as many of their neighbours as there is room for.
+ * @param {Note[]} notes @param {Note[]} wanted @param {number} columns
+ */
 function drawnPlaces(notes, wanted, columns) {
   const centres = wanted.slice(0, Math.ceil(columns * 0.7)).map((note) => notes.indexOf(note));
   const places = new Set(centres);

@@ -5,7 +5,10 @@ const STRIP = 18;
 const SLIVER = 2;
 const ruler = /** @type {CanvasRenderingContext2D} */ (document.createElement("canvas").getContext("2d"));
 
-/** As if it were bold, which some is. @param {string} text */
+/**
+ * As if it were bold, which some is.
+ * @param {string} text
+ */
 function widthOf(text) {
   ruler.font = "600 12px system-ui, sans-serif";
   return ruler.measureText(text).width;
@@ -38,18 +41,34 @@ function scale(knots, places) {
   };
 }
 
-/** Each run of phases with one text. The last lasts to the end. @param {Phase[]} phases @param {Axis} axis @returns {Span[]} */
+/**
+ * Each run of phases with one text. The last lasts to the end.
+ * @param {Phase[]} phases @param {Axis} axis @returns {Span[]}
+ */
 function spansOf(phases, axis) {
   const runs = phases.filter((phase, index) => phase.text !== phases[index - 1]?.text);
   return runs
-    .map((phase, index) => ({ ...phase, left: axis.x(phase), right: index + 1 < runs.length ? axis.x(runs[index + 1]) : axis.width }))
+    .map((phase, index) => ({
+      ...phase,
+      left: axis.x(phase),
+      right: index + 1 < runs.length ? axis.x(runs[index + 1]) : axis.width,
+    }))
     .filter(({ text, left, right }) => text && right > 0 && left < axis.width);
 }
 
-/** A fault or an error, for as long as it lasted. @param {Note} note @param {Axis} axis @param {Page} page @returns {Span} */
+/**
+ * A fault or an error, for as long as it lasted.
+ * @param {Note} note @param {Axis} axis @param {Page} page @returns {Span}
+ */
 function spanOfNote(note, axis, page) {
   const right = note.is_open && note.kind === "fault" ? axis.width : axis.x(note.until ?? note);
-  return { left: axis.x(note), right, style: note.kind, text: note.label, tip: `${clock(page, note.ms)}: ${note.text}` };
+  return {
+    left: axis.x(note),
+    right,
+    style: note.kind,
+    text: note.label,
+    tip: `${clock(page, note.ms)}: ${note.text}`,
+  };
 }
 
 /** @param {Span[]} spans @param {number} y */
@@ -63,7 +82,11 @@ function drawSpans(spans, y) {
     return element(
       "g",
       { class: `band ${style}`, "data-href": href },
-      element("rect", { x: left + 0.5, y: y + 0.5, width, height: STRIP - 1, rx: 2 }, element("title", {}, tip ?? text)),
+      element(
+        "rect",
+        { x: left + 0.5, y: y + 0.5, width, height: STRIP - 1, rx: 2 },
+        element("title", {}, tip ?? text),
+      ),
       words && element("text", { x: left + 5, y: y + 13 }, words),
     );
   });
@@ -84,12 +107,18 @@ function packed(spans, most) {
   return rows;
 }
 
-/** The outline of a value that holds from each point to the next. @param {[number, number][]} points */
+/**
+ * The outline of a value that holds from each point to the next.
+ * @param {[number, number][]} points
+ */
 function stairs(points) {
   return `M${points[0]}${points.map(([x, y]) => `H${x}V${rounded(y)}`).join("")}`;
 }
 
-/** Labels, each on a plate so that no line strikes through it. One that would cover an earlier one is left out. @param {Label[]} labels @param {number} room */
+/**
+ * Labels, each on a plate so that no line strikes through it. One that would cover an earlier one is left out.
+ * @param {Label[]} labels @param {number} room
+ */
 function drawLabels(labels, room) {
   /** @type {{ left: number, right: number, y: number }[]} */
   const taken = [];
@@ -99,26 +128,47 @@ function drawLabels(labels, room) {
     if (taken.some((it) => it.left < left + width && left < it.right && Math.abs(it.y - y) < 14)) return [];
     taken.push({ left, right: left + width, y });
     return [
-      element("rect", { x: left, y: rounded(y - 11), width: rounded(width), height: 14, rx: 3, class: `plate ${style}` }),
+      element("rect", {
+        x: left,
+        y: rounded(y - 11),
+        width: rounded(width),
+        height: 14,
+        rx: 3,
+        class: `plate ${style}`,
+      }),
       element("text", { x: rounded(left + width / 2), y: rounded(y), "text-anchor": "middle", class: style }, text),
     ];
   });
 }
 
-/** Covers the stretches of a story that were dropped. @param {Story<Moment>} story @param {(at: number) => number} x @param {number} height */
+/**
+ * Covers the stretches of a story that were dropped.
+ * @param {Story<Moment>} story @param {(at: number) => number} x @param {number} height
+ */
 function drawGaps({ gaps }, x, height) {
   const seen = gaps.filter(([from, to]) => x(to) - x(from) > SLIVER);
   return seen.map(([from, to]) =>
-    element("rect", { x: x(from), y: 0.5, width: x(to) - x(from), height: height - 1, class: "unknown" }, element("title", {}, "Not kept")),
+    element(
+      "rect",
+      { x: x(from), y: 0.5, width: x(to) - x(from), height: height - 1, class: "unknown" },
+      element("title", {}, "Not kept"),
+    ),
   );
 }
 
 /**
  * A drawing with its name beside it.
- * @param {string} key @param {Child} name @param {string} description @param {Axis} axis @param {Drawing} drawing @param {number} below The room to leave.
+ * @param {string} key
+ * @param {Child} name
+ * @param {string} description
+ * @param {Axis} axis
+ * @param {Drawing} drawing
+ * @param {number} below The room to leave.
  */
 function lane(key, name, description, axis, { height, areas, bands, labels }, below) {
-  const guides = axis.guides.map(({ x, style }) => element("line", { x1: x, x2: x, y1: 0, y2: height + below, class: `guide ${style}` }));
+  const guides = axis.guides.map(({ x, style }) =>
+    element("line", { x1: x, x2: x, y1: 0, y2: height + below, class: `guide ${style}` }),
+  );
   const attributes = { width: axis.width, height: height + below, role: "img", "aria-label": description };
   const drawn = element("svg", attributes, areas, guides, bands, drawLabels(labels, axis.width));
   return element("div", { class: "lane", "data-key": key }, element("div", { class: "name" }, name), drawn);

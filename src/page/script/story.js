@@ -9,12 +9,26 @@ function picker(model, width) {
   const room = Math.min(Math.floor(width / 12), 48);
   const option = (/** @type {Subject} */ subject) => {
     const name = subject.type === "partition" ? subject.name : subject.title;
-    const remark = found.has(subject) && subject !== model.whole ? " (finding)" : subject.notes.some((it) => it.dropped) ? " (records dropped)" : "";
+    const remark =
+      found.has(subject) && subject !== model.whole
+        ? " (finding)"
+        : subject.notes.some((it) => it.dropped)
+          ? " (records dropped)"
+          : "";
     const key = keyOf(subject);
-    return element("option", { value: key, "data-key": key }, shortened(name, room) + subject.title.slice(name.length) + remark);
+    return element(
+      "option",
+      { value: key, "data-key": key },
+      shortened(name, room) + subject.title.slice(name.length) + remark,
+    );
   };
   const group = (/** @type {string} */ label, /** @type {Subject[]} */ subjects) =>
-    subjects.length > 0 && element("optgroup", { label, "data-key": label }, subjects.toSorted((a, b) => byName(a.title, b.title)).map(option));
+    subjects.length > 0 &&
+    element(
+      "optgroup",
+      { label, "data-key": label },
+      subjects.toSorted((a, b) => byName(a.title, b.title)).map(option),
+    );
   const select = element(
     "select",
     { id: "picker" },
@@ -22,8 +36,14 @@ function picker(model, width) {
     group("Groups", model.groups),
     group("Clients", model.clients),
     group("Transactional ids", model.transactions),
-    group("Partitions", model.partitions.filter((it) => !it.is_internal)),
-    group("Kafka's own partitions", model.partitions.filter((it) => it.is_internal)),
+    group(
+      "Partitions",
+      model.partitions.filter((it) => !it.is_internal),
+    ),
+    group(
+      "Kafka's own partitions",
+      model.partitions.filter((it) => it.is_internal),
+    ),
   );
   return element("label", {}, "Show ", select);
 }
@@ -42,7 +62,14 @@ function findingCard({ model, view, causes }, finding) {
     { id: "finding", class: "card finding" },
     element("h3", {}, findingInWords(finding)),
     definitions([
-      ["Where", [finding.location && `${finding.location}, `, "at ", element("a", { href: linkTo({ subject: view.subject, finding }) }, clock(model, finding.ms))]],
+      [
+        "Where",
+        [
+          finding.location && `${finding.location}, `,
+          "at ",
+          element("a", { href: linkTo({ subject: view.subject, finding }) }, clock(model, finding.ms)),
+        ],
+      ],
       ["Evidence", finding.evidence],
       ["Cause", links.length > 0 ? links : finding.client_id !== null && "The verdict blames no fault."],
       ["To prevent it", finding.prevention && [finding.prevention, unavoidable && ".", unavoidable]],
@@ -50,17 +77,24 @@ function findingCard({ model, view, causes }, finding) {
   );
 }
 
-/** How the subject stands at the end. @param {Model} model @param {Subject} subject */
+/**
+ * How the subject stands at the end.
+ * @param {Model} model @param {Subject} subject
+ */
 function totalsOf(model, subject) {
   if (subject.type === "client") {
     const { requests, errors, written, read } = subject;
     return `${counted(requests, "request")}, ${counted(errors, "error")}, ${counted(written, "record")} written and ${read.toLocaleString("en")} read.`;
   }
-  if (subject.type === "transaction") return `${counted(subject.committed, "transaction")} committed and ${subject.aborted} aborted.`;
+  if (subject.type === "transaction")
+    return `${counted(subject.committed, "transaction")} committed and ${subject.aborted} aborted.`;
   if (subject.type !== "group") return "";
   const { generation, rebalances, commits, last_commit_ms, lag, behind } = subject;
   const last = last_commit_ms === null ? "" : `, the last at ${clock(model, last_commit_ms)}`;
-  const shares = behind.map(([name, committed, end, lag]) => `${lag} on ${name} (${committed === null ? "no commit" : `committed ${committed}`}, end ${end})`);
+  const shares = behind.map(
+    ([name, committed, end, lag]) =>
+      `${lag} on ${name} (${committed === null ? "no commit" : `committed ${committed}`}, end ${end})`,
+  );
   const of = shares.length > 0 ? `: ${shares.join(", ")}` : "";
   return `Generation ${generation}, after ${counted(rebalances, "rebalance")}. ${counted(commits, "commit")}${last}. Its lag is ${lag}${of}.`;
 }
@@ -76,9 +110,17 @@ function pager({ model, view, notes, drawn, current }) {
   return element(
     "nav",
     { id: "pager", "aria-label": "Events" },
-    notes.length > drawn.length && [link("earlier", "Earlier", step(notes[first - 1])), link("later", "Later", step(notes[last + 1]))],
+    notes.length > drawn.length && [
+      link("earlier", "Earlier", step(notes[first - 1])),
+      link("later", "Later", step(notes[last + 1])),
+    ],
     model.live && link("follow", "Follow the latest", isFollowing ? undefined : linkTo({ subject: view.subject })),
-    model.live && element("span", { id: "following", class: "faint" }, isFollowing ? "The chart follows the latest events." : "The chart stays at this event."),
+    model.live &&
+      element(
+        "span",
+        { id: "following", class: "faint" },
+        isFollowing ? "The chart follows the latest events." : "The chart stays at this event.",
+      ),
   );
 }
 
@@ -88,7 +130,9 @@ function eventList({ model, view, notes, drawn, causes, current }) {
   const rows = notes.flatMap((note, index) => {
     if (!causes.has(note) && places.every((place) => Math.abs(place - index) > LISTED_EVENTS)) return [];
     const style = [note.kind, drawn.includes(note) && "drawn", causes.has(note) && "cause"].filter(Boolean).join(" ");
-    const href = note.finding ? linkTo({ subject: view.subject, finding: note.finding }) : linkTo({ ...view, event: note.at });
+    const href = note.finding
+      ? linkTo({ subject: view.subject, finding: note.finding })
+      : linkTo({ ...view, event: note.at });
     const repeats = note.repeats && note.until && ` That happens ${counted(note.repeats + 1, "time")}.`;
     return element(
       "li",
@@ -105,7 +149,9 @@ function eventList({ model, view, notes, drawn, causes, current }) {
       ),
     );
   });
-  return rows.length > 0 ? element("ol", { id: "events" }, rows) : element("p", { id: "quiet" }, `Nothing has happened to ${fullTitle(view.subject)}.`);
+  return rows.length > 0
+    ? element("ol", { id: "events" }, rows)
+    : element("p", { id: "quiet" }, `Nothing has happened to ${fullTitle(view.subject)}.`);
 }
 
 /** @param {Scene} scene @param {number} width */
@@ -119,14 +165,22 @@ function story(scene, width) {
     element("div", { class: "row", "data-key": "heading" }, heading, picker(model, width)),
     view.missing && element("p", { id: "missing", class: "card unsure" }, `This page has no ${view.missing}.`),
     view.finding && findingCard(scene, view.finding),
-    element("p", { id: "totals" }, totalsOf(model, view.subject), groups.map((it) => ` Group ${it.title}: ${totalsOf(model, it)}`)),
+    element(
+      "p",
+      { id: "totals" },
+      totalsOf(model, view.subject),
+      groups.map((it) => ` Group ${it.title}: ${totalsOf(model, it)}`),
+    ),
     chart(scene, width),
     pager(scene),
     eventList(scene),
   );
 }
 
-/** What the page leaves out. @param {Scene} scene */
+/**
+ * What the page leaves out.
+ * @param {Scene} scene
+ */
 function limits({ model, view: { subject }, partition }) {
   const stories = [model.cluster, ...model.partitions, ...model.clients, ...model.groups, ...model.transactions];
   const dropped = stories.reduce((sum, it) => sum + it.dropped, 0);
@@ -134,11 +188,17 @@ function limits({ model, view: { subject }, partition }) {
   return [
     "In a story, events are evenly spaced.",
     (partition?.lanes.length ?? 0) > 0 && "Offsets are not to scale. A log's end is the next offset to be written.",
-    model.wall_clock && "A metadata log knows leaders and ISRs, but not what the logs held. Causes are inferred, and times are UTC.",
-    model.partition_count > followed && `Of ${counted(model.partition_count, "partition")}, the ${followed.toLocaleString("en")} where most happened are kept.`,
-    model.forgotten > 0 && `${model.forgotten} clients, groups and transactional ids that had long been quiet are not kept.`,
-    dropped > 0 && `${counted(dropped, "older event")} that no finding needs were not kept, ${subject.dropped.toLocaleString("en")} of them in this story.`,
+    model.wall_clock &&
+      "A metadata log knows leaders and ISRs, but not what the logs held. Causes are inferred, and times are UTC.",
+    model.partition_count > followed &&
+      `Of ${counted(model.partition_count, "partition")}, the ${followed.toLocaleString("en")} where most happened are kept.`,
+    model.forgotten > 0 &&
+      `${model.forgotten} clients, groups and transactional ids that had long been quiet are not kept.`,
+    dropped > 0 &&
+      `${counted(dropped, "older event")} that no finding needs were not kept, ${subject.dropped.toLocaleString("en")} of them in this story.`,
     partition?.joined_late && "This partition was not followed from its creation, so its story starts late.",
-    partition && partition.shift > 0 && `Between events, about one change of a log in ${2 ** partition.shift} is drawn.`,
+    partition &&
+      partition.shift > 0 &&
+      `Between events, about one change of a log in ${2 ** partition.shift} is drawn.`,
   ].flatMap((line) => line || []);
 }

@@ -5,13 +5,22 @@ const LISTED_LEADERS = 8;
 
 /** @param {Headline} headline */
 function verdict({ tone, text, details }) {
-  return element("section", { id: "verdict", class: tone }, element("h1", {}, text), details.map((it) => element("p", {}, it)));
+  return element(
+    "section",
+    { id: "verdict", class: tone },
+    element("h1", {}, text),
+    details.map((it) => element("p", {}, it)),
+  );
 }
 
 /** @param {[label: string, value: Child][]} fields */
 function definitions(fields) {
   const given = fields.filter(([, value]) => nodesOf(value).length > 0);
-  return element("dl", {}, given.map(([label, value]) => [element("dt", {}, label), element("dd", {}, value)]));
+  return element(
+    "dl",
+    {},
+    given.map(([label, value]) => [element("dt", {}, label), element("dd", {}, value)]),
+  );
 }
 
 /** @param {Account} account @param {number} index */
@@ -21,7 +30,12 @@ function account({ heading, fields }, index) {
     const block = code && element("pre", { tabindex: 0 }, code);
     return /** @type {[string, Child]} */ ([label, [block, text]]);
   });
-  return element("section", { class: "account card other", "data-key": `account ${index}` }, element("h2", {}, heading), definitions(values));
+  return element(
+    "section",
+    { class: "account card other", "data-key": `account ${index}` },
+    element("h2", {}, heading),
+    definitions(values),
+  );
 }
 
 /** @param {Model} model @param {View} view @param {Finding} finding */
@@ -36,7 +50,11 @@ function findingRow(model, view, finding) {
     element("a", link, capitalised(finding.headline)),
     element("span", {}, client_id === null ? "" : `“${shortened(client_id, 60)}” on `, location),
     element("time", {}, clock(model, ms)),
-    element("span", { class: "faint" }, commands.length > 0 ? `after ${commands.slice(-3).join(", ")}${more}` : "with no fault to blame"),
+    element(
+      "span",
+      { class: "faint" },
+      commands.length > 0 ? `after ${commands.slice(-3).join(", ")}${more}` : "with no fault to blame",
+    ),
   );
 }
 
@@ -49,20 +67,28 @@ function findingList(model, view) {
     const heading = `${is_allowed ? "Allowed: " : ""}${capitalised(total)}`;
     const count = element("span", { class: "faint" }, ` · ${counted(findings.length, "finding")}`);
     const isAlone = model.findings.length === 1 && !is_allowed;
-    const rows = element("ul", {}, shown.map((it) => findingRow(model, view, it)));
+    const rows = element(
+      "ul",
+      {},
+      shown.map((it) => findingRow(model, view, it)),
+    );
     return element("div", { "data-key": key }, !isAlone && element("h3", {}, heading, count), rows, more);
   });
   return element("section", { id: "findings" }, element("h2", {}, "Findings"), lists);
 }
 
-/** Which partitions changed leader, were elected uncleanly or have no leader. @param {Model} model */
+/**
+ * Which partitions changed leader, were elected uncleanly or have no leader.
+ * @param {Model} model
+ */
 function leaderTable(model) {
   const { changed, unclean, offline } = model.leader_totals;
   // Beside a verdict on clients, leaders that only moved are no news.
   const rows = model.wall_clock ? model.leaders : model.leaders.filter((it) => it.unclean > 0 || it.is_offline);
   if (rows.length === 0) return null;
   const [shown, more] = abridged("leaders", rows, model.wall_clock ? LISTED_LEADERS : LISTED_FINDINGS, "partitions");
-  const cell = (/** @type {boolean} */ isBad, /** @type {string} */ text) => element("td", { class: isBad && "bad" }, text);
+  const cell = (/** @type {boolean} */ isBad, /** @type {string} */ text) =>
+    element("td", { class: isBad && "bad" }, text);
   const body = shown.map(({ name, id, changes, unclean, is_offline, is_deleted }) => {
     const subject = subjectAt(model, "partition", id);
     return element(
@@ -83,7 +109,20 @@ function leaderTable(model) {
     element("h2", {}, "Leaders"),
     !model.wall_clock && element("p", {}, totals),
     isPartial && element("p", {}, `The worst ${model.leaders.length} are listed.`),
-    element("table", {}, element("thead", {}, element("tr", {}, heads.map((it) => element("th", { scope: "col" }, it)))), element("tbody", {}, body)),
+    element(
+      "table",
+      {},
+      element(
+        "thead",
+        {},
+        element(
+          "tr",
+          {},
+          heads.map((it) => element("th", { scope: "col" }, it)),
+        ),
+      ),
+      element("tbody", {}, body),
+    ),
     more,
   );
 }

@@ -15,7 +15,13 @@ export async function ctl(...commands) {
 
 export function client(clientId, options = {}) {
   const brokers = KAFKA_BOOTSTRAP_SERVERS.split(",").reverse();
-  return new kafkajs.Kafka({ clientId, brokers, logLevel: kafkajs.logLevel.NOTHING, connectionTimeout: 30000, ...options });
+  return new kafkajs.Kafka({
+    clientId,
+    brokers,
+    logLevel: kafkajs.logLevel.NOTHING,
+    connectionTimeout: 30000,
+    ...options,
+  });
 }
 
 export async function producerOf(kafka, options = {}) {

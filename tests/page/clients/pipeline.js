@@ -3,9 +3,14 @@
 
 import { client, ctl, producerOf } from "./kafka.js";
 
-const [group, reader, writer, transactionalId] = ["billing", "reader", "writer", "shop"].map((name) => name + (process.argv[2] ?? ""));
+const [group, reader, writer, transactionalId] = ["billing", "reader", "writer", "shop"].map(
+  (name) => name + (process.argv[2] ?? ""),
+);
 const retry = { initialRetryTime: 10, retries: 20 };
-const records = (topic, count) => ({ topic, messages: Array.from({ length: count }, (_, index) => ({ value: `${index}` })) });
+const records = (topic, count) => ({
+  topic,
+  messages: Array.from({ length: count }, (_, index) => ({ value: `${index}` })),
+});
 
 function next(consumer, event) {
   return new Promise((resolve) => {
@@ -14,7 +19,11 @@ function next(consumer, event) {
 }
 
 async function transact() {
-  const producer = await producerOf(client(writer, { retry }), { transactionalId, idempotent: true, maxInFlightRequests: 1 });
+  const producer = await producerOf(client(writer, { retry }), {
+    transactionalId,
+    idempotent: true,
+    maxInFlightRequests: 1,
+  });
   for (const end of ["commit", "commit", "commit", "abort", "expire"]) {
     const transaction = await producer.transaction();
     await transaction.send(records("invoices", 1));
