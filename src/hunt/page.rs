@@ -11,6 +11,7 @@ use crate::page::{Account, Headline, HuntPage, PageFile, Tone, capitalised};
 
 /// How often a failure is run again to get a run that shows it.
 const MAX_RERUNS: usize = 3;
+const LISTED_FINDINGS: usize = 5;
 
 impl Program {
     /// Writes the page of a hunt, with the timeline of one more run of its first failure, and that run's recording.
@@ -38,7 +39,9 @@ impl Program {
             // A run that was interrupted or could not start has left no timeline, but the hunt still has its page.
             let timeline = std::fs::read_to_string(timeline).ok().filter(|text| !text.is_empty());
             let rerun = match (&has_failed, hunted.failures.len()) {
-                (Ok(false) | Err(_), _) => "One more run, which did not fail",
+                (Err(_), _) => "One more run, which broke off",
+                (Ok(false), _) if stop.load(Ordering::Relaxed) => "One more run, which was interrupted",
+                (Ok(false), _) => "One more run, which did not fail",
                 (Ok(true), 0 | 1) => "One more run of the failure",
                 (Ok(true), _) => "One more run of failure 1",
             };
@@ -50,18 +53,21 @@ impl Program {
 }
 
 fn headline(hunted: &Hunted) -> Headline {
+    let doubts = [
+        (hunted.unknown > 0).then(|| {
+            format!("In {} runs the verdict was incomplete, so findings may be missing.", hunted.unknown)
+        }),
+        hunted.unrepeated.as_ref().map(|_| "One run failed, but no rerun did, so it does not count.".into()),
+    ];
+    let details = Vec::from_iter(doubts.into_iter().flatten());
     let tone = match hunted.outcome {
-        Outcome::NothingFound if hunted.library_bugs.is_empty() => Tone::Good,
-        Outcome::Found | Outcome::FailsWithoutFaults => Tone::Bad,
+        Outcome::NothingFound if details.is_empty() && hunted.library_bugs.is_empty() => Tone::Good,
         Outcome::NothingFound | Outcome::Untested | Outcome::Interrupted => Tone::Unsure,
+        Outcome::Found | Outcome::FailsWithoutFaults => Tone::Bad,
     };
-    let symptom =
-        hunted.failures.first().filter(|_| hunted.failures.len() == 1).map(|it| format!(": {}", it.symptom));
-    Headline {
-        tone,
-        text: capitalised(&hunted.headline()) + &symptom.unwrap_or_default(),
-        details: Vec::new(),
-    }
+    let only = hunted.failures.first().filter(|_| hunted.failures.len() == 1);
+    let symptom = only.map(|it| format!(": {}", it.symptom)).unwrap_or_default();
+    Headline { tone, text: capitalised(&hunted.headline()) + &symptom, details }
 }
 
 fn accounts(hunted: &Hunted) -> Vec<Account> {
@@ -93,17 +99,19 @@ fn account(heading: &str, failure: &Failure) -> Account {
     for (fault, meaning) in failure.faults.iter().zip(&failure.meanings) {
         account = account.field("Fault", fault, &format!("{meaning}."));
     }
-    let found = failure
-        .findings
-        .iter()
-        .map(|it| format!("Client “{}”: {}, {}", it.client_id, it.headline(), it.place()));
+    let found = failure.findings.iter().take(LISTED_FINDINGS).map(|it| {
+        let remark = if it.unavoidable { " (the fault made that unavoidable)" } else { "" };
+        format!("Client “{}”: {}, on {}{remark}", it.client_id, it.headline(), it.place())
+    });
+    let more = failure.findings.len().saturating_sub(LISTED_FINDINGS);
+    let found = Vec::from_iter(found.chain((more > 0).then(|| format!("and {more} more"))));
     let repeats = (failure.reruns > 0)
         .then(|| format!("It failed in {} of {} reruns.", failure.failed, failure.reruns));
     let (label, code) =
         failure.repeat.as_ref().map_or(("Script", &failure.script), |command| ("To repeat it", command));
     account
         .field("The client's reaction", "", &failure.reaction.join(" → "))
-        .field("Findings", "", &Vec::from_iter(found.take(5)).join("\n"))
+        .field("Findings", "", &found.join("\n"))
         .output("Last output", &failure.output)
         .field(label, code, &repeats.unwrap_or_default())
 }

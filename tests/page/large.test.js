@@ -59,6 +59,9 @@ for (const name of browsers) {
         { where, told: causes.length, marked: causes.length, isDrawn: true },
       );
     }
-    t.diagnostic(`${visited.filter((it) => it.causes.length > 0).length} of ${visited.length} findings blame a fault`);
+    assert.deepEqual(
+      visited.filter((it) => it.causes.length === 0),
+      [],
+    );
   });
 }

@@ -87,6 +87,14 @@ export function testLive(browser) {
     await tab.shows("#events", "Broker 3 is killed.");
     await tab.shows("#status.good", "Live");
 
+    await tab.page.evaluate(() => {
+      globalThis.realFetch = fetch;
+      globalThis.fetch = async () => Response.json({});
+    });
+    await tab.shows("#status.bad", "cannot be drawn");
+    await tab.page.evaluate(() => void (globalThis.fetch = globalThis.realFetch));
+    await tab.shows("#status.good", "Live");
+
     server.kill("SIGSTOP");
     await tab.shows("#status.bad", "Not live: the cluster does not answer");
     await tab.shoot("frozen");

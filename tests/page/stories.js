@@ -35,6 +35,7 @@ export function testStories(browser) {
     await tab.page.click("#findings li a");
     assert.equal(await tab.text("#subject"), "What happened to orders-0");
     assert.equal(await tab.focused(), "subject");
+    assert.equal(await tab.page.evaluate(() => location.hash), "#partition=orders-0&finding=lost:checkout:orders-0:1");
     assert.deepEqual(await tab.texts(".mark.cause .label"), ["hold-replication 2", "hold-replication 3", "kill 1"]);
     assert.equal((await tab.texts("#events .cause .tag")).length, 3);
     assert.match(await tab.text("#events [aria-current]"), /3 records acknowledged and then lost/);

@@ -17,8 +17,8 @@ use crate::verdict::ClusterView;
 
 /// How many members of a generation are drawn.
 const MAX_DRAWN_MEMBERS: usize = 12;
-/// How many of its clients a group remembers.
-const MAX_CLIENTS: usize = 32;
+/// How many of its latest clients a group remembers.
+const MAX_CLIENTS: usize = 64;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub(super) struct Group {
@@ -30,7 +30,7 @@ pub(super) struct Group {
     pub(super) lag: i64,
     behind: Positions,
     /// The `client.id`s that have been members or have committed.
-    pub(super) clients: BTreeSet<Name>,
+    pub(super) clients: Vec<Name>,
     /// The brokers that have coordinated it.
     coordinators: BTreeSet<NodeId>,
     /// Its lane holds the time, the lag and the number of commits so far.
@@ -142,8 +142,9 @@ impl Group {
     }
 
     fn add_client(&mut self, client: &str) {
-        if self.clients.len() < MAX_CLIENTS && !self.clients.contains(name(client)) {
-            self.clients.insert(name(client).into());
+        if !self.clients.iter().any(|known| **known == *name(client)) {
+            self.clients.drain(..self.clients.len().saturating_sub(MAX_CLIENTS - 1));
+            self.clients.push(name(client).into());
         }
     }
 

@@ -6,11 +6,18 @@ use mootlog_metadata::MetadataImage;
 use serde::Serialize;
 
 use super::Timeline;
+use super::group::Group;
 use super::note::{Aim, Name, Note, NoteKind, clip, name};
 use super::story::Story;
 use super::track::Rank;
 use crate::Fault;
-use crate::verdict::Finding;
+use crate::verdict::{Finding, FindingKind};
+
+/// These have no group, though a consumer may have the producer's `client.id`.
+const ABOUT_WRITES: [FindingKind; 8] = {
+    use FindingKind::*;
+    [Lost, Doubled, Reordered, Deduplicated, GaveUp, Unreadable, LostMarker, OpenTransaction]
+};
 
 /// What a finding, or a checker's failure, says about where to look.
 #[derive(Clone, Copy, Debug)]
@@ -20,6 +27,7 @@ pub struct Concern<'a> {
     partition: Option<(&'a TopicPartition, Option<TopicId>)>,
     client: Option<&'a str>,
     producer: Option<ProducerId>,
+    is_about_writes: bool,
     evidence: &'a str,
     faults: &'a [Fault],
 }
@@ -62,6 +70,7 @@ impl<'a> From<&'a Finding> for Concern<'a> {
             partition: Some((&finding.partition, Some(finding.topic_id))),
             client: Some(&finding.client_id),
             producer: finding.producer_id,
+            is_about_writes: ABOUT_WRITES.contains(&finding.kind),
             evidence: &finding.evidence,
             faults: &finding.faults,
         }
@@ -76,6 +85,7 @@ impl<'a> Concern<'a> {
             partition: partition.map(|it| (it, None)),
             client: None,
             producer: None,
+            is_about_writes: false,
             evidence: "",
             faults: &[],
         }
@@ -114,14 +124,7 @@ impl Timeline {
     pub(super) fn place(&self, concern: &Concern<'_>) -> Place {
         let partition = concern.partition.and_then(|(partition, topic)| self.track_of(partition, topic));
         let client = concern.client.and_then(|client| self.clients.get_key_value(name(client)));
-        let group = client.zip(partition).and_then(|((client, _), id)| {
-            let own = self
-                .groups
-                .iter()
-                .filter(|(_, it)| it.clients.contains(client) && (it.reads(id) || it.home == Some(id)));
-            // Groups often share a client library's default `client.id`.
-            own.max_by_key(|(id, group)| (concern.evidence.contains(&format!("{id:?}")), group.lag))
-        });
+        let group = client.zip(partition).and_then(|((client, _), id)| self.group_of(concern, client, id));
         let mut transactions = self.transactions.iter();
         let transaction =
             concern.producer.and_then(|id| transactions.find(|(_, it)| it.producer() == Some(id)));
@@ -145,6 +148,16 @@ impl Timeline {
         let (client, group, transaction) =
             (client.map(|it| it.0.clone()), group.map(|it| it.0.clone()), transaction.map(|it| it.0.clone()));
         Place { at, ms, partition, client, group, transaction, causes }
+    }
+
+    /// Groups often share a client library's default `client.id`. If the evidence names none of several, none is blamed.
+    fn group_of(&self, concern: &Concern<'_>, client: &Name, id: PartitionId) -> Option<(&Name, &Group)> {
+        let is_own = |it: &Group| it.clients.contains(client) && (it.reads(id) || it.home == Some(id));
+        let own = Vec::from_iter(self.groups.iter().filter(|(_, it)| !concern.is_about_writes && is_own(it)));
+        match own[..] {
+            [only] => Some(only),
+            _ => own.into_iter().find(|(name, _)| concern.evidence.contains(&format!("{name:?}"))),
+        }
     }
 
     fn track_of(&self, partition: &TopicPartition, topic: Option<TopicId>) -> Option<PartitionId> {

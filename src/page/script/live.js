@@ -4,6 +4,10 @@ const REFRESH_MS = 1000;
 /** How long an answer may take before the page says that it is out of date, and before it asks anew. */
 const PATIENCE_MS = 3000;
 const GIVE_UP_MS = 30000;
+const NO_ANSWER = "the cluster does not answer";
+
+/** The cluster sent no page. The message says why. */
+class NoPage extends Error {}
 
 /** @param {"good" | "bad"} tone @param {string} text */
 function showStatus(tone, text) {
@@ -13,10 +17,17 @@ function showStatus(tone, text) {
 
 /** The address keeps its query, so that the token which let the reader in lets this in too. @returns {Promise<Page>} */
 async function fetchPage() {
-  const response = await fetch(`page.json${location.search}`, { signal: AbortSignal.timeout(GIVE_UP_MS) });
-  const body = await response.json();
-  if (!response.ok) throw new Error(body.error, { cause: "refused" });
+  const asking = fetch(`page.json${location.search}`, { signal: AbortSignal.timeout(GIVE_UP_MS) });
+  const [isOk, body] = await asking
+    .then(async (response) => [response.ok, await response.json()])
+    .catch(() => Promise.reject(new NoPage(NO_ANSWER)));
+  if (!isOk) throw new NoPage(`the cluster says “${body.error}”`);
   return body;
+}
+
+/** @param {unknown} error */
+function trouble(error) {
+  return error instanceof NoPage ? error.message : `the cluster's answer cannot be drawn (${error})`;
 }
 
 /**
@@ -34,17 +45,16 @@ async function keepUp(show) {
   for (;;) {
     await new Promise((resolve) => setTimeout(resolve, wait));
     const asked = performance.now();
-    const silence = setTimeout(() => warn("the cluster does not answer"), PATIENCE_MS);
-    const page = await fetchPage().catch((/** @type {Error} */ error) => {
+    const silence = setTimeout(() => warn(NO_ANSWER), PATIENCE_MS);
+    try {
+      show(await fetchPage());
+      [answered, failures] = [new Date(), 0];
+      showStatus("good", "● Live");
+    } catch (error) {
       // One request may fail by chance.
-      if (++failures > 1)
-        warn(error.cause === "refused" ? `the cluster says “${error.message}”` : "the cluster does not answer");
-    });
+      if (++failures > 1) warn(trouble(error));
+    }
     clearTimeout(silence);
-    if (!page) continue;
-    [answered, failures] = [new Date(), 0];
-    show(page);
-    showStatus("good", "● Live");
     // A large cluster's picture takes it a while, which must stay a small share of its time.
     wait = Math.min(Math.max(REFRESH_MS, 4 * (performance.now() - asked)), 5 * REFRESH_MS);
   }

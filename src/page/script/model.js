@@ -19,16 +19,23 @@ function modelOf(page) {
   for (const it of page.transactions) Object.assign(it, { type: "transaction", title: it.id });
   tellNamesakesApart(page.partitions);
   const all = [whole, ...page.partitions, ...page.clients, ...page.groups, ...page.transactions];
-  for (const { name, is_allowed, findings } of page.kinds) {
-    // A finding's number follows from its time, so that a link to it stays right while a live page finds more.
-    findings
-      .toSorted((a, b) => a.ms - b.ms)
-      .forEach((it, index) =>
-        Object.assign(it, { kind: name, key: `${is_allowed ? "allowed-" : ""}${name}-${index + 1}` }),
-      );
-  }
+  page.kinds.forEach(nameFindings);
   const findings = page.kinds.flatMap((kind) => kind.findings);
   return { ...page, whole, findings, subjects: new Map(all.map((it) => [keyOf(it), it])) };
+}
+
+/**
+ * A finding's key says whose it is and where, so that a link to it stays right while a live page finds others.
+ * @param {Kind} kind
+ */
+function nameFindings({ name, is_allowed, findings }) {
+  const place = (/** @type {Finding} */ it) => `${name}:${it.client ?? ""}:${it.location.split(",")[0]}`;
+  for (const [key, alike] of Map.groupBy(findings, place)) {
+    alike.sort((a, b) => a.ms - b.ms);
+    alike.forEach((it, index) =>
+      Object.assign(it, { kind: name, key: `${is_allowed ? "allowed:" : ""}${key}:${index + 1}` }),
+    );
+  }
 }
 
 /**
@@ -85,7 +92,7 @@ function linkTo({ subject, finding, event }) {
     subject.type === "partition" && subject.title === subject.name
       ? keyOf({ ...subject, id: subject.name })
       : keyOf(subject);
-  return `#${key}${finding ? `&finding=${finding.key}` : ""}${event === undefined ? "" : `&event=${event}`}`;
+  return `#${key}${finding ? `&finding=${encodeURIComponent(finding.key).replaceAll("%3A", ":")}` : ""}${event === undefined ? "" : `&event=${event}`}`;
 }
 
 /** @param {Model} model @param {Finding} finding */

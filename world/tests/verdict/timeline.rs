@@ -195,6 +195,15 @@ fn a_stall_is_placed_with_its_client_its_group_and_the_rule_that_caused_it() {
 }
 
 #[test]
+fn a_lost_write_is_not_laid_on_a_group_with_the_same_client_id() {
+    let mut rig = start();
+    rig.commit(0);
+    lose_a_write(&mut rig);
+    let (picture, places) = page(&mut rig);
+    assert_eq!((&picture["groups"][0]["clients"], &places[0]["group"]), (&json!(["app"]), &Value::Null));
+}
+
+#[test]
 fn a_finding_keeps_its_story_when_the_timeline_is_full() {
     let mut rig = start();
     lose_a_write(&mut rig);
