@@ -57,7 +57,7 @@ fn headline(hunted: &Hunted) -> Headline {
         (hunted.unknown > 0).then(|| {
             format!("In {} runs the verdict was incomplete, so findings may be missing.", hunted.unknown)
         }),
-        hunted.unrepeated.as_ref().map(|_| "One run failed, but no rerun did, so it does not count.".into()),
+        hunted.unrepeated.as_ref().map(|_| "A run failed, but too few reruns did for that to count.".into()),
     ];
     let details = Vec::from_iter(doubts.into_iter().flatten());
     let tone = match hunted.outcome {

@@ -69,10 +69,13 @@ func transact(ctx context.Context, index int) {
 	defer client.Close()
 	for round := 0; ctx.Err() == nil; round++ {
 		if client.BeginTransaction() == nil {
-			isStored := client.ProduceSync(ctx, record(index, 4*round)).FirstErr() == nil
-			if err := client.EndTransaction(ctx, kgo.TransactionEndTry(isStored && round%20 != 19)); err != nil {
+			// A transaction that the end of the run cut short would be a finding that no fault has caused.
+			whole, cancel := context.WithTimeout(context.Background(), time.Minute)
+			isStored := client.ProduceSync(whole, record(index, 4*round)).FirstErr() == nil
+			if err := client.EndTransaction(whole, kgo.TransactionEndTry(isStored && round%20 != 19)); err != nil {
 				log.Print(id, ": ", err)
 			}
+			cancel()
 		}
 		time.Sleep(5 * pause)
 	}
