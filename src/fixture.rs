@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::page::Page;
 use crate::{Allow, Cluster, Finding, Outcome, Report};
@@ -20,8 +20,22 @@ pub struct Fixture {
     cluster: Arc<Cluster>,
     strict: bool,
     allowed: Vec<Allow>,
-    /// Whether it has joined a run whose status the verdict decides.
-    is_judged_by_run: bool,
+    /// Whether it has joined a run, which prints the verdict itself.
+    is_in_run: bool,
+    /// Whether that run fails for every finding.
+    is_run_strict: bool,
+    /// Whether the last test that was judged has failed.
+    has_failed: Option<bool>,
+}
+
+/// A test that has ended.
+#[derive(Debug, Deserialize)]
+pub struct EndedTest {
+    test: String,
+    failed: bool,
+    /// Whether the report will be reset for another test. A run may then not see this one's findings.
+    #[serde(default)]
+    shared: bool,
 }
 
 /// What a test is told of its clients.
@@ -40,13 +54,13 @@ pub struct Verdict {
 impl Fixture {
     /// What is `allowed` does not count in a run that the cluster has joined either, and the other way round.
     pub fn new(mut cluster: Cluster, strict: bool, mut allowed: Vec<Allow>) -> Self {
-        let mut is_judged_by_run = false;
-        if let Some(run) = cluster.membership() {
+        let is_run_strict = cluster.membership().map(|run| {
             run.allowed.clone_from(&allowed);
             allowed.extend_from_slice(&run.welcome.allowed);
-            is_judged_by_run = run.welcome.judges;
-        }
-        Self { cluster: Arc::new(cluster), strict, allowed, is_judged_by_run }
+            run.welcome.is_strict
+        });
+        let (is_in_run, is_run_strict) = (is_run_strict.is_some(), is_run_strict == Some(true));
+        Self { cluster: Arc::new(cluster), strict, allowed, is_in_run, is_run_strict, has_failed: None }
     }
 
     /// The cluster.
@@ -56,12 +70,14 @@ impl Fixture {
 
     /// The verdict so far. It changes nothing in the cluster.
     pub fn verdict(&self) -> anyhow::Result<Verdict> {
-        Ok(self.assess(self.cluster.report()?))
+        Ok(self.assess(self.cluster.report()?, false))
     }
 
-    /// Repairs the cluster and judges the test called `name`. A test that has failed, or now does, gets a timeline.
-    pub fn judge(&self, name: &str, has_failed: bool) -> anyhow::Result<Verdict> {
-        let mut verdict = self.assess(self.cluster.report_after_repair()?);
+    /// Repairs the cluster and judges a test. One that has failed, or now does, gets a timeline.
+    pub fn judge(&mut self, ended: &EndedTest) -> anyhow::Result<Verdict> {
+        let (name, has_failed) = (&ended.test, ended.failed);
+        let mut verdict = self.assess(self.cluster.report_after_repair()?, ended.shared);
+        self.has_failed = Some(has_failed || verdict.fails);
         if has_failed || verdict.fails {
             let timeline = self.write_timeline(name, has_failed);
             let place = match &timeline {
@@ -78,7 +94,17 @@ impl Fixture {
         Ok(verdict)
     }
 
-    fn assess(&self, report: Report) -> Verdict {
+    /// Why the cluster fails as it stops, if no test has failed for that: its clients did more after the last test
+    /// was judged, or none ever was.
+    pub fn late_failure(&mut self) -> anyhow::Result<Option<String>> {
+        if self.has_failed == Some(true) {
+            return Ok(None);
+        }
+        let verdict = self.judge(&EndedTest { test: "closing".into(), failed: false, shared: false })?;
+        Ok(verdict.message.filter(|_| verdict.fails))
+    }
+
+    fn assess(&self, report: Report, is_shared: bool) -> Verdict {
         let report = report.allow(&self.allowed);
         let (outcome, text) = (report.outcome(), report.to_string());
         // As in a hunt, a client is not blamed for what it does without a fault, or for what no client could avoid.
@@ -86,14 +112,14 @@ impl Fixture {
         let fails = if self.strict {
             outcome != Outcome::Clean
         } else {
-            !self.is_judged_by_run && report.findings.iter().any(is_to_blame)
+            (is_shared || !self.is_run_strict) && report.findings.iter().any(is_to_blame)
         };
         let is_news = match outcome {
             Outcome::Clean => false,
             Outcome::Findings | Outcome::Unknown => true,
             Outcome::Untested => report.seen.chaos,
         };
-        let message = (is_news && !self.is_judged_by_run).then(|| format!("mootlog: {}", text.trim_end()));
+        let message = (is_news && !self.is_in_run).then(|| format!("mootlog: {}", text.trim_end()));
         Verdict { outcome, findings: report.findings, text, fails, message, timeline: None }
     }
 

@@ -39,9 +39,9 @@ pub(crate) struct Welcome {
     pub(crate) commands: Vec<Command>,
     /// An empty file, which `run` holds open.
     pub(crate) journal: Option<PathBuf>,
-    /// Whether the verdict decides the run's status. A package may hold another release than `run`, hence the default.
+    /// Whether every finding fails the run. A package may hold another release than `run`, hence the default.
     #[serde(default)]
-    pub(crate) judges: bool,
+    pub(crate) is_strict: bool,
     /// The findings that the run does not count.
     #[serde(default)]
     pub(crate) allowed: Vec<Allow>,

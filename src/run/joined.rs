@@ -126,7 +126,7 @@ impl Host {
             settings: settings.clone(),
             commands,
             journal: path.as_deref().map(Into::into),
-            judges: judging.strict || judging.avoidable,
+            is_strict: judging.strict,
             allowed: judging.allowed.clone(),
         };
         stream.write_all(&line(&welcome)).await.ok()?;

@@ -49,6 +49,13 @@ fn a_lost_write_fails_the_test_unless_it_is_allowed() {
 }
 
 #[test]
+fn what_no_test_was_judged_for_fails_the_program() {
+    let mut fixture = Fixture::start(&["--strict"]);
+    fixture.read();
+    assert_eq!(fixture.0.wait().unwrap().code(), Some(3));
+}
+
+#[test]
 fn every_error_is_a_line_of_json() {
     for (flag, named) in [("--broker=1", "--brokers"), ("--topic=orders:1:4", "orders")] {
         let mut fixture = Fixture::start(&[flag]);

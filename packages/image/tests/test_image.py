@@ -75,8 +75,16 @@ ZOOKEEPER = """echo clientPort=2181 > zookeeper.properties; zookeeper-server-sta
     ids=["apache", "confluent", "kraft-steps", "zookeeper-steps"],
 )
 def test_the_start_scripts_of_testcontainers_work(container, script, line):
-    listeners = {"KAFKA_LISTENERS": "PLAINTEXT://0.0.0.0:9093,BROKER://0.0.0.0:9092,CONTROLLER://0.0.0.0:9094"}
-    broker = container.start(["sh", "-c", "until [ -f /tmp/go ]; do sleep 0.1; done; sh /tmp/go"], listeners)
+    variables = {"KAFKA_LISTENERS": "PLAINTEXT://0.0.0.0:9093,BROKER://0.0.0.0:9092,CONTROLLER://0.0.0.0:9094"}
+    variables |= {
+        "KAFKA_LISTENER_SECURITY_PROTOCOL_MAP": "BROKER:PLAINTEXT,PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
+        "KAFKA_INTER_BROKER_LISTENER_NAME": "BROKER",
+        "KAFKA_BROKER_ID": "1",
+        "KAFKA_OFFSETS_TOPIC_NUM_PARTITIONS": "1",
+        "KAFKA_LOG_FLUSH_INTERVAL_MESSAGES": str(2**63 - 1),
+        "KAFKA_CONFLUENT_SUPPORT_METRICS_ENABLE": "false",
+    }
+    broker = container.start(["sh", "-c", "until [ -f /tmp/go ]; do sleep 0.1; done; sh /tmp/go"], variables)
     (container.root / "tmp/written").write_text(ADVERTISE + script)
     (container.root / "tmp/written").rename(container.root / "tmp/go")
     await_line(broker, line)
@@ -115,6 +123,7 @@ def test_a_health_check_fails_without_a_broker(container):
     [
         ("KAFKA_CONTROLLER_QUORUM_VOTERS", "1@a:1,2@b:1,3@c:1", "each container is a whole cluster"),
         ("KAFKA_NUM_PARTITIONS", "many", "num.partitions must be"),
+        ("MOOTLOG_FLAGS", "--port=19092", "KAFKA_LISTENERS"),
         ("MOOTLOG_FLAGS", "--broker 3", "MOOTLOG_FLAGS"),
     ],
 )

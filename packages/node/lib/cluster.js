@@ -7,6 +7,15 @@ const { MootlogError, Process } = require("./process.js");
 
 const MAX_RECORDS = 100_000;
 
+let unclosed = 0;
+
+// A cluster does not keep Node running, so a forgotten `close` would otherwise pass without a verdict.
+process.once("exit", () => {
+  if (unclosed === 0) return;
+  console.error("mootlog: a cluster was never closed, so its test was not judged");
+  process.exitCode ||= 1;
+});
+
 class VerdictError extends Error {
   name = "VerdictError";
 }
@@ -24,6 +33,7 @@ class Cluster {
    * @param {Awaited<Process["ready"]>} ready
    */
   constructor(process, ready) {
+    unclosed++;
     this.#process = process;
     this.bootstrap = ready.bootstrap;
     this.brokers = ready.bootstrap.split(",");
@@ -157,6 +167,7 @@ class Cluster {
    * @param {boolean} failed
    */
   async #judge(test, failed) {
+    unclosed--;
     const reply = await this.#process.ask({ do: "judge", test, failed }).finally(() => this.#process.end());
     this.#final = readVerdict(reply);
     if (reply.fails && !failed) throw new VerdictError(reply.message);

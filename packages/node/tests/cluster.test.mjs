@@ -60,6 +60,11 @@ test("a lost write fails its test, unless it is allowed", async () => {
   await withCluster({ allow: ["lost:shop"] }, loseAWrite)();
 });
 
+test("a cluster that is never closed fails the process", () => {
+  const { status, stderr } = spawnSync(process.execPath, ["-e", "require('mootlog').startCluster()"], { encoding: "utf8" });
+  assert.deepEqual([status, stderr.includes("never closed")], [1, true]);
+});
+
 // Each file has a test that passes, one that fails and one that never ends.
 for (const [runner, ...command] of [
   ["node", "--test", "--test-reporter=spec", "runners/node.mjs"],

@@ -27,10 +27,10 @@ def test_records_keep_their_bytes(kafka_cluster):
     ]
 
 
-@pytest.mark.mootlog(brokers=2, settings={"auto.create.topics.enable": False})
+@pytest.mark.mootlog(topics="invoices:1", brokers=2, settings={"auto.create.topics.enable": False})
 def test_markers_add_up(kafka_cluster):
     state = kafka_cluster.ctl("state")
-    assert (len(state["brokers"]), len(state["partitions"])) == (2, 2)
+    assert (len(state["brokers"]), len(state["partitions"])) == (2, 3)
 
 
 @pytest.mark.parametrize("fault", ["kill", "stop", "pause", "isolate"])

@@ -48,6 +48,10 @@ def test_fails_itself(kafka_cluster):
 def test_idle(kafka_cluster):
     pass
 
+@pytest.mark.mootlog(chaos=7)
+def test_without_the_fixture():
+    pass
+
 def test_careful(kafka_cluster):
     send(kafka_cluster, **{"enable.idempotence": True})
 """
@@ -66,6 +70,7 @@ def test_only_what_a_client_could_avoid_fails_a_test(pytester, tests):
         "test_unavoidable[1]",
         "test_idle",
         "test_fails_itself",
+        "test_without_the_fixture",
     ]
     assert "1 record acknowledged and then lost" in output and 'allow "lost"' in output
     assert "VerdictWarning: mootlog: verdict: 1 finding" in output
@@ -82,7 +87,7 @@ def test_only_what_a_client_could_avoid_fails_a_test(pytester, tests):
         (["--allow", "lost"], "test_loses", 0),
     ],
 )
-def test_a_run_that_judges_takes_the_fixtures_place(tests, flags, test, status):
+def test_only_a_strict_run_takes_the_fixtures_place(tests, flags, test, status):
     run = [find_binary(), "run", *flags, "--", sys.executable, "-m", "pytest", f"{tests}::{test}"]
     assert subprocess.run(run, check=False).returncode == status
 
@@ -92,3 +97,8 @@ def test_a_scripts_fault_reaches_the_fixture(pytester, tests):
     run = [find_binary(), "run", "--script", script, "--", sys.executable, "-m", "pytest", f"{tests}::test_careful"]
     done = subprocess.run(run, capture_output=True, text=True, check=True)
     assert "1 record written" in done.stderr and "never fired" not in done.stderr
+
+
+def test_a_hunt_does_not_excuse_a_test_that_fails_alone(tests):
+    hunt = [find_binary(), "hunt", "--jobs", "1", "--", sys.executable, "-m", "pytest", f"{tests}::test_loses"]
+    assert subprocess.run(hunt, check=False).returncode == 4

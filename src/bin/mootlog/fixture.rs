@@ -1,11 +1,11 @@
 //! `mootlog fixture`, which the packages for other languages start. `packages/README.md` describes the exchange.
 
-use std::io::{BufRead, Read};
+use std::io::{BufRead, Read, Write};
 use std::process::ExitCode;
 
 use anyhow::Context;
 use mootlog::Allow;
-use mootlog::fixture::Fixture;
+use mootlog::fixture::{EndedTest, Fixture};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::mpsc;
@@ -13,6 +13,8 @@ use tokio::sync::mpsc;
 use crate::serve::ClusterArgs;
 
 const MAX_REQUEST_BYTES: u64 = 1 << 20;
+/// The status with which `run --strict`, too, tells of a finding.
+const LATE_FAILURE: u8 = 3;
 
 /// Run the cluster of one test, and speak JSON on the standard streams
 #[derive(Debug, clap::Args)]
@@ -35,7 +37,7 @@ pub(crate) struct Args {
 #[serde(tag = "do", rename_all = "lowercase")]
 enum Request {
     Verdict,
-    Judge { test: String, failed: bool },
+    Judge(EndedTest),
     Close,
 }
 
@@ -52,8 +54,8 @@ pub(crate) fn complain(message: &str) {
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let orphaned = orphaned();
     let cluster = args.cluster.builder().port(args.port).start_beside(&[])?;
-    let fixture = Fixture::new(cluster, args.strict, args.allowed);
-    let cluster = fixture.cluster();
+    let mut fixture = Fixture::new(cluster, args.strict, args.allowed);
+    let cluster = fixture.cluster().clone();
     crate::block_on(async {
         let endpoint = args.cluster.endpoint().await?;
         let terminated = termination()?;
@@ -64,24 +66,26 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
             "token": mootlog::control::token()?,
         }))?;
         tokio::select! {
-            answered = answer_requests(&fixture) => answered?,
+            answered = answer_requests(&mut fixture) => answered?,
             () = terminated => {}
             () = orphaned => {}
             error = cluster.failure() => Err(error)?,
             never = endpoint.serve(cluster.clone()) => match never {},
         }
+        let failure = fixture.late_failure()?;
+        failure.iter().for_each(|message| _ = writeln!(std::io::stderr(), "{message}"));
         cluster.end_recording()?;
-        Ok(ExitCode::SUCCESS)
+        Ok(failure.map_or(ExitCode::SUCCESS, |_| LATE_FAILURE.into()))
     })
 }
 
 /// Returns at `close`, or when the input ends.
-async fn answer_requests(fixture: &Fixture) -> anyhow::Result<()> {
+async fn answer_requests(fixture: &mut Fixture) -> anyhow::Result<()> {
     let mut lines = input_lines();
     while let Some(line) = lines.recv().await {
         let verdict = match serde_json::from_slice(&line).context("cannot read the request")? {
             Request::Verdict => fixture.verdict()?,
-            Request::Judge { test, failed } => fixture.judge(&test, failed)?,
+            Request::Judge(test) => fixture.judge(&test)?,
             Request::Close => break,
         };
         say(&serde_json::to_value(verdict)?)?;

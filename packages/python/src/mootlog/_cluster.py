@@ -33,7 +33,7 @@ class Cluster:
         chaos: int | None = None,
         strict: bool = False,
         allow: str | Iterable[str] = (),
-        flags: Iterable[str] = (),
+        flags: str | Iterable[str] = (),
     ) -> None:
         """Starts a cluster, and returns when clients can connect.
 
@@ -50,7 +50,7 @@ class Cluster:
         words += [f"-c{pair}" for pair in _pairs(settings)]
         words += [] if chaos is None else [f"--chaos={chaos}"]
         words += ["--strict"] if strict else []
-        self._process = Process([*words, *flags])
+        self._process = Process([*words, *_listed(flags)])
         self._final: Verdict | None = None
         self.bootstrap = self._process.ready["bootstrap"]
         self.control = self._process.ready["control"]
@@ -180,7 +180,11 @@ class Cluster:
 
 
 def _repeated(flag: str, values: str | Iterable[str]) -> list[str]:
-    return [f"{flag}={value}" for value in ([values] if isinstance(values, str) else values)]
+    return [f"{flag}={value}" for value in _listed(values)]
+
+
+def _listed(values: str | Iterable[str]) -> Iterable[str]:
+    return [values] if isinstance(values, str) else values
 
 
 def _pairs(settings: Settings | None) -> list[str]:

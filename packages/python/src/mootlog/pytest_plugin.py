@@ -16,6 +16,13 @@ def pytest_configure(config: pytest.Config) -> None:
     )
 
 
+def pytest_runtest_call(item: pytest.Item) -> None:
+    if any(marker.name == "mootlog" for marker in item.own_markers) and _HAS_FAILED not in item.stash:
+        pytest.fail(
+            "the marker mootlog is for the fixture kafka_cluster, which this test does not ask for", pytrace=False
+        )
+
+
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
     if (yield).get_result().failed:
@@ -40,11 +47,17 @@ def kafka_cluster(request: pytest.FixtureRequest) -> Iterator[Cluster]:
 
 
 def _options(test: pytest.Item) -> dict[str, Any]:
-    """A test's marker outranks its class's, and that its module's, for each option and each setting."""
+    """Lists and mappings add up. Otherwise a test's marker outranks its class's, and that its module's."""
     options: dict[str, Any] = {}
     for marker in reversed(list(test.iter_markers("mootlog"))):
         if marker.args:
             raise MootlogError('the marker takes only keywords, as in mootlog(topics=["orders"])')
-        settings = {**options.get("settings", {}), **(marker.kwargs.get("settings") or {})}
-        options |= {**marker.kwargs, "settings": settings}
-    return options
+        for name, value in marker.kwargs.items():
+            if name in ("topics", "acls", "allow", "flags"):
+                value = [*options.get(name, []), *([value] if isinstance(value, str) else value)]
+            elif name in ("settings", "users"):
+                value = {**options.get(name, {}), **(value or {})}
+            options[name] = value
+    # A topic that is named again takes its new shape.
+    topics = {topic.split(":")[0]: topic for topic in options.get("topics", [])}
+    return options | {"topics": topics.values()}

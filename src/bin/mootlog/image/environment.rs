@@ -49,8 +49,13 @@ pub(super) fn complete_listeners(given: &mut Given, hostname: &str) {
 pub(super) fn why_one_of_several(given: &Given) -> Option<String> {
     let list = |name: &str| entries(given.get(name).map_or("", String::as_str));
     let roles = list("process.roles");
-    if !roles.is_empty() && !roles.iter().any(|role| role == "broker") {
-        return Some("process.roles has no broker".into());
+    let lacked = ["broker", "controller"].into_iter().find(|role| !roles.iter().any(|it| it == role));
+    if let Some(role) = lacked.filter(|_| !roles.is_empty()) {
+        return Some(format!("process.roles has no {role}"));
+    }
+    let id = given.get("broker.id").filter(|id| id.parse().is_ok_and(|id: i32| id > 1));
+    if let Some(id) = id.filter(|_| given.contains_key("zookeeper.connect")) {
+        return Some(format!("broker.id is {id}, and not 1 as for a lone broker"));
     }
     let quorum = ["controller.quorum.voters", "controller.quorum.bootstrap.servers"];
     let several = quorum.into_iter().find(|name| list(name).len() > 1);
@@ -118,6 +123,10 @@ mod tests {
         let is_refused = |pair| why_one_of_several(&given(&[pair])).is_some();
         assert!(is_refused(("process.roles", "controller")));
         assert!(is_refused(("controller.quorum.voters", "1@a:1,2@b:1")));
+        assert!(is_refused(("process.roles", "broker")));
+        let with_zookeeper =
+            |id| why_one_of_several(&given(&[("broker.id", id), ("zookeeper.connect", "z:1")]));
+        assert!(with_zookeeper("2").is_some() && with_zookeeper("1").is_none());
         assert!(!is_refused(("process.roles", "controller, broker")));
         assert!(!is_refused(("controller.quorum.voters", "1@a:1,")));
     }

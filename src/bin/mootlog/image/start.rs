@@ -58,7 +58,14 @@ pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         given.iter().filter(|setting| is_known(setting)).map(|(name, value)| format!("-c{name}={value}")),
     );
     let own = shlex::split(&variable("MOOTLOG_FLAGS").unwrap_or_default());
-    flags.extend(own.ok_or_else(|| UsageError("MOOTLOG_FLAGS has a quote that is not closed".into()))?);
+    let own = own.ok_or_else(|| UsageError("MOOTLOG_FLAGS has a quote that is not closed".into()))?;
+    let mut names = own.iter().filter_map(|word| word.split('=').next());
+    if let Some(name) = names.find(|name| ["--host", "--port", "--advertise"].contains(name)) {
+        Err(UsageError(format!(
+            "MOOTLOG_FLAGS: set KAFKA_LISTENERS or KAFKA_ADVERTISED_LISTENERS in place of {name}"
+        )))?;
+    }
+    flags.extend(own);
     let parsed = Flags::try_parse_from(flags);
     let args =
         parsed.map_err(|error| UsageError(format!("MOOTLOG_FLAGS: {}", crate::one_line(&error))))?.serve;

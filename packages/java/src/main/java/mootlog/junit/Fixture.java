@@ -10,7 +10,9 @@ import java.util.stream.Stream;
 final class Fixture {
     final MootlogCluster cluster;
     private final FixtureProcess process;
+    private final boolean isShared;
     private int holders = 1;
+    private boolean hasFailedLate;
     private boolean isJudged;
 
     /** Starts a cluster, which the caller holds. */
@@ -26,6 +28,7 @@ final class Fixture {
             flags.add("--strict");
         }
         flags.addAll(List.of(options.flags()));
+        isShared = options.shared();
         process = new FixtureProcess(flags);
         cluster = new MootlogCluster(process);
     }
@@ -42,12 +45,21 @@ final class Fixture {
 
     synchronized JsonObject judge(String test, boolean hasFailed) {
         isJudged = true;
-        return process.ask(Map.of("do", "judge", "test", test, "failed", hasFailed));
+        return process.ask(Map.of("do", "judge", "test", test, "failed", hasFailed, "shared", isShared));
     }
 
     synchronized void release() {
         if (--holders == 0) {
-            process.end();
+            // A cluster that no test used, as when its context did not load, has nothing to answer for.
+            hasFailedLate = process.end() && isJudged;
+        }
+    }
+
+    /** Fails for what clients did after the last test, as when they closed. */
+    synchronized void checkEnd() {
+        if (hasFailedLate) {
+            hasFailedLate = false;
+            throw new AssertionError("mootlog: clients failed the verdict after the test; see standard error");
         }
     }
 }

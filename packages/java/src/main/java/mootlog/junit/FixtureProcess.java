@@ -19,6 +19,8 @@ import java.util.Map;
 
 /** A {@code mootlog fixture}. It ends when its standard input does, and so when the JVM dies. */
 final class FixtureProcess {
+    private static final int LATE_FAILURE = 3;
+
     final JsonObject ready;
     private final Process child;
     private final PrintWriter input;
@@ -77,12 +79,14 @@ final class FixtureProcess {
         return read();
     }
 
-    void end() {
+    /** Returns whether its clients failed the verdict after the last test was judged. It prints that verdict. */
+    boolean end() {
         input.close();
         try {
-            child.waitFor();
+            return child.waitFor() == LATE_FAILURE;
         } catch (InterruptedException interrupted) {
             Thread.currentThread().interrupt();
+            return false;
         }
     }
 

@@ -6,6 +6,7 @@ import static org.junit.platform.commons.support.AnnotationSupport.findRepeatabl
 import com.grack.nanojson.JsonObject;
 import java.lang.reflect.Field;
 import java.lang.reflect.Modifier;
+import java.util.List;
 import java.util.Optional;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.extension.AfterAllCallback;
@@ -37,10 +38,13 @@ final class MootlogExtension
         if (options.shared() && !usesSpring(context)) {
             store(context).getOrComputeIfAbsent(options, Fixture::new);
         }
+        for (Field field : clusterFields(context.getRequiredTestClass(), true)) {
+            set(field, null, sharedCluster(context));
+        }
     }
 
     @Override
-    public void beforeEach(ExtensionContext context) throws IllegalAccessException {
+    public void beforeEach(ExtensionContext context) {
         Mootlog options = options(context);
         if (isOnMethod(context) && (options.shared() || usesSpring(context))) {
             throw new ExtensionConfigurationException("to share a cluster, or with Spring, put @Mootlog on the class");
@@ -54,7 +58,7 @@ final class MootlogExtension
 
     /** With {@code @DirtiesContext}, Spring may have replaced its context and cluster since {@link #beforeEach}. */
     @Override
-    public void beforeTestExecution(ExtensionContext context) throws IllegalAccessException {
+    public void beforeTestExecution(ExtensionContext context) {
         inject(context);
     }
 
@@ -68,15 +72,7 @@ final class MootlogExtension
 
     @Override
     public MootlogCluster resolveParameter(ParameterContext parameter, ExtensionContext context) {
-        if (context.getTestMethod().isPresent()) {
-            return fixtureOfTest(context).cluster;
-        }
-        if (!options(context).shared()) {
-            throw new ExtensionConfigurationException("each test has its own cluster, so a constructor or @BeforeAll"
-                    + " cannot have one: take it in @BeforeEach, or use @Mootlog(shared = true)");
-        }
-        beforeAll(context);
-        return fixtureOfClass(context).orElseThrow().cluster;
+        return context.getTestMethod().isPresent() ? fixtureOfTest(context).cluster : sharedCluster(context);
     }
 
     @Override
@@ -99,27 +95,51 @@ final class MootlogExtension
         if (!verdict.isNull("message")) {
             System.err.println(name + ": " + verdict.getString("message"));
         }
+        fixture.checkEnd();
     }
 
     @Override
     public void afterAll(ExtensionContext context) {
-        Optional.ofNullable(store(context).remove(options(context), Fixture.class)).ifPresent(Fixture::release);
-    }
-
-    private static void inject(ExtensionContext context) throws IllegalAccessException {
-        MootlogCluster cluster = fixtureOfTest(context).cluster;
-        for (Object instance : context.getRequiredTestInstances().getAllInstances()) {
-            for (Field field : ReflectionSupport.findFields(
-                    instance.getClass(), MootlogExtension::isInjected, HierarchyTraversalMode.TOP_DOWN)) {
-                field.setAccessible(true);
-                field.set(instance, cluster);
-            }
+        Fixture fixture = store(context).remove(options(context), Fixture.class);
+        if (fixture != null) {
+            fixture.release();
+            fixture.checkEnd();
         }
     }
 
-    private static boolean isInjected(Field field) {
-        int modifiers = field.getModifiers();
-        return field.getType() == MootlogCluster.class && !Modifier.isStatic(modifiers) && !Modifier.isFinal(modifiers);
+    private static void inject(ExtensionContext context) {
+        MootlogCluster cluster = fixtureOfTest(context).cluster;
+        for (Object instance : context.getRequiredTestInstances().getAllInstances()) {
+            clusterFields(instance.getClass(), false).forEach(field -> set(field, instance, cluster));
+        }
+    }
+
+    private static List<Field> clusterFields(Class<?> owner, boolean isStatic) {
+        int wanted = isStatic ? Modifier.STATIC : 0;
+        return ReflectionSupport.findFields(
+                owner,
+                it -> it.getType() == MootlogCluster.class
+                        && (it.getModifiers() & (Modifier.STATIC | Modifier.FINAL)) == wanted,
+                HierarchyTraversalMode.TOP_DOWN);
+    }
+
+    private static void set(Field field, Object instance, MootlogCluster cluster) {
+        try {
+            field.setAccessible(true);
+            field.set(instance, cluster);
+        } catch (IllegalAccessException error) {
+            throw new ExtensionConfigurationException("cannot set " + field, error);
+        }
+    }
+
+    private static MootlogCluster sharedCluster(ExtensionContext context) {
+        Mootlog options = options(context);
+        if (!options.shared()) {
+            throw new ExtensionConfigurationException("each test has its own cluster, so a constructor, a static field"
+                    + " or @BeforeAll cannot have one: take it in @BeforeEach, or use @Mootlog(shared = true)");
+        }
+        return fixtureOfClass(context)
+                .orElseGet(() -> store(context).getOrComputeIfAbsent(options, Fixture::new, Fixture.class)).cluster;
     }
 
     private static Fixture fixtureOfTest(ExtensionContext context) {

@@ -62,8 +62,12 @@ final class SpringContexts extends AbstractTestExecutionListener implements Cont
     }
 
     private static void close(TestContext context) {
-        context.markApplicationContextDirty(HierarchyMode.EXHAUSTIVE);
-        context.setAttribute(DependencyInjectionTestExecutionListener.REINJECT_DEPENDENCIES_ATTRIBUTE, true);
+        if (context.hasApplicationContext()) {
+            Fixture fixture = context.getApplicationContext().getBean(FIXTURE_BEAN, Fixture.class);
+            context.markApplicationContextDirty(HierarchyMode.EXHAUSTIVE);
+            context.setAttribute(DependencyInjectionTestExecutionListener.REINJECT_DEPENDENCIES_ATTRIBUTE, true);
+            fixture.checkEnd();
+        }
     }
 
     private static Mootlog options(Class<?> test) {

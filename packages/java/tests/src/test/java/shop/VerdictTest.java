@@ -11,6 +11,7 @@ import mootlog.junit.Verdict;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.serialization.StringSerializer;
+import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.MethodOrderer;
 import org.junit.jupiter.api.RepeatedTest;
@@ -39,6 +40,19 @@ class VerdictTest {
         void second(MootlogCluster kafka) {
             assertThat(kafka.verdict().outcome()).isEqualTo(Verdict.Outcome.UNTESTED);
             kafka.ctl("wait isr kept-0 1,2,3");
+        }
+    }
+
+    @Mootlog(shared = true)
+    static class Late {
+        private static MootlogCluster kafka;
+
+        @Test
+        void passes() {}
+
+        @AfterAll
+        static void closeCarelessly() throws Exception {
+            loseAWrite(kafka);
         }
     }
 
@@ -81,6 +95,13 @@ class VerdictTest {
         assertThat(endings.get(0)).contains("acknowledged and then lost");
         assertThat(Path.of(endings.get(0).split("timeline: ")[1])).exists();
         assertThat(endings.get(1)).isEqualTo("passed");
+    }
+
+    @Test
+    void aWriteThatIsLostAfterTheLastTestFailsTheClass() {
+        var failed = EngineTestKit.engine("junit-jupiter").selectors(DiscoverySelectors.selectClass(Late.class))
+                .execute().allEvents().failed().list();
+        assertThat(failed).singleElement().asString().contains("failed the verdict after the test");
     }
 
     @Test
