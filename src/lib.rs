@@ -21,6 +21,7 @@
 //! |---|---|---|
 //! | `cli` | Yes | The `mootlog` program, and `simulation` |
 //! | `simulation` | Yes | The `simulation` module, for deterministic tests of your own actors |
+//! | `tls` | Yes | TLS listeners, and [`ClusterBuilder::tls`] |
 //! | `planted-bugs` | No | The bugs that `mootlog sim --plant` switches on |
 
 // This crate is where the deterministic core meets the host.
@@ -56,6 +57,8 @@ pub mod run;
 mod server;
 #[cfg(feature = "simulation")]
 pub mod simulation;
+#[cfg_attr(not(feature = "tls"), path = "tls/absent.rs")]
+mod tls;
 
 pub use bytes::Bytes;
 pub use cluster::{Cluster, ClusterBuilder};
@@ -72,6 +75,7 @@ pub use mootlog_base::{
 #[doc(hidden)]
 pub use output::OutputFile;
 // What a cluster is told.
+pub use mootlog_world::{Access, AclInfo, Acls, BadCertificate, Password, Quota, Rights};
 pub use mootlog_world::{
     AppAction, Command, CommandError, Condition, Data, Held, HoldBack, Judging, NodeAction, RecordQuery,
     Rule, RuleAction, RuleId, SeedRecord, SeedRecords, Skew, Target, TopicSpec, Wait,
@@ -101,6 +105,9 @@ mod manual {
 
     #[doc = include_str!("../docs/faults.md")]
     struct Faults;
+    #[cfg(feature = "tls")]
+    #[doc = include_str!("../docs/security.md")]
+    struct Security;
 
     #[cfg(feature = "simulation")]
     #[doc = include_str!("../docs/scenarios.md")]

@@ -71,7 +71,7 @@ fn the_state_is_told_to_a_person_with_what_was_covered_and_skipped() {
         "At offset 488: 3 brokers (2 fenced)",
         "7 offline",
         "Replayed offsets 0 to 488 (2026-",
-        "UserScramCredential",
+        "SCRAM-SHA-",
     ]);
 }
 
@@ -334,10 +334,10 @@ fn an_older_snapshot_stands_in_for_an_incomplete_or_damaged_one() {
 
 #[test]
 fn a_newer_version_of_a_needed_record_is_an_error_and_other_types_are_counted() {
-    let (new_acl, new_type, new_partition_change) = ([1, 18, 9, 7], [1, 77, 0, 7], [1, 5, 3, 7]);
-    let log = Log::with_orders().batch([new_acl, new_acl, new_type].map(Vec::from));
+    let (new_token, new_type, new_partition_change) = ([1, 10, 9, 7], [1, 77, 0, 7], [1, 5, 3, 7]);
+    let log = Log::with_orders().batch([new_token, new_token, new_type].map(Vec::from));
     let state = log.replay("--json").says(&["warning: ", "type 77"]).json();
-    assert_eq!(state["covered"]["skipped"], json!({"AccessControlEntry": 2, "type 77": 1}));
+    assert_eq!(state["covered"]["skipped"], json!({"DelegationToken": 2, "type 77": 1}));
 
     let position = fs::metadata(log.segment(0)).unwrap().len();
     let outcome = log.batch([new_partition_change.into()]).replay("--json");

@@ -22,6 +22,7 @@ mod id;
 mod mentions;
 mod number;
 mod probes;
+mod rate;
 mod rng;
 mod suggest;
 mod time;
@@ -39,6 +40,8 @@ pub use number::{
 pub use probes::Probes;
 #[doc(hidden)]
 pub use probes::{Bug, Mark, RarePath};
+#[doc(hidden)]
+pub use rate::{Rate, RateWindow};
 pub use rng::Rng;
 #[doc(hidden)]
 pub use suggest::{is_slip, nearest};

@@ -22,6 +22,7 @@ var trials = map[string]func(program string) []figure{
 	"failover": failover,
 	"scale":    scale,
 	"hostile":  hostile,
+	"logins":   logins,
 	"crash":    crash,
 	"disk":     disk,
 	"soak":     soak,

@@ -19,6 +19,8 @@ pub struct BrokerConfig {
     pub endpoints: Vec<Endpoint>,
     /// The release of Kafka that it behaves as.
     pub release: Release,
+    /// Whether ApiVersions lists the APIs of logins, tokens and quotas, as it did not in older recordings.
+    pub lists_security_apis: bool,
     /// Kafka's broker settings.
     pub settings: Settings,
     /// The time that a test has added to the cluster's.

@@ -10,9 +10,11 @@ mod log_access;
 mod message;
 mod node;
 mod outgoing;
+mod security;
 
 pub use config::BrokerConfig;
 pub use log_access::{LogAccess, Span, Spans, Write};
 pub use message::{Message, Traffic};
 pub use node::Broker;
 pub use outgoing::{BrokerEvent, Outgoing, Token};
+pub use security::{Admission, Clearance, Demand, sasl};

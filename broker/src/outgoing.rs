@@ -1,14 +1,16 @@
 //! What leaves a broker.
 
+use std::time::Duration;
+
 use mootlog_base::{ApiError, NodeId, Offset, PartitionId};
 use mootlog_coordinator::CoordinatorEvent;
 use mootlog_metadata::quorum::ControllerResponse;
-use mootlog_protocol::CallId;
 use mootlog_protocol::wire::Response;
+use mootlog_protocol::{Call, CallId};
 use mootlog_replica::{Change, Transition};
 
-use crate::Message;
 use crate::log_access::LogAccess;
+use crate::{Demand, Message};
 
 /// Pairs a question for the controller with its answer. The broker only hands it back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +25,10 @@ pub enum Outgoing {
     Reply(CallId, Option<Response>),
     /// Close this request's connection, for this reason.
     Hangup(CallId, String),
+    /// A quota throttles the client of this request, whose reply is still to come, for this long.
+    Throttle(CallId, Duration),
+    /// This request needed these rights.
+    Demanded(Call, Vec<Demand>),
     /// For observers.
     Event(BrokerEvent),
     /// Evidence for the verdict on the clients.

@@ -48,7 +48,14 @@ impl FakeHost {
         self.counter += 1;
         let id = CallId { connection: ConnectionId(self.counter), sequence: 0 };
         self.open.insert(id, version);
-        Call { id, version, client_id: "c".into(), client_host: "/h".into(), listener: "L".into() }
+        Call {
+            id,
+            version,
+            client_id: "c".into(),
+            client_host: "/h".into(),
+            listener: "L".into(),
+            principal: mootlog_protocol::Principal::anonymous(),
+        }
     }
 }
 

@@ -1,14 +1,15 @@
 //! What a coordinator needs from the broker that it runs in.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use bytes::Bytes;
 use mootlog_base::{
-    ErrorCode, Now, Offset, PartitionId, PartitionIndex, Probes, ProducerEpoch, ProducerId, Rng,
+    ErrorCode, Now, Offset, PartitionId, PartitionIndex, Probes, ProducerEpoch, ProducerId, Rng, TopicName,
 };
 use mootlog_metadata::MetadataImage;
-use mootlog_protocol::CallId;
 use mootlog_protocol::wire::Response;
+use mootlog_protocol::{Call, CallId};
 
 use crate::event::CoordinatorEvent;
 
@@ -71,6 +72,14 @@ pub trait Host {
 
     /// Passes an event on to observers.
     fn tell(&mut self, event: CoordinatorEvent);
+
+    /// Whether an authorizer may hide topics from clients.
+    fn hides_topics(&self) -> bool {
+        false
+    }
+
+    /// Takes out the topics that the sender of `call` may not describe.
+    fn retain_visible(&self, _call: &Call, _topics: &mut BTreeSet<TopicName>) {}
 
     /// Takes note of a call that will never be answered. Its connection stays open until the client gives up.
     fn leave_unanswered(&mut self, call: CallId) {

@@ -31,6 +31,7 @@
 //! # Ok::<(), mootlog_metadata::LoadError>(())
 //! ```
 
+pub mod access;
 mod alter_partition;
 mod batch;
 #[cfg_attr(not(feature = "quorum"), allow(dead_code, reason = "only the controller holds elections"))]

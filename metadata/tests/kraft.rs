@@ -62,7 +62,7 @@ fn a_change_tells_emptied_from_unchanged_and_skips_unknown_tags() {
 fn a_newer_version_matters_only_in_a_type_that_is_needed() {
     let newer = decode(&[1, 5, 3]).unwrap_err();
     assert!(matches!(newer, DecodeError::NewerVersion { kind: RecordType(5), version: 3, newest: 2, .. }));
-    assert_eq!(decode(&[1, 18, 9, 42]), Ok(Decoded::Skipped(RecordType(18))));
+    assert_eq!(decode(&[1, 10, 9, 42]), Ok(Decoded::Skipped(RecordType(10))));
     assert_eq!(decode(&[1, 99, 0]), Ok(Decoded::Skipped(RecordType(99))));
 }
 

@@ -25,6 +25,42 @@ pub struct CallId {
     pub sequence: u64,
 }
 
+/// Who a client is, as ACLs name it: `User:alice`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Principal(Arc<str>);
+
+impl Principal {
+    const USER: &str = "User:";
+    const ANONYMOUS: &str = "User:ANONYMOUS";
+
+    pub fn user(name: &str) -> Self {
+        Self([Self::USER, name].concat().into())
+    }
+
+    /// A client that has neither logged in nor shown a certificate.
+    pub fn anonymous() -> Self {
+        Self(Self::ANONYMOUS.into())
+    }
+
+    /// The cluster itself, which may do anything. No client can be it, since it is no user.
+    pub fn cluster() -> Self {
+        Self("Cluster:mootlog".into())
+    }
+
+    pub fn is_anonymous(&self) -> bool {
+        &*self.0 == Self::ANONYMOUS
+    }
+
+    /// The user's name, unless it is the cluster.
+    pub fn user_name(&self) -> Option<&str> {
+        self.0.strip_prefix(Self::USER)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
 /// What a handler knows about a request besides its body.
 ///
 /// As in Kafka, a connection's next request is not read until this one is answered, so every call needs a reply.
@@ -39,4 +75,5 @@ pub struct Call {
     pub client_host: Arc<str>,
     /// The listener that the request came in on, which is the one that a reply advertises.
     pub listener: Arc<str>,
+    pub principal: Principal,
 }

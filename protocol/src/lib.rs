@@ -10,4 +10,4 @@ pub mod rule;
 pub mod settings;
 pub mod wire;
 
-pub use call::{Call, CallId, ConnectionId};
+pub use call::{Call, CallId, ConnectionId, Principal};

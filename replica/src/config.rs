@@ -8,6 +8,8 @@ use mootlog_base::{NodeId, Probes, TopicName};
 use mootlog_metadata::{ConfigResource, MetadataImage};
 use mootlog_storage::{AddedTime, LogConfig};
 
+use crate::ThrottledReplicas;
+
 /// The broker settings that replication uses. [`ReplicaConfig::new`] gives Kafka's defaults.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -51,6 +53,10 @@ pub struct TopicConfig {
     pub log: Arc<LogConfig>,
     /// `min.insync.replicas`
     pub min_isr: usize,
+    /// `leader.replication.throttled.replicas`
+    pub throttled_leaders: ThrottledReplicas,
+    /// `follower.replication.throttled.replicas`
+    pub throttled_followers: ThrottledReplicas,
 }
 
 type Resolve = dyn Fn(&MetadataImage, &TopicName) -> TopicConfig + Send + Sync;
@@ -100,7 +106,12 @@ impl ReplicaConfig {
 impl TopicConfig {
     /// A topic's settings.
     pub fn new(log: Arc<LogConfig>, min_isr: usize) -> Self {
-        Self { log, min_isr }
+        Self {
+            log,
+            min_isr,
+            throttled_leaders: ThrottledReplicas::None,
+            throttled_followers: ThrottledReplicas::None,
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 use mootlog_base::{BrokerEpoch, Bug, Mark, NodeId, PartitionId};
 use mootlog_metadata::{IsrProposal, MetadataImage};
 
+use crate::throttle::Throttle;
 use crate::{Change, Effect, ReplicaConfig};
 
 /// The broker's settings, its view of the other brokers, and the effects that have yet to be polled.
@@ -20,6 +21,8 @@ pub(crate) struct Context {
     pub(crate) effects: VecDeque<Effect>,
     /// Gathered so that many partitions share one request to the controller.
     pub(crate) proposals: Vec<IsrProposal>,
+    pub(crate) leader_throttle: Throttle,
+    pub(crate) follower_throttle: Throttle,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,6 +42,8 @@ impl Context {
             own_epoch: BrokerEpoch::NONE,
             effects: VecDeque::new(),
             proposals: Vec::new(),
+            leader_throttle: Throttle::default(),
+            follower_throttle: Throttle::default(),
         }
     }
 

@@ -48,6 +48,13 @@ impl Fetcher {
         self.resume_at.get_or_insert(until);
     }
 
+    /// Has those of the partitions that are about to be asked for sit out, which `is_held` selects.
+    pub(crate) fn hold(&mut self, is_held: impl Fn(PartitionId) -> bool, until: MonoTime) {
+        for partition in Vec::from_iter(self.changed.iter().copied().filter(|id| is_held(*id))) {
+            self.back_off(partition, until);
+        }
+    }
+
     pub(crate) fn end_back_off(&mut self) {
         self.changed.extend(self.backing_off.drain(..));
         self.resume_at = None;

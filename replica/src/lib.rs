@@ -59,6 +59,7 @@ mod manager;
 pub mod message;
 mod partition;
 mod session;
+mod throttle;
 mod transition;
 mod waits;
 
@@ -70,6 +71,7 @@ pub use effect::{Change, Effect};
 pub use manager::{Acks, ReplicaManager};
 pub use message::{EpochEnd, FetchSpec, Isolation, ReplicaMessage};
 pub use partition::{Fetched, FollowerProgress, Leadership, ListedOffset, OffsetQuery, Partition};
+pub use throttle::ThrottledReplicas;
 pub use transition::{FetcherAction, Outcome, Role, Transition};
 pub use waits::WaitId;
 

@@ -14,10 +14,13 @@ use mootlog_world::{Command, Families, TopicSpec, World, WorldConfig};
 use parking_lot::Mutex;
 
 use super::Cluster;
+use super::client_settings::ClientSettings;
+use super::security::Security;
 use crate::Error;
 use crate::data_dir::DataDir;
 use crate::join::{Membership, Started, Welcome};
 use crate::server::{Addresses, HostClock, Hub, Recording, Server, listening};
+use crate::tls::Tls;
 
 /// Describes a [`Cluster`]. By default it has three brokers and one controller, in memory, on free loopback ports.
 #[derive(Clone, Debug)]
@@ -38,6 +41,7 @@ pub struct ClusterBuilder {
     chaos: Option<(u64, bool)>,
     families: Families,
     is_replicated: bool,
+    pub(super) security: Security,
 }
 
 impl Default for ClusterBuilder {
@@ -57,6 +61,7 @@ impl Default for ClusterBuilder {
             chaos: None,
             families: Families::default(),
             is_replicated: false,
+            security: Security::default(),
         }
     }
 }
@@ -171,6 +176,9 @@ impl ClusterBuilder {
                 "each run of a hunt gets a new cluster and faults of its own, so it takes no data directory, recording or chaos",
             ));
         }
+        if self.security.dir.is_some() {
+            return Err(Error::invalid("each run of a hunt gets a security directory of its own"));
+        }
         Ok(Self { seed: self.seed.or(seed), ..self.replicated() })
     }
 
@@ -203,8 +211,10 @@ impl ClusterBuilder {
                 return Err(Error::invalid("a memory limit is for a cluster without a data directory"));
             }
         };
+        config.has_own_authority = self.security.tls;
         config.check().map_err(Error::invalid)?;
         let listeners = self.addresses.bind(&mut config)?;
+        let (tls, access) = (Tls::new(&config)?, self.security.commands()?);
         let data_dir = self.data_dir.as_deref().map(|path| DataDir::open(path, &mut config)).transpose()?;
         let mut disks = BTreeMap::<_, Arc<dyn Disk>>::new();
         for node in config.broker_ids().chain(config.controller_ids()) {
@@ -216,6 +226,8 @@ impl ClusterBuilder {
         let addresses =
             config.broker_ids().filter_map(|id| config.endpoints_of(id).next().map(ToString::to_string));
         let bootstrap = addresses.collect::<Vec<_>>().join(",");
+        let clients = || ClientSettings::create(&self.security, &config.settings, &tls, &bootstrap);
+        let clients = self.security.concerns_clients().then(clients).transpose()?;
         let clock = HostClock::start();
         let began = clock.read();
         let inputs = inputs.iter().copied().chain(self.config_file.as_deref());
@@ -229,16 +241,22 @@ impl ClusterBuilder {
         let hub = Arc::new(Mutex::new(Hub::new(world, clock, seed)));
         hub.lock().recording = recording;
         hub.lock().journal = journal;
+        hub.lock().tls = tls;
         let mut cluster = Cluster {
             hub,
             bootstrap,
             listening: listening(&listeners),
             seed,
+            clients,
             server: None,
             run: None,
             _data_dir: data_dir,
         };
         self.prepare(&cluster)?;
+        access
+            .into_iter()
+            .try_for_each(|command| cluster.command(command).map(drop))
+            .map_err(Error::invalid)?;
         for command in run.iter().flat_map(|run| &run.welcome.commands) {
             let refused =
                 |error| Error::invalid(format!("cannot carry out the run's step {command}: {error}"));
@@ -293,6 +311,8 @@ impl ClusterBuilder {
                 ignored.push(key.trim().into());
             }
         }
+        self.security.apply(&mut settings)?;
+        ignored.extend(settings.unused());
         if !ignored.is_empty() {
             tracing::warn!("these settings mean nothing here and are ignored: {}", ignored.join(", "));
         }

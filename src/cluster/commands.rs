@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use mootlog_base::{NodeId, Offset, TopicPartition};
-use mootlog_world::{Command, NodeAction, RuleId, SeedRecords, Target, TopicSpec, Wait};
+use mootlog_world::{
+    Access, BadCertificate, Command, NodeAction, RuleId, SeedRecords, Target, TopicSpec, Wait,
+};
 
 use super::Cluster;
 use crate::Error;
@@ -97,6 +99,10 @@ impl Cluster {
         compact() => Command::Compact;
         /// Has every partition forget the producers that have no open transaction in it.
         expire_producers() => Command::ExpireProducers;
+        /// Ends the logins of one user, or of all, so that each connection closes at its next request.
+        expire_sessions(user: Option<&str>) => Command::Access(Access::ExpireSessions(user.map(Into::into)));
+        /// Shows new TLS connections a bad certificate, until [`restore_access`](Self::restore_access).
+        serve_certificate(flaw: BadCertificate) => Command::Access(Access::ServeCertificate(flaw));
         /// Moves the cluster's clocks on, firing every timer on the way.
         advance(by: Duration) => Command::Advance(by);
         /// Does at once what this much time would do to segments, producers, committed offsets and transactional ids.
@@ -122,6 +128,17 @@ impl Cluster {
         /// Deletes a partition's records before an offset, and waits until every live replica has.
         delete_records / delete_records_async(topic: &str, partition: i32, before: i64) =>
             Command::DeleteRecords(TopicPartition::new(topic, partition), Some(Offset(before)));
+        /// Adds a user, or changes its password.
+        set_password / set_password_async(user: &str, password: &str) =>
+            Command::Access(Access::SetPassword(user.into(), password.into()));
+        /// Gives a user a password that nobody knows, until [`restore_access`](Self::restore_access).
+        rotate_password / rotate_password_async(user: &str) => Command::Access(Access::RotatePassword(user.into()));
+        /// Allows [rights](crate::Rights) such as `alice read,write topic=orders`.
+        grant / grant_async(rights: &str) => Command::Access(Access::Grant(rights.parse()?));
+        /// Takes such rights away, until [`restore_access`](Self::restore_access).
+        revoke / revoke_async(rights: &str) => Command::Access(Access::Revoke(rights.parse()?));
+        /// Undoes every revocation, rotation and bad certificate.
+        restore_access / restore_access_async() => Command::Access(Access::Restore);
         /// Creates a topic.
         create_topic / create_topic_async(topic: TopicSpec) => Command::CreateTopic(topic);
         /// Deletes a topic.

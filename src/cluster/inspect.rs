@@ -1,7 +1,7 @@
 //! The commands that have something to say, as methods.
 
 use mootlog_world::{
-    Command, CommandReply, GroupInfo, RecordQuery, Records, RequestInfo, Rule, RuleId, RuleInfo,
+    Acls, Command, CommandReply, GroupInfo, RecordQuery, Records, RequestInfo, Rule, RuleId, RuleInfo,
 };
 
 use super::Cluster;
@@ -66,6 +66,11 @@ impl Cluster {
     /// One group, with its members and lag.
     pub fn group(&self, id: &str) -> Result<GroupInfo, Error> {
         Ok(*ask!(self, Command::Group(id.into()) => Group))
+    }
+
+    /// The fewest ACLs that allow all that the users' clients have asked for. They display as `kafka-acls` commands.
+    pub fn needed_acls(&self) -> Result<Acls, Error> {
+        Ok(ask!(self, Command::Acls(true) => Acls))
     }
 
     /// The last 1,024 requests from clients, the oldest first.

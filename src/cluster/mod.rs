@@ -1,8 +1,10 @@
 //! The handle through which a test owns a cluster.
 
 mod builder;
+mod client_settings;
 mod commands;
 mod inspect;
+mod security;
 
 use mootlog_base::TopicPartition;
 use mootlog_report::timeline::Picture;
@@ -29,6 +31,7 @@ pub struct Cluster {
     bootstrap: String,
     listening: Vec<(String, String)>,
     seed: u64,
+    clients: Option<client_settings::ClientSettings>,
     server: Option<Server>,
     /// The `mootlog run` that it has joined, which gets its verdict when it stops.
     run: Option<Membership>,

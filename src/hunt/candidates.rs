@@ -241,6 +241,7 @@ pub(super) fn is_brief(candidate: &Candidate) -> bool {
 /// The faults for a site, without those that could find nothing to act on.
 fn legal(families: Families, site: &Site, calm: &Calm, longest: Duration) -> Vec<(Family, Injection)> {
     let mut injections = families.injections(&site.api, longest);
+    injections.extend(families.security_injections(&site.api, longest, calm.guards));
     injections.retain(|(family, injection)| match injection {
         Injection::ExpireTransaction => !calm.transaction_timeout.is_zero(),
         Injection::Evict | Injection::Rebalance | Injection::AddMember(_) => !calm.session_timeout.is_zero(),

@@ -7,6 +7,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use mootlog_protocol::settings::{HIDDEN, is_secret};
 use mootlog_report::verdict::Outcome;
 use mootlog_world::plan::{Instruction, Plan};
 
@@ -119,9 +120,19 @@ impl Subject for Program {
 
     fn repeat_command(&self, script: &Path) -> Option<String> {
         let middle = ["--script".into(), script.into(), "--".into()];
-        let words = Vec::from_iter(
+        let mut words = Vec::from_iter(
             self.flags.iter().chain(&middle).chain(&self.command).map(|word| word.to_string_lossy()),
         );
+        // The command goes into reports, which must hold no secret.
+        for place in 1..self.flags.len() {
+            let concealed =
+                match (&*words[place - 1], words[place].split_once(':'), words[place].split_once('=')) {
+                    ("--user", Some((name, _)), _) => format!("{name}:{HIDDEN}"),
+                    ("-c", _, Some((key, _))) if is_secret(key.trim()) => format!("{key}={HIDDEN}"),
+                    _ => continue,
+                };
+            words[place] = concealed.into();
+        }
         Some(format!("mootlog run {}", shlex::try_join(words.iter().map(AsRef::as_ref)).ok()?))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use mootlog_report::trace::Exchange;
-use mootlog_world::Site;
+use mootlog_world::{Guards, Site};
 
 use super::trial::Trial;
 
@@ -23,6 +23,8 @@ pub(super) struct Calm {
     /// The longest session timeout of its consumers, and transaction timeout of its producers.
     pub(super) session_timeout: Duration,
     pub(super) transaction_timeout: Duration,
+    /// What stands between its clients and its clusters.
+    pub(super) guards: Guards,
     names: Names,
 }
 
@@ -59,6 +61,11 @@ impl Calm {
             took: trials.iter().map(|trial| trial.took).max().unwrap_or_default(),
             session_timeout: timeout(false),
             transaction_timeout: timeout(true),
+            guards: Guards {
+                sasl: trials.iter().flat_map(requests).any(|(_, it)| it.api == "SaslHandshake"),
+                tls: trials.iter().flat_map(|it| &it.reports).any(|(_, it)| it.seen.own_certificates),
+                acls: trials.iter().flat_map(|it| &it.reports).any(|(_, it)| it.seen.acls),
+            },
             names: Names::common_to(trials),
         };
         let (mut known, mut sites) = (BTreeSet::new(), Vec::new());

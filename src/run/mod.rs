@@ -77,6 +77,7 @@ impl Run {
                 .env("MOOTLOG_CONTROL", endpoint.url());
             command
                 .envs(cluster.listeners().map(|(name, bound)| (format!("MOOTLOG_LISTENER_{name}"), bound)));
+            command.envs(cluster.security_variables());
             command.env(join::VARIABLE, &joined.invitation);
             command.envs(self.variables.iter().map(|name| (name, cluster.bootstrap())));
             command

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use mootlog_base::{MonoTime, NodeId};
 use mootlog_protocol::ConnectionId;
 use mootlog_world::recording::Recorder;
-use mootlog_world::{AppAction, Injection, On};
+use mootlog_world::{Access, AppAction, Injection, On};
 use mootlog_world::{Command, CommandId, CommandReply, Event, Input, NodeStatus, Output, World};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot, watch};
@@ -16,6 +16,7 @@ use super::link::Link;
 use super::port::Port;
 use super::{HostClock, Recording};
 use crate::join::Journal;
+use crate::tls::Tls;
 use crate::{Error, ErrorKind};
 
 type Outcome = Result<CommandReply, Error>;
@@ -41,6 +42,7 @@ pub(crate) struct Hub {
     pub(crate) journal: Option<Recorder<Journal>>,
     /// Carries out the commands for `run --app`.
     pub(crate) app: Option<AppHandler>,
+    pub(crate) tls: Tls,
     clock: HostClock,
     /// The seed that the user chose or was given.
     seed: u64,
@@ -62,6 +64,7 @@ impl Hub {
             recording: Recording::default(),
             journal: None,
             app: None,
+            tls: Tls::default(),
             clock,
             seed,
             links: BTreeMap::new(),
@@ -224,6 +227,10 @@ impl Hub {
             Output::Readable(connection) => self.links.get(&connection)?.changed.notify_one(),
             Output::Done(id, outcome) => _ = self.commands.remove(&id)?.send(outcome.map_err(Error::from)),
             Output::Event(Event::Command(Command::App(action))) => self.app.as_ref()?.0(action),
+            Output::Event(Event::Command(Command::Access(Access::ServeCertificate(flaw)))) => {
+                self.tls.show(Some(flaw))
+            }
+            Output::Event(Event::Command(Command::Access(Access::Restore))) => self.tls.show(None),
             Output::Event(Event::Node(node, status)) => {
                 let ports = self.ports.iter().filter(|(broker, _)| *broker == node);
                 for port in ports.filter_map(|(_, port)| port.upgrade()) {
@@ -234,6 +241,7 @@ impl Hub {
                 Event::Command(_)
                 | Event::Fault(_)
                 | Event::Rule(_)
+                | Event::Login(..)
                 | Event::Committed(..)
                 | Event::Applied { .. }
                 | Event::Replica { .. }

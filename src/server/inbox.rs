@@ -7,15 +7,18 @@ use mootlog_world::RequestBuffer;
 use tokio::io::AsyncReadExt;
 use tokio::net::tcp::OwnedReadHalf;
 
+use crate::tls::Session;
+
 #[derive(Debug)]
 pub(super) struct Inbox {
     socket: OwnedReadHalf,
-    buffer: RequestBuffer,
+    tls: Option<Session>,
+    pub(super) buffer: RequestBuffer,
 }
 
 impl Inbox {
-    pub(super) fn new(socket: OwnedReadHalf, max_request_bytes: usize) -> Self {
-        Self { socket, buffer: RequestBuffer::new(max_request_bytes) }
+    pub(super) fn new(socket: OwnedReadHalf, tls: Option<Session>, max_request_bytes: usize) -> Self {
+        Self { socket, tls, buffer: RequestBuffer::new(max_request_bytes) }
     }
 
     pub(super) fn into_socket(self) -> OwnedReadHalf {
@@ -28,7 +31,11 @@ impl Inbox {
             if let Some(requests) = self.buffer.take() {
                 return Ok(requests);
             }
-            if self.socket.read_buf(&mut self.buffer.room()).await? == 0 {
+            let count = match &self.tls {
+                None => self.socket.read_buf(&mut self.buffer.room()).await?,
+                Some(tls) => tls.read(&self.socket, self.buffer.room()).await?,
+            };
+            if count == 0 {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
         }

@@ -13,6 +13,8 @@ use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{Notify, oneshot};
 use tokio::time::timeout;
 
+use crate::tls::Session;
+
 /// How many pieces one system call takes.
 const MAX_PIECES: usize = 1024;
 /// How long the client of a closed connection may leave its last replies unread, before they are given up.
@@ -26,6 +28,7 @@ type Unsent = VecDeque<Bytes>;
 #[derive(Debug)]
 pub(super) struct Link {
     socket: Arc<OwnedWriteHalf>,
+    tls: Option<Session>,
     unsent: Unsent,
     /// Hands `unsent` to the connection's task when the link is dropped.
     on_close: Option<oneshot::Sender<Unsent>>,
@@ -39,14 +42,18 @@ impl Link {
     /// Also returns what will be left for [`close`] to send.
     pub(super) fn new(
         socket: Arc<OwnedWriteHalf>,
+        tls: Option<Session>,
         changed: Arc<Notify>,
     ) -> (Self, oneshot::Receiver<Unsent>) {
         let (on_close, left) = oneshot::channel();
-        (Self { socket, unsent: Unsent::new(), on_close: Some(on_close), confirm: false, changed }, left)
+        (Self { socket, tls, unsent: Unsent::new(), on_close: Some(on_close), confirm: false, changed }, left)
     }
 
     pub(super) fn queue(&mut self, frame: Chunks, confirm: bool) {
-        self.unsent.extend(frame);
+        match &self.tls {
+            None => self.unsent.extend(frame),
+            Some(tls) => self.unsent.push_back(tls.seal(frame)),
+        }
         self.confirm |= confirm;
     }
 
@@ -68,6 +75,10 @@ impl Link {
 impl Drop for Link {
     /// A client that has all its replies must see the close before the command that caused it returns.
     fn drop(&mut self) {
+        if let Some(tls) = &self.tls {
+            self.unsent.push_back(tls.close());
+            _ = write(&self.socket, &mut self.unsent);
+        }
         if !self.is_blocked() {
             end_output(&self.socket);
         }

@@ -95,13 +95,36 @@ async fn serve_client(hub: SharedHub, stream: TcpStream, broker: NodeId, listene
     _ = stream.set_nodelay(true);
     let (reader, writer) = stream.into_split();
     let (writer, changed) = (Arc::new(writer), Arc::new(Notify::new()));
+    let acceptor = hub.lock().tls.acceptor(listener);
+    let tls = match acceptor {
+        None => None,
+        Some(acceptor) => match acceptor.accept(&reader, &writer).await {
+            Ok(session) => Some(session),
+            Err(error) => {
+                // A check that the port is open connects and leaves, and is not worth a warning.
+                if error.kind() != io::ErrorKind::UnexpectedEof {
+                    tracing::warn!(%broker, "the TLS handshake with {host} failed: {error}");
+                }
+                return link::close(reader, &writer, Default::default()).await;
+            }
+        },
+    };
     let Ok(max_request_bytes) = hub.lock().world().map(|world| world.max_request_bytes()) else { return };
-    let mut inbox = Inbox::new(reader, max_request_bytes);
-    let (link, unsent) = Link::new(writer.clone(), changed.clone());
+    let mut inbox = Inbox::new(reader, tls.clone(), max_request_bytes);
+    let (link, unsent) = Link::new(writer.clone(), tls.clone(), changed.clone());
     let id = hub.lock().connect(link, broker, listener, host);
+    if let Some(subject) = tls.and_then(|it| it.subject()) {
+        hub.lock().feed(Input::Certified(id, subject));
+    }
+    // Until a client has logged in, the world sets it another limit.
+    let mut limit = None;
     let mut busy_poll = BusyPoll::default();
     loop {
         let Some((wants_bytes, blocked)) = hub.lock().interest(id) else { break };
+        if limit != Some(max_request_bytes) {
+            limit = hub.lock().world().ok().map(|world| world.max_request_bytes_of(id));
+            inbox.buffer.set_limit(limit.unwrap_or(0));
+        }
         tokio::select! {
             biased;
             _ = writer.writable(), if blocked => hub.lock().writable(id),

@@ -12,7 +12,8 @@ import (
 
 // A cluster has three brokers, with ids 1 to 3.
 type cluster struct {
-	addresses []string // in id order
+	addresses []string            // in id order
+	listeners map[string][]string // the same for each named listener
 	control   string
 	server    *exec.Cmd // nil if the cluster was already running
 	dataDir   string    // empty unless -on-disk
@@ -31,7 +32,7 @@ func openCluster(settings []string) *cluster {
 	for _, setting := range settings {
 		args = append(args, "-c", setting)
 	}
-	c := &cluster{}
+	c := &cluster{listeners: map[string][]string{}}
 	if *onDisk {
 		c.dataDir = temporaryDir()
 		args = append(args, "--data-dir", c.dataDir)
@@ -52,6 +53,10 @@ func openCluster(settings []string) *cluster {
 		switch key, value, _ := strings.Cut(field, "="); key {
 		case "bootstrap":
 			c.addresses = strings.Split(value, ",")
+		default:
+			if name, isListener := strings.CutPrefix(key, "listener."); isListener {
+				c.listeners[name] = strings.Split(value, ",")
+			}
 		case "control":
 			c.control = value
 		}

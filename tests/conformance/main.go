@@ -31,8 +31,9 @@ var (
 // An area is a set of cases that share one cluster.
 type area struct {
 	name     string
-	settings []string // broker settings, KEY=VALUE
-	serial   bool     // the cases break the cluster, so they take turns
+	settings []string        // broker settings, KEY=VALUE
+	prepare  func() []string // makes further settings, only if the area runs
+	serial   bool            // the cases break the cluster, so they take turns
 	cases    map[string]func(*T)
 }
 
@@ -71,7 +72,7 @@ func (a *area) ask(names []string) answers {
 			return runCase(own, a.cases[name])
 		})
 	}
-	common := openCluster(a.settings)
+	common := openCluster(a.allSettings())
 	defer common.close()
 	atOnce := 4
 	if a.serial {
@@ -79,6 +80,21 @@ func (a *area) ask(names []string) answers {
 	}
 	return gather(names, atOnce, func(name string) []string { return runCase(common, a.cases[name]) })
 }
+
+func (a *area) preparedBy(prepare func() []string) *area {
+	a.prepare = prepare
+	return a
+}
+
+func (a *area) allSettings() []string {
+	if a.prepare == nil {
+		return a.settings
+	}
+	return slices.Concat(a.settings, a.prepare())
+}
+
+// atExit holds what must be tidied away when every area has run.
+var atExit []func()
 
 func (a *area) ownClusters() bool {
 	return a.serial && *apart && *bootstrap == ""
@@ -150,6 +166,9 @@ func main() {
 		return
 	}
 	passed, total := askAll(filter)
+	for _, tidy := range atExit {
+		tidy()
+	}
 	fmt.Printf("%d passed, %d failed\n", passed, total-passed)
 	if passed < total {
 		os.Exit(1)

@@ -15,4 +15,6 @@ mod groups;
 mod looking;
 mod manual;
 mod rules;
+#[cfg(feature = "tls")]
+mod tls;
 mod triggers;

@@ -25,6 +25,11 @@ impl RequestBuffer {
         Self { max_request_bytes, scratch: BytesMut::with_capacity(SCRATCH_BYTES), large: None }
     }
 
+    /// Changes the limit, which is [lower](crate::World::max_request_bytes_of) until a client has logged in.
+    pub fn set_limit(&mut self, max_request_bytes: usize) {
+        self.max_request_bytes = max_request_bytes;
+    }
+
     /// Where the next read goes. There is room for at least a byte, once [`take`](Self::take) has returned nothing.
     pub fn room(&mut self) -> impl BufMut {
         let (buffer, size) = match &mut self.large {
@@ -52,8 +57,10 @@ impl RequestBuffer {
         {
             let rest = &self.scratch[whole..];
             if length > self.max_request_bytes {
-                // The world says why it refuses this.
-                (whole, taken) = (self.scratch.len(), self.scratch.len());
+                // The requests before this may raise the limit. After them, the world says why it refuses this.
+                if whole == 0 {
+                    (whole, taken) = (self.scratch.len(), self.scratch.len());
+                }
             } else if 4 + length <= rest.len() {
                 whole += 4 + length;
                 taken = whole;

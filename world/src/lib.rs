@@ -37,6 +37,7 @@ pub use {
 
 #[doc(hidden)]
 pub use command::api_named;
+pub use command::{Access, BadCertificate, Guards, Password, Quota, Rights};
 pub use command::{
     AppAction, Command, CommandError, CommandId, Condition, Data, FIRST_CONTROLLER, Held, HoldBack, Judging,
     NodeAction, RecordQuery, Rule, RuleAction, RuleId, RuleInfo, SeedRecord, SeedRecords, Skew, TopicSpec,
@@ -48,6 +49,7 @@ pub use line::Target;
 pub use world::ChaosConfig;
 #[doc(hidden)]
 pub use world::Tapped;
+pub use world::{AclInfo, Acls, LoginStep};
 pub use world::{
     Advertised, ClusterState, CommandReply, Event, Input, NodeState, NodeStatus, Output, PartitionInfo,
     ReplicaInfo, Step, World, WorldConfig, WorldError,

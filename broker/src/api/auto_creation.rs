@@ -9,6 +9,7 @@ use mootlog_protocol::Call;
 use mootlog_protocol::settings::keys;
 
 use crate::api::{Asked, CONTROLLER_TIMEOUT, Services};
+use crate::security::metered;
 
 #[derive(Debug, Default)]
 pub(crate) struct AutoCreation {
@@ -19,11 +20,15 @@ pub(crate) struct AutoCreation {
 }
 
 impl Services {
-    pub(super) fn auto_create(&mut self, mut names: Vec<TopicName>) {
+    /// The partitions count against the quota of `payer`, if a client asked for these very topics.
+    pub(super) fn auto_create(&mut self, mut names: Vec<TopicName>, payer: Option<&Call>) {
         names.retain(|name| self.auto_creation.under_way.insert(name.clone()));
         if !names.is_empty() {
             let topics = names.iter().map(|name| self.default_topic(name)).collect();
-            let request = ControllerRequest::CreateTopics { topics, validate_only: false };
+            let mut request = ControllerRequest::CreateTopics { topics, validate_only: false };
+            if let Some(call) = payer {
+                request = metered(request, call, true);
+            }
             self.ask(request, CONTROLLER_TIMEOUT, Asked::AutoCreation(names));
         }
     }

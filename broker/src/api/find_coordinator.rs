@@ -20,7 +20,7 @@ impl Services {
                     && self.controller.controller().is_some() =>
             {
                 self.auto_creation.searches.push((topic.into(), call, request));
-                self.auto_create(vec![topic.into()]);
+                self.auto_create(vec![topic.into()], None);
             }
             _ => self.answer_coordinator_search(&call, request),
         }

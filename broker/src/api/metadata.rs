@@ -8,13 +8,14 @@ use kafka_protocol::messages::metadata_response::{
 };
 use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
 use mootlog_base::{ErrorCode, NodeId, PartitionIndex, TopicName};
+use mootlog_metadata::access::{Operation, ResourceType};
 use mootlog_metadata::{PartitionState, TopicImage};
 use mootlog_protocol::Call;
 use mootlog_protocol::settings::keys;
 use mootlog_protocol::wire::{text, topic_id, topic_name, wire_uuid};
 
-use super::admin::{CLUSTER_OPERATIONS, TOPIC_OPERATIONS};
 use crate::api::Services;
+use crate::security::Check;
 
 impl Services {
     pub(super) fn metadata(&mut self, call: &Call, request: MetadataRequest) {
@@ -31,7 +32,9 @@ impl Services {
             image.brokers().filter_map(|broker| self.address_of(broker.id, &call.listener)).collect();
         let describer =
             Describer { alive: brokers.iter().map(|broker| broker.id).collect(), version: call.version };
-        let mut missing = Vec::new();
+        let mut check = self.check(call);
+        // The topics to create, if any may be.
+        let mut missing = request.allow_auto_topic_creation.then(Vec::new);
         let mut topics: Vec<_> = match request.topics {
             // Version 0 cannot say null, and asks for everything with an empty list.
             Some(wanted) if call.version > 0 || !wanted.is_empty() => {
@@ -41,13 +44,21 @@ impl Services {
                     has_id(topic) == by_id
                         && seen.insert((topic.topic_id, topic.name.as_ref().filter(|_| !by_id)))
                 });
-                distinct.map(|topic| self.look_up(topic, &describer, &mut missing)).collect()
+                distinct.map(|topic| self.look_up(topic, &describer, &mut check, &mut missing)).collect()
             }
-            _ => image.topics().map(|topic| describer.topic(topic)).collect(),
+            _ => {
+                let visible = image.topics().filter(|topic| check.rights.sees_topic(topic.name()));
+                visible.map(|topic| describer.topic(topic)).collect()
+            }
         };
         if request.include_topic_authorized_operations {
-            let named = topics.iter_mut().filter(|topic| topic.name.is_some());
-            named.for_each(|topic| topic.topic_authorized_operations = TOPIC_OPERATIONS);
+            for topic in
+                topics.iter_mut().filter(|it| it.error_code != ErrorCode::TOPIC_AUTHORIZATION_FAILED.0)
+            {
+                if let Some(name) = &topic.name {
+                    topic.topic_authorized_operations = check.rights.operations(ResourceType::TOPIC, name);
+                }
+            }
         }
         let brokers = brokers.into_iter().map(|broker| {
             let entry = MetadataResponseBroker::default()
@@ -61,13 +72,11 @@ impl Services {
             .with_controller_id(self.stand_in_controller().0.into())
             .with_topics(topics);
         if request.include_cluster_authorized_operations {
-            response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+            response.cluster_authorized_operations = check.rights.cluster_operations();
         }
-        if !missing.is_empty()
-            && request.allow_auto_topic_creation
-            && self.view().get(keys::AUTO_CREATE_TOPICS)
-        {
-            self.auto_create(missing);
+        self.tell_demands(call, check);
+        if let Some(missing) = missing {
+            self.auto_create(missing, Some(call));
         }
         self.reply(call.id, response);
     }
@@ -76,7 +85,8 @@ impl Services {
         &self,
         wanted: &MetadataRequestTopic,
         describer: &Describer,
-        missing: &mut Vec<TopicName>,
+        check: &mut Check,
+        missing: &mut Option<Vec<TopicName>>,
     ) -> MetadataResponseTopic {
         let image = self.controller.image();
         let absent = MetadataResponseTopic::default();
@@ -85,14 +95,27 @@ impl Services {
                 .with_name(None)
                 .with_topic_id(wanted.topic_id)
                 .with_error_code(ErrorCode::UNKNOWN_TOPIC_ID.0);
-            return image.topic(topic_id(wanted.topic_id)).map_or(absent, |topic| describer.topic(topic));
+            return match image.topic(topic_id(wanted.topic_id)) {
+                Some(topic) if check.on_topic(Operation::DESCRIBE, topic.name()) => describer.topic(topic),
+                Some(_) => absent.with_error_code(ErrorCode::TOPIC_AUTHORIZATION_FAILED.0),
+                None => absent,
+            };
         };
+        if !check.on_topic(Operation::DESCRIBE, name) {
+            return absent
+                .with_name(Some(name.clone()))
+                .with_error_code(ErrorCode::TOPIC_AUTHORIZATION_FAILED.0);
+        }
         if let Some(topic) = image.topic_named(name) {
             return describer.topic(topic);
         }
+        let missing = missing.as_mut().filter(|_| self.view().get(keys::AUTO_CREATE_TOPICS));
         let code = match TopicName::check(name) {
+            _ if missing.is_some() && !check.on_topic_or_cluster(Operation::CREATE, name) => {
+                ErrorCode::TOPIC_AUTHORIZATION_FAILED
+            }
             Ok(()) => {
-                missing.push(name.as_str().into());
+                missing.into_iter().for_each(|missing| missing.push(name.as_str().into()));
                 ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
             }
             Err(_) => ErrorCode::INVALID_TOPIC_EXCEPTION,

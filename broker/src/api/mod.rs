@@ -24,8 +24,8 @@ use mootlog_protocol::wire::Request;
 pub(crate) use services::{Asked, CONTROLLER_TIMEOUT, Services, Waiter};
 
 use admin::{
-    Step, acls, alter_configs, cluster, describe_configs, describe_topics, log_dirs, partitions, resource,
-    topics,
+    Step, acls, alter_configs, cluster, credentials, describe_configs, describe_topics, log_dirs, partitions,
+    quotas, resource, tokens, topics,
 };
 use auto_creation::AutoCreation;
 use fetch::Fetches;
@@ -33,6 +33,9 @@ use gathering::{Gathering, Slot};
 use markers::{MarkerSlot, MarkerWrites};
 use services::MAX_PARKED;
 use verification::{Clearances, Verifications};
+
+use crate::Outgoing;
+use crate::security::{metered, sasl};
 
 /// Gives a client's request to its handler.
 pub(crate) fn handle(
@@ -79,9 +82,10 @@ pub(crate) fn handle(
         Request::ListTransactions(request) => {
             services.reply(call.id, transactions.list_transactions(services, &request))
         }
-        Request::CreateTopics(request) => services.administer(call, |_| topics::create(request)),
-        Request::DeleteTopics(request) => services.administer(call, |_| topics::delete(request)),
-        Request::CreatePartitions(request) => services.administer(call, |_| topics::grow(request)),
+        // These are the versions from which a client knows THROTTLING_QUOTA_EXCEEDED (KIP-599).
+        Request::CreateTopics(request) => services.mutate(call, 6, topics::create(request)),
+        Request::DeleteTopics(request) => services.mutate(call, 5, topics::delete(request)),
+        Request::CreatePartitions(request) => services.mutate(call, 3, topics::grow(request)),
         Request::DescribeTopicPartitions(request) => {
             services.administer(call, |it| Step::reply(describe_topics::describe(&request, it)))
         }
@@ -110,9 +114,26 @@ pub(crate) fn handle(
         Request::DescribeLogDirs(request) => {
             services.administer(call, |it| Step::reply(log_dirs::describe(&request, it)))
         }
-        Request::DescribeAcls(_filter) => services.administer(call, |_| Step::reply(acls::describe())),
-        Request::CreateAcls(request) => services.administer(call, |_| Step::reply(acls::create(&request))),
-        Request::DeleteAcls(request) => services.administer(call, |_| Step::reply(acls::delete(&request))),
+        Request::DescribeAcls(request) => services.administer(call, |it| acls::describe(&request, it)),
+        Request::CreateAcls(request) => services.administer(call, |it| acls::create(&request, it)),
+        Request::DeleteAcls(request) => services.administer(call, |it| acls::delete(&request, it)),
+        Request::DescribeUserScramCredentials(request) => {
+            services.administer(call, |it| Step::reply(credentials::describe(&request, it)))
+        }
+        Request::AlterUserScramCredentials(request) => {
+            services.administer(call, |_| credentials::alter(&request))
+        }
+        Request::DescribeClientQuotas(request) => {
+            services.administer(call, |it| Step::reply(quotas::describe(&request, it)))
+        }
+        Request::AlterClientQuotas(request) => services.administer(call, |_| quotas::alter(&request)),
+        request @ (Request::CreateDelegationToken(_)
+        | Request::RenewDelegationToken(_)
+        | Request::ExpireDelegationToken(_)
+        | Request::DescribeDelegationToken(_)) => services.administer(call, |it| tokens::refuse(request, it)),
+        // A connection that is logging in never gets here.
+        Request::SaslHandshake(_) => services.reply(call.id, sasl::unexpected_handshake()),
+        Request::SaslAuthenticate(_) => services.reply(call.id, sasl::unexpected_token()),
     }
 }
 
@@ -121,7 +142,16 @@ impl Services {
         match handler(&self.admin_context(&call)) {
             Step::Reply(response) => self.reply(call.id, response),
             Step::Ask { request, timeout, then } => self.ask(request, timeout, Asked::Admin(call, then)),
+            Step::Hangup(reason) => self.outbox.push_back(Outgoing::Hangup(call.id, reason.into())),
         }
+    }
+
+    /// Administers a change whose partitions count against the client's quota.
+    fn mutate(&mut self, call: Call, strict_from: i16, mut step: Step) {
+        if let Step::Ask { request, timeout, then } = step {
+            step = Step::Ask { request: metered(request, &call, call.version >= strict_from), timeout, then };
+        }
+        self.administer(call, |_| step);
     }
 
     pub(crate) fn admin_context<'a>(&'a self, call: &'a Call) -> admin::Context<'a> {
@@ -134,6 +164,7 @@ impl Services {
             settings: &self.config.settings,
             listener: &call.listener,
             version: call.version,
+            rights: self.rights_of(call),
         }
     }
 }

@@ -20,6 +20,7 @@ use mootlog_storage::{Disk, DiskError};
 use super::admin::Finish;
 use super::producer_ids::ProducerIds;
 use super::{AutoCreation, Fetches, Gathering, MarkerSlot, MarkerWrites, Slot, Verifications};
+use crate::security::Security;
 use crate::{BrokerConfig, Message, Outgoing, Token};
 
 /// How long the controller has to answer a request that the broker makes for itself.
@@ -48,6 +49,7 @@ pub(crate) struct Services {
     pub(crate) verifications: Verifications,
     pub(crate) marker_writes: MarkerWrites,
     pub(super) producer_ids: ProducerIds,
+    pub(crate) security: Security,
 }
 
 #[derive(Debug)]
@@ -83,7 +85,8 @@ impl Services {
         client.rack = config.settings.rack(id);
         client.previous_epoch = replicas.log_dir().clean_shutdown_epoch()?;
         client.heartbeat_interval = config.settings.get(keys::BROKER_HEARTBEAT_INTERVAL);
-        Ok(Self {
+        let mut services = Self {
+            security: Security::new(&config.settings),
             controller: ControllerClient::new(client, rng.fork(), probes.clone(), now),
             fetches: Fetches::new(config.settings.at_start()),
             verifications: Verifications::new(&mut rng),
@@ -100,7 +103,9 @@ impl Services {
             gathering: Gathering::default(),
             auto_creation: AutoCreation::default(),
             producer_ids: ProducerIds::default(),
-        })
+        };
+        services.reread_throttles();
+        Ok(services)
     }
 
     pub(crate) fn view(&self) -> SettingsView<'_> {
@@ -110,6 +115,15 @@ impl Services {
     pub(crate) fn reread_settings(&mut self) {
         self.fetches.reread(self.config.settings.view(self.id, self.controller.image()));
         self.replicas.set_cleaner_interval(self.view().get(keys::LOG_CLEANER_BACKOFF), self.now);
+        self.reread_throttles();
+    }
+
+    fn reread_throttles(&mut self) {
+        let [leader, follower] =
+            [keys::LEADER_THROTTLED_RATE, keys::FOLLOWER_THROTTLED_RATE].map(|key| self.view().get(key));
+        let window =
+            self.config.settings.window(keys::REPLICATION_QUOTA_SAMPLES, keys::REPLICATION_QUOTA_SAMPLE);
+        self.replicas.set_throttles(leader, follower, window);
     }
 
     pub(crate) fn reply(&mut self, call: CallId, response: impl Into<Response>) {
@@ -176,7 +190,9 @@ fn replica_config(broker: &Arc<BrokerConfig>, probes: Probes) -> ReplicaConfig {
     let (id, settings, broker) = (broker.id, &broker.settings, broker.clone());
     let mut config = ReplicaConfig::new(id).with_topic_configs(move |image, name| {
         let topic = broker.settings.view(id, image).topic(name);
-        TopicConfig::new(Arc::new(topic.log_config()), topic.min_insync_replicas())
+        let mut config = TopicConfig::new(Arc::new(topic.log_config()), topic.min_insync_replicas());
+        [config.throttled_leaders, config.throttled_followers] = topic.throttled_replicas();
+        config
     });
     config.max_lag = settings.get(keys::REPLICA_LAG_TIME_MAX);
     config.fetch_wait = settings.get(keys::REPLICA_FETCH_WAIT_MAX);

@@ -22,7 +22,8 @@ impl Services {
         {
             return response.with_error_code(ErrorCode::INVALID_REQUEST.0);
         }
-        let mut response = response.with_api_keys(apis.iter().map(advertise).collect());
+        let listed = apis.iter().filter(|api| self.config.lists_security_apis || !is_of_security(api.key));
+        let mut response = response.with_api_keys(listed.map(advertise).collect());
         response.api_keys.sort_by_key(|api| api.api_key);
         if call.version >= 3 {
             let image = self.controller.image();
@@ -40,6 +41,11 @@ impl Services {
         }
         response
     }
+}
+
+/// The two of SASL, the four of delegation tokens, and those of quotas and credentials.
+fn is_of_security(api: ApiKey) -> bool {
+    matches!(api as i16, 17 | 36 | 38..=41 | 48..=51)
 }
 
 fn advertise(api: &ServedApi) -> ApiVersion {

@@ -1,12 +1,13 @@
 //! The coordinators' access to the internal topics.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use mootlog_base::{ErrorCode, Now, Offset, PartitionId, Probes, ProducerEpoch, ProducerId, Rng};
+use mootlog_base::{ErrorCode, Now, Offset, PartitionId, Probes, ProducerEpoch, ProducerId, Rng, TopicName};
 use mootlog_coordinator::{CommitId, CoordinatorEvent, Host, StateRecord, Stored};
 use mootlog_metadata::MetadataImage;
-use mootlog_protocol::CallId;
 use mootlog_protocol::wire::Response;
+use mootlog_protocol::{Call, CallId};
 use mootlog_replica::Acks;
 use mootlog_storage::{Batch, BatchBuilder, BatchError, Marker, Origin};
 
@@ -83,6 +84,15 @@ impl Host for Services {
                 return Ok(());
             }
         }
+    }
+
+    fn hides_topics(&self) -> bool {
+        self.security.has_authorizer()
+    }
+
+    fn retain_visible(&self, call: &Call, topics: &mut BTreeSet<TopicName>) {
+        let rights = self.rights_of(call);
+        topics.retain(|topic| rights.sees_topic(topic));
     }
 
     fn reply(&mut self, call: CallId, response: Response) {

@@ -291,12 +291,17 @@ impl Broker {
 
     fn take_answer(&mut self, id: RequestId, answer: Result<ControllerResponse, ApiError>) {
         let services = &mut self.services;
+        let (answer, throttle) = match answer {
+            Ok(ControllerResponse::Metered(answer, throttle)) => (Ok(*answer), throttle),
+            other => (other, Duration::ZERO),
+        };
         match services.asked.remove(&id).expect("the controller's client answers each call once") {
             Asked::AlterPartition(proposals) => settle_proposals(services, proposals, answer),
             Asked::ProducerIds => services.take_producer_ids(answer),
             Asked::AutoCreation(topics) => services.auto_creation_ended(&topics, answer),
             Asked::Admin(call, finish) => {
                 let response = finish.with(answer, &services.admin_context(&call));
+                services.throttle(call.id, throttle);
                 services.reply(call.id, response);
             }
             Asked::Driver(token) => services.outbox.push_back(Outgoing::Answered(token, answer)),

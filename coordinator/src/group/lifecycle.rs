@@ -35,7 +35,7 @@ impl Coordinator for GroupCoordinator {
     }
 
     fn metadata_changed(&mut self, host: &mut dyn Host, delta: &MetadataDelta) {
-        if delta.topics().next().is_none() {
+        if delta.topics().next().is_none() && !delta.changes_acls() {
             return;
         }
         self.topics_version += 1;

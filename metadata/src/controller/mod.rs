@@ -4,13 +4,17 @@
 //! decides on an image that includes the records it has yet to see committed, and is dropped when that leadership
 //! ends.
 
+mod acls;
 mod alter_partition;
 mod brokers;
 mod configs;
+mod credentials;
 mod elections;
 mod index;
 mod journal;
+mod mutations;
 mod placement;
+mod quotas;
 mod reassignment;
 pub(crate) mod request;
 pub(crate) mod response;
@@ -32,6 +36,7 @@ pub use brokers::{Heartbeat, Registration};
 use self::brokers::Session;
 use self::index::Index;
 use self::journal::Journal;
+use self::mutations::Mutations;
 use self::request::ControllerRequest;
 use self::response::ControllerResponse;
 use self::settings::ControllerConfig;
@@ -59,6 +64,7 @@ pub(crate) struct Controller {
     index: Index,
     journal: Journal,
     sessions: BTreeMap<NodeId, Session>,
+    mutations: Mutations,
     timers: Timers<Timer>,
     rng: Rng,
     probes: Probes,
@@ -87,6 +93,7 @@ impl Controller {
             index: Index::of(committed.image()),
             journal: Journal::new(committed.next_offset(), rng.fork(), probes.clone()),
             sessions: BTreeMap::new(),
+            mutations: Mutations::default(),
             timers: Timers::default(),
             rng,
             probes,
@@ -112,6 +119,7 @@ impl Controller {
         broker: NodeId,
         epoch: BrokerEpoch,
         request: &ControllerRequest,
+        now: MonoTime,
     ) -> Result<ControllerResponse, ApiError> {
         use {ControllerRequest as Request, ControllerResponse as Response};
         self.atomically(|this| match request {
@@ -143,6 +151,20 @@ impl Controller {
                 Ok(Response::ListPartitionReassignments(this.list_reassignments(partitions.as_deref())))
             }
             Request::UnregisterBroker(id) => this.unregister(*id).map(|()| Response::UnregisterBroker),
+            Request::CreateAcls(acls) => this.create_acls(acls).map(Response::CreateAcls),
+            Request::DeleteAcls(filters) => this.delete_acls(filters).map(Response::DeleteAcls),
+            Request::AlterCredentials { deletions, upsertions } => {
+                Ok(Response::AlterCredentials(this.alter_credentials(deletions, upsertions)))
+            }
+            Request::AlterQuotas { changes, validate_only } => {
+                Ok(Response::AlterQuotas(this.alter_quotas(changes, *validate_only)))
+            }
+            Request::ChangeAccess(changes) => this.change_access(changes).map(|()| Response::ChangeAccess),
+            Request::Metered { client, is_strict, request } => {
+                let (response, throttle) =
+                    this.metered(client, *is_strict, now, |this| this.handle(broker, epoch, request, now));
+                Ok(Response::Metered(Box::new(response?), throttle))
+            }
             Request::DescribeQuorum => unreachable!("the quorum describes itself"),
         })
     }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use mootlog_base::{NodeId, PartitionIndex, TopicId, TopicName, TopicPartition};
 
+use crate::access::{Acl, AclFilter, QuotaEntity, Requester, ScramCredential, ScramMechanism};
 use crate::{ConfigResource, IsrProposal};
 
 /// A request to the active controller. Its answer is the [response](super::response::ControllerResponse) of
@@ -66,12 +67,44 @@ pub enum ControllerRequest {
     UnregisterBroker(NodeId),
     /// Describes the metadata log and those who copy it.
     DescribeQuorum,
+    /// Adds access control entries. One that exists already is no error.
+    CreateAcls(Vec<Acl>),
+    /// Removes the entries that any of these select.
+    DeleteAcls(Vec<AclFilter>),
+    /// Changes users' SCRAM credentials.
+    AlterCredentials {
+        /// Each user with the mechanism whose credential goes.
+        deletions: Vec<(String, ScramMechanism)>,
+        /// Each user with a credential to add or replace.
+        upsertions: Vec<(String, ScramCredential)>,
+    },
+    /// Changes client quotas.
+    AlterQuotas {
+        /// One for each entity.
+        changes: Vec<QuotaChange>,
+        /// Whether to answer as usual but change nothing.
+        validate_only: bool,
+    },
+    /// Changes ACLs and credentials together, for which Kafka has no request.
+    ChangeAccess(Vec<AccessChange>),
+    /// Creates, grows or deletes topics, and charges the partitions to a client's `controller_mutation_rate`.
+    Metered {
+        /// The client.
+        client: Requester,
+        /// Whether a client in debt is refused. One too old to know that error is only throttled.
+        is_strict: bool,
+        /// What it asks for.
+        request: Box<ControllerRequest>,
+    },
 }
 
 impl ControllerRequest {
     /// Whether it may be sent again when nobody knows if it was carried out. A repeat of most is refused or
     /// changes nothing, but a name may have passed to a new topic meanwhile.
     pub(crate) fn is_repeatable(&self) -> bool {
+        if let Self::Metered { request, .. } = self {
+            return request.is_repeatable();
+        }
         !matches!(self, Self::DeleteTopics(topics) if topics.iter().any(|topic| matches!(topic, TopicRef::Name(_))))
     }
 
@@ -89,6 +122,12 @@ impl ControllerRequest {
             Self::ListPartitionReassignments(_) => "ListPartitionReassignments",
             Self::UnregisterBroker(_) => "UnregisterBroker",
             Self::DescribeQuorum => "DescribeQuorum",
+            Self::CreateAcls(_) => "CreateAcls",
+            Self::DeleteAcls(_) => "DeleteAcls",
+            Self::AlterCredentials { .. } => "AlterCredentials",
+            Self::AlterQuotas { .. } => "AlterQuotas",
+            Self::ChangeAccess(_) => "ChangeAccess",
+            Self::Metered { request, .. } => request.name(),
         }
     }
 }
@@ -222,4 +261,26 @@ pub enum ElectionType {
     Preferred,
     /// Give a partition without a leader any replica that is up, though records may be lost.
     Unclean,
+}
+
+/// A change to one entity's quotas.
+#[derive(Clone, Debug, PartialEq)]
+pub struct QuotaChange {
+    /// The entity.
+    pub entity: QuotaEntity,
+    /// Each key with its new value, or with none to remove it.
+    pub edits: Vec<(String, Option<f64>)>,
+}
+
+/// One part of a [`ControllerRequest::ChangeAccess`]. Removing what is absent is no error.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum AccessChange {
+    /// Adds this entry.
+    AddAcl(Acl),
+    /// Removes this entry.
+    RemoveAcl(Acl),
+    /// Gives a user this credential.
+    SetCredential(String, ScramCredential),
+    /// Removes a user's credential for this mechanism.
+    RemoveCredential(String, ScramMechanism),
 }

@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use mootlog_base::{
     ApiError, LeaderEpoch, NodeId, Offset, PartitionId, ProducerId, TopicId, TopicName, TopicPartition,
     WallTime,
 };
 
+use crate::access::{Acl, QuotaEntity};
 use crate::{AlterPartitionOutcome, ConfigResource, Configs, PartitionState};
 
 /// How each item of a request fared, in the request's order.
@@ -42,6 +44,18 @@ pub enum ControllerResponse {
     UnregisterBroker,
     /// The quorum as its leader sees it.
     DescribeQuorum(QuorumDescription),
+    /// Each entry's outcome, in order.
+    CreateAcls(Vec<Result<(), ApiError>>),
+    /// What each filter removed, in order.
+    DeleteAcls(Vec<Result<Vec<Acl>, ApiError>>),
+    /// Each user's outcome.
+    AlterCredentials(Outcomes<String>),
+    /// Each entity's outcome.
+    AlterQuotas(Outcomes<QuotaEntity>),
+    /// The changes are made.
+    ChangeAccess,
+    /// The answer to the request inside, and how long its client is throttled.
+    Metered(Box<ControllerResponse>, Duration),
 }
 
 /// A topic that was created, or would have been.

@@ -48,6 +48,8 @@ pub struct ControllerConfig {
     pub unclean_sweep_interval: Duration,
     /// `delete.topic.enable`.
     pub delete_topic_enable: bool,
+    /// `controller.quota.window.num` times its `size.seconds`: how long a client may save up its mutation quota.
+    pub mutation_window: Duration,
     /// A snapshot replaces the log once that holds this many bytes, and three records for each partition.
     pub snapshot_threshold_bytes: usize,
     /// The most partitions that all topics may have together.
@@ -73,6 +75,7 @@ impl ControllerConfig {
             leader_rebalance_interval: Duration::from_secs(300),
             unclean_sweep_interval: Duration::from_secs(300),
             delete_topic_enable: true,
+            mutation_window: Duration::from_secs(11),
             snapshot_threshold_bytes: 2 << 20,
             max_partitions: 1_000_000,
             observe_commits: false,

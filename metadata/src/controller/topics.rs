@@ -84,6 +84,7 @@ impl Controller {
         let configs = initial_configs(topic)?;
         self.check_configs(&resource, &configs)?;
         let assignment = if topic.assignment.is_empty() { self.assign(topic)? } else { self.adopt(topic)? };
+        self.charge(assignment.partitions)?;
         let created = CreatedTopic {
             id: TopicId(self.rng.uuid()),
             partitions: assignment.partitions as i32,
@@ -208,6 +209,7 @@ impl Controller {
             }
             Some(given) => self.check_assignment(given.clone(), replication_factor)?,
         };
+        self.charge(more)?;
         if !validate_only {
             self.write_partitions(id, present, assignment);
         }
@@ -235,7 +237,9 @@ impl Controller {
         if !self.config.delete_topic_enable {
             return Err(ErrorCode::TOPIC_DELETION_DISABLED.because("delete.topic.enable is false"));
         }
-        let id = self.resolve(topic).ok_or_else(|| unknown(topic))?.id();
+        let found = self.resolve(topic).ok_or_else(|| unknown(topic))?;
+        let id = found.id();
+        self.charge(found.partition_count())?;
         self.write([RemoveTopicRecord::new(id)]);
         Ok(())
     }

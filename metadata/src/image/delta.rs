@@ -17,6 +17,7 @@ pub struct MetadataDelta {
     topics: BTreeSet<TopicName>,
     brokers: BTreeSet<NodeId>,
     configs: BTreeSet<ConfigResource>,
+    changes_acls: bool,
 }
 
 /// One partition before and after a [`MetadataDelta`].
@@ -81,6 +82,9 @@ impl MetadataDelta {
                 delta.config(resource.clone());
             }
         }
+        if old.access().acls() != new.access().acls() {
+            delta.acls();
+        }
         delta.finish()
     }
 
@@ -102,6 +106,11 @@ impl MetadataDelta {
     /// The resources whose settings changed.
     pub fn configs(&self) -> impl Iterator<Item = &ConfigResource> {
         self.configs.iter()
+    }
+
+    /// Whether any ACL was added or removed.
+    pub fn changes_acls(&self) -> bool {
+        self.changes_acls
     }
 
     /// What this asks of `broker`.
@@ -159,6 +168,10 @@ impl DeltaBuilder {
 
     pub(crate) fn config(&mut self, resource: ConfigResource) {
         self.0.configs.insert(resource);
+    }
+
+    pub(crate) fn acls(&mut self) {
+        self.0.changes_acls = true;
     }
 
     /// The changes so far, in log order.

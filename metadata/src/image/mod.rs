@@ -17,6 +17,7 @@ pub use delta::{LocalChange, LocalRole, MetadataDelta, PartitionDelta};
 pub use partition::{Nodes, PartitionState};
 pub use replay::ReplayError;
 
+use crate::access::AccessImage;
 use crate::record::{
     ConfigRecord, FeatureLevelRecord, MetadataRecord, ProducerIdsRecord, RegisterBrokerRecord, TopicRecord,
 };
@@ -39,6 +40,7 @@ pub struct MetadataImage {
     topics: OrdMap<TopicId, TopicImage>,
     topic_ids: OrdMap<TopicName, TopicId>,
     configs: OrdMap<ConfigResource, Arc<Configs>>,
+    access: Arc<AccessImage>,
     next_producer_id: ProducerId,
     partition_count: usize,
 }
@@ -118,6 +120,11 @@ impl MetadataImage {
         self.configs.get(resource).map_or(&NONE, Arc::as_ref)
     }
 
+    /// The ACLs, credentials and quotas.
+    pub fn access(&self) -> &Arc<AccessImage> {
+        &self.access
+    }
+
     /// The first producer id that no broker has been given.
     pub fn next_producer_id(&self) -> ProducerId {
         self.next_producer_id
@@ -141,6 +148,7 @@ impl MetadataImage {
                     .map(|(key, value)| ConfigRecord::new(resource, key, Some(value.clone())).into()),
             );
         }
+        records.extend(self.access.records());
         let next_producer_id = self.next_producer_id;
         records.push(
             ProducerIdsRecord { broker: NodeId::NONE, broker_epoch: BrokerEpoch::NONE, next_producer_id }

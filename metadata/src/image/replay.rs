@@ -61,6 +61,26 @@ impl MetadataImage {
                 };
             }
             MetadataRecord::ProducerIds(block) => self.next_producer_id = block.next_producer_id,
+            MetadataRecord::Acl(added) => {
+                Arc::make_mut(&mut self.access).acls.insert(added.id, added.acl());
+                delta.acls();
+            }
+            MetadataRecord::RemoveAcl(removed) => {
+                Arc::make_mut(&mut self.access).acls.remove(removed.id);
+                delta.acls();
+            }
+            MetadataRecord::ScramCredential(set) => {
+                let credential = Arc::new(set.credential());
+                let key = (set.user.clone(), credential.mechanism);
+                Arc::make_mut(&mut self.access).credentials.insert(key, credential);
+            }
+            MetadataRecord::RemoveScramCredential(removed) => {
+                let key = (removed.user.clone(), removed.scram_mechanism());
+                Arc::make_mut(&mut self.access).credentials.remove(&key);
+            }
+            MetadataRecord::ClientQuota(quota) => {
+                Arc::make_mut(&mut self.access).quotas.set(quota.entity(), &quota.key, quota.value)
+            }
             // The loader handles transactions before any record gets here.
             MetadataRecord::NoOp(_)
             | MetadataRecord::BeginTransaction(_)

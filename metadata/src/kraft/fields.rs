@@ -40,6 +40,15 @@ impl<'a> Fields<'a> {
         self.fixed().map(i64::from_be_bytes)
     }
 
+    pub(super) fn f64(&mut self) -> Field<f64> {
+        self.fixed().map(f64::from_be_bytes)
+    }
+
+    pub(super) fn bytes(&mut self) -> Field<Vec<u8>> {
+        let length = Prefix::Compact.read(&mut self.0)?.ok_or("bytes that are required are null")?;
+        Ok(self.0.split_off(..length).ok_or(CUT_SHORT)?.to_vec())
+    }
+
     pub(super) fn uuid(&mut self) -> Field<Uuid> {
         self.fixed().map(Uuid::from_bytes)
     }

@@ -34,22 +34,22 @@ types! {
     7 FENCE_BROKER "FenceBroker",
     8 UNFENCE_BROKER "UnfenceBroker",
     9 REMOVE_TOPIC "RemoveTopic",
+    11 SCRAM_CREDENTIAL "UserScramCredential",
     12 FEATURE_LEVEL "FeatureLevel",
+    14 CLIENT_QUOTA "ClientQuota",
     15 PRODUCER_IDS "ProducerIds",
     17 BROKER_CHANGE "BrokerRegistrationChange",
+    18 ACL "AccessControlEntry",
+    19 REMOVE_ACL "RemoveAccessControlEntry",
+    22 REMOVE_SCRAM_CREDENTIAL "RemoveUserScramCredential",
     23 BEGIN_TRANSACTION "BeginTransaction",
     24 END_TRANSACTION "EndTransaction",
     25 ABORT_TRANSACTION "AbortTransaction",
     28 CLEAR_ELR "ClearElr",
     ;
     10 "DelegationToken",
-    11 "UserScramCredential",
-    14 "ClientQuota",
-    18 "AccessControlEntry",
-    19 "RemoveAccessControlEntry",
     20 "NoOp",
     21 "ZkMigrationState",
-    22 "RemoveUserScramCredential",
     26 "RemoveDelegationToken",
     27 "RegisterController",
     29 "UnregisterController",
@@ -64,7 +64,7 @@ impl fmt::Display for RecordType {
     }
 }
 
-/// How many records a reader passed over, because they say nothing of brokers, topics or settings.
+/// How many records a reader passed over, because an image holds nothing of what they say.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Skipped {

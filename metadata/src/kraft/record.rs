@@ -3,7 +3,7 @@
 use mootlog_base::{LeaderEpoch, NodeId, PartitionEpoch, ProducerId, TopicId};
 
 use super::fields::{Field, Fields};
-use super::{DecodeError, RecordType};
+use super::{DecodeError, RecordType, access};
 use crate::record::{
     AbortTransactionRecord, BeginTransactionRecord, BrokerChangeRecord, ClearElrRecord, ConfigRecord,
     EndTransactionRecord, Endpoint, FeatureLevelRecord, MetadataRecord, NodeList, PartitionChangeRecord,
@@ -19,7 +19,7 @@ const LEADER_UNCHANGED: NodeId = NodeId(-2);
 pub enum Decoded {
     /// A record that an image needs.
     Record(MetadataRecord),
-    /// One that it does not, of any version: an ACL or a quota, say, or a type that is newer than Kafka 4.4.
+    /// One that it does not, of any version: a delegation token, say, or a type that is newer than Kafka 4.4.
     Skipped(RecordType),
 }
 
@@ -66,6 +66,11 @@ fn layout(kind: RecordType) -> Option<(u32, Layout)> {
         RecordType::CONFIG => (0, |fields, _| config(fields)),
         RecordType::FEATURE_LEVEL => (0, |fields, _| feature_level(fields)),
         RecordType::PRODUCER_IDS => (0, |fields, _| producer_ids(fields)),
+        RecordType::ACL => (0, |fields, _| access::acl(fields)),
+        RecordType::REMOVE_ACL => (0, |fields, _| access::remove_acl(fields)),
+        RecordType::SCRAM_CREDENTIAL => (0, |fields, _| access::credential(fields)),
+        RecordType::REMOVE_SCRAM_CREDENTIAL => (0, |fields, _| access::remove_credential(fields)),
+        RecordType::CLIENT_QUOTA => (0, |fields, _| access::quota(fields)),
         RecordType::BEGIN_TRANSACTION => {
             (0, |fields, _| Ok(BeginTransactionRecord { name: remark(fields)? }.into()))
         }

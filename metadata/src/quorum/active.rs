@@ -136,7 +136,7 @@ impl Active {
             ControllerRequest::DescribeQuorum => {
                 Ok(ControllerResponse::DescribeQuorum(self.describe(consensus, now)))
             }
-            _ => self.controller.handle(broker, epoch, request),
+            _ => self.controller.handle(broker, epoch, request, now.mono),
         };
         Reply::Answer { id, offset: self.controller.journal().end_offset(), result: Arc::new(result) }
     }

@@ -70,7 +70,8 @@ pub use node::{ControllerNode, StartError};
 pub use stored::StoredLog;
 
 pub use crate::controller::request::{
-    ConfigChange, ConfigOp, ControllerRequest, ElectionType, NewPartitions, NewTopic, TopicRef,
+    AccessChange, ConfigChange, ConfigOp, ControllerRequest, ElectionType, NewPartitions, NewTopic,
+    QuotaChange, TopicRef,
 };
 pub use crate::controller::response::{
     ControllerResponse, CreatedTopic, DeletedTopic, Outcomes, QuorumDescription, QuorumMember,

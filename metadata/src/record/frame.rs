@@ -19,7 +19,10 @@ pub(crate) enum FrameError {
 /// `prost` decodes a oneof only as a field of some message.
 #[derive(Message)]
 struct Body {
-    #[prost(oneof = "MetadataRecord", tags = "1, 2, 3, 4, 5, 6, 10, 13, 16, 18, 21, 24, 25, 26, 29")]
+    #[prost(
+        oneof = "MetadataRecord",
+        tags = "1, 2, 3, 4, 5, 6, 10, 12, 13, 15, 16, 18, 19, 20, 21, 23, 24, 25, 26, 29"
+    )]
     record: Option<MetadataRecord>,
 }
 

@@ -2,12 +2,17 @@
 //!
 //! They mean what Kafka's records of the same names mean. They are stored, so a tag is never reused.
 
+mod access;
 mod broker;
 mod cluster;
 pub(crate) mod frame;
 pub(crate) mod resource;
 mod topic;
 
+pub use access::{
+    AclRecord, ClientQuotaRecord, QuotaEntityPart, RemoveAclRecord, RemoveScramCredentialRecord,
+    ScramCredentialRecord,
+};
 pub use broker::{BrokerChangeRecord, Endpoint, RegisterBrokerRecord, UnregisterBrokerRecord};
 pub use cluster::{
     AbortTransactionRecord, BeginTransactionRecord, ConfigRecord, EndTransactionRecord, FeatureLevelRecord,
@@ -46,10 +51,15 @@ records! {
     5: Config(ConfigRecord),
     6: PartitionChange(PartitionChangeRecord),
     10: RemoveTopic(RemoveTopicRecord),
+    12: ScramCredential(ScramCredentialRecord),
     13: FeatureLevel(FeatureLevelRecord),
+    15: ClientQuota(ClientQuotaRecord),
     16: ProducerIds(ProducerIdsRecord),
     18: BrokerChange(BrokerChangeRecord),
+    19: Acl(AclRecord),
+    20: RemoveAcl(RemoveAclRecord),
     21: NoOp(NoOpRecord),
+    23: RemoveScramCredential(RemoveScramCredentialRecord),
     24: BeginTransaction(BeginTransactionRecord),
     25: EndTransaction(EndTransactionRecord),
     26: AbortTransaction(AbortTransactionRecord),

@@ -4,6 +4,7 @@
 mod aftermath;
 mod api;
 mod apis;
+mod outright;
 mod possible;
 mod refusal;
 mod scope;
@@ -13,4 +14,4 @@ mod tests;
 pub use aftermath::Aftermath;
 pub use api::{Profile, profile, refusal_errors, retriable_errors};
 pub use refusal::{Amendment, Refusal, Refused};
-pub use scope::{Kind, Resources, Scope};
+pub use scope::{CLUSTER_RESOURCES, GROUP_RESOURCE, Kind, Only, Resources, Scope, TOPIC_RESOURCE};

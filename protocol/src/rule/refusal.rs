@@ -32,6 +32,10 @@ pub enum Refused {
 pub struct Amendment(pub(super) Write<Response>);
 
 impl Amendment {
+    pub fn new(write: impl FnOnce(&mut Response) + Send + 'static) -> Self {
+        Self(Box::new(write))
+    }
+
     pub fn apply(self, response: &mut Response) {
         self.0(response);
     }

@@ -1,9 +1,19 @@
 //! What a request names, and which of that a rule selects.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{PartitionIndex, TopicId, TopicName};
 
 use crate::wire::TopicKey;
+
+/// The type by which the APIs of settings name a topic.
+pub const TOPIC_RESOURCE: i8 = 2;
+/// And a group.
+pub const GROUP_RESOURCE: i8 = 32;
+/// And a broker, its loggers and a subscription to clients' metrics.
+pub const CLUSTER_RESOURCES: [i8; 3] = [4, 8, 16];
 
 /// A kind of resource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +46,24 @@ pub struct Scope {
     pub partition: Option<PartitionIndex>,
     pub group: Option<String>,
     pub transactional_id: Option<String>,
+    /// What an authorizer has picked out of one request.
+    pub only: Option<Arc<Only>>,
+}
+
+/// Some of the resources of one request.
+#[derive(Debug)]
+pub enum Only {
+    Topics(BTreeSet<TopicKey>),
+    /// Groups or transactional ids, whichever the request lists.
+    Ids(BTreeSet<StrBytes>),
+    /// Of the things that have settings, those that belong to the cluster.
+    Cluster,
+}
+
+impl From<Only> for Scope {
+    fn from(only: Only) -> Self {
+        Self { only: Some(only.into()), ..Self::default() }
+    }
 }
 
 impl Scope {
@@ -67,21 +95,45 @@ impl Scope {
     }
 
     pub(super) fn has_every_partition(&self) -> bool {
-        self.topic.is_none() && self.partition.is_none()
+        self.topic.is_none()
+            && self.partition.is_none()
+            && !matches!(self.only.as_deref(), Some(Only::Topics(_)))
     }
 
     pub(super) fn has_topic(&self, topic: &TopicKey) -> bool {
+        if let Some(Only::Topics(topics)) = self.only.as_deref() {
+            return topics.contains(topic);
+        }
         self.topic.as_ref().is_none_or(|wanted| match topic {
             TopicKey::Name(name) => wanted.as_str() == name.as_str(),
             TopicKey::Id(id) => self.topic_id == Some(*id),
         })
     }
 
-    pub(super) fn has_group(&self, id: &str) -> bool {
-        self.group.as_ref().is_none_or(|wanted| wanted == id)
+    pub(super) fn has_group(&self, id: &StrBytes) -> bool {
+        self.has_id(self.group.as_deref(), id)
     }
 
-    pub(super) fn has_transactional_id(&self, id: &str) -> bool {
-        self.transactional_id.as_ref().is_none_or(|wanted| wanted == id)
+    pub(super) fn has_transactional_id(&self, id: &StrBytes) -> bool {
+        self.has_id(self.transactional_id.as_deref(), id)
+    }
+
+    fn has_id(&self, wanted: Option<&str>, id: &StrBytes) -> bool {
+        match self.only.as_deref() {
+            Some(Only::Ids(ids)) => ids.contains(id),
+            _ => wanted.is_none_or(|wanted| wanted == id.as_str()),
+        }
+    }
+
+    /// Whether it has the thing with settings that a request names by this type and name.
+    pub(super) fn has_configured(&self, kind: i8, name: &StrBytes) -> bool {
+        match (self.only.as_deref(), &self.topic) {
+            (Some(Only::Topics(_)), _) | (None, Some(_)) => {
+                kind == TOPIC_RESOURCE && self.has_topic(&TopicKey::Name(name.clone()))
+            }
+            (Some(Only::Ids(ids)), _) => kind == GROUP_RESOURCE && ids.contains(name),
+            (Some(Only::Cluster), _) => CLUSTER_RESOURCES.contains(&kind),
+            (None, None) => true,
+        }
     }
 }

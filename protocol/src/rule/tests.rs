@@ -186,6 +186,12 @@ fn every_api_is_refused_readably_at_every_version() {
         DescribeTransactionsRequest { transactional_ids: (vec![txn()]) }
         InitProducerIdRequest { transactional_id: (Some(txn())) }
         EndTxnRequest { transactional_id: (txn()) }
+        AlterUserScramCredentialsRequest { deletions: [] }
+        AlterClientQuotasRequest { entries: [] }
+        SaslHandshakeRequest {} SaslAuthenticateRequest {}
+        DescribeUserScramCredentialsRequest {} DescribeClientQuotasRequest {}
+        CreateDelegationTokenRequest {} RenewDelegationTokenRequest {}
+        ExpireDelegationTokenRequest {} DescribeDelegationTokenRequest {}
         ListGroupsRequest {} ApiVersionsRequest {} DescribeAclsRequest {}
         DescribeLogDirsRequest {} ListPartitionReassignmentsRequest {} DescribeQuorumRequest {}
         DescribeClusterRequest {} UnregisterBrokerRequest {} ListTransactionsRequest {} ListConfigResourcesRequest {}

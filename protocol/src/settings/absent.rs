@@ -28,6 +28,20 @@ pub(super) const INERT: &[Family] = families! {
         "inter.broker.listener.name" Text "",
         "node.id" Int "",
         "process.roles" List "",
+        "sasl.mechanism.controller.protocol" Text "GSSAPI",
+        "sasl.mechanism.inter.broker.protocol" Text "GSSAPI",
+        "security.inter.broker.protocol" Text "PLAINTEXT",
+        "ssl.endpoint.identification.algorithm" Text "https",
+    }
+    "mootlog's TLS is not Java's" {
+        "security.providers" Text "",
+        "ssl.allow.dn.changes" Boolean "false",
+        "ssl.allow.san.changes" Boolean "false",
+        "ssl.keymanager.algorithm" Text "SunX509",
+        "ssl.protocol" Text "TLSv1.3",
+        "ssl.provider" Text "",
+        "ssl.secure.random.implementation" Text "",
+        "ssl.trustmanager.algorithm" Text "PKIX",
     }
     "`--data-dir` says where data goes" {
         "log.dir" Text "/tmp/kafka-logs",
@@ -71,18 +85,10 @@ pub(super) const INERT: &[Family] = families! {
         "metrics.sample.window.ms" Long "30000",
         "telemetry.max.bytes" Int "1048576",
     }
-    "nothing is throttled" {
+    "a broker has one log directory, and its cleaner takes no time" {
         "alter.log.dirs.replication.quota.window.num" Int "11",
         "alter.log.dirs.replication.quota.window.size.seconds" Int "1",
-        "controller.quota.window.num" Int "11",
-        "controller.quota.window.size.seconds" Int "1",
         "log.cleaner.io.max.bytes.per.second" Double "1.7976931348623157E308" dynamic,
-        "quota.window.num" Int "11",
-        "quota.window.size.seconds" Int "1",
-        "replication.quota.window.num" Int "11",
-        "replication.quota.window.size.seconds" Int "1",
-        "follower.replication.throttled.rate" Long "9223372036854775807" dynamic hidden unsigned,
-        "leader.replication.throttled.rate" Long "9223372036854775807" dynamic hidden unsigned,
         "replica.alter.log.dirs.io.max.bytes.per.second" Long "9223372036854775807" dynamic hidden unsigned,
     }
     "internal topics are not compressed" {
@@ -125,17 +131,11 @@ pub(super) const INERT: &[Family] = families! {
 
 /// These switch on what mootlog lacks, so any value but the default is an error. The reason names the feature.
 pub(super) const SWITCHES: &[Family] = families! {
-    "TLS or SASL between brokers" {
-        "security.inter.broker.protocol" Text "PLAINTEXT",
-    }
-    "an authorizer" {
-        "authorizer.class.name" Text "",
-    }
-    "quotas" {
+    "plug-ins for logins, TLS or quotas" {
         "client.quota.callback.class" Class "",
-        "max.connection.creation.rate" Int "2147483647",
-        "max.connections.per.ip" Int "2147483647",
-        "max.connections.per.ip.overrides" Text "",
+        "principal.builder.class" Class "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder",
+        "sasl.server.callback.handler.class" Class "",
+        "ssl.engine.factory.class" Class "",
     }
     "policy classes" {
         "alter.config.policy.class.name" Class "",
@@ -156,24 +156,15 @@ pub(super) const SWITCHES: &[Family] = families! {
     }
 };
 
-/// The settings of a feature that mootlog lacks, and that feature. Each is an error.
-///
-/// Here and below, a name that ends in a dot stands for all that begin with it.
-pub(super) const UNSUPPORTED_PREFIXES: &[(&str, &str)] = &[
-    ("sasl.", "SASL"),
-    ("connections.max.reauth.ms", "SASL"),
-    ("connection.failed.authentication.delay.ms", "SASL"),
-    ("principal.builder.class", "authentication"),
-    ("ssl.", "TLS"),
-    ("security.providers", "TLS"),
-    ("listener.name.", "settings for a single listener"),
-    ("delegation.token.", "delegation tokens"),
-    ("super.users", "an authorizer"),
-    ("allow.everyone.if.no.acl.found", "an authorizer"),
-];
-
 /// Further inert settings, whose values are not checked, and why they are inert. Real files hold many of them.
+///
+/// A name that ends in a dot stands for all that begin with it.
 pub(super) const INERT_PREFIXES: &[(&str, &str)] = &[
+    ("sasl.client.callback.handler.class", "mootlog names and connects its own nodes"),
+    ("sasl.login.", "mootlog names and connects its own nodes"),
+    ("sasl.kerberos.", "Kerberos is off"),
+    ("sasl.oauthbearer.", "OAUTHBEARER takes only unsigned tokens"),
+    ("delegation.token.", "delegation tokens are off"),
     ("remote.", "tiered storage is off"),
     ("share.", "share groups are off"),
     ("group.share.", "share groups are off"),

@@ -1,6 +1,6 @@
 //! Every broker setting by name, whichever table defines it.
 
-use super::definition::Definition;
+use super::definition::{Definition, Kind};
 use super::error::excerpt;
 use super::{SettingError, absent, keys, topic};
 
@@ -36,13 +36,39 @@ pub(super) fn find(name: &str) -> Option<(&'static Definition, Support)> {
     all().find(|(definition, _)| definition.name == name)
 }
 
+/// What the name of a listener's own setting begins with.
+pub(super) const LISTENER_PREFIX: &str = "listener.name.";
+
+/// A name without `listener.name.NAME.` and any mechanism after that. Both may hold dots.
+pub(super) fn unprefixed(name: &str) -> &str {
+    // Each dot costs a search of the catalog, and a client chooses the name.
+    const MAX_DOTS: usize = 8;
+    let Some(rest) = name.strip_prefix(LISTENER_PREFIX) else { return name };
+    let mut ends = rest.match_indices('.').take(MAX_DOTS).map(|(dot, _)| &rest[dot + 1..]);
+    ends.find(|end| find(end).is_some() || by_prefix(absent::INERT_PREFIXES, end).is_some()).unwrap_or(name)
+}
+
+/// Whether a setting's value must never be shown or kept. One that Kafka does not define is judged by its name.
+pub fn is_secret(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    match find(unprefixed(&name)) {
+        Some((definition, _)) => definition.kind == Kind::Password,
+        None => {
+            ["password", "secret", "jaas", "token", "credential", ".key"].iter().any(|it| name.contains(it))
+        }
+    }
+}
+
 /// Judges one broker setting on its own.
 pub(super) fn check(name: &str, value: &str) -> Result<Support, SettingError> {
-    let Some((definition, support)) = find(name) else {
-        check_supported(name)?;
+    let bare = unprefixed(name);
+    let Some((definition, mut support)) = find(bare) else {
         let unknown = || SettingError::Unknown { name: excerpt(name), nearest: nearest(name) };
-        return by_prefix(absent::INERT_PREFIXES, name).map(Support::Inert).ok_or_else(unknown);
+        return by_prefix(absent::INERT_PREFIXES, bare).map(Support::Inert).ok_or_else(unknown);
     };
+    if bare != name && !definition.per_listener && support == Support::Implemented {
+        support = Support::Inert("a listener has no value of its own for it");
+    }
     // A config provider fills in `${PROVIDER:KEY}` (KIP-297). Taking it as text would give a wrong value in silence.
     if value.split_once("${").is_some_and(|(_, rest)| rest.contains(':')) {
         return match support {
@@ -61,12 +87,6 @@ pub(super) fn check(name: &str, value: &str) -> Result<Support, SettingError> {
         }
         _ => Ok(support),
     }
-}
-
-/// Refuses a name that belongs to a feature that mootlog lacks, whatever its value.
-pub(super) fn check_supported(name: &str) -> Result<(), SettingError> {
-    let feature = by_prefix(absent::UNSUPPORTED_PREFIXES, name);
-    feature.map_or(Ok(()), |feature| Err(SettingError::NotImplemented { name: excerpt(name), feature }))
 }
 
 fn by_prefix(table: &[(&str, &'static str)], name: &str) -> Option<&'static str> {
@@ -93,5 +113,9 @@ fn nearest(name: &str) -> &'static str {
 
 /// A name in Kafka's spelling, in case it was copied from an environment variable such as `KAFKA_NUM_PARTITIONS`.
 fn respelt(name: &str) -> String {
-    name.to_lowercase().trim_start_matches("kafka_").replace(['_', '-'], ".")
+    let name = name.to_lowercase().trim_start_matches("kafka_").replace(['_', '-'], ".");
+    // Every setting that a listener can have begins with one of these.
+    let starts = [".sasl.", ".ssl.", ".max.connection", ".connections."].map(|start| name.rfind(start));
+    let start = starts.into_iter().flatten().max().filter(|_| name.starts_with(LISTENER_PREFIX));
+    start.map_or(name.clone(), |dot| name[dot + 1..].into())
 }

@@ -51,7 +51,7 @@ impl Settings {
             return Err(SettingError::invalid(keys::CONSUMER_ASSIGNORS.name(), "", "uniform, range or both"));
         }
         self.at_start().topic_defaults().check()?;
-        self.listeners().map(drop)
+        self.listeners()?.iter().try_for_each(|listener| self.sasl(listener).map(drop))
     }
 
     fn check_order(

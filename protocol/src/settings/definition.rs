@@ -14,6 +14,8 @@ pub enum Kind {
     Double = 6,
     List = 7,
     Class = 8,
+    /// Text that is never shown, logged or recorded.
+    Password = 9,
 }
 
 /// Which values of its type a setting takes.
@@ -42,6 +44,10 @@ pub struct Definition {
     pub(super) dynamic: bool,
     /// Whether DescribeConfigs leaves it out until it is set.
     pub(super) hidden: bool,
+    /// Whether a listener can have a value of its own, as `listener.name.NAME.KEY`.
+    pub(super) per_listener: bool,
+    /// Whether Kafka leaves it to a plug-in, so that DescribeConfigs knows nothing of it.
+    pub(super) plug_in: bool,
     pub doc: &'static str,
 }
 
@@ -55,7 +61,27 @@ impl Definition {
         doc: &'static str,
     ) -> Self {
         let default = if default.is_empty() && !matches!(kind, Kind::List) { None } else { Some(default) };
-        Self { name, kind, default, rule, dynamic: false, hidden: false, doc }
+        Self {
+            name,
+            kind,
+            default,
+            rule,
+            dynamic: false,
+            hidden: false,
+            per_listener: false,
+            plug_in: false,
+            doc,
+        }
+    }
+
+    pub(super) const fn per_listener(mut self) -> Self {
+        self.per_listener = true;
+        self
+    }
+
+    pub(super) const fn plug_in(mut self) -> Self {
+        self.plug_in = true;
+        self.hidden()
     }
 
     pub(super) const fn dynamic(mut self) -> Self {
@@ -144,7 +170,7 @@ impl<'a> Value<'a> {
                 number.map(Self::Double).ok_or_else(|| "a number".into())
             }
             Kind::List => Ok(Self::List(text)),
-            Kind::Text | Kind::Class => Ok(Self::Text(text)),
+            Kind::Text | Kind::Class | Kind::Password => Ok(Self::Text(text)),
         }
     }
 
@@ -196,6 +222,15 @@ impl<'a> Value<'a> {
 
     pub(super) fn minutes(self) -> Duration {
         self.seconds().saturating_mul(60)
+    }
+
+    /// A number a second, for which its type's greatest means no limit.
+    pub(super) fn rate(self) -> Option<f64> {
+        Some(self.long()).filter(|rate| ![i32::MAX.into(), i64::MAX].contains(rate)).map(|rate| rate as f64)
+    }
+
+    pub(super) fn text(self) -> Option<String> {
+        self.is_given().then(|| self.to_string())
     }
 
     pub(super) fn lowercase(self) -> String {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use mootlog_metadata::Configs;
 
-use super::definition::{Definition, Value};
+use super::definition::{Definition, Kind, Value};
 use super::topic::{self, TopicSetting};
 use super::view::lookup;
 use super::{GroupView, Settings, SettingsView, TopicView, catalog, group, keys};
@@ -44,11 +44,22 @@ impl Described {
         Self { name: definition.name.into(), definition: Some(definition), value, read_only: false, layers }
     }
 
-    fn of_broker(definition: &'static Definition, value: Option<String>, layers: Vec<Layer>) -> Self {
-        Self {
-            read_only: !definition.dynamic || is_throttle(definition),
-            ..Self::new(definition, value, layers)
+    fn of_broker(definition: &'static Definition, value: Option<String>, mut layers: Vec<Layer>) -> Self {
+        let is_withheld = definition.kind == Kind::Password || definition.plug_in;
+        if is_withheld {
+            layers.retain(|layer| layer.source != Source::Default);
+            layers.iter_mut().for_each(|layer| layer.value = None);
         }
+        Self {
+            definition: Some(definition).filter(|it| !it.plug_in),
+            read_only: !definition.dynamic || is_throttle(definition),
+            ..Self::new(definition, value.filter(|_| !is_withheld), layers)
+        }
+    }
+
+    /// Whether its value is withheld.
+    pub fn is_sensitive(&self) -> bool {
+        self.definition.is_none_or(|it| it.kind == Kind::Password)
     }
 
     pub fn source(&self) -> Source {
@@ -80,7 +91,21 @@ impl SettingsView<'_> {
             .filter_map(shown)
             .chain(unknown(self.own, Source::DynamicBroker))
             .chain(inherited)
+            .chain(settings.given.iter().filter_map(|(name, value)| view.describe_prefixed(name, value)))
             .collect()
+    }
+
+    /// A listener's own setting, over the value that it hides.
+    fn describe_prefixed(&self, name: &str, value: &str) -> Option<Described> {
+        let (definition, _) = catalog::find(catalog::unprefixed(name)).filter(|(it, _)| it.name != name)?;
+        let value = definition.parse(value).ok()?.shown();
+        let own = Layer { name: name.to_owned().into(), value: value.clone(), source: Source::Static };
+        let layers = [own].into_iter().chain(self.describe(definition).layers).collect();
+        Some(Described {
+            name: name.to_owned().into(),
+            read_only: true,
+            ..Described::of_broker(definition, value, layers)
+        })
     }
 
     /// The settings that the metadata log holds for the whole cluster.

@@ -4,9 +4,10 @@
 
 use std::time::Duration;
 
-use super::definition::Kind::{Boolean, Int, List, Long, Short, Text};
-use super::definition::Rule::{Any, AtLeast, Between, OneOf, OneOfAnyCase};
+use super::definition::Kind::{Boolean, Int, List, Long, Password, Short, Text};
+use super::definition::Rule::{Any, AtLeast, Between, Custom, OneOf, OneOfAnyCase};
 use super::definition::{Definition, Value};
+use super::{limits, principals};
 
 /// Names a broker setting whose value is a `T`.
 #[derive(Debug)]
@@ -50,6 +51,9 @@ macro_rules! keys {
 
 const RACK_AWARE: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
 
+/// The one authorizer that `authorizer.class.name` can name.
+pub const STANDARD_AUTHORIZER: &str = "org.apache.kafka.metadata.authorizer.StandardAuthorizer";
+const STORE_TYPES: &[&str] = &["PEM", "PKCS12", "JKS"];
 const ASSIGNORS: &[&str] = &[
     "uniform",
     "range",
@@ -100,7 +104,7 @@ keys! {
     ADVERTISED_LISTENERS: String = to_string("advertised.listeners", Text, "", Any);
     /// The listeners that are for controllers, and so are not opened.
     CONTROLLER_LISTENER_NAMES: String = to_string("controller.listener.names", Text, "", Any);
-    /// Each listener's protocol, which must be PLAINTEXT for those in use.
+    /// Each listener's protocol: PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL.
     LISTENER_PROTOCOLS: String = to_string("listener.security.protocol.map", Text, "", Any);
     /// The most bytes of records in one Fetch response.
     FETCH_MAX_BYTES: usize = size("fetch.max.bytes", Int, "57671680", AtLeast(1024));
@@ -109,11 +113,94 @@ keys! {
     /// The largest request; a larger one closes its connection.
     SOCKET_REQUEST_MAX_BYTES: usize = size("socket.request.max.bytes", Int, "104857600", AtLeast(1));
     /// How many client connections a broker holds at once.
-    MAX_CONNECTIONS: usize = size("max.connections", Int, "2147483647", AtLeast(0)).dynamic();
+    MAX_CONNECTIONS: usize = size("max.connections", Int, "2147483647", AtLeast(0)).dynamic().per_listener();
+    /// How many of them come from one address.
+    MAX_CONNECTIONS_PER_IP: usize = size("max.connections.per.ip", Int, "2147483647", AtLeast(0)).dynamic();
+    /// Other limits for some addresses, such as `127.0.0.1:200`.
+    MAX_CONNECTIONS_PER_IP_OVERRIDES: String =
+        to_string("max.connections.per.ip.overrides", Text, "", Custom(limits::check_overrides)).dynamic();
+    /// How many connections a second a broker takes before it makes new ones wait.
+    MAX_CONNECTION_CREATION_RATE: Option<f64> =
+        rate("max.connection.creation.rate", Int, "2147483647", AtLeast(0)).dynamic().per_listener();
     /// How long a client's connection stays open without traffic; -1 for ever. `advance` counts only if this is set.
     CONNECTIONS_MAX_IDLE: Option<Duration> = limit("connections.max.idle.ms", Long, "600000", Any);
     /// The most partitions in one page of DescribeTopicPartitions.
     MAX_REQUEST_PARTITIONS: usize = size("max.request.partition.size.limit", Int, "2000", AtLeast(1));
+
+    // SASL.
+    /// The mechanisms that a SASL listener offers: PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 and OAUTHBEARER.
+    SASL_MECHANISMS: Vec<String> = words("sasl.enabled.mechanisms", List, "GSSAPI", Any).per_listener();
+    /// As `listener.name.NAME.MECHANISM.sasl.jaas.config`, the users of PLAIN or the options of OAUTHBEARER.
+    SASL_JAAS: Option<String> = text("sasl.jaas.config", Password, "", Any).per_listener();
+    /// The largest request of a client that has yet to log in.
+    SASL_MAX_RECEIVE_BYTES: usize = size("sasl.server.max.receive.size", Int, "524288", AtLeast(1)).per_listener();
+    /// How long a login lasts before its client must renew it; 0 for ever. A mechanism can have its own.
+    MAX_REAUTH: Duration = millis("connections.max.reauth.ms", Long, "0", Any).per_listener();
+    /// How long a failed login waits for its answer.
+    FAILED_AUTHENTICATION_DELAY: Duration = millis("connection.failed.authentication.delay.ms", Int, "100", AtLeast(0));
+
+    // TLS.
+    /// A file with the broker's key and certificates, as PEM or PKCS#12.
+    SSL_KEYSTORE: Option<String> = text("ssl.keystore.location", Text, "", Any).per_listener();
+    /// That file's format. Under JKS it may be either of the others.
+    SSL_KEYSTORE_TYPE: String = lowercase("ssl.keystore.type", Text, "JKS", OneOfAnyCase(STORE_TYPES)).per_listener();
+    /// The password of a PKCS#12 key store.
+    SSL_KEYSTORE_PASSWORD: Option<String> = text("ssl.keystore.password", Password, "", Any).per_listener();
+    /// The broker's key as PEM, in place of a file.
+    SSL_KEY: Option<String> = text("ssl.keystore.key", Password, "", Any).per_listener();
+    /// Its certificates as PEM.
+    SSL_CHAIN: Option<String> = text("ssl.keystore.certificate.chain", Password, "", Any).per_listener();
+    /// The password of an encrypted PEM key.
+    SSL_KEY_PASSWORD: Option<String> = text("ssl.key.password", Password, "", Any).per_listener();
+    /// A file with the authorities that sign clients' certificates, as PEM or PKCS#12.
+    SSL_TRUSTSTORE: Option<String> = text("ssl.truststore.location", Text, "", Any).per_listener();
+    /// That file's format.
+    SSL_TRUSTSTORE_TYPE: String =
+        lowercase("ssl.truststore.type", Text, "JKS", OneOfAnyCase(STORE_TYPES)).per_listener();
+    /// The password of a PKCS#12 trust store.
+    SSL_TRUSTSTORE_PASSWORD: Option<String> = text("ssl.truststore.password", Password, "", Any).per_listener();
+    /// Those authorities as PEM, in place of a file.
+    SSL_TRUSTED: Option<String> = text("ssl.truststore.certificates", Password, "", Any).per_listener();
+    /// Whether a client's certificate is `required`, `requested` or `none`. On SASL_SSL only a listener's own counts.
+    SSL_CLIENT_AUTH: String =
+        lowercase("ssl.client.auth", Text, "none", OneOfAnyCase(&["required", "requested", "none"])).per_listener();
+    /// The versions of TLS. Those before 1.2 stay off even if listed.
+    SSL_PROTOCOLS: Vec<String> = words(
+        "ssl.enabled.protocols", List, "TLSv1.2,TLSv1.3", OneOf(&["TLSv1.3", "TLSv1.2", "TLSv1.1", "TLSv1"])
+    ).per_listener();
+    /// The cipher suites, by Java's names, if not all.
+    SSL_CIPHER_SUITES: Vec<String> = words("ssl.cipher.suites", List, "", Any).per_listener();
+    /// How a certificate's subject becomes a user's name.
+    SSL_PRINCIPAL_RULES: String =
+        to_string("ssl.principal.mapping.rules", Text, "DEFAULT", Custom(principals::check)).per_listener();
+
+    // ACLs.
+    /// Kafka's StandardAuthorizer, if named here, checks every request against the ACLs.
+    AUTHORIZER: bool = is_given("authorizer.class.name", Text, "", OneOf(&[STANDARD_AUTHORIZER, ""]));
+    /// The principals that may do anything, with semicolons between them.
+    SUPER_USERS: String = to_string("super.users", Text, "", Custom(principals::check_list)).plug_in();
+    /// Whether a resource that no ACL is about is open to all.
+    ALLOW_EVERYONE_IF_NO_ACL: bool = flag("allow.everyone.if.no.acl.found", Boolean, "false", Any).plug_in();
+
+    // Quotas.
+    /// Over how many samples a client's rate is measured.
+    QUOTA_SAMPLES: usize = size("quota.window.num", Int, "11", AtLeast(1));
+    /// How long each is.
+    QUOTA_SAMPLE: Duration = seconds("quota.window.size.seconds", Int, "1", AtLeast(1));
+    /// How many samples' worth of `controller_mutation_rate` a client may use at once.
+    CONTROLLER_QUOTA_SAMPLES: usize = size("controller.quota.window.num", Int, "11", AtLeast(1));
+    /// How long each is.
+    CONTROLLER_QUOTA_SAMPLE: Duration = seconds("controller.quota.window.size.seconds", Int, "1", AtLeast(1));
+    /// Over how many samples throttled replication is measured.
+    REPLICATION_QUOTA_SAMPLES: usize = size("replication.quota.window.num", Int, "11", AtLeast(1));
+    /// How long each is.
+    REPLICATION_QUOTA_SAMPLE: Duration = seconds("replication.quota.window.size.seconds", Int, "1", AtLeast(1));
+    /// How many bytes a second a broker sends to followers that are throttled and out of sync.
+    LEADER_THROTTLED_RATE: Option<f64> =
+        rate("leader.replication.throttled.rate", Long, "9223372036854775807", AtLeast(0)).dynamic().hidden();
+    /// How many bytes a second it fetches as such a follower.
+    FOLLOWER_THROTTLED_RATE: Option<f64> =
+        rate("follower.replication.throttled.rate", Long, "9223372036854775807", AtLeast(0)).dynamic().hidden();
 
     // The controller.
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::Ipv6Addr;
 
 use super::keys::{self, Key};
-use super::{SettingError, Settings};
+use super::{SecurityProtocol, SettingError, Settings};
 
 /// One listener of broker 1. Each further broker takes the next port, unless the port is 0.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,6 +12,8 @@ use super::{SettingError, Settings};
 pub struct Listener {
     /// Its name, in capitals.
     pub name: String,
+    /// What its clients speak.
+    pub protocol: SecurityProtocol,
     /// Where it listens, if `listeners` is set.
     pub bind: Option<Address>,
     /// What it tells clients, if `advertised.listeners` names it.
@@ -31,13 +33,14 @@ pub struct Address {
 impl Settings {
     /// The listeners for clients, in the order given. Without `listeners` there is one, named `PLAINTEXT`.
     pub fn listeners(&self) -> Result<Vec<Listener>, SettingError> {
-        let mut listeners: Vec<Listener> = self
-            .client_addresses(keys::LISTENERS)?
-            .into_iter()
-            .map(|(name, address)| Listener { name, bind: Some(address), advertised: None })
-            .collect();
+        let new = |name: String, bind| {
+            Ok(Listener { protocol: self.protocol_of(&name)?, name, bind, advertised: None })
+        };
+        let bound = self.client_addresses(keys::LISTENERS)?.into_iter();
+        let mut listeners: Vec<Listener> =
+            bound.map(|(name, address)| new(name, Some(address))).collect::<Result<_, SettingError>>()?;
         if listeners.is_empty() {
-            listeners.push(Listener { name: "PLAINTEXT".into(), bind: None, advertised: None });
+            listeners.push(new("PLAINTEXT".into(), None)?);
         }
         for (name, address) in self.client_addresses(keys::ADVERTISED_LISTENERS)? {
             let listener = listeners.iter_mut().find(|listener| listener.name == name).ok_or_else(|| {
@@ -76,28 +79,22 @@ impl Settings {
                 return Err(SettingError::Conflict(format!("{} names {name} twice", key.name())));
             }
             if name != "CONTROLLER" && !items(&controllers).any(|controller| controller == name) {
-                self.check_protocol(key, &name)?;
                 entries.push((name, address));
             }
         }
         Ok(entries)
     }
 
-    fn check_protocol(&self, key: &Key<String>, listener: &str) -> Result<(), SettingError> {
+    fn protocol_of(&self, listener: &str) -> Result<SecurityProtocol, SettingError> {
         let map = self.get(keys::LISTENER_PROTOCOLS).to_ascii_uppercase();
         let protocols: BTreeMap<&str, &str> =
             items(&map).filter_map(|item| item.split_once(':')).map(|(a, b)| (a.trim(), b.trim())).collect();
-        let missing = |feature| Err(SettingError::NotImplemented { name: key.name().into(), feature });
-        match (protocols.get(listener), listener) {
-            (Some(&"SSL"), _) | (None, "SSL") => missing("TLS"),
-            (Some(&("SASL_SSL" | "SASL_PLAINTEXT")), _) | (None, "SASL_SSL" | "SASL_PLAINTEXT") => {
-                missing("SASL")
-            }
-            (Some(&"PLAINTEXT") | None, _) => Ok(()),
-            (Some(other), _) => {
-                Err(SettingError::invalid(keys::LISTENER_PROTOCOLS.name(), other, "PLAINTEXT"))
-            }
-        }
+        let Some(word) = protocols.get(listener) else {
+            return Ok(SecurityProtocol::named(listener).unwrap_or_default());
+        };
+        let expected = "PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL";
+        SecurityProtocol::named(word)
+            .ok_or_else(|| SettingError::invalid(keys::LISTENER_PROTOCOLS.name(), word, expected))
     }
 
     fn check_ports(&self, listeners: &[Listener]) -> Result<(), SettingError> {

@@ -24,7 +24,8 @@ fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item = [String
 
 fn row(definition: &Definition, default: Option<&str>) -> [String; 3] {
     let live = if definition.dynamic { " Can change live." } else { "" };
-    [code(definition.name), code(default.unwrap_or("")), format!("{}{live}", definition.doc)]
+    let own = if definition.per_listener { " A listener can have its own." } else { "" };
+    [code(definition.name), code(default.unwrap_or("")), format!("{}{live}{own}", definition.doc)]
 }
 
 /// One row for each reason: the settings that `families` lists, then the names and prefixes that `others` does.
@@ -66,10 +67,7 @@ fn tables() -> Vec<(&'static str, String)> {
         ("group", table(head, group::ALL.iter().map(|it| row(it, it.default)))),
         ("stored", topics(false)),
         ("inert", table(["Why", "Broker settings"], by_reason(absent::INERT, absent::INERT_PREFIXES))),
-        (
-            "missing",
-            table(["Feature", "Settings"], by_reason(absent::SWITCHES, absent::UNSUPPORTED_PREFIXES)),
-        ),
+        ("missing", table(["Feature", "Settings"], by_reason(absent::SWITCHES, &[]))),
     ]
 }
 
@@ -95,7 +93,7 @@ fn the_manual_matches_the_apis() {
 fn every_setting_that_the_manual_says_works_is_read() {
     let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let mut paths =
-        Vec::from(["protocol", "coordinator", "broker", "world"].map(|it| root.join(it).join("src")));
+        Vec::from(["protocol", "coordinator", "broker", "world", "."].map(|it| root.join(it).join("src")));
     let mut source = String::new();
     while let Some(path) = paths.pop() {
         if path.is_dir() {

@@ -22,12 +22,16 @@ mod definition;
 mod describe;
 mod error;
 mod group;
+mod jaas;
 pub mod keys;
+mod limits;
 mod listeners;
 #[cfg(test)]
 mod manual;
+mod principals;
 mod properties;
 mod schema;
+mod security;
 #[cfg(test)]
 mod tests;
 mod topic;
@@ -39,9 +43,13 @@ use serde::{Deserialize, Serialize};
 
 use catalog::Support;
 
+pub use catalog::is_secret;
 pub use describe::Described;
 pub use error::SettingError;
+pub use jaas::Jaas;
 use keys::Key;
+pub use principals::PrincipalRules;
+pub use security::{HIDDEN, ListenerView, Mechanism, Offer, Sasl, SecurityProtocol};
 
 pub use listeners::{Address, Listener};
 pub use properties::{MAX_PROPERTIES_BYTES, Property, parse_properties};
@@ -56,6 +64,9 @@ pub struct Settings {
     given: Configs,
     /// Where our defaults differ from Kafka's. They are stored so that a recording keeps those it was made with.
     defaults: Configs,
+    /// The passwords and keys, in whose place `given` has [`HIDDEN`].
+    #[serde(skip)]
+    secrets: security::Secrets,
 }
 
 /// What came of a setting that was accepted.
@@ -71,7 +82,8 @@ pub enum SettingEffect {
 impl Settings {
     /// The defaults for a cluster of this many brokers.
     pub fn for_brokers(brokers: usize) -> Self {
-        let mut settings = Self { brokers, given: Configs::new(), defaults: Configs::new() };
+        let mut settings =
+            Self { brokers, given: Configs::new(), defaults: Configs::new(), secrets: Default::default() };
         settings.defaults = defaults::ours(&settings);
         settings
     }
@@ -81,8 +93,11 @@ impl Settings {
         let (name, value) = (name.trim(), value.trim());
         let support = catalog::check(name, value)?;
         // What Kafka does not define is never read again, and may be a secret that a recording must not hold.
-        if catalog::find(name).is_some() {
-            self.given.insert(name.into(), value.into());
+        if catalog::find(catalog::unprefixed(name)).is_some() {
+            // Kafka looks for a listener's name in small letters.
+            let name = name.to_ascii_lowercase();
+            let shown = if is_secret(&name) { self.secrets.keep(&name, value)? } else { value };
+            self.given.insert(name, shown.into());
             self.defaults = defaults::ours(self);
         }
         Ok(match support {
@@ -116,7 +131,7 @@ impl Settings {
         self.brokers
     }
 
-    /// The settings that were given, by name.
+    /// The settings that were given, by name. A secret's value is [`HIDDEN`].
     pub fn given(&self) -> impl Iterator<Item = (&str, &str)> {
         self.given.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
@@ -166,6 +181,6 @@ impl TryFrom<Unchecked> for Settings {
         for (name, value) in given.iter().chain(&defaults) {
             catalog::check(name, value)?;
         }
-        Ok(Self { brokers, given, defaults })
+        Ok(Self { brokers, given, defaults, secrets: Default::default() })
     }
 }

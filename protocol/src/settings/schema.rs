@@ -30,6 +30,8 @@ impl Settings {
         config.leader_rebalance_interval = self.get(keys::LEADER_IMBALANCE_CHECK_INTERVAL);
         config.unclean_sweep_interval = self.get(keys::UNCLEAN_ELECTION_INTERVAL);
         config.delete_topic_enable = self.get(keys::DELETE_TOPIC_ENABLE);
+        config.mutation_window =
+            self.window(keys::CONTROLLER_QUOTA_SAMPLES, keys::CONTROLLER_QUOTA_SAMPLE).whole();
         config.snapshot_threshold_bytes = self.get(keys::METADATA_BYTES_BETWEEN_SNAPSHOTS);
         config
     }
@@ -141,13 +143,14 @@ fn check_broker(view: SettingsView<'_>, configs: &Configs) -> Result<(), Setting
         if name.len() > MAX_NAME_BYTES {
             return Err(SettingError::Syntax(format!("a setting's name has at most {MAX_NAME_BYTES} bytes")));
         }
-        match catalog::find(name) {
-            Some((definition, _)) if !definition.dynamic => {
+        let bare = catalog::unprefixed(name);
+        match catalog::find(bare) {
+            Some((definition, _)) if !definition.dynamic || bare != name => {
                 return Err(SettingError::Conflict(format!("{name} cannot change while the cluster runs")));
             }
             Some(_) => catalog::check(name, value).map(drop)?,
             // Kafka stores a setting that it does not know, since it may belong to a plug-in.
-            None => catalog::check_supported(name)?,
+            None => {}
         }
     }
     SettingsView { own: configs, ..view }.topic_defaults().check()

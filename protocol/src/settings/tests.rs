@@ -92,12 +92,15 @@ fn a_refusal_names_its_cause() {
         ("group.consumer.assignors=com.example.RangeAssignor", "must be one of uniform, range"),
         ("num.partitions=0", r#"num.partitions must be at least 1, not "0""#),
         ("num.io.threads=many", "must be a whole number"),
-        ("ssl.keystore.location=a", "mootlog does not have TLS"),
-        ("authorizer.class.name=x", "does not have an authorizer"),
+        ("authorizer.class.name=x", "must be one of org.apache.kafka.metadata.authorizer.StandardAuthorizer"),
+        ("listener.name.a.ssl.keystore.locaton=a", "did you mean ssl.keystore.location?"),
+        ("listener.name.a.plain.sasl.server.callback.handler.class=A", "does not have plug-ins for logins"),
+        ("listener.name.a.plain.sasl.jaas.config=A required user_a=\"secret\"", "must end in a semicolon"),
+        ("super.users=alice", "like User:alice"),
         ("default.replication.factor=4", "needs 4 brokers, and the cluster has 3"),
         ("broker.session.timeout.ms=250", "broker.heartbeat.interval.ms=250 must be less than"),
-        ("listeners=SSL://:9092", "does not have TLS"),
-        ("listeners=A://:9092\nlistener.security.protocol.map=A:SASL_SSL", "does not have SASL"),
+        ("listeners=SASL_SSL://:9092", r#"OAUTHBEARER for listener SASL_SSL, not "GSSAPI""#),
+        ("listeners=A://:9092\nlistener.security.protocol.map=A:TLS", "SASL_PLAINTEXT or SASL_SSL"),
         ("listeners=A://:9092,B://:9094", "listeners A and B overlap"),
         ("listeners=A://:65534", "run past 65535"),
         ("listeners=localhost:9092", "like NAME://HOST:PORT"),
@@ -130,9 +133,15 @@ fn a_file_for_a_real_broker_loads() {
     );
     assert_eq!(settings.get(keys::NUM_PARTITIONS), 2);
     let address = |host: &str, port| Some(Address { host: host.into(), port });
+    let protocol = SecurityProtocol::default();
     let expected = [
-        Listener { name: "PLAINTEXT".into(), bind: address("", 9092), advertised: None },
-        Listener { name: "DOCKER".into(), bind: address("::", 19092), advertised: address("kafka", 29092) },
+        Listener { name: "PLAINTEXT".into(), protocol, bind: address("", 9092), advertised: None },
+        Listener {
+            name: "DOCKER".into(),
+            protocol,
+            bind: address("::", 19092),
+            advertised: address("kafka", 29092),
+        },
     ];
     assert_eq!(settings.listeners().unwrap(), expected);
 }
@@ -152,6 +161,29 @@ fn a_file_may_hold_old_names_and_those_of_plug_ins() {
     // A name that is typed for mootlog itself is meant to do something.
     assert!(settings.set("cruise.control.metrics.topic", "a").is_err());
     assert!(settings.set("portal", "a").is_err());
+}
+
+#[test]
+fn a_listener_outranks_the_broker_and_its_secrets_are_never_shown() {
+    let settings = with(
+        "listeners=A://:0,B.C://:0\nlistener.security.protocol.map=A:SASL_PLAINTEXT,B.C:SASL_SSL\n\
+         sasl.enabled.mechanisms=GSSAPI,PLAIN\nconnections.max.reauth.ms=1\nssl.client.auth=required\n\
+         listener.name.B.C.plain.connections.max.reauth.ms=2\nssl.key.password=hush\nsuper.users=User:a\n\
+         listener.name.a.plain.sasl.jaas.config=A required user_a=hush;\nlistener.name.d.ssl.cipher.suites=x",
+    );
+    let offer = |place: usize| {
+        settings.sasl(&settings.listeners().unwrap()[place]).unwrap().unwrap().offers.remove(0)
+    };
+    assert_eq!([0, 1].map(|place| offer(place).max_session.unwrap().as_millis()), [1, 2]);
+    assert_eq!(offer(0).jaas.unwrap().password_of("a"), Some("hush"));
+    assert_eq!(settings.of_listener("B.C").get(keys::SSL_KEY_PASSWORD).as_deref(), Some("hush"));
+    let unused =
+        "listener.name.d.ssl.cipher.suites, ssl.client.auth, super.users, GSSAPI in sasl.enabled.mechanisms";
+    assert_eq!(settings.unused().join(", "), unused);
+    let described = settings.at_start().describe_broker(Default::default());
+    let shown =
+        format!("{settings:?} {:?} {described:?} {}", offer(0), serde_json::to_string(&settings).unwrap());
+    assert!(!shown.contains("hush"));
 }
 
 #[test]

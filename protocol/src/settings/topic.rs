@@ -85,13 +85,13 @@ topic_settings! {
         synonym("log.flush.scheduler.interval.ms", Long, MAX, AtLeast(0), 1)
     ];
     /// The followers whose replication is throttled.
-    THROTTLED_FOLLOWERS: STORED("follower.replication.throttled.replicas", List, "", Custom(replica_list));
+    THROTTLED_FOLLOWERS: WORKS("follower.replication.throttled.replicas", List, "", Custom(replica_list));
     /// How many bytes of log lie between two index entries.
     INDEX_INTERVAL_BYTES: WORKS("index.interval.bytes", Int, "4096", AtLeast(0)) = "log.index.interval.bytes";
     /// Overrides `segment.bytes`, and may be smaller than that allows.
     INTERNAL_SEGMENT_BYTES: WORKS("internal.segment.bytes", Int, "", Any).hidden();
     /// The leaders whose replication is throttled.
-    THROTTLED_LEADERS: STORED("leader.replication.throttled.replicas", List, "", Custom(replica_list));
+    THROTTLED_LEADERS: WORKS("leader.replication.throttled.replicas", List, "", Custom(replica_list));
     /// With tiered storage, how many bytes stay on the broker.
     LOCAL_RETENTION_BYTES: STORED("local.retention.bytes", Long, "-2", AtLeast(-2)) = "log.local.retention.bytes";
     /// With tiered storage, how long records stay on the broker.

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use mootlog_base::NodeId;
+use mootlog_base::{NodeId, PartitionIndex};
 use mootlog_metadata::{ConfigResource, Configs, MetadataImage};
+use mootlog_replica::ThrottledReplicas;
 use mootlog_storage::{Codec, LogConfig, TimestampType};
 
 use super::definition::{Definition, Value};
@@ -98,6 +99,23 @@ impl<'a> TopicView<'a> {
     /// `unclean.leader.election.enable`
     pub fn unclean_leader_election(&self) -> bool {
         self.value(topic::UNCLEAN_ELECTION).flag()
+    }
+
+    /// The replicas whose replication is throttled: as leaders, and as followers.
+    pub fn throttled_replicas(&self) -> [ThrottledReplicas; 2] {
+        [topic::THROTTLED_LEADERS, topic::THROTTLED_FOLLOWERS].map(|setting| {
+            let value = self.value(setting);
+            let read = |(index, id): (&str, &str)| {
+                Some((PartitionIndex(index.parse().ok()?), NodeId(id.parse().ok()?)))
+            };
+            let mut replicas = Vec::from_iter(value.items().filter_map(|item| read(item.split_once(':')?)));
+            replicas.sort();
+            match value {
+                Value::List("*") => ThrottledReplicas::All,
+                _ if replicas.is_empty() => ThrottledReplicas::None,
+                _ => ThrottledReplicas::Listed(replicas),
+            }
+        })
     }
 
     /// The settings that the topic's logs act on.

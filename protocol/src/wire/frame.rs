@@ -27,6 +27,7 @@ pub struct Header {
 
 /// Decodes a frame without its length, and returns the client id as well.
 pub fn decode_request(frame: BytesMut, release: Release) -> Result<(Header, StrBytes, Request), WireError> {
+    let frame_bytes = frame.len();
     let mut reader = Reader { bytes: frame, flexible: false };
     let (key, version) = (reader.bytes.try_get_i16()?, reader.bytes.try_get_i16()?);
     let correlation_id = reader.bytes.try_get_i32()?;
@@ -51,8 +52,11 @@ pub fn decode_request(frame: BytesMut, release: Release) -> Result<(Header, StrB
     } else {
         Request::decode(api.key, version, reader).and_then(within_limits)
     };
-    let request =
+    let mut request =
         request.map_err(|error| WireError(format!("{} v{version} is malformed: {error}", api.name)))?;
+    if let Request::Produce(request) = &mut request {
+        request.frame_bytes = frame_bytes;
+    }
     Ok((header, client_id, request))
 }
 

@@ -4,6 +4,7 @@
 //! records, have codecs of their own that copy none of them.
 
 mod api;
+mod conceal;
 mod convert;
 mod fetch;
 mod frame;
@@ -13,6 +14,7 @@ mod reader;
 
 pub(crate) use api::with_apis;
 pub use api::{Release, Request, Response, SERVED, ServedApi};
+pub use conceal::conceal;
 pub use convert::{TopicKey, millis, text, topic_id, topic_name, wire_uuid};
 pub use fetch::{BrokerAddress, FetchResponse, FetchedPartition};
 pub use frame::MAX_CONTROL_REQUEST_BYTES;

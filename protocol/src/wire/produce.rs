@@ -23,6 +23,8 @@ pub struct ProduceRequest {
     pub topics: Vec<ProduceTopic>,
     /// How many bytes its batches may take once stored. It is not on the wire: a memory limit lowers it.
     pub room: u64,
+    /// The size of its frame, which is what a quota counts.
+    pub frame_bytes: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -55,7 +57,7 @@ impl Decode for ProduceRequest {
             Ok(ProduceTopic { topic, partitions })
         })?;
         reader.skip_tags()?;
-        Ok(Self { transactional_id, acks, timeout, topics, room: u64::MAX })
+        Ok(Self { transactional_id, acks, timeout, topics, room: u64::MAX, frame_bytes })
     }
 }
 

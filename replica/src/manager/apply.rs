@@ -116,7 +116,13 @@ impl ReplicaManager {
                 if log.has_files() {
                     self.written.insert(change.id);
                 }
-                new.insert(Box::new(Partition::new(change.id, change.state.clone(), log, config.min_isr)))
+                new.insert(Box::new(Partition::new(
+                    change.id,
+                    change.state.clone(),
+                    log,
+                    config,
+                    self.cx.me(),
+                )))
             }
         };
         let fetched_from = partition.fetcher().map(|(leader, _)| leader);
@@ -193,7 +199,7 @@ impl ReplicaManager {
         let config = (self.cx.config.topics.0)(image, name);
         for (id, _) in topic.partitions() {
             if let Some(partition) = self.partitions.get_mut(&id) {
-                partition.reconfigure(&config);
+                partition.reconfigure(&config, self.cx.me());
                 // A lower `min.insync.replicas` can let the high watermark move again.
                 self.reconsider_high_watermark(id, now);
             }

@@ -8,7 +8,14 @@ use crate::partition::Step;
 
 impl ReplicaManager {
     pub(super) fn send_fetches(&mut self, now: MonoTime) {
+        let is_over_throttle = self.cx.follower_throttle.is_exceeded(now);
         for (&leader, fetcher) in &mut self.fetchers {
+            if is_over_throttle {
+                let is_held = |id| {
+                    self.partitions.get(&id).is_some_and(|it| it.is_held_by_throttle(leader, self.cx.me()))
+                };
+                fetcher.hold(is_held, now + self.cx.config.fetch_backoff);
+            }
             let position = |id: PartitionId| self.partitions.get(&id)?.position(leader);
             fetcher.send(leader, &mut self.fetches_sent, position, &mut self.cx, now);
         }

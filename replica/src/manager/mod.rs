@@ -9,7 +9,7 @@ mod serve;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use mootlog_base::{MonoTime, NodeId, Now, PartitionId, Timers, TopicPartition};
+use mootlog_base::{MonoTime, NodeId, Now, PartitionId, RateWindow, Timers, TopicPartition};
 use mootlog_metadata::IsrProposal;
 use mootlog_storage::{Disk, Log, LogDir};
 
@@ -89,6 +89,13 @@ impl ReplicaManager {
     /// Where the logs are stored.
     pub fn log_dir(&self) -> &LogDir {
         &self.dir
+    }
+
+    /// Sets `leader.replication.throttled.rate` and `follower.replication.throttled.rate`, in bytes a second.
+    pub fn set_throttles(&mut self, leader: Option<f64>, follower: Option<f64>, window: RateWindow) {
+        let Context { leader_throttle, follower_throttle, .. } = &mut self.cx;
+        (leader_throttle.bytes_per_second, leader_throttle.window) = (leader, window);
+        (follower_throttle.bytes_per_second, follower_throttle.window) = (follower, window);
     }
 
     /// Takes a message from another broker's manager.

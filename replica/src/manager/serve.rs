@@ -160,11 +160,15 @@ impl Pass {
         }
     }
 
-    fn read(&mut self, partition: &Partition, position: &Position, cx: &Context) -> Checked {
+    fn read(&mut self, partition: &Partition, position: &Position, cx: &mut Context) -> Checked {
         let log = partition.log();
         let (log_start, high_watermark, log_end) =
             (log.start_offset(), log.high_watermark(), log.end_offset());
         let behind = position.fetch_offset < log_end;
+        let in_sync = || partition.leadership().is_some_and(|it| it.isr().contains(&self.follower));
+        if behind && partition.is_throttled_leader && !in_sync() && cx.leader_throttle.is_exceeded(self.now) {
+            return Checked::Open;
+        }
         let short = behind && cx.config.probes.rare(RarePath::ShortFetch);
         let limit = if short { 1 } else { self.bytes_left.min(cx.config.fetch_partition_bytes) };
         let records = match log.read(position.fetch_offset, log_end, limit, !self.has_records) {
@@ -173,13 +177,14 @@ impl Pass {
         };
         self.bytes_left = self.bytes_left.saturating_sub(records.len());
         self.has_records |= !records.is_empty();
+        if partition.is_throttled_leader {
+            cx.leader_throttle.record(records.len(), self.now);
+        }
         if !records.is_empty() || high_watermark != position.high_watermark || log_start > position.log_start
         {
             return Checked::Answer(Answer::Records { records, high_watermark, log_start });
         }
-        let in_sync =
-            partition.leadership().is_some_and(|leadership| leadership.isr().contains(&self.follower));
-        let may_join = !in_sync && cx.is_eligible(self.follower, self.fetch.broker_epoch);
+        let may_join = !in_sync() && cx.is_eligible(self.follower, self.fetch.broker_epoch);
         if behind || may_join { Checked::Open } else { Checked::Settled }
     }
 }

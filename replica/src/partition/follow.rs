@@ -69,6 +69,13 @@ impl Partition {
         }
     }
 
+    /// Whether the follower's throttle may hold it back: it is out of the ISR, and knows that it lacks records.
+    pub(crate) fn is_held_by_throttle(&self, leader: NodeId, me: NodeId) -> bool {
+        self.is_throttled_follower
+            && !self.state.isr.contains(&me)
+            && self.position(leader).is_some_and(|at| at.fetch_offset < at.high_watermark)
+    }
+
     /// Acts on a leader's answer to the position `asked`.
     pub(crate) fn follow(
         &mut self,
@@ -123,6 +130,9 @@ impl Partition {
         // The batches before a disk error stay.
         let to = self.log.end_offset();
         if to != from {
+            if self.is_throttled_follower {
+                cx.follower_throttle.record(records.len(), now.mono);
+            }
             cx.report(
                 self.id,
                 Change::Appended { from, to, leader_epoch: self.leader_epoch, as_leader: false },

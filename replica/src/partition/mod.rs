@@ -32,6 +32,9 @@ pub struct Partition {
     /// It can be ahead of `state`, since the reply to an AlterPartition can overtake the metadata log.
     partition_epoch: PartitionEpoch,
     min_isr: usize,
+    /// Whether the broker's throttles apply to it while it leads, and while it follows.
+    pub(crate) is_throttled_leader: bool,
+    pub(crate) is_throttled_follower: bool,
     duty: Duty,
     pub(crate) log: Log,
 }
@@ -44,13 +47,30 @@ enum Duty {
 
 impl Partition {
     /// A replica to which `state` has yet to be applied.
-    pub(crate) fn new(id: PartitionId, state: Arc<PartitionState>, log: Log, min_isr: usize) -> Self {
-        let (leader_epoch, partition_epoch) = (LeaderEpoch::NONE, PartitionEpoch::ZERO);
-        Self { id, state, leader_epoch, partition_epoch, min_isr, duty: Duty::Follow(Fetching::No), log }
+    pub(crate) fn new(
+        id: PartitionId,
+        state: Arc<PartitionState>,
+        log: Log,
+        config: &TopicConfig,
+        me: NodeId,
+    ) -> Self {
+        Self {
+            id,
+            state,
+            leader_epoch: LeaderEpoch::NONE,
+            partition_epoch: PartitionEpoch::ZERO,
+            min_isr: config.min_isr,
+            is_throttled_leader: config.throttled_leaders.contains(id.index, me),
+            is_throttled_follower: config.throttled_followers.contains(id.index, me),
+            duty: Duty::Follow(Fetching::No),
+            log,
+        }
     }
 
-    pub(crate) fn reconfigure(&mut self, config: &TopicConfig) {
+    pub(crate) fn reconfigure(&mut self, config: &TopicConfig, me: NodeId) {
         self.min_isr = config.min_isr;
+        self.is_throttled_leader = config.throttled_leaders.contains(self.id.index, me);
+        self.is_throttled_follower = config.throttled_followers.contains(self.id.index, me);
         self.log.set_config(config.log.clone());
     }
 

@@ -3,6 +3,7 @@
 //! The records go through the loader and the `ReplicaManager` that a broker uses. The caller lists the files and
 //! says how to open them.
 
+mod access;
 mod broker;
 mod cause;
 mod chart;

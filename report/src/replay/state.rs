@@ -8,6 +8,7 @@ use mootlog_metadata::{BrokerRegistration, ConfigResource, MetadataImage, Partit
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
+use super::access;
 use super::coverage::Coverage;
 use super::secret::masked;
 use super::text::{self, counted, escaped, joined, nodes};
@@ -51,6 +52,9 @@ struct ImageJson<'a> {
     #[serde(serialize_with = "stream_partitions")]
     partitions: &'a MetadataImage,
     settings: Vec<Value>,
+    acls: Vec<Value>,
+    credentials: Vec<Value>,
+    quotas: Vec<Value>,
     covered: Value,
 }
 
@@ -95,6 +99,11 @@ pub(super) fn print_json(out: &mut impl Write, image: &MetadataImage, coverage: 
         brokers: image.brokers().map(broker).collect(),
         partitions: image,
         settings: settings(image).map(setting).collect(),
+        acls: access::acls(image).map(|row| access::json(access::ACL_COLUMNS, row)).collect(),
+        credentials: access::credentials(image)
+            .map(|row| access::json(access::CREDENTIAL_COLUMNS, row))
+            .collect(),
+        quotas: access::quotas(image).map(|row| access::json(access::QUOTA_COLUMNS, row)).collect(),
         covered: coverage.to_json(),
     };
     text::json_line(out, &image)
@@ -117,6 +126,9 @@ pub(super) fn print(out: &mut impl Write, image: &MetadataImage) -> io::Result<(
     text::table(out, ["SETTINGS OF", "KEY", "VALUE"], || {
         settings(image).map(|(resource, key, value)| [escaped(resource), escaped(key), escaped(value)])
     })?;
+    text::table(out, access::ACL_COLUMNS, || access::acls(image).map(access::cells))?;
+    text::table(out, access::CREDENTIAL_COLUMNS, || access::credentials(image).map(access::cells))?;
+    text::table(out, access::QUOTA_COLUMNS, || access::quotas(image).map(access::cells))?;
     text::table(out, ["FEATURE", "LEVEL"], || {
         image.features().map(|(name, level)| [escaped(name), level.to_string()])
     })

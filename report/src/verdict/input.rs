@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mootlog_base::{MonoTime, NodeId, Now, PartitionId};
-use mootlog_broker::{Broker, LogAccess};
+use mootlog_broker::{Broker, Demand, LogAccess};
 use mootlog_metadata::MetadataImage;
 use mootlog_protocol::wire::{Request, Response};
 use mootlog_protocol::{Call, ConnectionId};
@@ -30,6 +30,10 @@ pub enum Input<'a> {
     },
     /// A rule is about to act on this request, which is the connection's current one.
     Rule(ConnectionId, &'a Request, RuleEffect),
+    /// The ACLs have refused a part of a request.
+    Denied(Denial<'a>),
+    /// A quota has a connection wait this long after its current request.
+    Throttled(ConnectionId, Duration),
     /// A broker wrote to or read from a log on a client's behalf.
     Log(NodeId, LogAccess),
     /// The connection's request is over: this is being sent or, with none, the client will get nothing.
@@ -61,6 +65,19 @@ pub enum Input<'a> {
         /// Whether it is killed or paused, so that it cannot finish what it has begun.
         stops: bool,
     },
+}
+
+/// A right that a request needed, that its client lacks, and that no fault took away.
+#[derive(Debug)]
+pub struct Denial<'a> {
+    /// Who asked.
+    pub call: &'a Call,
+    /// The right.
+    pub demand: &'a Demand,
+    /// Who was refused what, in words.
+    pub evidence: &'a str,
+    /// What would allow it.
+    pub remedy: &'a str,
 }
 
 /// What a rule does to one request.

@@ -40,7 +40,11 @@ impl Simulation {
             Event::Message { from, to, message } => {
                 self.env.journal.trace(format_args!("{from} -> {to} {message}"))
             }
-            Event::Command(_) | Event::Fault(_) | Event::Rule(_) | Event::CoordinatorLoaded(..) => {}
+            Event::Command(_)
+            | Event::Fault(_)
+            | Event::Rule(_)
+            | Event::CoordinatorLoaded(..)
+            | Event::Login(..) => {}
         }
         let (world, ledger) = (&self.world, &self.env.ledger);
         if let Err(complaint) = self.checkers.ask(|checker| checker.event(ledger, world, event)) {

@@ -36,6 +36,9 @@ pub(crate) struct Args {
     /// For `elect`: go ahead even if committed records may be lost
     #[arg(long)]
     unclean: bool,
+    /// For `acls`: list those that the clients' requests have needed, as kafka-acls commands
+    #[arg(long)]
+    needed: bool,
     /// The command and its arguments
     #[arg(required = true, allow_negative_numbers = true, value_name = "COMMAND")]
     words: Vec<String>,
@@ -65,6 +68,8 @@ impl Args {
             line.insert_str(0, "wait ");
         }
         match line.parse()? {
+            Command::Acls(needed) if !self.unclean => Ok(Command::Acls(needed || self.needed)),
+            _ if self.needed => Err(CommandError::Malformed("--needed is only for acls".into()).into()),
             Command::Elect { partition, broker, unclean } => {
                 Ok(Command::Elect { partition, broker, unclean: unclean || self.unclean })
             }

@@ -53,6 +53,7 @@ static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
     mut_arg("chaos", |arg| arg.hide(true)),
     mut_arg("chaos_lossy", |arg| arg.hide(true)),
     mut_arg("data_dir", |arg| arg.hide(true)),
+    mut_arg("security_dir", |arg| arg.hide(true)),
     mut_arg("faults", |arg| arg.help("Families of faults: requests, brokers, groups, upkeep, app, refusals, lossy, default or all [default: default]")),
     after_help = "Status: 0 if nothing was found, 1 if something was, 2 for bad usage, 4 if the program fails with no \
                   fault, 5 if nothing was tested.\n\nExample:\n  mootlog hunt --topic orders:3 -- pytest"
@@ -124,6 +125,8 @@ impl Args {
             ))?;
         } else if cluster.data_dir.is_some() {
             Err(UsageError("each run of a hunt gets a new cluster, so it takes no --data-dir".into()))?;
+        } else if cluster.security_dir.is_some() {
+            Err(UsageError("each run of a hunt gets a new cluster, so it takes no --security-dir".into()))?;
         }
         let mut base = run
             .script

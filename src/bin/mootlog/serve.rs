@@ -1,16 +1,19 @@
 //! `mootlog serve`.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use mootlog::control::Endpoint;
-use mootlog::{Cluster, ClusterBuilder, TopicSpec};
+use mootlog::{Cluster, ClusterBuilder, Password, TopicSpec};
+use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
 /// Run a cluster until SIGINT or SIGTERM
 ///
 /// When every broker answers, it prints one line: `ready bootstrap=ADDRESSES control=URL`. If the brokers listen
-/// on any other addresses, `listener.NAME=ADDRESSES` follows for each listener.
+/// on any other addresses, `listener.NAME=ADDRESSES` follows for each listener. With --user or --tls, so does
+/// `security=PROTOCOL security-dir=PATH`; that folder holds ready-made client settings.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mootlog serve --brokers 3 --topic orders:6 -c min.insync.replicas=2")]
 pub(crate) struct Args {
@@ -51,6 +54,18 @@ pub(crate) struct ClusterArgs {
     /// Read broker settings from a server.properties
     #[arg(long, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
+    /// Add a user, and make clients log in by PLAIN or SCRAM; repeatable
+    #[arg(long = "user", value_name = "NAME:PASSWORD", value_parser = UserParser)]
+    users: Vec<(String, Password)>,
+    /// Make clients use TLS, under an authority that is made for this cluster
+    #[arg(long)]
+    tls: bool,
+    /// Turn the authorizer on, and allow this, like 'alice read,write topic=orders group=billing'; repeatable
+    #[arg(long = "acl", value_name = "RIGHTS")]
+    acls: Vec<String>,
+    /// Write the clients' settings and ca.pem to this folder instead of a temporary one
+    #[arg(long, value_name = "DIR")]
+    pub(crate) security_dir: Option<PathBuf>,
     /// Store everything in this folder instead of in memory
     #[arg(long, value_name = "DIR")]
     pub(crate) data_dir: Option<PathBuf>,
@@ -78,6 +93,29 @@ pub(crate) fn key_and_value(text: &str) -> Result<(String, String), &'static str
     text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("write it as KEY=VALUE")
 }
 
+/// Clap's usual complaint would quote the password.
+#[derive(Clone)]
+struct UserParser;
+
+impl clap::builder::TypedValueParser for UserParser {
+    type Value = (String, Password);
+
+    fn parse_ref(
+        &self,
+        _: &clap::Command,
+        _: Option<&clap::Arg>,
+        text: &OsStr,
+    ) -> Result<Self::Value, clap::Error> {
+        let user = text
+            .to_str()
+            .and_then(|it| it.split_once(':'))
+            .map(|(name, password)| (name.into(), password.into()));
+        user.ok_or_else(|| {
+            clap::Error::raw(clap::error::ErrorKind::InvalidValue, "write --user as NAME:PASSWORD")
+        })
+    }
+}
+
 impl ClusterArgs {
     pub(crate) async fn endpoint(&self) -> Result<Endpoint, mootlog::Error> {
         Endpoint::bind(&self.host, self.advertise.as_deref(), self.control_port).await
@@ -90,6 +128,12 @@ impl ClusterArgs {
         builder = self.topics.iter().cloned().fold(builder, ClusterBuilder::topic_with);
         builder = self.config.iter().fold(builder, ClusterBuilder::config_file);
         builder = self.settings.iter().fold(builder, |builder, (key, value)| builder.config(key, value));
+        builder = self
+            .users
+            .iter()
+            .fold(builder, |builder, (name, password)| builder.user(name, password.reveal()));
+        builder = self.acls.iter().fold(if self.tls { builder.tls() } else { builder }, ClusterBuilder::acl);
+        builder = self.security_dir.iter().fold(builder, ClusterBuilder::security_dir);
         builder = self.data_dir.iter().fold(builder, ClusterBuilder::data_dir);
         builder = self.record.iter().fold(builder, ClusterBuilder::record);
         builder =
@@ -135,6 +179,13 @@ fn ready_line(cluster: &Cluster, endpoint: &Endpoint) -> String {
     let mut line = format!("ready bootstrap={} control={}", cluster.bootstrap(), endpoint.url());
     if cluster.listeners().any(|(_, bound)| bound != cluster.bootstrap()) {
         line.extend(cluster.listeners().map(|(name, bound)| format!(" listener.{name}={bound}")));
+    }
+    if let Some((dir, protocol)) =
+        cluster.security_dir().zip(cluster.client_config().get("security.protocol"))
+    {
+        const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
+        let dir = percent_encode(dir.as_os_str().as_encoded_bytes(), ESCAPED);
+        line += &format!(" security={protocol} security-dir={dir}");
     }
     line
 }

@@ -6,9 +6,11 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 import kafkajs from "kafkajs";
 
+import { security } from "./security.mjs";
+
 const topic = "tour";
 const partitions = 4;
-const kafka = new kafkajs.Kafka({ brokers: process.env.KAFKA_BOOTSTRAP_SERVERS.split(",") });
+const kafka = new kafkajs.Kafka({ brokers: process.env.KAFKA_BOOTSTRAP_SERVERS.split(","), ...security() });
 const producerOptions = { idempotent: true, createPartitioner: kafkajs.Partitioners.DefaultPartitioner };
 
 const range = (from, to) => Array.from({ length: to - from }, (_, index) => from + index);

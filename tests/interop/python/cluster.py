@@ -5,8 +5,13 @@ import os
 import subprocess
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 BOOTSTRAP = os.environ["KAFKA_BOOTSTRAP_SERVERS"]
+# What librdkafka needs to reach it.
+REACH: dict[str, str] = {"bootstrap.servers": BOOTSTRAP}
+if folder := os.environ.get("MOOTLOG_SECURITY_DIR"):
+    REACH = json.loads(Path(folder, "librdkafka.json").read_text())
 PATIENCE_SECONDS = 60
 
 

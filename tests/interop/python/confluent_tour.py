@@ -6,7 +6,7 @@ from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
-from cluster import BOOTSTRAP, PATIENCE_SECONDS, Seen, ctl, persist, recovered, until
+from cluster import PATIENCE_SECONDS, REACH, Seen, ctl, persist, recovered, until
 
 TOPIC = "tour"
 PARTITIONS = 4
@@ -17,7 +17,7 @@ seen = Seen(PARTITIONS)
 def consumer(group: str) -> Consumer:
     return Consumer(
         {
-            "bootstrap.servers": BOOTSTRAP,
+            **REACH,
             "group.id": group,
             "group.protocol": sys.argv[1],
             "auto.offset.reset": "earliest",
@@ -62,7 +62,7 @@ def transact(ledger: Consumer) -> None:
     def is_committed() -> bool:
         return ledger.committed([TopicPartition(TOPIC, 0)], PATIENCE_SECONDS)[0].offset == 42
 
-    transactor = Producer({"bootstrap.servers": BOOTSTRAP, "transactional.id": "tour"})
+    transactor = Producer({**REACH, "transactional.id": "tour"})
     transactor.init_transactions()
     # An earlier attempt may have committed without hearing of it.
     if is_committed():
@@ -80,9 +80,9 @@ def transact(ledger: Consumer) -> None:
 
 
 def main() -> None:
-    admin = AdminClient({"bootstrap.servers": BOOTSTRAP})
+    admin = AdminClient(REACH)
     admin.create_topics([NewTopic(TOPIC, PARTITIONS, 3)])[TOPIC].result()
-    producer = Producer({"bootstrap.servers": BOOTSTRAP, "enable.idempotence": True})
+    producer = Producer({**REACH, "enable.idempotence": True})
     write(producer, range(100))
     members = [join()]
     read(members, 100)

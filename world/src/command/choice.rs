@@ -41,7 +41,9 @@ impl Injection {
             Request(_, extent) => extent.lasts.unwrap_or_default(),
             Kill(outage) | Stop(outage) | Pause(outage) => outage.lasts.unwrap_or_default(),
             Isolate(span) | Lag(span) | CutLink(span) | StaleLeader(span) => span.unwrap_or_default(),
+            Revoke(span) | RotatePassword(span) | ServeCertificate(_, span) => span.unwrap_or_default(),
             AddMember(span) | PauseApp(span, _) => span,
+            ExpireSession => Duration::ZERO,
             LoseNextReply | Disconnect | MoveLeader(_) | ElectLagging | KillAhead | KillController
             | RollingRestart | StayDown | Rebalance | Evict | ExpireTransaction | Compact
             | ExpireProducers | KillApp(_) | DoubleApp | ElectUnclean | PowerCut | DeleteRecords

@@ -5,7 +5,7 @@ use std::time::Duration;
 use mootlog_base::NodeId;
 use mootlog_report::{Harm, Reach};
 
-use super::{AppAction, Command, FIRST_CONTROLLER, NodeAction, Skew, Target};
+use super::{Access, AppAction, Command, FIRST_CONTROLLER, NodeAction, Skew, Target};
 use crate::line::Argument;
 
 /// What a command means to the faults in force and to observers.
@@ -37,6 +37,7 @@ pub(crate) enum Setting {
     Clock(NodeId),
     /// Of the link between two nodes, the lower id first.
     Latency(NodeId, NodeId),
+    Certificate,
 }
 
 impl Command {
@@ -126,6 +127,7 @@ impl Command {
             }
             Self::Compact => self.strikes("every log is rolled, and the cleaner runs".into()),
             Self::ExpireProducers => self.strikes("every partition forgets its idle producers".into()),
+            Self::Access(access) => self.access_effect(access),
             Self::Deliver(a, b) => {
                 Effect::Cures(format!("what was held from {} to {} is sent on", name(id(a)), name(id(b))))
             }
@@ -158,6 +160,7 @@ impl Command {
             | Self::Expect(_)
             | Self::Trace
             | Self::Rules
+            | Self::Acls(_)
             | Self::Partition(_)
             | Self::Records(_)
             | Self::Groups
@@ -166,6 +169,30 @@ impl Command {
             | Self::State
             | Self::ResetReport
             | Self::Report => Effect::Nothing,
+        }
+    }
+
+    fn access_effect(&self, access: &Access) -> Effect {
+        let restore = Self::Access(Access::Restore);
+        let harm = |words| self.harm(words, Reach::Cluster, []);
+        match access {
+            Access::SetPassword(user, _) => Effect::Changes(format!("user {user:?} gets a password")),
+            Access::RemoveUser(_) | Access::Grant(_) | Access::Deny(_) | Access::Quota(_) => {
+                Effect::Changes(format!("a command is given: {self}"))
+            }
+            Access::ExpireSessions(Some(user)) => self.strikes(format!("the logins of user {user:?} expire")),
+            Access::ExpireSessions(None) => self.strikes("every login expires".into()),
+            Access::RotatePassword(user) => {
+                harm(format!("the password of user {user:?} changes")).cured_by([restore])
+            }
+            Access::Revoke(rights) => harm(format!("these rights are revoked: {rights}"))
+                .cured_by([restore, Self::Access(Access::Grant(rights.clone()))]),
+            Access::ServeCertificate(flaw) => {
+                harm(format!("brokers show a bad certificate: {}", flaw.line()))
+                    .sets(Setting::Certificate)
+                    .cured_by([restore])
+            }
+            Access::Restore => Effect::Cures("rights, passwords and certificates are as they were".into()),
         }
     }
 

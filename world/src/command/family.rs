@@ -11,7 +11,7 @@ use mootlog_protocol::wire::ServedApi;
 use serde::{Deserialize, Serialize};
 
 use super::rule::api_named;
-use super::{Brokers, Extent, Injection, Outage, RuleAction, Site};
+use super::{BadCertificate, Brokers, Extent, Injection, Outage, RuleAction, Site};
 
 /// How long a restarted cluster takes to have its leaders again, which counts towards an outage.
 const RECOVERY: Duration = Duration::from_millis(1500);
@@ -94,6 +94,40 @@ impl Families {
         all.retain(|(family, _)| self.contains(*family));
         all
     }
+
+    /// Its further faults for a request of `api`, in a cluster that is guarded like this.
+    #[doc(hidden)]
+    pub fn security_injections(
+        self,
+        api: &str,
+        longest: Duration,
+        guards: Guards,
+    ) -> Vec<(Family, Injection)> {
+        use ApiKey::*;
+        let is_work =
+            api_named(api).is_ok_and(|api| [Produce, Fetch, OffsetCommit, EndTxn].contains(&api.key));
+        let brief = Some(longest.min(Duration::from_secs(1)));
+        let offers = [
+            (guards.acls, Injection::Revoke(brief)),
+            (guards.sasl, Injection::ExpireSession),
+            (guards.sasl, Injection::RotatePassword(brief)),
+            (guards.tls, Injection::ServeCertificate(BadCertificate::Expired, brief)),
+            (guards.tls, Injection::ServeCertificate(BadCertificate::WrongName, brief)),
+        ];
+        let offers =
+            offers.into_iter().filter(|(suits, _)| *suits && is_work && self.contains(Family::Refusals));
+        offers.map(|(_, injection)| (Family::Refusals, injection)).collect()
+    }
+}
+
+/// What stands between a cluster and its clients, and so can turn against them.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Guards {
+    pub sasl: bool,
+    /// With certificates that the cluster has made itself.
+    pub tls: bool,
+    pub acls: bool,
 }
 
 fn outage(brokers: Option<Brokers>, after_storing: bool, lasts: Duration) -> Outage {

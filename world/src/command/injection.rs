@@ -5,8 +5,8 @@ use std::time::Duration;
 use mootlog_protocol::rule::{Kind, profile};
 use mootlog_report::trace::Exchange;
 
-use super::RuleAction;
 use super::rule::api_named;
+use super::{BadCertificate, RuleAction};
 use crate::line::{Argument, Syntax, Word, Words};
 
 /// A fault for the moment at which a client sends a certain request.
@@ -166,6 +166,14 @@ pub enum Injection {
     PauseApp(Duration, bool),
     /// A second copy of the application starts.
     DoubleApp,
+    /// The user's logins expire.
+    ExpireSession,
+    /// The user loses its rights on the request's topic, group or transactional id.
+    Revoke(Option<Duration>),
+    /// The user's password changes, and the client's connections are closed.
+    RotatePassword(Option<Duration>),
+    /// Brokers show a bad certificate, and the client's connections are closed.
+    ServeCertificate(BadCertificate, Option<Duration>),
     /// A replica that is out of sync is elected.
     ElectUnclean,
     /// Every replica loses power.
@@ -263,6 +271,11 @@ crate::syntax! {
     "pause-app" "TIME [with-copy]" "The application freezes and loses its partitions":
         span, copy = "with-copy" => PauseApp(span, copy);
     "double-app" "" "A second copy of the application starts": => DoubleApp;
+    "expire-session" "" "The user's logins expire": => ExpireSession;
+    "revoke" "[for=TIME]" "The user loses its rights on what the request names": span = "for" => Revoke(span);
+    "rotate-password" "[for=TIME]" "The user's password changes, and its client must log in again": span = "for" => RotatePassword(span);
+    "serve-certificate" "expired|wrong-name|untrusted [for=TIME]" "The client must connect again, and meets a bad certificate":
+        flaw, span = "for" => ServeCertificate(flaw, span);
     "elect-unclean" "" "A replica that is out of sync is elected": => ElectUnclean;
     "power-cut" "" "Every replica of the partition loses power": => PowerCut;
     "delete-records" "" "Retention deletes all that the partition holds": => DeleteRecords;

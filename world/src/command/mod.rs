@@ -1,5 +1,6 @@
 //! The one vocabulary of commands, which the Rust API, the control endpoint, scenario files and the simulator share.
 
+mod access;
 mod choice;
 mod data;
 pub(crate) mod effect;
@@ -19,8 +20,9 @@ use std::time::Duration;
 use mootlog_base::{NodeId, Offset, TopicName, TopicPartition};
 use serde::{Deserialize, Serialize};
 
+pub use access::{Access, BadCertificate, Password, Quota, Rights};
 pub use data::Data;
-pub use family::{Families, Family};
+pub use family::{Families, Family, Guards};
 pub use fault::{HoldBack, Skew};
 pub use held::Held;
 pub use injection::{Brokers, Extent, Injection, On, Outage, Site};
@@ -120,6 +122,10 @@ pub enum Command {
     Compact,
     /// Has every partition forget the producers that have no open transaction in it.
     ExpireProducers,
+    /// Changes users, rights, quotas or certificates.
+    Access(Access),
+    /// Lists the ACLs or, if true, those that the clients' requests have needed.
+    Acls(bool),
     /// Moves the clocks on, firing every timer on the way.
     Advance(Duration),
     /// Does at once what this much time would do to segments, producers, offsets and transactional ids.

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use mootlog_base::NodeId;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{AppAction, Command, CommandError, NodeAction};
+use super::{Access, AppAction, Command, CommandError, NodeAction};
 use crate::line::{Syntax, Word, Words, version1};
 
 crate::syntax! {
@@ -58,6 +58,22 @@ crate::syntax! {
     "disconnect" "[client=ID]" "Close clients' connections": client = "client" => Disconnect(client);
     "compact" "" "Roll every log and run the cleaner": => Compact;
     "expire-producers" "" "Make partitions forget their idle producers": => ExpireProducers;
+    "set-password" "USER PASSWORD" "Add a user, or change its password": user, password => Access(Access::SetPassword(user, password));
+    "remove-user" "USER" "Take a user's password away; its open connections stay": user => Access(Access::RemoveUser(user));
+    "grant" "USER OPERATIONS [topic=] [group=] [txn=] [cluster] [host=]" "Add ACLs that allow these operations, such as read,write":
+        rights => Access(Access::Grant(rights));
+    "deny" "USER OPERATIONS [topic=] [group=] [txn=] [cluster] [host=]" "Add ACLs that deny them": rights => Access(Access::Deny(rights));
+    "revoke" "USER OPERATIONS [topic=] [group=] [txn=] [cluster] [host=]" "Take these rights away until restore-access":
+        rights => Access(Access::Revoke(rights));
+    "rotate-password" "USER" "Give a user a password that nobody knows, until restore-access": user => Access(Access::RotatePassword(user));
+    "serve-certificate" "expired|wrong-name|untrusted" "Show new TLS connections a bad certificate, until restore-access":
+        flaw => Access(Access::ServeCertificate(flaw));
+    "restore-access" "" "Undo every revoke, rotate-password and serve-certificate": => Access(Access::Restore);
+    "expire-sessions" "[user=USER]" "End logins, so that each connection closes at its next request":
+        user = "user" => Access(Access::ExpireSessions(user));
+    "quota" "[user=] [client=] [ip=] KEY=VALUE..." "Set client quotas; the name * is the default, and the value none removes":
+        quota => Access(Access::Quota(quota));
+    "acls" "[--needed]" "List the ACLs, or as kafka-acls commands those that the clients have needed": needed = "--needed" => Acls(needed);
     "on" "API|start [client=] [topic=] [group=] [txn=] [nth=N] [after-previous] [cluster=N] FAULT"
         "When that request comes, stage a fault that is aimed at it": on => On(on);
     "expect" "TOPIC -> TOPIC [exactly-once]" "Have the verdict check that every key of the first topic reaches the second":
@@ -149,6 +165,12 @@ mod tests {
             "evict billing client=app",
             "add-member billing 3s",
             "remove-rule all",
+            "set-password alice \"green tea\"",
+            "grant \"CN=a b\" read,describeconfigs topic=orders topic=eu-* group=* cluster host=::1",
+            "revoke alice all",
+            "quota user=* client=app producer_byte_rate=1024 consumer_byte_rate=none",
+            "serve-certificate wrong-name",
+            "acls --needed",
             "expect orders -> invoices exactly-once",
             "on Produce client=app-* topic=orders nth=3 after-previous error NOT_ENOUGH_REPLICAS for=8s",
             "on start cluster=2 kill brokers=all for=5s",
@@ -174,6 +196,10 @@ mod tests {
             ("kil 1", "nearest is kill"),
             ("kill one", "\"one\""),
             ("heal 1", "\"1\""),
+            ("grant alice raed", "one of all, read, write"),
+            ("grant alice read topik=a", "nearest is topic"),
+            ("grant alice write group=a", "a Group has none"),
+            ("set-password alice green tea", "needs quotes"),
             ("advance 5", "\"5\""),
             ("rule drop tims=1", "nearest is times"),
             ("rule drop times=1 times=2", "twice"),

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use twox_hash::XxHash64;
 
 use super::PlaybackError;
-use crate::{CommandId, Input, Output, WorldConfig};
+use crate::{CommandId, Event, Input, LoginStep, Output, WorldConfig};
 
 /// How every recording begins. The first byte is not UTF-8, so no scenario file begins like this.
 pub const MAGIC: &[u8] = b"\x89mootlog\r\n";
@@ -35,6 +35,8 @@ pub(super) struct Header<'a> {
 #[allow(clippy::large_enum_variant, reason = "one lives at a time")]
 pub(super) enum Entry<'a> {
     In(Cow<'a, Input>),
+    /// What a SASL token of the last input led to. These come before its other outputs.
+    Login(LoginStep),
     /// Something that the last input led to.
     Out(Answer),
     End,
@@ -48,8 +50,32 @@ pub(super) enum Answer {
     Done { command: CommandId, ok: bool },
 }
 
+/// Makes answers of a world's outputs.
+#[derive(Debug, Default)]
+pub(super) struct Answers {
+    /// The connection whose token has just been judged.
+    logging_in: Option<ConnectionId>,
+}
+
+impl Answers {
+    /// The reply to a token gets no digest, since that would let a password be guessed.
+    pub(super) fn of(&mut self, output: &Output) -> Option<Answer> {
+        if let Output::Event(Event::Login(connection, step)) = output {
+            self.logging_in = Some(*connection).filter(|_| !matches!(step, LoginStep::Refused { .. }));
+        }
+        let mut answer = Answer::of(output)?;
+        if let Answer::Reply { to, correlation, digest, .. } = &mut answer
+            && self.logging_in.take_if(|it| it == to).is_some()
+        {
+            // A bare token has no correlation id, and its own bytes are in that place.
+            (*correlation, *digest) = (0, 0);
+        }
+        Some(answer)
+    }
+}
+
 impl Answer {
-    pub(super) fn of(output: &Output) -> Option<Self> {
+    fn of(output: &Output) -> Option<Self> {
         match output {
             Output::Send { connection, frame, .. } => {
                 let mut hasher = XxHash64::with_seed(0);
@@ -85,7 +111,7 @@ pub(super) fn append_frame(out: &mut Vec<u8>, entry: &impl Serialize) -> io::Res
 pub(super) struct Frames<R> {
     source: R,
     /// Where the last frame began.
-    position: u64,
+    pub(super) position: u64,
     pub(super) bytes_read: u64,
     buffer: Vec<u8>,
 }

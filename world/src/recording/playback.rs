@@ -9,7 +9,7 @@ use mootlog_base::{MonoTime, Probes};
 use mootlog_storage::MemoryDisk;
 
 use super::PlaybackError;
-use super::entry::{Answer, Entry, Frames, Header};
+use super::entry::{Answer, Answers, Entry, Frames, Header};
 use super::requests::Requests;
 use crate::{Input, World};
 
@@ -28,6 +28,7 @@ pub struct Playback<R> {
     world: World,
     reading: MonoTime,
     requests: Requests,
+    answers: Answers,
     /// What the last input led to, and the recording has yet to confirm.
     unconfirmed: VecDeque<Answer>,
     replies: u64,
@@ -59,6 +60,7 @@ impl<R: Read> Playback<R> {
             release: release.into_owned(),
             reading: began.mono,
             requests: Requests::default(),
+            answers: Answers::default(),
             unconfirmed: VecDeque::new(),
             replies: 0,
             steps: 0,
@@ -89,19 +91,35 @@ impl<R: Read> Playback<R> {
     /// Like [`play`](Self::play), and shows `watch` the world after each input.
     pub fn play_watching(&mut self, mut watch: impl FnMut(&mut World)) -> Result<Ending, PlaybackError> {
         watch(&mut self.world);
-        while let Some(entry) = self.frames.next()? {
+        let mut ahead = None;
+        while let Some(entry) = ahead.take().unwrap_or_else(|| self.frames.next())? {
             match entry {
                 Entry::In(input) => {
                     self.confirm(None)?;
+                    let position = self.frames.position;
+                    ahead = Some(self.read_logins());
+                    let next_position = std::mem::replace(&mut self.frames.position, position);
                     self.feed(input.into_owned())?;
+                    self.frames.position = next_position;
                     watch(&mut self.world);
                 }
+                Entry::Login(_) => return Err(self.frames.fault("a login follows no input")),
                 Entry::Out(answer) => self.confirm(Some(answer))?,
                 Entry::End if self.frames.at_end()? => return self.confirm(None).map(|()| Ending::Whole),
                 Entry::End => return Err(self.frames.fault("there are bytes after its end")),
             }
         }
         Ok(Ending::Cut)
+    }
+
+    /// Tells the world what the next input's tokens led to, and returns the entry after those.
+    fn read_logins(&mut self) -> Result<Option<Entry<'static>>, PlaybackError> {
+        loop {
+            match self.frames.next()? {
+                Some(Entry::Login(step)) => self.world.expect_login(step),
+                other => return Ok(other),
+            }
+        }
     }
 
     fn feed(&mut self, input: Input) -> Result<(), PlaybackError> {
@@ -115,7 +133,7 @@ impl<R: Read> Playback<R> {
         loop {
             let stepped = self.world.step().is_some();
             while let Some(output) = self.world.poll_output() {
-                self.unconfirmed.extend(Answer::of(&output));
+                self.unconfirmed.extend(self.answers.of(&output));
             }
             if !stepped {
                 return Ok(());

@@ -4,19 +4,26 @@ use std::borrow::Cow;
 use std::io::{self, Write};
 
 use mootlog_base::Now;
+use mootlog_protocol::wire::{Release, conceal};
 
 use super::RELEASE;
-use super::entry::{Answer, Entry, Header, MAGIC, VERSION, append_frame};
-use crate::{Command, CommandError, Input, Output, WorldConfig};
+use super::entry::{Answers, Entry, Header, MAGIC, VERSION, append_frame};
+use crate::{Command, CommandError, Event, Input, Output, WorldConfig};
 
 /// Writes down a world that started on empty disks.
 ///
 /// The driver must step its world to a standstill after each input, and show the recorder every output before the
 /// next input. After a failed write nothing more is written, so the file stays a playable prefix.
+///
+/// No password, token or key is written. To find them it needs whole requests, as a `RequestBuffer` gives them.
 #[derive(Debug)]
 pub struct Recorder<W> {
     sink: W,
+    release: Release,
+    answers: Answers,
     unwritten: Vec<u8>,
+    /// How much of that is about logins, which a playback must read before it feeds the input.
+    login_bytes: usize,
     error: Option<io::Error>,
 }
 
@@ -26,7 +33,14 @@ impl<W: Write> Recorder<W> {
         let mut start = [MAGIC, &VERSION.to_be_bytes()].concat();
         append_frame(&mut start, &Header { release: RELEASE.into(), config: Cow::Borrowed(config), began })?;
         sink.write_all(&start)?;
-        Ok(Self { sink, unwritten: Vec::new(), error: None })
+        Ok(Self {
+            sink,
+            release: config.release,
+            answers: Answers::default(),
+            login_bytes: 0,
+            unwritten: Vec::new(),
+            error: None,
+        })
     }
 
     /// What it writes to.
@@ -42,18 +56,33 @@ impl<W: Write> Recorder<W> {
             Ok(_) => "it would be read back as another command".into(),
             Err(error) => error.to_string(),
         };
+        let line = command.concealed().map_or(line, |it| it.to_string());
         Err(CommandError::Malformed(format!("{line:?} cannot be recorded: {reason}")))
     }
 
     /// Notes an input that the world is about to take. It is written at once, in case it is the process's last.
     pub fn input(&mut self, input: &Input) {
-        self.append(&Entry::In(Cow::Borrowed(input)));
+        let concealed = match input {
+            Input::Bytes(connection, bytes) => match conceal(bytes, self.release) {
+                Cow::Owned(bytes) => Some(Input::Bytes(*connection, bytes[..].into())),
+                Cow::Borrowed(_) => None,
+            },
+            Input::Command(id, command) => command.concealed().map(|it| Input::Command(*id, it)),
+            _ => None,
+        };
+        self.append(&Entry::In(concealed.map_or(Cow::Borrowed(input), Cow::Owned)));
         self.flush();
     }
 
     /// Notes an output. It is written by the next input or [`flush`](Self::flush).
     pub fn output(&mut self, output: &Output) {
-        if let Some(answer) = Answer::of(output) {
+        if let Output::Event(Event::Login(_, step)) = output {
+            let later = self.unwritten.split_off(self.login_bytes);
+            self.append(&Entry::Login(step.clone()));
+            self.login_bytes = self.unwritten.len();
+            self.unwritten.extend(later);
+        }
+        if let Some(answer) = self.answers.of(output) {
             self.append(&Entry::Out(answer));
         }
     }
@@ -67,6 +96,7 @@ impl<W: Write> Recorder<W> {
             self.error = Some(error);
         }
         self.unwritten.clear();
+        self.login_bytes = 0;
     }
 
     /// Marks the recording as whole, or says why it is not.

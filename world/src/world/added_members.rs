@@ -141,7 +141,14 @@ impl World {
         self.added_members.members.insert(connection, member);
         if let Some(((node, _), (version, request))) = next {
             let (client_id, client_host) = (CLIENT_ID.into(), "/127.0.0.1".into());
-            let call = Call { id, version, client_id, client_host, listener: "".into() };
+            let call = Call {
+                id,
+                version,
+                client_id,
+                client_host,
+                listener: "".into(),
+                principal: mootlog_protocol::Principal::cluster(),
+            };
             self.with_broker(node, |broker| broker.handle(call, request));
         }
         Some(connection)

@@ -1,9 +1,8 @@
 //! Between the connections and the brokers.
 
-use std::collections::btree_map::Entry;
-
 use bytes::BytesMut;
 use mootlog_base::NodeId;
+use mootlog_broker::Broker;
 use mootlog_protocol::ConnectionId;
 use mootlog_protocol::settings::keys;
 use mootlog_report::verdict;
@@ -23,30 +22,67 @@ impl World {
         self.max_request_bytes
     }
 
+    /// The same for one connection, which may send less until it has logged in.
+    pub fn max_request_bytes_of(&self, id: ConnectionId) -> usize {
+        self.connections.get(&id).map_or(0, |connection| connection.frame_limit(self.max_request_bytes))
+    }
+
     pub(super) fn connect(&mut self, id: ConnectionId, broker: NodeId, listener: usize, host: &str) {
-        let (Some(listener), Some(node)) =
-            (self.config.endpoints_of(broker).nth(listener), self.broker(broker))
+        let config = self.config.clone();
+        let (Some(endpoint), Some(node)) = (config.endpoints_of(broker).nth(listener), self.broker(broker))
         else {
             return self.outputs.push_back(Output::Close(id));
         };
-        let limit = self.config.settings.view(broker, node.image()).get(keys::MAX_CONNECTIONS);
-        if self.machines[broker].connections >= limit {
-            tracing::warn!(%broker, "refused a connection: max.connections is {limit}");
+        let now = self.idle_clock();
+        let mut connection = Connection::new(broker, &endpoint.listener, host, now);
+        if let Some((setting, limit)) = self.broken_limit(&connection, node) {
+            tracing::warn!(%broker, "refused a connection: {setting} is {limit}");
             return self.outputs.push_back(Output::Close(id));
         }
-        let now = self.idle_clock();
-        if let Entry::Vacant(new) = self.connections.entry(id) {
-            new.insert(Connection::new(broker, &listener.listener, host, now));
-            self.idle.opened(now);
-            self.machines[broker].connections += 1;
+        if self.connections.contains_key(&id) {
+            return;
         }
+        connection.session = self.logins.open(id, &endpoint.listener, self.reading.mono);
+        let at = self.now_at(broker);
+        let admission =
+            self.machines[broker].broker_mut().map(|it| it.at(at).admit(&endpoint.listener, host));
+        if let Some(admission) = admission.filter(|it| !it.delay.is_zero()) {
+            if admission.is_refused {
+                tracing::warn!(%broker, "refused a connection: {host} is over its connection_creation_rate");
+            }
+            (connection.muted, connection.farewell) = (true, admission.is_refused.then(Box::default));
+            self.muted.set(id, self.now.mono + admission.delay);
+        }
+        self.connections.insert(id, connection);
+        self.idle.opened(now);
+        self.machines[broker].connections += 1;
+    }
+
+    /// The setting that leaves no room for one more connection, with its value.
+    fn broken_limit(&self, new: &Connection, broker: &Broker) -> Option<(&'static str, usize)> {
+        let view = self.config.settings.view(new.broker, broker.image());
+        let of_listener = self.config.settings.of_listener(&new.listener).own(keys::MAX_CONNECTIONS);
+        let is_full = |limit: &usize, is_alike: &dyn Fn(&Connection) -> bool| {
+            self.machines[new.broker].connections >= *limit
+                && self.connections.values().filter(|it| it.broker == new.broker && is_alike(it)).count()
+                    >= *limit
+        };
+        let of_broker =
+            Some(view.get(keys::MAX_CONNECTIONS)).filter(|it| self.machines[new.broker].connections >= *it);
+        let total =
+            of_broker.or(of_listener.filter(|limit| is_full(limit, &|it| it.listener == new.listener)));
+        let of_host = Some(view.max_connections_from(&new.host[1..]))
+            .filter(|limit| is_full(limit, &|it| it.host == new.host));
+        total
+            .map(|it| (keys::MAX_CONNECTIONS.name(), it))
+            .or(of_host.map(|it| (keys::MAX_CONNECTIONS_PER_IP.name(), it)))
     }
 
     pub(super) fn take_bytes(&mut self, id: ConnectionId, bytes: BytesMut) {
         let now = self.idle_clock();
         if let Some(connection) = self.connections.get_mut(&id) {
             connection.last_traffic = now;
-            connection.receive(bytes, self.max_request_bytes);
+            connection.receive(bytes, connection.frame_limit(self.max_request_bytes));
             self.queue_if_ready(id);
         }
     }
@@ -131,6 +167,7 @@ impl World {
         self.trace_close(id);
         self.tap(connection.broker, || super::Tapped::Closed(id));
         self.muted.cancel(&id);
+        self.logins.deadlines.cancel(&id);
         self.tell_verdict(verdict::Input::Closed { connection: id, by_client: connection.closing });
         let machine = &mut self.machines[connection.broker];
         machine.connections -= 1;

@@ -69,7 +69,8 @@ impl World {
         if id != INJECTED && matches!(effect, Effect::Harms(..)) {
             self.yield_chaos();
         }
-        self.report(Event::Command(command.clone()));
+        let shown = command.concealed().unwrap_or_else(|| command.clone());
+        self.report(Event::Command(shown.clone()));
         if !self.would_change(&command)? {
             return Ok(Pending::DONE);
         }
@@ -89,7 +90,7 @@ impl World {
         let pending = pending?;
         let has_cured = self.cure(&command);
         if let Some((kind, words)) = note.filter(|(kind, _)| has_cured || *kind != NoteKind::Repair) {
-            self.note_command(kind, &command, &words);
+            self.note_command(kind, &shown, &words);
         }
         Ok(pending)
     }
@@ -150,6 +151,8 @@ impl World {
             Command::Disconnect(client) => self.disconnect(client.as_deref())?,
             Command::Compact => self.with_awake_brokers(Broker::compact_logs),
             Command::ExpireProducers => self.with_awake_brokers(Broker::expire_producers),
+            Command::Access(access) => return self.change_access(id, access),
+            Command::Acls(needed) => return look(move |world| world.acls(needed).map(CommandReply::Acls)),
             Command::On(on) => self.arm(on)?,
             Command::Expect(expectation) => self.expect(expectation)?,
             Command::Trace => self.begin_trace(),

@@ -45,6 +45,12 @@ pub struct WorldConfig {
     pub memory_limit: Option<u64>,
     /// The faults that the world inflicts on itself. See [`WorldConfig::set_chaos`].
     pub chaos: Option<ChaosConfig>,
+    /// Whether the driver makes the brokers' certificates, and so can carry out `serve-certificate`.
+    #[serde(default)]
+    pub has_own_authority: bool,
+    /// False only in older recordings, whose brokers did not list these APIs.
+    #[serde(default)]
+    lists_security_apis: bool,
 }
 
 /// Where clients of one listener reach one broker.
@@ -90,6 +96,8 @@ impl WorldConfig {
             torn_writes: false,
             memory_limit: None,
             chaos: None,
+            has_own_authority: false,
+            lists_security_apis: true,
         };
         config.endpoints = config
             .broker_ids()
@@ -123,6 +131,7 @@ impl WorldConfig {
                 .map(|it| Endpoint::new(&it.listener, &it.host, it.port))
                 .collect(),
             release: self.release,
+            lists_security_apis: self.lists_security_apis,
             settings: self.settings.clone(),
             added_time,
         }

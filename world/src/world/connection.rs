@@ -9,10 +9,11 @@ use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{MonoTime, NodeId, PartitionId};
 use mootlog_protocol::ConnectionId;
 use mootlog_protocol::rule::Amendment;
-use mootlog_protocol::wire::{Header, Release, Request, decode_request, text};
-use mootlog_protocol::{Call, CallId};
+use mootlog_protocol::wire::{Header, Release, Request, Response, decode_request, text};
+use mootlog_protocol::{Call, CallId, Principal};
 
 use super::sequence_gaps::Gap;
+use super::session::Session;
 
 /// How much may be sent before the driver must confirm that it has been written.
 const UNCONFIRMED_BYTES: usize = 256 << 10;
@@ -22,8 +23,13 @@ const READ_AHEAD_BYTES: usize = 64 << 10;
 #[derive(Debug)]
 pub(super) struct Connection {
     pub(super) broker: NodeId,
-    listener: Arc<str>,
+    pub(super) listener: Arc<str>,
     pub(super) host: Arc<str>,
+    pub(super) principal: Principal,
+    /// Its login, if its listener asks for one.
+    pub(super) session: Option<Box<Session>>,
+    /// Set if it closes once it is no longer muted.
+    pub(super) farewell: Option<Box<Farewell>>,
     pub(super) client_id: StrBytes,
     /// Whole requests, without their lengths.
     frames: VecDeque<BytesMut>,
@@ -51,11 +57,16 @@ pub(super) struct Connection {
     pub(super) queued: bool,
 }
 
+/// The last reply of a connection that is turned away, if it gets one.
+pub(super) type Farewell = Option<(CallId, Response)>;
+
 /// What is done to the reply to the request in flight, once its handler has made it.
 #[derive(Debug, Default)]
 pub(super) struct ReplyPlan {
     /// The errors of the parts that were refused.
     pub(super) amendments: Vec<Amendment>,
+    /// Takes out what the client may not see, after those.
+    pub(super) censor: Option<Amendment>,
     pub(super) fate: Fate,
 }
 
@@ -77,6 +88,9 @@ impl Connection {
             broker,
             listener: listener.into(),
             host: format!("/{host}").into(),
+            principal: Principal::anonymous(),
+            session: None,
+            farewell: None,
             client_id: StrBytes::default(),
             frames: VecDeque::new(),
             frame_bytes: 0,
@@ -123,6 +137,11 @@ impl Connection {
         }
     }
 
+    /// The longest request that it may send now.
+    pub(super) fn frame_limit(&self, max_request_bytes: usize) -> usize {
+        self.session.as_ref().and_then(|it| it.frame_limit()).unwrap_or(max_request_bytes)
+    }
+
     pub(super) fn wants_bytes(&self) -> bool {
         self.frame_bytes < READ_AHEAD_BYTES
     }
@@ -133,16 +152,21 @@ impl Connection {
         has_input && self.in_flight.is_none() && !self.muted && self.unconfirmed < UNCONFIRMED_BYTES
     }
 
+    /// The next frame, or why the connection must be closed.
+    pub(super) fn next_frame(&mut self) -> Result<BytesMut, String> {
+        let frame = self.frames.pop_front().ok_or_else(|| self.garbled.clone().unwrap_or_default())?;
+        self.frame_bytes -= frame.len();
+        Ok(frame)
+    }
+
     /// The next request, or why the connection must be closed.
     pub(super) fn next_request(
         &mut self,
         id: ConnectionId,
         release: Release,
     ) -> Result<(Call, Request), String> {
-        let frame = self.frames.pop_front().ok_or_else(|| self.garbled.clone().unwrap_or_default())?;
-        self.frame_bytes -= frame.len();
         let (header, client_id, request) =
-            decode_request(frame, release).map_err(|error| error.to_string())?;
+            decode_request(self.next_frame()?, release).map_err(|error| error.to_string())?;
         if client_id != self.client_id {
             // Copied, since those who keep it must not keep the frame.
             self.client_id = text(client_id.as_str());
@@ -155,6 +179,7 @@ impl Connection {
             client_id: self.client_id.clone(),
             client_host: self.host.clone(),
             listener: self.listener.clone(),
+            principal: self.principal.clone(),
         };
         Ok((call, request))
     }

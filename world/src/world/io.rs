@@ -12,7 +12,7 @@ use mootlog_report::FaultChange;
 use mootlog_storage::Chunks;
 use serde::{Deserialize, Serialize};
 
-use super::{NodeStatus, RuleHit};
+use super::{LoginStep, NodeStatus, RuleHit};
 use crate::{Command, CommandError, CommandId, CommandReply};
 
 /// One thing that happens to a [`World`](super::World). The same inputs always give the same outputs.
@@ -33,6 +33,8 @@ pub enum Input {
     },
     /// A client has sent these bytes. Records are kept without a copy if their frame arrives in one piece.
     Bytes(ConnectionId, BytesMut),
+    /// A client has shown a trusted certificate with this subject, in the form of RFC 2253, before its first request.
+    Certified(ConnectionId, String),
     /// A client has gone.
     Close(ConnectionId),
     /// Everything up to an [`Output::Send`] that asked for confirmation has been written.
@@ -72,6 +74,8 @@ pub enum Event {
     Fault(FaultChange),
     /// A request rule acted.
     Rule(RuleHit),
+    /// A client's SASL token was judged.
+    Login(ConnectionId, LoginStep),
     /// A node's status changed.
     Node(NodeId, NodeStatus),
     /// A controller learned that a batch is committed. Each controller reports it, and again after a restart.

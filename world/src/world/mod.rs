@@ -1,5 +1,6 @@
 //! The nodes, the links between them, their disks and the clocks.
 
+mod access;
 mod added_members;
 mod added_time;
 mod administration;
@@ -14,8 +15,10 @@ mod groups;
 mod idle;
 mod injections;
 mod io;
+mod login;
 mod machine;
 mod memory;
+mod needed;
 mod network;
 mod node_actions;
 mod pipeline;
@@ -26,6 +29,7 @@ mod requests;
 mod rules;
 mod seed;
 mod sequence_gaps;
+mod session;
 mod settle;
 mod state;
 mod tap;
@@ -52,6 +56,8 @@ pub use config::{Advertised, WorldConfig};
 pub use groups::{GroupInfo, PartitionLag};
 pub use injections::ChaosConfig;
 pub use io::{Event, Input, Output, Step};
+pub use login::LoginStep;
+pub use needed::{AclInfo, Acls};
 pub use records::{RecordInfo, Records};
 pub use reply::CommandReply;
 pub use requests::RequestInfo;
@@ -101,6 +107,9 @@ pub struct World {
     rules: Rules,
     /// When each throttled connection is read again.
     muted: Timers<ConnectionId>,
+    logins: login::Logins,
+    access: access::Changes,
+    needed: needed::Needed,
     added_members: added_members::AddedMembers,
     requests: RequestLog,
     added: added_time::Added,
@@ -151,6 +160,9 @@ impl World {
             faults: faults::Faults::default(),
             rules: Rules::default(),
             muted: Timers::default(),
+            logins: login::Logins::new(&config).map_err(WorldError)?,
+            access: Default::default(),
+            needed: Default::default(),
             added_members: Default::default(),
             requests: RequestLog::new(),
             added: added_time::Added::load(&*machines[FIRST_CONTROLLER].disk).map_err(WorldError)?,
@@ -187,6 +199,7 @@ impl World {
                 self.connect(connection, broker, listener, &host)
             }
             Input::Bytes(connection, bytes) => self.take_bytes(connection, bytes),
+            Input::Certified(connection, subject) => self.certify(connection, &subject),
             Input::Close(connection) => self.client_left(connection),
             Input::Drained(connection) => self.drained(connection),
             Input::Command(id, command) => self.command(id, command),
@@ -208,8 +221,11 @@ impl World {
         }
         self.move_clocks(due.map_or(target.mono, |due| due.max(self.now.mono)));
         match due {
-            None => (self.close_idle_connections() || self.progress_episode() || self.progress_commands())
-                .then_some(Step::Command),
+            None => (self.close_idle_connections()
+                || self.close_slow_logins()
+                || self.progress_episode()
+                || self.progress_commands())
+            .then_some(Step::Command),
             _ if due == episode => {
                 self.progress_episode();
                 Some(Step::Command)
@@ -232,7 +248,12 @@ impl World {
     pub fn next_deadline(&self) -> Option<MonoTime> {
         let ahead = MonoTime::ZERO + self.ahead;
         let event = self.next_event().map(|at| MonoTime::ZERO + (at - ahead));
-        MonoTime::earliest_of([event, self.next_wait_deadline(), self.next_idle_check()])
+        MonoTime::earliest_of([
+            event,
+            self.next_wait_deadline(),
+            self.next_idle_check(),
+            self.logins.deadlines.next_deadline(),
+        ])
     }
 
     fn next_event(&self) -> Option<MonoTime> {

@@ -1,10 +1,12 @@
 //! The way of every client's request, from its connection to its reply.
 //!
-//! The stages are rules, the memory limit, handler and throttle. A stage may answer the request, or take parts out of it and add their
-//! errors to the [`ReplyPlan`]. Kafka authenticates before all of them, which here is in `serve` ahead of the rules. It
-//! authorises just before the handler, which is in `handle`, where `refuse` can answer the resources that are denied.
+//! The stages are the login's gate, rules, quotas and ACLs, the memory limit, handler and throttle. A stage may answer
+//! the request, or take parts out of it and add their errors to the [`ReplyPlan`].
+
+use std::time::Duration;
 
 use mootlog_base::{MonoTime, NodeId};
+use mootlog_broker::Clearance;
 use mootlog_protocol::rule::{Refusal, Refused, Scope};
 use mootlog_protocol::wire::{Request, Response, encode_response};
 use mootlog_protocol::{Call, CallId, ConnectionId};
@@ -24,6 +26,9 @@ impl World {
         {
             return;
         }
+        if connection.session.as_ref().is_some_and(|it| it.takes_bare_frames()) {
+            return self.serve_bare_frame(id);
+        }
         let was_reading = connection.wants_bytes();
         let (call, request) = match connection.next_request(id, self.config.release) {
             Ok(request) => request,
@@ -32,7 +37,7 @@ impl World {
         if !was_reading && connection.wants_bytes() {
             self.outputs.push_back(Output::Readable(id));
         }
-        let closing = connection.closing;
+        let (closing, has_session) = (connection.closing, connection.session.is_some());
         let header = connection.in_flight.expect("a request was just read");
         connection.number = self.requests.note(self.now.mono, broker, header, &call);
         let (api, is_abandoned) = (header.api.name, closing);
@@ -43,9 +48,13 @@ impl World {
             request: &request,
             is_abandoned,
         });
-        self.inject_at(broker, header.api, &call, &request);
-        if let Some((call, request)) = self.apply_rules(broker, header.api, call, request) {
-            self.handle(broker, call, request);
+        let admitted =
+            if has_session { self.pass_gate(call, header.api, request) } else { Some((call, request)) };
+        if let Some((call, request)) = admitted {
+            self.inject_at(broker, header.api, &call, &request);
+            if let Some((call, request)) = self.apply_rules(broker, header.api, call, request) {
+                self.handle(broker, call, request);
+            }
         }
         self.progress_episode();
         if closing {
@@ -54,7 +63,13 @@ impl World {
     }
 
     /// The stages after the rules. A request that a rule delayed goes on from here.
-    pub(super) fn handle(&mut self, broker: NodeId, call: Call, mut request: Request) {
+    pub(super) fn handle(&mut self, broker: NodeId, call: Call, request: Request) {
+        if matches!(request, Request::SaslHandshake(_) | Request::SaslAuthenticate(_))
+            && self.log_in(&call, &request)
+        {
+            return;
+        }
+        let Some((call, mut request)) = self.authorize(broker, call, request) else { return };
         let admitted = match self.limit_memory(broker, &mut request) {
             Ok(()) => Some((call, request)),
             Err(code) => {
@@ -66,6 +81,31 @@ impl World {
             self.tap(broker, || super::Tapped::Request(call.clone(), request.clone()));
             self.with_broker(broker, |broker| broker.handle(call, request));
         }
+    }
+
+    /// Refuses what the client has no right to, and returns what is left.
+    fn authorize(&mut self, broker: NodeId, call: Call, request: Request) -> Option<(Call, Request)> {
+        if !self.broker(broker)?.is_guarded(&call) {
+            return Some((call, request));
+        }
+        let mut clearance = Clearance::default();
+        self.with_broker(broker, |broker| clearance = broker.clear(&call, &request));
+        self.plan_reply(call.id, |plan| plan.censor = clearance.censor);
+        let mut refusals = clearance.refusals.into_iter();
+        refusals
+            .try_fold((call, request), |(call, request), refusal| self.refuse(broker, call, request, refusal))
+    }
+
+    /// A quota throttles a request, unless a rule has something worse in store for it.
+    pub(super) fn throttle(&mut self, call: CallId, span: Duration) {
+        self.tell_verdict(verdict::Input::Throttled(call.connection, span));
+        self.plan_reply(call, |plan| {
+            plan.fate = match plan.fate {
+                Fate::Send => Fate::Throttle(span),
+                Fate::Throttle(planned) => Fate::Throttle(planned.max(span)),
+                Fate::Close | Fate::Withhold => plan.fate,
+            }
+        });
     }
 
     /// Answers what `refusal` selects with its error, and returns what is left for the handler.
@@ -114,6 +154,11 @@ impl World {
         let Some(id) = self.muted.pop_due(self.now.mono) else {
             return self.wake_added_member().or_else(|| self.release_delayed());
         };
+        if let Some(farewell) = self.connections.get_mut(&id).and_then(|it| it.farewell.take()) {
+            farewell.into_iter().for_each(|(call, response)| self.reply(call, Some(response)));
+            self.cut_off(id);
+            return Some(id);
+        }
         self.connections.entry(id).and_modify(|connection| connection.muted = false);
         self.queue_if_ready(id);
         Some(id)
@@ -126,7 +171,7 @@ impl World {
         }
         let plan = self.connections.get_mut(&id).map(|it| std::mem::take(&mut it.plan)).unwrap_or_default();
         if let Some(response) = &mut response {
-            plan.amendments.into_iter().for_each(|amendment| amendment.apply(response));
+            plan.amendments.into_iter().chain(plan.censor).for_each(|amendment| amendment.apply(response));
         }
         match plan.fate {
             Fate::Send => {}
@@ -145,6 +190,9 @@ impl World {
             return;
         };
         let (header, number) = (connection.finish(call), connection.number);
+        if let (Some(session), Some(Response::ApiVersions(versions))) = (&mut connection.session, &response) {
+            session.told_versions(versions.error_code == 0);
+        }
         self.trace_reply(id, response.as_ref());
         let Some(connection) = self.connections.get_mut(&id) else { return };
         match response.map(|response| encode_response(header, &response)) {

@@ -209,6 +209,8 @@ impl World {
             Outgoing::Send(to, message) => self.send(id, to, message),
             Outgoing::Reply(call, response) => self.reply(call, response),
             Outgoing::Hangup(call, reason) => self.hang_up(call.connection, &reason),
+            Outgoing::Throttle(call, span) => self.throttle(call, span),
+            Outgoing::Demanded(call, demands) => self.note_demands(&call, demands),
             Outgoing::Accessed(access) => self.tell_verdict(verdict::Input::Log(id, access)),
             Outgoing::Coordinated(event) => self.tell_timeline_of_coordinator(id, event),
             Outgoing::Event(event) => self.report(match event {

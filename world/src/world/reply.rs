@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{ClusterState, GroupInfo, PartitionInfo, Records, RequestInfo};
+use super::{Acls, ClusterState, GroupInfo, PartitionInfo, Records, RequestInfo};
 use crate::command::RuleInfo;
 
 /// What a command that succeeded has to say.
@@ -33,6 +33,8 @@ pub enum CommandReply {
     Group(Box<GroupInfo>),
     /// The answer to [`Command::Requests`](crate::Command::Requests).
     Requests(Vec<RequestInfo>),
+    /// The answer to [`Command::Acls`](crate::Command::Acls).
+    Acls(Acls),
 }
 
 /// Whole lines, in which whatever a client chose is escaped.
@@ -49,6 +51,7 @@ impl fmt::Display for CommandReply {
                 partition.logs.iter().try_for_each(|replica| writeln!(f, "  {replica}"))
             }
             Self::Records(records) => records.fmt(f),
+            Self::Acls(acls) => acls.fmt(f),
             Self::Groups(groups) => groups.iter().try_for_each(|group| group.fmt(f)),
             Self::Group(group) => group.fmt(f),
             Self::Requests(requests) => requests.iter().try_for_each(|request| writeln!(f, "{request}")),

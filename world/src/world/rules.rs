@@ -81,6 +81,7 @@ impl Entry {
             partition: rule.partition,
             group: rule.group.clone(),
             transactional_id: rule.transactional_id.clone(),
+            only: None,
         };
         check_values(&rule)?;
         check_filters(&scope, api)?;

@@ -100,7 +100,7 @@ impl World {
             Event::Replica { broker, partition, change } => {
                 observer.replica_changed(*broker, *partition, *change)
             }
-            Event::Rule(_) | Event::CoordinatorLoaded(..) | Event::Message { .. } => {}
+            Event::Rule(_) | Event::Login(..) | Event::CoordinatorLoaded(..) | Event::Message { .. } => {}
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use mootlog_base::{MonoTime, NodeId, Now};
 use mootlog_broker::Broker;
+use mootlog_protocol::settings::keys;
 use mootlog_report::verdict::{ClusterView, Expectation, Finding, Input, Report, Verdict};
 
 use super::machine::Machine;
@@ -19,6 +20,8 @@ impl World {
         let mut report = self.verdict.as_ref().expect("the verdict is not being fed").report(self);
         (report.seen.chaos, report.trace) = (self.config.chaos.is_some(), self.trace());
         report.seen.chaos_faults = self.injections.drawn_by_chaos();
+        (report.seen.acls, report.seen.own_certificates) =
+            (self.config.settings.get(keys::AUTHORIZER), self.config.has_own_authority);
         report
     }
 
@@ -78,7 +81,7 @@ impl World {
             Event::Applied { broker, transitions, .. } => Input::Applied(*broker, transitions),
             Event::Replica { partition, change, .. } => Input::Replica(*partition, *change),
             // The verdict hears of a rule together with its request, and of commands by the faults they cause.
-            Event::Rule(_) | Event::Command(_) => return,
+            Event::Rule(_) | Event::Command(_) | Event::Login(..) => return,
             Event::Node(..) | Event::Committed(..) | Event::CoordinatorLoaded(..) | Event::Message { .. } => {
                 return;
             }

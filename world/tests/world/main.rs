@@ -1,8 +1,11 @@
 //! The world through its inputs and outputs.
 
+mod access;
+mod access_draws;
 mod idle;
 mod limits;
 mod live_settings;
+mod rights;
 mod timeline;
 mod transactions;
 

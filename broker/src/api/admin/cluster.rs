@@ -10,8 +10,8 @@ use mootlog_base::{ApiError, ErrorCode, NodeId, WallTime};
 use mootlog_metadata::quorum::{ControllerRequest, QuorumDescription, QuorumMember};
 use mootlog_protocol::wire::{text, topic_name};
 
+use super::Context;
 use super::forward::{Step, payload, with_status};
-use super::{CLUSTER_OPERATIONS, Context};
 
 const METADATA_TOPIC: &str = "__cluster_metadata";
 
@@ -39,7 +39,7 @@ pub(crate) fn describe(request: &DescribeClusterRequest, context: &Context<'_>) 
         }));
     response.controller_id = BrokerId(context.stand_in_controller.0);
     if request.include_cluster_authorized_operations {
-        response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+        response.cluster_authorized_operations = context.rights.cluster_operations();
     }
     response
 }

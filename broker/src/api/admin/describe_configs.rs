@@ -85,7 +85,7 @@ fn listeners(context: &Context<'_>) -> Configs {
 }
 
 fn entry(setting: Described, request: &DescribeConfigsRequest) -> DescribeConfigsResourceResult {
-    let (definition, source) = (setting.definition, setting.source());
+    let (definition, source, is_sensitive) = (setting.definition, setting.source(), setting.is_sensitive());
     let synonyms = setting.layers.into_iter().filter(|_| request.include_synonyms).map(|layer| {
         DescribeConfigsSynonym::default()
             .with_name(name(layer.name))
@@ -94,7 +94,7 @@ fn entry(setting: Described, request: &DescribeConfigsRequest) -> DescribeConfig
     });
     DescribeConfigsResourceResult::default()
         .with_name(name(setting.name))
-        .with_is_sensitive(definition.is_none())
+        .with_is_sensitive(is_sensitive)
         .with_value(setting.value.map(text))
         .with_read_only(setting.read_only)
         .with_config_source(source as i8)

@@ -8,10 +8,11 @@ use kafka_protocol::messages::describe_topic_partitions_response::{
 use kafka_protocol::messages::{BrokerId, DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse};
 use mootlog_base::{ErrorCode, NodeId, PartitionIndex, TopicName};
 use mootlog_metadata::PartitionState;
+use mootlog_metadata::access::ResourceType;
 use mootlog_protocol::settings::keys;
 use mootlog_protocol::wire::{topic_name, wire_uuid};
 
-use super::{Context, TOPIC_OPERATIONS, broker_ids};
+use super::{Context, broker_ids};
 
 pub(crate) fn describe(
     request: &DescribeTopicPartitionsRequest,
@@ -29,11 +30,17 @@ pub(crate) fn describe(
     let limit = usize::try_from(request.response_partition_limit).unwrap_or(0);
     let limit = limit.clamp(1, context.view().get(keys::MAX_REQUEST_PARTITIONS));
     let start = cursor.unwrap_or(("", 0));
+    let is_visible = |name: &&str| context.rights.sees_topic(name);
     if asked.is_empty() {
-        page(context.image.topics().map(|topic| topic.name().as_str()), start, limit, context)
-    } else {
-        page(asked.into_iter(), start, limit, context)
+        let all = context.image.topics().map(|topic| topic.name().as_str());
+        return page(all.filter(is_visible), start, limit, context);
     }
+    let (visible, hidden): (Vec<_>, Vec<_>) = asked.into_iter().partition(is_visible);
+    let mut response = page(visible.into_iter(), start, limit, context);
+    response.topics.extend(hidden.into_iter().filter(|name| *name >= start.0).map(|name| {
+        entry(name).with_is_internal(false).with_error_code(ErrorCode::TOPIC_AUTHORIZATION_FAILED.0)
+    }));
+    response
 }
 
 /// Up to `room` partitions of the topics with these names, which are in order, from `start` on.
@@ -50,7 +57,8 @@ fn page<'a>(
         if room == 0 {
             return response.with_next_cursor(cursor(name, 0));
         }
-        let mut listed = entry(name).with_topic_authorized_operations(TOPIC_OPERATIONS);
+        let operations = context.rights.operations(ResourceType::TOPIC, name);
+        let mut listed = entry(name).with_topic_authorized_operations(operations);
         let Some(topic) = context.image.topic_named(name) else {
             let code = match TopicName::check(name) {
                 Ok(()) => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,

@@ -23,6 +23,8 @@ pub(crate) enum Step {
         timeout: Duration,
         then: Finish,
     },
+    /// Kafka cannot read the request, for this reason, and closes its connection.
+    Hangup(&'static str),
 }
 
 pub(super) type Answer = Result<ControllerResponse, ApiError>;

@@ -4,14 +4,17 @@
 pub(super) mod acls;
 pub(super) mod alter_configs;
 pub(super) mod cluster;
+pub(super) mod credentials;
 pub(super) mod describe_configs;
 pub(super) mod describe_topics;
 mod forward;
 pub(super) mod log_dirs;
 pub(super) mod partitions;
+pub(super) mod quotas;
 pub(super) mod resource;
 #[cfg(test)]
 mod tests;
+pub(super) mod tokens;
 pub(super) mod topics;
 
 use kafka_protocol::messages::BrokerId;
@@ -23,9 +26,7 @@ use mootlog_replica::ReplicaManager;
 
 pub(crate) use forward::{Finish, Step};
 
-/// Without an authorizer a client may do everything: a bit for each ACL operation that the resource has.
-pub(super) const CLUSTER_OPERATIONS: i32 = 0x1fa0;
-pub(super) const TOPIC_OPERATIONS: i32 = 0xdf8;
+use crate::security::Rights;
 
 /// What the broker knows while it handles one request.
 #[derive(Debug)]
@@ -39,6 +40,7 @@ pub(crate) struct Context<'a> {
     pub(crate) settings: &'a Settings,
     pub(crate) listener: &'a str,
     pub(crate) version: i16,
+    pub(crate) rights: Rights,
 }
 
 impl Context<'_> {

@@ -39,6 +39,7 @@ impl Bench {
             controllers: vec![VOTER],
             endpoints: vec![Endpoint::new("PLAINTEXT", "localhost", 9092)],
             release: Default::default(),
+            lists_security_apis: true,
             settings,
         };
         let broker = Broker::start(config, disk(), Rng::new(0, "broker"), Probes::default(), now).unwrap();
@@ -74,6 +75,7 @@ impl Bench {
             client_id: text("admin"),
             client_host: "/127.0.0.1".into(),
             listener: "PLAINTEXT".into(),
+            principal: mootlog_protocol::Principal::anonymous(),
         };
         self.broker.handle(call, request);
         let response = self.exchange().unwrap_or_else(|| {
@@ -162,13 +164,14 @@ fn local(key: ApiKey) -> Option<Request> {
         ApiKey::DescribeLogDirs => {
             Request::DescribeLogDirs(DescribeLogDirsRequest::default().with_topics(None))
         }
-        ApiKey::DescribeAcls => Request::DescribeAcls(Default::default()),
-        ApiKey::CreateAcls => {
-            Request::CreateAcls(CreateAclsRequest::default().with_creations(vec![Default::default()]))
-        }
-        ApiKey::DeleteAcls => {
-            Request::DeleteAcls(DeleteAclsRequest::default().with_filters(vec![Default::default()]))
-        }
+        ApiKey::DescribeAcls => Request::DescribeAcls(
+            DescribeAclsRequest::default()
+                .with_resource_type_filter(1)
+                .with_operation(1)
+                .with_permission_type(1),
+        ),
+        ApiKey::CreateAcls => Request::CreateAcls(Default::default()),
+        ApiKey::DeleteAcls => Request::DeleteAcls(Default::default()),
         _ => return None,
     })
 }

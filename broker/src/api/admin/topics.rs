@@ -12,6 +12,7 @@ use kafka_protocol::messages::{
 };
 use mootlog_base::{ApiError, ErrorCode, TopicId};
 use mootlog_metadata::ConfigResource;
+use mootlog_metadata::access::{Operation, ResourceType};
 use mootlog_metadata::quorum::{ControllerRequest, CreatedTopic, NewPartitions, NewTopic, TopicRef};
 use mootlog_protocol::wire::{text, topic_id, topic_name, wire_uuid};
 
@@ -31,13 +32,18 @@ pub(crate) fn create(request: CreateTopicsRequest) -> Step {
         for (name, outcome) in or_each_failed(payload!(answer, CreateTopics), names) {
             let mut result = with_status!(CreatableTopicResult, &outcome).with_name(topic_name(&name));
             if let Ok(topic) = outcome {
+                let may_see = context.rights.allows(Operation::DESCRIBE_CONFIGS, ResourceType::TOPIC, &name);
                 if !validate_only {
                     warn_of_idle_settings(&ConfigResource::Topic(name), topic.configs.keys());
                 }
                 result.topic_id = wire_uuid(topic.id);
-                result.num_partitions = topic.partitions;
-                result.replication_factor = topic.replication_factor;
-                if described >= MAX_DESCRIBED_SETTINGS {
+                if may_see {
+                    (result.num_partitions, result.replication_factor) =
+                        (topic.partitions, topic.replication_factor);
+                }
+                if !may_see {
+                    result.topic_config_error_code = ErrorCode::TOPIC_AUTHORIZATION_FAILED.0;
+                } else if described >= MAX_DESCRIBED_SETTINGS {
                     result.topic_config_error_code = ErrorCode::POLICY_VIOLATION.0;
                 } else if context.version >= 5 {
                     described += result.configs.insert(effective_settings(&topic, context)).len();

@@ -1,9 +1,10 @@
 //! Fetch, from clients. Followers fetch through messages of their own.
 
+mod limits;
 mod read;
 mod session;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kafka_protocol::messages::FetchRequest;
 use kafka_protocol::protocol::StrBytes;
@@ -42,6 +43,12 @@ struct Fetch {
     incremental: bool,
     /// The partitions that a rule fails, and with what.
     refused: Option<(Scope, ErrorCode)>,
+    /// The topics that the client may not read.
+    denied: BTreeSet<TopicKey>,
+    /// The ids that named no topic when the client's rights were checked.
+    unchecked: BTreeSet<TopicKey>,
+    /// Whether the client claims to be a follower.
+    as_replica: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -80,12 +87,13 @@ impl Fetches {
 impl Services {
     pub(crate) fn fetch(&mut self, call: Call, request: FetchRequest, refused: Option<(Scope, ErrorCode)>) {
         let call_id = call.id;
-        let fetch = match self.join_session(call, &request) {
+        let mut fetch = match self.join_session(call, &request) {
             Ok(fetch) => Fetch { refused, ..fetch },
             Err(error) => {
                 return self.reply(call_id, Response::Fetch(FetchResponse { error, ..Default::default() }));
             }
         };
+        self.limit_fetch(&mut fetch);
         let (min_bytes, max_wait) =
             (bytes(request.min_bytes).min(fetch.max_bytes), millis(request.max_wait_ms));
         let reading = self.read(&fetch);
@@ -112,6 +120,19 @@ impl Services {
     }
 
     fn answer_fetch(&mut self, fetch: &Fetch, mut response: FetchResponse) {
+        if self.exceeds_fetch_quota(fetch, &response) {
+            // Kafka opens a session only with an answer that has its partitions.
+            let session = fetch.session.filter(|_| fetch.incremental);
+            fetch
+                .session
+                .filter(|_| session.is_none())
+                .into_iter()
+                .for_each(|id| self.fetches.sessions.close(id));
+            return self.reply(
+                fetch.call.id,
+                FetchResponse { session_id: session.unwrap_or(0), ..Default::default() },
+            );
+        }
         self.tell_fetched(fetch, &response);
         if let Some(id) = fetch.session {
             response.session_id = id;
@@ -172,6 +193,9 @@ impl Services {
             session,
             incremental,
             refused: None,
+            denied: BTreeSet::new(),
+            unchecked: BTreeSet::new(),
+            as_replica: replica.is_some(),
         })
     }
 

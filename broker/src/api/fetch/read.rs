@@ -26,8 +26,13 @@ impl Services {
         reading.response.partitions.reserve(fetch.wanted.len());
         for wanted in &fetch.wanted {
             let mut reply = FetchedPartition::new(wanted.topic.clone(), wanted.index, ErrorCode::NONE);
-            match self.resolve(wanted) {
-                // An unknown partition does not cut short the wait for the others.
+            let found = match &wanted.topic {
+                topic if fetch.denied.contains(topic) => Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED),
+                topic if fetch.unchecked.contains(topic) => Err(ErrorCode::UNKNOWN_TOPIC_ID),
+                _ => self.resolve(wanted),
+            };
+            match found {
+                // An unknown or forbidden partition does not cut short the wait for the others.
                 Err(code) => {
                     reply.error = code;
                     // Kafka's list is empty if it never looked for a log, and null after any other error.

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use mootlog_base::{Bug, Mark, TopicName};
 use mootlog_metadata::MetadataImage;
+use mootlog_protocol::Call;
 use mootlog_protocol::wire::millis;
 
 use super::ConsumerGroup;
@@ -29,6 +30,8 @@ pub(crate) struct Draft {
     pub(super) subscriptions_changed: bool,
     /// Set if the change turns the group into a classic one. Nothing else of the draft then counts.
     pub(crate) downgrade: Option<Downgrade>,
+    /// Under an authorizer, the heartbeat whose sender's rights decide which topics a pattern finds.
+    pub(super) caller: Option<Call>,
 }
 
 pub(crate) struct Downgrade {
@@ -136,8 +139,16 @@ impl Draft {
         if !topics_changed && !self.subscriptions_changed {
             return;
         }
-        self.resolve_regexes(cx, topics_changed);
-        self.group.topics_version = cx.topics_version;
+        // Without a client to ask for, the patterns keep their topics until the next heartbeat.
+        let must_wait = cx.host.hides_topics()
+            && self.caller.is_none()
+            && self.group.members.values().any(|member| !member.regex.is_empty());
+        if must_wait {
+            self.group.topics_version = 0;
+        } else {
+            self.resolve_regexes(cx, topics_changed);
+            self.group.topics_version = cx.topics_version;
+        }
         let topics_hash = self.topics_hash(cx.host.image());
         if self.subscriptions_changed
             || self.group.epoch.is_none_or(|it| it.epoch == 0 || it.topics_hash != topics_hash)
@@ -158,13 +169,14 @@ impl Draft {
             self.write(ConsumerRecord::Regex(unused.clone(), None));
         }
         for regex in in_use.into_iter().filter(|regex| topics_changed || !known.contains_key(regex)) {
-            let topics = match topics_matching(&regex, image) {
+            let mut topics = match topics_matching(&regex, image) {
                 Ok(topics) => topics,
                 Err(error) => {
                     tracing::warn!(group = ?cx.id, %error, "a subscription's pattern keeps the topics that it had");
                     continue;
                 }
             };
+            self.caller.iter().for_each(|call| cx.host.retain_visible(call, &mut topics));
             let before = known.get(&regex).map(|found| &found.topics);
             if before != Some(&topics) {
                 self.subscriptions_changed |= before.is_some() || !topics.is_empty();

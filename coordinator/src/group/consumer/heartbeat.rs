@@ -38,6 +38,7 @@ impl Draft {
             own(&request.member_id)
         };
         let reply = Response::default().with_member_id(Some(id.clone()));
+        self.caller = cx.host.hides_topics().then(|| call.clone());
         if request.member_epoch < JOINING {
             self.depart(cx, &id, request)?;
             return Ok(reply.with_member_epoch(request.member_epoch));

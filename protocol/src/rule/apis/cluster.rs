@@ -2,9 +2,10 @@
 
 use super::*;
 
-const OPEN: Profile = Profile { names: &[], retriable: &[], refusals: &[] };
-const LOCAL: Profile = Profile { refusals: CLUSTER_DENIED, ..OPEN };
-const FORWARDED: Profile = Profile { retriable: CONTROLLER_MOVES, ..LOCAL };
+pub(super) const OPEN: Profile = Profile { names: &[], retriable: &[], refusals: &[] };
+pub(super) const LOCAL: Profile = Profile { refusals: CLUSTER_DENIED, ..OPEN };
+pub(super) const FORWARDED: Profile = Profile { retriable: CONTROLLER_MOVES, ..LOCAL };
+const LOGS_IN: Profile = Profile { refusals: errors![SASL_AUTHENTICATION_FAILED], ..OPEN };
 const LISTS_STATE: Profile =
     Profile { retriable: errors![COORDINATOR_LOAD_IN_PROGRESS, COORDINATOR_NOT_AVAILABLE], ..OPEN };
 
@@ -29,6 +30,12 @@ plain! {
     DescribeClusterRequest, DescribeClusterResponse, OPEN;
     ListGroupsRequest, ListGroupsResponse, LISTS_STATE;
     ListTransactionsRequest, ListTransactionsResponse, LISTS_STATE;
+    SaslHandshakeRequest, SaslHandshakeResponse, OPEN;
+    SaslAuthenticateRequest, SaslAuthenticateResponse, LOGS_IN;
+    CreateDelegationTokenRequest, CreateDelegationTokenResponse, OPEN;
+    RenewDelegationTokenRequest, RenewDelegationTokenResponse, OPEN;
+    ExpireDelegationTokenRequest, ExpireDelegationTokenResponse, OPEN;
+    DescribeDelegationTokenRequest, DescribeDelegationTokenResponse, OPEN;
     DescribeAclsRequest, DescribeAclsResponse, LOCAL;
     ListConfigResourcesRequest, ListConfigResourcesResponse, LOCAL;
     ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse, FORWARDED;

@@ -70,7 +70,9 @@ macro_rules! split_partitions {
             let is_selected = |index| $refusal.scope.has_partition(&key, PartitionIndex(index));
             let indexes = topic.$partitions.extract_if(.., |it| is_selected(it$(.$index)?.to_owned()));
             let indexes = Vec::from_iter(indexes.map(|it| it$(.$index)?));
-            let is_spared = indexes.is_empty();
+            // A topic without partitions goes too, since even that can have an effect on a group or a transaction.
+            let is_spared =
+                indexes.is_empty() && ($refusal.scope.partition.is_some() || !$refusal.scope.has_topic(&key));
             taken.extend((!is_spared).then(|| (topic.$name.clone(), indexes)));
             is_spared || !topic.$partitions.is_empty()
         });
@@ -107,6 +109,7 @@ mod cluster;
 mod groups;
 mod offsets;
 mod records;
+mod security;
 mod topics;
 mod transactions;
 

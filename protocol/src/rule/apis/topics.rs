@@ -2,7 +2,7 @@
 
 use super::*;
 
-const TOPIC_RESOURCE: i8 = 2;
+use crate::rule::TOPIC_RESOURCE;
 
 const READS_TOPICS: Profile = Profile { names: &[Topic], retriable: &[], refusals: TOPIC_DENIED };
 const CHANGES_TOPICS: Profile = Profile {
@@ -176,10 +176,8 @@ macro_rules! of_settings {
             }
 
             fn refuse(&mut self, refusal: &Refusal) -> Split<$response> {
-                let is_selected = |kind, name: &str| {
-                    refusal.scope.topic.as_ref().is_none_or(|topic| kind == TOPIC_RESOURCE && topic.as_str() == name)
-                };
-                split_entries!(refusal, self.resources, |it| is_selected(it.resource_type, &it.resource_name) =>
+                let scope = &refusal.scope;
+                split_entries!(refusal, self.resources, |it| scope.has_configured(it.resource_type, &it.resource_name) =>
                     $results, resource_type: it.resource_type, resource_name: it.resource_name)
             }
         }

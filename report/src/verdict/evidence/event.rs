@@ -12,6 +12,7 @@ use super::exchange::{Client, Exchange, Failure};
 use super::records::{Fingerprint, Position};
 use super::retries::Retry;
 use crate::Fault;
+use crate::verdict::Denial;
 
 /// One thing that a client did, or that happened to its records. The shared evidence already shows it.
 #[derive(Clone, Copy)]
@@ -49,6 +50,8 @@ pub(crate) enum Event<'a> {
     HighWatermark(PartitionId, Offset),
     /// A connection that has sent a request is gone.
     Closed { id: ConnectionId, connection: &'a Connection, by_client: bool },
+    /// The ACLs have refused a part of a request.
+    Denied(&'a Denial<'a>),
     /// The application is about to be killed or paused.
     ApplicationStopped(&'a Fault),
 }

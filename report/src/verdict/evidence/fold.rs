@@ -48,6 +48,12 @@ impl Fold<'_> {
                 self.request(broker, call, api, request, is_abandoned)
             }
             Input::Rule(connection, request, effect) => self.rule(connection, request, effect),
+            Input::Denied(denial) => self.emit(Event::Denied(&denial)),
+            Input::Throttled(connection, span) => {
+                let now = self.cluster.client_now().mono;
+                self.evidence.disturbances.rule_acted(connection, span, now);
+                self.evidence.disturbances.wait_ended(connection, now);
+            }
             Input::Log(broker, LogAccess::Stored(connection, write)) => {
                 self.stored(broker, connection, write)
             }

@@ -1,6 +1,7 @@
 //! One file for each kind of finding. Each folds events into evidence of its own, and gives its own advice.
 
 mod deduplicated;
+mod denied;
 mod doubled;
 mod evicted;
 mod expected;
@@ -68,6 +69,7 @@ pub(super) fn detectors() -> Vec<Box<dyn Detector>> {
         FindingKind::Evicted => new::<evicted::Evicted>(),
         FindingKind::MissingOutput => new::<expected::Expected<false>>(),
         FindingKind::RepeatedOutput => new::<expected::Expected<true>>(),
+        FindingKind::Denied => new::<denied::Denied>(),
         FindingKind::Unrecovered => new::<unrecovered::Unrecovered>(),
     };
     FindingKind::ALL.iter().map(detector).collect()

@@ -69,6 +69,8 @@ kinds! {
     MissingOutput "missing-output" "{} never reached the output",
     /// An exactly-once pipeline's output has more records of a key than its input.
     RepeatedOutput "repeated-output" "{} too many in the output",
+    /// The ACLs refused a request, and no fault had taken that right away.
+    Denied "denied" "refused by the ACLs",
     /// A fault failed a client's request, and no later one like it succeeded. It counts only if the test failed.
     Unrecovered "unrecovered" "never got past a failed request",
 }

@@ -67,6 +67,12 @@ pub struct Seen {
     /// How many faults chaos has drawn since the cluster started.
     #[serde(default)]
     pub chaos_faults: u64,
+    /// Whether the cluster has an authorizer, so that a fault can revoke a right.
+    #[serde(default)]
+    pub acls: bool,
+    /// Whether it makes its own certificates, so that a fault can serve a bad one.
+    #[serde(default)]
+    pub own_certificates: bool,
 }
 
 /// A report in one word.
@@ -191,6 +197,8 @@ impl Seen {
         ];
         sums.into_iter().for_each(|(sum, more)| *sum = sum.saturating_add(more));
         self.chaos |= other.chaos;
+        self.acls |= other.acls;
+        self.own_certificates |= other.own_certificates;
     }
 
     /// Why nothing was tested, if nothing was.

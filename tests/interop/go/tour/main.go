@@ -56,7 +56,7 @@ func ctl(words ...string) {
 }
 
 func options(more ...kgo.Opt) []kgo.Opt {
-	return append(more,
+	return append(slices.Concat(more, security()),
 		kgo.SeedBrokers(strings.Split(os.Getenv("KAFKA_BOOTSTRAP_SERVERS"), ",")...),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),

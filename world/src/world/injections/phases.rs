@@ -7,7 +7,7 @@ use mootlog_base::{NodeId, PartitionId, Rng, TopicName};
 use super::situation::{Led, Situation};
 use crate::NodeAction::{self, *};
 use crate::world::NodeStatus;
-use crate::{AppAction, Brokers, Command, Extent, Injection, Outage, Rule, RuleAction};
+use crate::{Access, AppAction, Brokers, Command, Extent, Injection, Outage, Rule, RuleAction};
 
 /// How long an episode waits for something that takes no time in a cluster that works.
 pub(super) const PATIENCE: Duration = Duration::from_secs(11);
@@ -74,6 +74,12 @@ impl Injection {
             | Self::KillApp(_)
             | Self::PauseApp(..)
             | Self::DoubleApp => true,
+            Self::ExpireSession => at.login.is_some(),
+            Self::Revoke(_) => at.is_healthy && at.revocable.is_some(),
+            Self::RotatePassword(_) => {
+                at.is_healthy && at.login.as_ref().is_some_and(|(_, has_password)| *has_password)
+            }
+            Self::ServeCertificate(..) => at.is_healthy && at.has_own_certificate,
             Self::PowerCut => at.is_healthy && is_write,
             Self::DeleteRecords | Self::RecreateTopic => at.is_healthy && is_users,
         }
@@ -99,6 +105,11 @@ impl Injection {
         };
         let evictions = || groups(&|group| Command::Evict { group, client: None });
         let app = |action| Phase::Do(Command::App(action));
+        let access = |access| Phase::Do(Command::Access(access));
+        let shut_out = |fault, span| {
+            let disconnect = Phase::Do(Command::Disconnect(Some(at.request?.client.clone())));
+            Some(vec![access(fault), wait(MOMENT), disconnect, lasting(span), access(Access::Restore)])
+        };
         // The request must meet the cluster as the fault leaves it.
         let held = |span| rule(at, RuleAction::Delay(span), Extent::default());
         let unanswered = |is_stored| {
@@ -200,6 +211,15 @@ impl Injection {
                 chain![[app(AppAction::Pause(span))], evictions(), with_copy.then(|| app(AppAction::Double))],
             ),
             Self::DoubleApp => (None, vec![app(AppAction::Double)]),
+            Self::ExpireSession => (None, vec![access(Access::ExpireSessions(Some(at.login.clone()?.0)))]),
+            Self::Revoke(span) => (
+                held(MOMENT),
+                vec![access(Access::Revoke(at.revocable.clone()?)), lasting(span), access(Access::Restore)],
+            ),
+            Self::RotatePassword(span) => {
+                (None, shut_out(Access::RotatePassword(at.login.clone()?.0), span)?)
+            }
+            Self::ServeCertificate(flaw, span) => (None, shut_out(Access::ServeCertificate(flaw), span)?),
             // A controlled shutdown leaves the ISR at once, and a replica that lags would take half a minute.
             Self::ElectUnclean => {
                 let back =

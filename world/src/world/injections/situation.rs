@@ -5,6 +5,7 @@ use std::time::Duration;
 use kafka_protocol::messages::ApiKey;
 use mootlog_base::{NodeId, PartitionId, TopicName, TopicPartition};
 use mootlog_coordinator::partition_for;
+use mootlog_metadata::access::ResourceType;
 use mootlog_metadata::{ConfigResource, MetadataImage};
 use mootlog_protocol::settings::keys;
 use mootlog_protocol::wire::{Request, ServedApi, TopicKey};
@@ -12,7 +13,7 @@ use mootlog_protocol::{Call, ConnectionId};
 
 use crate::world::World;
 use crate::world::machine::Machine;
-use crate::{Site, TopicSpec};
+use crate::{Rights, Site, TopicSpec};
 
 /// How many partitions are looked through for one that a broker leads.
 const MAX_SEARCHED: usize = 1000;
@@ -51,6 +52,12 @@ pub(super) struct Situation<'a> {
     /// The active controller, if the quorum can spare it.
     pub(super) controller: Option<NodeId>,
     pub(super) broker_session: Duration,
+    /// The request's user, if it has logged in by SASL, and whether that was with a password.
+    pub(super) login: Option<(String, bool)>,
+    /// The user's rights on what the request names, if an authorizer can take them away.
+    pub(super) revocable: Option<Rights>,
+    /// Whether the request came through TLS, under a certificate of the cluster's own making.
+    pub(super) has_own_certificate: bool,
 }
 
 /// A partition that the request's broker leads.
@@ -163,6 +170,20 @@ impl World {
                 }),
             controller: self.active_controller().filter(|_| self.config.controllers >= 3),
             broker_session: self.config.settings.get(keys::BROKER_SESSION_TIMEOUT),
+            login: request.and_then(|it| self.login_of(it.connection)),
+            revocable: request.and_then(|it| {
+                let topic = it.topics.first().map(|(name, _)| (ResourceType::TOPIC, name.as_str()));
+                let topic = topic.or_else(|| {
+                    Some((ResourceType::TOPIC, image.topic(id?.topic)?.name().as_str()))
+                        .filter(|_| it.is_for_leader())
+                });
+                let group = it.group.as_deref().map(|id| (ResourceType::GROUP, id));
+                let transaction =
+                    it.transactional_id.as_deref().map(|id| (ResourceType::TRANSACTIONAL_ID, id));
+                self.revocable(it.connection, group.or(topic).or(transaction)?)
+            }),
+            has_own_certificate: self.config.has_own_authority
+                && request.is_some_and(|it| self.is_encrypted(it.connection)),
         })
     }
 }

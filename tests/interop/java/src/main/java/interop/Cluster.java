@@ -1,10 +1,16 @@
 package interop;
 
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.UncheckedIOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Properties;
 import java.util.function.BooleanSupplier;
 import java.util.stream.Stream;
 import org.apache.kafka.clients.admin.Admin;
@@ -26,6 +32,16 @@ final class Cluster {
     static Map<String, Object> config(Map<String, ?> settings) {
         Map<String, Object> config = new HashMap<>(settings);
         config.put("bootstrap.servers", System.getenv("KAFKA_BOOTSTRAP_SERVERS"));
+        String folder = System.getenv().getOrDefault("MOOTLOG_SECURITY_DIR", "");
+        if (!folder.isEmpty()) {
+            Properties security = new Properties();
+            try (InputStream file = Files.newInputStream(Path.of(folder, "java.properties"))) {
+                security.load(file);
+            } catch (IOException error) {
+                throw new UncheckedIOException(error);
+            }
+            security.stringPropertyNames().forEach(name -> config.put(name, security.get(name)));
+        }
         return config;
     }
 
