@@ -144,6 +144,8 @@ impl SimulationBuilder {
     }
 
     /// Adds a check of the end of each run. Its error is the evidence of a [`Failure`](crate::Failure) of this name.
+    ///
+    /// With a service it is also asked earlier, to see whether the run can end.
     pub fn check(
         mut self,
         name: &str,

@@ -16,7 +16,7 @@ use crate::engine::Simulation;
 /// Records come from the simulator's own ledger, so they include those that retention or compaction has since
 /// removed. The methods for records panic if there is no such topic or partition.
 #[derive(Debug)]
-pub struct Aftermath<'a>(pub(super) &'a Simulation);
+pub struct Aftermath<'a>(pub(crate) &'a Simulation);
 
 impl Aftermath<'_> {
     /// The records that a partition has committed, in order. Those of aborted and open transactions are left out.
@@ -38,7 +38,7 @@ impl Aftermath<'_> {
         self.records_that_end_in(Marker::Abort, topic, partition)
     }
 
-    /// The offsets that a group has committed. There are none while its coordinator is away, which is never at the end.
+    /// The offsets that a group has committed. There are none while its coordinator is away.
     pub fn group_offsets(&self, group: &str) -> BTreeMap<TopicPartition, Offset> {
         let offsets = self.0.world.group(group).into_iter().flat_map(|it| it.summary.offsets);
         offsets.map(|it| (it.partition, it.offset)).collect()

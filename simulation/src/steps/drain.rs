@@ -1,8 +1,11 @@
 //! Waiting for a user's clients to finish their work.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
-use crate::engine::{DEADLINE, POLL_INTERVAL, Simulation};
+use mootlog_world::GroupInfo;
+
+use crate::engine::{Aftermath, DEADLINE, POLL_INTERVAL, Simulation};
 
 /// The longest that clients may go on making progress, and the longest that they may sleep.
 const MAX_WORK: Duration = Duration::from_secs(30 * 60);
@@ -28,7 +31,16 @@ impl Simulation {
         let deadline = self.now() + DEADLINE;
         while self.failure().is_none() && !self.user_code.services.is_empty() && !self.is_at_rest() {
             if self.now() >= deadline {
-                return self.run_user_checks();
+                self.run_user_checks();
+                // A group that commits nothing may keep its positions elsewhere, and one without members has gone.
+                let is_in_use = |group: &GroupInfo| {
+                    !group.summary.members.is_empty() && !group.summary.offsets.is_empty()
+                };
+                let stuck =
+                    self.first_lag(is_in_use).filter(|_| self.now() - self.env.last_progress >= QUIET);
+                return stuck
+                    .into_iter()
+                    .for_each(|why| self.fail("liveness", format!("a client is stuck: {why}")));
             }
             self.advance(REST_INTERVAL);
             self.await_pending_work();
@@ -53,15 +65,26 @@ impl Simulation {
 
     /// A group that lags may yet repeat records, however right the output looks now.
     fn is_at_rest(&self) -> bool {
-        let is_caught_up = || {
-            self.world.groups().iter().all(|group| {
-                let mut topics = group.lag.iter().map(|it| &it.partition.topic);
-                topics.all(|topic| self.world.check_caught_up(&group.summary.id, topic).is_ok())
-            })
-        };
+        // A check that asserts may well panic at work that is half done.
         self.now() - self.env.last_progress >= QUIET
             && self.world.unsettled().is_none()
-            && is_caught_up()
-            && self.judge_end().is_none()
+            && self.first_lag(|_| true).is_none()
+            && catch_unwind(AssertUnwindSafe(|| self.judge_end().is_none())).unwrap_or(false)
+    }
+
+    /// Markers and aborted records are no lag, since many clients never commit past them.
+    fn first_lag(&self, counts: impl Fn(&GroupInfo) -> bool) -> Option<String> {
+        self.world.groups().iter().filter(|group| counts(group)).find_map(|group| {
+            group.lag.iter().filter(|it| it.lag > Some(0)).find_map(|it| {
+                let last = Aftermath(self).records(&it.partition.topic, it.partition.index.0).pop()?.offset;
+                let words = || {
+                    format!(
+                        "group {:?} has not committed offset {last} of {}",
+                        group.summary.id, it.partition
+                    )
+                };
+                (it.committed <= Some(last)).then(words)
+            })
+        })
     }
 }

@@ -8,15 +8,18 @@ use mootlog_simulation::{Activity, Actor, ConnectionId, Context, Failure, Reply}
 
 use super::life::{Life, Main};
 use super::links::Links;
+use super::logging;
 use super::machine::{Effect, MAX_TURN_SECONDS, Stuck};
 
 /// How often an idle process is looked at, since another may have woken it through a channel that they share.
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 /// A process whose next timer is this far off has chosen to sleep.
 const LONG_SLEEP: Duration = Duration::from_secs(60);
-/// How long a service stays down after an error, and how long it must then last to count as running again.
+/// How long a service stays down after an error.
 const RESTART_DELAY: Duration = Duration::from_millis(250);
-const RECOVERY: Duration = Duration::from_secs(10);
+/// To count as running again it must then last twice as long as it did, within these bounds.
+const MIN_RECOVERY: Duration = Duration::from_secs(10);
+const MAX_RECOVERY: Duration = Duration::from_secs(120);
 
 // The timers' tokens.
 const START: u64 = 0;
@@ -27,6 +30,7 @@ pub(super) struct Process {
     main: Main,
     is_service: bool,
     life: Option<Life>,
+    started: MonoTime,
     links: Links,
     /// When the timer [`WAKE`] fires.
     wake_at: Option<MonoTime>,
@@ -37,8 +41,8 @@ pub(super) struct Process {
 
 impl Process {
     pub(super) fn new(main: Main, is_service: bool) -> Self {
-        let (life, links, wake_at, last_error) = Default::default();
-        Self { main, is_service, life, links, wake_at, activity: Activity::Working, last_error }
+        let (life, started, links, wake_at, last_error) = Default::default();
+        Self { main, is_service, life, started, links, wake_at, activity: Activity::Working, last_error }
     }
 
     /// Runs the threads until they all wait, and carries out what they did.
@@ -49,6 +53,7 @@ impl Process {
             state.set_clock(cx.now());
             state.network.refusing = refusing;
         });
+        logging::prepare();
         self.links.write();
         let mut has_run = false;
         while let Some(life) = &self.life
@@ -93,6 +98,11 @@ impl Process {
     }
 
     fn apply(&mut self, effect: Effect, cx: &mut Context<'_>) {
+        // A crash may still fall on the last write, and the process has then not finished.
+        if matches!(effect, Effect::Exit(_)) {
+            self.links.read();
+            self.links.send(cx, false);
+        }
         match effect {
             Effect::Panic(how) => self.fail("panic", &how, cx),
             Effect::Escape(how) => self.fail(Failure::ESCAPE, &how, cx),
@@ -111,7 +121,10 @@ impl Process {
                 self.last_error = Some(why);
                 cx.set_timer(RESTART_DELAY, START);
                 cx.cancel_timer(RECOVERED);
-                cx.set_timer(RECOVERY, RECOVERED);
+                cx.set_timer(
+                    (2 * (cx.now().mono - self.started)).clamp(MIN_RECOVERY, MAX_RECOVERY),
+                    RECOVERED,
+                );
             }
             Effect::Exit(Err(why)) => self.fail("process", &format!("ended with an error: {why}"), cx),
         }
@@ -153,7 +166,7 @@ impl Actor for Process {
     fn timer(&mut self, cx: &mut Context<'_>, token: u64) {
         match token {
             START => match Life::start(self.main.clone(), cx) {
-                Ok(life) => self.life = Some(life),
+                Ok(life) => (self.life, self.started) = (Some(life), cx.now().mono),
                 Err(error) => self.fail(Failure::ESCAPE, &format!("cannot start its thread: {error}"), cx),
             },
             RECOVERED => self.last_error = None,

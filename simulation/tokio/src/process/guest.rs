@@ -106,7 +106,7 @@ impl Guest {
         }
         let until = state.now.mono + Duration::from_millis(1) * (1 + state.busy_turns / 16);
         drop(state);
-        self.wait(Wait::Deadline, Some(until))
+        self.wait(Wait::Rest, Some(until))
     }
 
     /// Wakes every thread of the process that waits on a futex, and counts them. One too many only looks again.
@@ -156,9 +156,11 @@ pub(super) fn forget_waker(descriptor: RawFd) {
 
 /// Fails a process whose runtime is woken from outside its simulation, since that comes at no simulated time.
 pub(super) fn note_wake(descriptor: RawFd) {
-    let find = || wakers().get(&descriptor).and_then(Weak::upgrade);
-    let (machine, simulator) = with_guest(|guest| Some((find(), guest.machine.simulator)))
-        .unwrap_or_else(|| (find(), this_thread()));
+    let own = with_guest(|guest| Some((wakers().get(&descriptor).cloned(), guest.machine.simulator)));
+    // Any other thread may be in a signal handler or have just forked, so it must not wait for the lock.
+    let other = || (WAKERS.try_lock().ok().and_then(|all| all.get(&descriptor).cloned()), this_thread());
+    let (machine, simulator) = own.unwrap_or_else(other);
+    let machine = machine.and_then(|machine| machine.upgrade());
     if let Some(machine) = machine.filter(|machine| machine.simulator != simulator) {
         let why =
             "was woken by a foreign thread, which runs in real time. Start that thread inside the process";

@@ -31,7 +31,6 @@ pub(super) struct Life {
 
 impl Life {
     pub(super) fn start(main: Main, cx: &mut Context<'_>) -> io::Result<Self> {
-        logging::prepare();
         let network = Network::new(cx.endpoints().iter().map(|it| (it.broker, it.host.as_str(), it.port)));
         let machine = Machine::new(cx.now(), cx.rng().fork(), network);
         let bootstrap = cx.endpoints().iter().map(ToString::to_string).collect();
@@ -67,6 +66,7 @@ fn can_go_on(thread: &Thread, state: &State) -> bool {
         || match thread.wait {
             Wait::Turn | Wait::Abandoned => true,
             Wait::Deadline => false,
+            Wait::Rest => state.is_dead,
             Wait::Events(epoll) => sys::readable([epoll])[0],
             Wait::Futex(address, value) => sys::futex_word(address) != value,
             Wait::Join(handle) => !state.has_thread(handle),

@@ -1,7 +1,8 @@
 //! Puts a process's `tracing` events and panics into its story.
 
 use std::fmt::{self, Write};
-use std::sync::{LazyLock, Once};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tracing::dispatcher::{DefaultGuard, Dispatch};
 use tracing::field::Field;
@@ -20,14 +21,25 @@ static DISPATCHES: LazyLock<[Dispatch; 2]> = LazyLock::new(|| [Story, Story].map
 
 struct Story;
 
-/// Prepares what all processes share, on a thread that is not simulated.
+static IS_HOOKED: AtomicBool = AtomicBool::new(false);
+
+/// The panic hook owns it, so it is dropped if a program sets a hook of its own.
+struct Hooked;
+
+impl Drop for Hooked {
+    fn drop(&mut self) {
+        IS_HOOKED.store(false, Relaxed);
+    }
+}
+
+/// Prepares what all processes share, before each turn and on a thread that is not simulated.
 pub(super) fn prepare() {
-    static HOOK: Once = Once::new();
     LazyLock::force(&DISPATCHES);
     // tokio catches the panic of a spawned task, and a program that never joins that task would pass.
-    HOOK.call_once(|| {
-        let earlier = std::panic::take_hook();
+    if !IS_HOOKED.load(Relaxed) && !IS_HOOKED.swap(true, Relaxed) {
+        let (earlier, hooked) = (std::panic::take_hook(), Hooked);
         std::panic::set_hook(Box::new(move |panic| {
+            let _owned = &hooked;
             let was_dead = with_guest(|guest| {
                 let mut state = guest.state();
                 let was_dead = state.is_dead;
@@ -38,7 +50,7 @@ pub(super) fn prepare() {
                 earlier(panic);
             }
         }));
-    });
+    }
 }
 
 pub(super) fn capture_this_thread() -> DefaultGuard {

@@ -70,6 +70,8 @@ pub(super) struct Thread {
 pub(super) enum Wait {
     Turn,
     Deadline,
+    /// It has been busy, and is held up wherever it was: perhaps inside a lock that the whole binary shares.
+    Rest,
     /// An event of this epoll instance.
     Events(RawFd),
     /// A change of the word at this address from this value.

@@ -1,6 +1,7 @@
 //! Processes, from the builder's methods down to the C library.
 
 mod actor;
+mod clock;
 mod entropy;
 mod guest;
 mod host;
@@ -9,6 +10,7 @@ mod links;
 mod logging;
 mod machine;
 mod network;
+mod random;
 #[allow(unsafe_code)]
 mod sys;
 
@@ -18,7 +20,7 @@ use mootlog_simulation::SimulationBuilder;
 
 pub use host::{Error, Host};
 #[doc(hidden)]
-pub use sys::at_start;
+pub use random::at_start;
 
 use actor::Process;
 use life::Main;

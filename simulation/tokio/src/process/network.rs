@@ -94,7 +94,7 @@ impl State {
         }
     }
 
-    fn tell_outside(&mut self, place: String) {
+    pub(super) fn tell_outside(&mut self, place: String) {
         let line = format!("cannot reach {place}, which is not in the simulation");
         if self.network.told.insert(place) {
             self.push(Effect::Log(line));

@@ -5,31 +5,26 @@
 //! function's contract, which is what "the contract" means below.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_long, c_uint, c_void};
+use std::io::Write;
 use std::os::fd::{FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering::Relaxed};
 use std::task::Waker;
 use std::time::Duration;
 use std::{future, mem, pin, ptr, slice, task};
 
 use libc::{addrinfo, epoll_event, pthread_attr_t, pthread_t, sockaddr, socklen_t, timespec};
-use mootlog_base::{MonoTime, Rng};
 
-use super::entropy::Entropy;
+use super::clock::{deadline, read_clock};
 use super::guest::{Abandoned, Guest, Work, forget_waker, note_wake, with_guest};
-use super::logging;
 use super::machine::{Effect, Wait};
 use super::network::{Socket, read_address, write_address};
+use super::{logging, random};
 
-/// The monotonic clock starts here, so that a program can subtract some days from it.
-const UPTIME: Duration = Duration::from_secs(1 << 24);
 /// Above any that the kernel gives, so that a signal to it reaches nobody.
 const PROCESS_ID: c_int = (1 << 22) + 1;
 /// How long another test may really hold a lock in a static, such as that of standard output.
 const STATIC_LOCK_WAIT: timespec = timespec { tv_sec: 0, tv_nsec: 500_000_000 };
-
-static IS_STARTING: AtomicBool = AtomicBool::new(false);
-static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
 
 type Start = extern "C" fn(*mut c_void) -> *mut c_void;
 
@@ -81,13 +76,22 @@ interpose! {
         with_guest(|guest| Some(guest.work(Work::Yield)).map(or_end).and(None))
     }
 
+    fn exit(status: c_int) -> () {
+        // Rust lets only one thread ever call this, so the binary cannot go on. It must not look like a pass.
+        with_guest(|_| {
+            let why = "a simulated process has called `exit`, which ends the whole test binary: have it return instead";
+            _ = writeln!(std::io::stderr(), "mootlog-tokio: {why}");
+            // SAFETY: it takes no pointer.
+            unsafe { libc::_exit(101) }
+        })
+    }
+
     fn getpid() -> c_int {
         with_guest(|_| Some(PROCESS_ID))
     }
 
     fn getrandom(buffer: *mut u8, size: usize, flags: c_uint) -> isize {
-        let fixed = || IS_STARTING.load(Relaxed).then(|| Entropy::new(Rng::new(0, "start")).bytes(size));
-        with_guest(|guest| Some(guest.state().entropy.bytes(size))).or_else(fixed).map(|bytes| {
+        random::simulated(size).map(|bytes| {
             // SAFETY: by the contract, `size` bytes at `buffer` can be written.
             unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), buffer, size) };
             size as isize
@@ -130,6 +134,7 @@ interpose! {
 
     fn pthread_create(handle: *mut pthread_t, attributes: *const pthread_attr_t, start: Start, argument: *mut c_void) -> c_int {
         with_guest(|guest| {
+            or_end(guest.work(Work::Connect));
             let child = Guest::new(&guest.machine);
             let (id, packet) = (child.id, Box::into_raw(Box::new((child, start, argument))));
             // SAFETY: these are the caller's own arguments, and `run_thread` takes such a packet. If no thread has
@@ -194,6 +199,15 @@ interpose! {
             let to = read_address(unsafe { slice::from_raw_parts(address.cast(), size as usize) });
             let connected = to.ok_or(libc::ECONNREFUSED).and_then(|to| guest.state().connect(descriptor, to));
             Some(connected.map_or_else(fail, |()| 0))
+        })
+    }
+
+    fn sendto(descriptor: c_int, bytes: *const c_void, length: usize, flags: c_int, to: *const sockaddr, size: socklen_t) -> isize {
+        with_guest(|guest| {
+            // SAFETY: by the contract, an address that is not null has this size.
+            let to = (!to.is_null()).then(|| read_address(unsafe { slice::from_raw_parts(to.cast(), size as usize) }))?;
+            guest.state().tell_outside(to.map_or("a local socket".into(), |to| to.to_string()));
+            Some(fail(libc::ENETUNREACH) as isize)
         })
     }
 
@@ -263,23 +277,6 @@ fn or_end(waited: Result<(), Abandoned>) {
         // SAFETY: this ends the thread and frees nothing, so whatever borrows from its stack stays valid.
         unsafe { syscall(libc::SYS_exit, 0, 0, 0, 0, 0, 0) };
     }
-}
-
-fn read_clock(guest: &Guest, clock: c_int) -> Option<Duration> {
-    let now = guest.now();
-    match clock {
-        libc::CLOCK_REALTIME | libc::CLOCK_REALTIME_COARSE | libc::CLOCK_TAI => {
-            Some(Duration::from_micros(now.wall.0 as u64 * 1000 + now.mono.as_micros() % 1000))
-        }
-        _ => (clock >= 0).then(|| UPTIME + (now.mono - MonoTime::ZERO)),
-    }
-}
-
-/// The end of a span, or the moment at which a clock shows `time`.
-fn deadline(guest: &Guest, time: &timespec, clock: Option<c_int>) -> MonoTime {
-    let time =
-        Duration::from_secs(time.tv_sec.max(0) as u64) + Duration::from_nanos(time.tv_nsec.max(0) as u64);
-    guest.after(time.saturating_sub(clock.and_then(|clock| read_clock(guest, clock)).unwrap_or_default()))
 }
 
 /// Rust's locks, channels and parked threads all wait here. A wait is simulated if a thread of the process or a
@@ -409,6 +406,7 @@ pub(super) fn seed_select() {
     // SAFETY: the callback takes such a pair.
     unsafe { libc::dl_iterate_phdr(Some(find_locals), (&raw mut found).cast()) };
     let ((locals, size), seed) = (found, with_guest(|guest| Some(guest.state().entropy.choices.next_u64())));
+    let size = if locals.is_null() { 0 } else { size };
     // SAFETY: these bytes are mapped, and only this thread uses them.
     let byte = |place: usize| unsafe { locals.add(place).read_volatile() };
     // Nothing is allocated between the looks, since an allocator has thread-locals too.
@@ -429,27 +427,11 @@ pub(super) fn seed_select() {
     }
 }
 
-/// Runs before `main`, and takes over the seeds that ahash draws once for the whole binary.
-pub extern "C" fn at_start() {
-    struct Source(AtomicUsize);
-    impl ahash::random_state::RandomSource for Source {
-        fn gen_hasher_seed(&self) -> usize {
-            let simulated = with_guest(|guest| Some(guest.state().entropy.choices.next_u64() as usize));
-            simulated.unwrap_or_else(|| self.0.fetch_add(ptr::from_ref(self).addr(), Relaxed))
-        }
-    }
-    _ = ahash::random_state::set_random_source(Source(AtomicUsize::new(0)));
-    IS_STARTING.store(true, Relaxed);
-    ahash::RandomState::new();
-    IS_STARTING.store(false, Relaxed);
-    IS_INSTALLED.store(true, Relaxed);
-}
-
 pub(super) fn check_installed() -> Result<(), &'static str> {
     // SAFETY: the name is a C string.
     let [first, next] =
         [libc::RTLD_DEFAULT, libc::RTLD_NEXT].map(|it| unsafe { libc::dlsym(it, c"getrandom".as_ptr()) });
-    if !IS_INSTALLED.load(Relaxed) {
+    if !random::is_installed() {
         Err("a process needs `mootlog_tokio::install!();` once in its test binary")
     } else if first == next {
         Err("this binary is linked so that mootlog-tokio cannot replace the C library's `getrandom`")

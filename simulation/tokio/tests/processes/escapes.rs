@@ -9,6 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 use mootlog_tokio::{Error, Host, Processes};
 use mootlog_world::protocol::settings::Settings;
 use mootlog_world::{CommandId, Input, World, WorldConfig};
+use rustix::net::{AddressFamily, SocketType};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::sync::Notify;
 
@@ -133,6 +134,8 @@ fn no_socket_of_a_process_reaches_the_real_network() {
         assert!(std::thread::spawn(move || std::net::TcpStream::connect(real)).join().unwrap().is_err());
         assert!(UdpSocket::bind("127.0.0.1:0").await?.send_to(b"tea", datagrams).await.is_err());
         assert!(tokio::net::lookup_host("database.invalid:5432").await.is_err());
+        // rustix makes its own system calls, which only the kernel can refuse.
+        assert!(rustix::net::socket(AddressFamily::INET, SocketType::STREAM, None).is_err());
         // The real listener has this port, so only a simulated one can be bound to it.
         assert_eq!(TcpListener::bind(real).await?.local_addr()?, real);
         Ok(())
@@ -179,4 +182,14 @@ fn a_wake_from_a_foreign_thread_is_named() {
     std::thread::spawn(move || bell.notify_one()).join().unwrap();
     let error = simulation.run("finish").unwrap_err().to_string();
     assert!(error.contains("escape") && error.contains("foreign thread"), "{error}");
+}
+
+#[test]
+fn a_process_that_calls_exit_does_not_pass() {
+    if std::env::var_os("CALL_EXIT").is_some() {
+        calm().process("quitter", |_| async { std::process::exit(0) }).assert_passes([0]);
+    }
+    let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+    let output = again.arg("a_process_that_calls_exit").env("CALL_EXIT", "").output().unwrap();
+    assert!(!output.status.success() && String::from_utf8_lossy(&output.stderr).contains("`exit`"));
 }

@@ -116,17 +116,18 @@ fn an_error_a_panic_and_a_stall_each_fail_the_seed() {
 #[test]
 fn a_service_starts_again_after_an_error_but_may_not_fail_for_ever() {
     let service = |failures: u8| {
-        calm().rerun_every(0).service("shop", move |host| async move {
+        let test = calm().rerun_every(0).service("shop", move |host| async move {
             let starts = host.stored("starts").map_or(0, |it| it[0]);
             host.store("starts", vec![starts.min(8) + 1]).await;
-            sleep(2 * SECOND).await;
+            sleep(15 * SECOND).await;
             if starts < failures { Err("no tea".into()) } else { std::future::pending().await }
+        });
+        test.check("starts", |end| match end.stored("shop", "starts").unwrap()[0] {
+            3.. => Ok(()),
+            starts => Err(format!("only {starts}")),
         })
     };
-    let starts = |end: &mootlog_simulation::Aftermath<'_>| end.stored("shop", "starts").map(|it| it[0]);
-    service(2)
-        .check("starts", move |end| (starts(end) == Some(3)).then_some(()).ok_or("".into()))
-        .assert_passes([0]);
+    service(2).assert_passes([0]);
     let failure = service(u8::MAX).run_seed(0).unwrap().failure.unwrap();
     assert!(failure.evidence.contains("fails again and again: no tea"), "{failure}");
 }
