@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, PipeWriter};
+use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::OnceLock;
 
@@ -59,7 +60,8 @@ impl Job {
     ) -> io::Result<Self> {
         // By itself Rust looks only for an `.exe`, but `npm`, `mvn` and `gradlew` are batch files.
         let name = program.get_program();
-        let mut command = tokio::process::Command::new(which::which(name).unwrap_or_else(|_| name.into()));
+        let found = which::which(name).or_else(|_| which::which(Path::new(".").join(name)));
+        let mut command = tokio::process::Command::new(found.unwrap_or_else(|_| name.into()));
         match Vec::from_iter(program.get_args())[..] {
             // The shell does not know the escapes of ordinary programs. With /S it only drops the outer quotes.
             [flag, line] if name == SHELL[0] && flag == SHELL[1] => {
