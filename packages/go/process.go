@@ -29,7 +29,11 @@ type process struct {
 	turn   sync.Mutex
 	input  io.WriteCloser
 	output *bufio.Reader
-	ready  struct{ Bootstrap, Control, Token string }
+	ready  struct {
+		Bootstrap, Control, Token string
+		Client                    map[string]string
+		SecurityDir               string `json:"security_dir"`
+	}
 }
 
 func startProcess(flags []string) (*process, error) {

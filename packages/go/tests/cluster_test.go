@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"mootlogtest"
 )
 
@@ -98,6 +99,20 @@ func TestErrorsCarryTheServersSentence(t *testing.T) {
 		"nothing was tested":          func(t testing.TB) { mootlogtest.Start(t, mootlogtest.Strict(), mootlogtest.Chaos(7)) },
 	} {
 		spyOn(t, test).mustHaveFailedWith(t, words)
+	}
+}
+
+func TestAClientLogsInAndHasOnlyItsRights(t *testing.T) {
+	kafka := mootlogtest.Start(t, mootlogtest.Topics("orders", "secrets"),
+		mootlogtest.User("alice", "a:b c"), mootlogtest.TLS(), mootlogtest.ACLs("alice write topic=orders"))
+	login := plain.Auth{User: "alice", Pass: kafka.ClientSettings()["sasl.password"]}.AsMechanism()
+	client, _ := kgo.NewClient(kgo.SeedBrokers(kafka.Brokers()...), kgo.DialTLSConfig(kafka.TLSConfig()), kgo.SASL(login))
+	defer client.Close()
+	for topic, wanted := range map[string]string{"orders": "<nil>", "secrets": "TOPIC_AUTHORIZATION_FAILED"} {
+		err := client.ProduceSync(t.Context(), &kgo.Record{Topic: topic}).FirstErr()
+		if !strings.Contains(fmt.Sprint(err), wanted) {
+			t.Errorf("%s: %v", topic, err)
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 // The handle through which a test owns a cluster. `index.d.ts` documents it.
 "use strict";
 
+const fs = require("node:fs");
 const { MootlogError, Process } = require("./process.js");
 
 /** @import * as api from "./index" */
@@ -38,6 +39,9 @@ class Cluster {
     this.bootstrap = ready.bootstrap;
     this.brokers = ready.bootstrap.split(",");
     this.control = ready.control;
+    this.clientSettings = ready.client;
+    this.kafkajs = forKafkaJs(ready.client);
+    this.securityDir = ready.security_dir;
   }
 
   /** @type {api.Cluster["ctl"]} */
@@ -177,18 +181,38 @@ class Cluster {
 
 /** @type {typeof api.startCluster} */
 async function startCluster(options = {}) {
-  const { topics = [], brokers = 3, settings = {}, chaos, strict, allow = [], flags = [], ...unknown } = options;
+  const { topics = [], brokers = 3, settings = {}, chaos, strict, allow = [], flags = [], ...security } = options;
+  const { users = {}, tls, acls = [], ...unknown } = security;
   for (const name of Object.keys(unknown)) throw new TypeError(`mootlog has no option ${name}`);
   const process = new Process([
     `--brokers=${brokers}`,
     ...topics.map((topic) => `--topic=${topic}`),
     ...pairs(settings).map((pair) => `-c${pair}`),
     ...(chaos === undefined ? [] : [`--chaos=${chaos}`]),
+    ...Object.entries(users).map(([name, password]) => `--user=${name}:${password}`),
+    ...(tls ? ["--tls"] : []),
+    ...acls.map((rights) => `--acl=${rights}`),
     ...(strict ? ["--strict"] : []),
     ...allow.map((kind) => `--allow=${kind}`),
     ...flags,
   ]);
   return new Cluster(process, await process.ready);
+}
+
+/**
+ * @param {Record<string, string>} settings Under librdkafka's names.
+ * @returns {api.Cluster["kafkajs"]}
+ */
+function forKafkaJs(settings) {
+  /** @param {string} kind */
+  const pem = (kind) => settings[`ssl.${kind}.location`] && fs.readFileSync(settings[`ssl.${kind}.location`], "utf8");
+  const { "sasl.mechanism": mechanism, "sasl.username": username, "sasl.password": password } = settings;
+  const usesTls = settings["security.protocol"]?.endsWith("SSL");
+  return {
+    brokers: settings["bootstrap.servers"].split(","),
+    ...(usesTls && { ssl: { ca: pem("ca"), cert: pem("certificate"), key: pem("key") } }),
+    ...(mechanism && { sasl: { mechanism: /** @type {any} */ (mechanism.toLowerCase()), username, password } }),
+  };
 }
 
 /** @param {api.Settings} settings */

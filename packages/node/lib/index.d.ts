@@ -33,6 +33,12 @@ export interface Options {
   settings?: Settings;
   /** The seed of faults that heal, and that Kafka promises to survive. */
   chaos?: number;
+  /** Each name with its password. Clients must then log in. */
+  users?: Readonly<Record<string, string>>;
+  /** Whether clients must use TLS. */
+  tls?: boolean;
+  /** Each is like `alice read,write topic=orders`. With any, all else is refused. */
+  acls?: readonly string[];
   /** Whether any verdict but a clean one fails the test. */
   strict?: boolean;
   /** The findings that do not count, each like `lost` or `lost:CLIENT`. */
@@ -45,6 +51,12 @@ export type Settings = Readonly<Record<string, string | number | boolean>>;
 
 export type Node = number | "controller" | `leader:${string}` | `coordinator:${string}`;
 
+export type Login = { username: string; password: string } & (
+  | { mechanism: "plain" }
+  | { mechanism: "scram-sha-256" }
+  | { mechanism: "scram-sha-512" }
+);
+
 export interface WaitOptions {
   /** In milliseconds, by default 30,000. */
   timeout?: number;
@@ -54,8 +66,14 @@ export interface WaitOptions {
 export interface Cluster extends AsyncDisposable {
   /** The brokers' addresses, for a client's `bootstrap.servers`. */
   readonly bootstrap: string;
-  /** The same as a list, for KafkaJS. */
+  /** The same as a list. */
   readonly brokers: string[];
+  /** What a client that is built on librdkafka needs to reach the cluster, as its first user. */
+  readonly clientSettings: Record<string, string>;
+  /** The same for KafkaJS. */
+  readonly kafkajs: { brokers: string[]; ssl?: { ca?: string; cert?: string; key?: string }; sasl?: Login };
+  /** With users or TLS, the folder that holds `ca.pem` and each user's settings. */
+  readonly securityDir: string | null;
   /** The URL of the control endpoint, which shows the live timeline in a browser. */
   readonly control: string;
 

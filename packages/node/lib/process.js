@@ -8,6 +8,15 @@ const { findBinary } = require("./binary.js");
 // Read at once, so that a test which replaces the environment still joins the run that it is under.
 const RUN = process.env.MOOTLOG_RUN ? { MOOTLOG_RUN: process.env.MOOTLOG_RUN } : {};
 
+/**
+ * @typedef {object} Ready
+ * @property {string} bootstrap
+ * @property {string} control
+ * @property {string | null} token
+ * @property {Record<string, string>} client
+ * @property {string | null} security_dir
+ */
+
 class MootlogError extends Error {
   name = "MootlogError";
 }
@@ -39,7 +48,7 @@ class Process {
       const status = this.#child.exitCode ?? this.#child.signalCode;
       this.#fail(status === 0 ? "the cluster has stopped" : `mootlog ended with ${status}; see its standard error`);
     });
-    /** @type {Promise<{ bootstrap: string, control: string, token: string | null }>} */
+    /** @type {Promise<Ready>} */
     this.ready = this.#next();
   }
 

@@ -40,6 +40,17 @@ test("errors carry the server's sentence", withCluster(ORDERS, async (kafka) => 
   await assert.rejects(kafka.rule("drop"), MootlogError);
 }));
 
+const SECURED = { topics: ["orders", "secrets"], users: { alice: "a:b c" }, tls: true, acls: ["alice write topic=orders"] };
+
+test("a client logs in and has only its rights", withCluster(SECURED, async (kafka, t) => {
+  assert.equal(kafka.clientSettings["security.protocol"], "SASL_SSL");
+  const producer = new Kafka(kafka.kafkajs).producer();
+  t.after(() => producer.disconnect());
+  await producer.connect();
+  await producer.send({ topic: "orders", messages: [{ value: "tea" }] });
+  await assert.rejects(producer.send({ topic: "secrets", messages: [{ value: "tea" }] }), /authorization failed/);
+}));
+
 async function loseAWrite(kafka) {
   await kafka.ctl("create-topic orders replicas=1,2");
   await kafka.ctl("hold-replication 2");

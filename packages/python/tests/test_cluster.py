@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
-from confluent_kafka import Consumer
+from confluent_kafka import Consumer, Producer
 from mootlog import Cluster, MootlogError
 
 pytestmark = pytest.mark.mootlog(topics=["orders"], settings={"num.partitions": 2})
@@ -58,6 +58,18 @@ def test_waits_follow_a_consumer(kafka_cluster):
         caught_up.result()
     consumer.close()
     assert kafka_cluster.verdict().outcome == "clean"
+
+
+@pytest.mark.mootlog(topics=["orders", "secrets"], users={"alice": "a:b c"}, tls=True, acls="alice write topic=orders")
+@pytest.mark.mootlog(allow="denied")
+def test_a_client_logs_in_and_has_only_its_rights(kafka_cluster):
+    assert kafka_cluster.client_settings["security.protocol"] == "SASL_SSL"
+    assert (kafka_cluster.security_dir / "ca.pem").exists()
+    producer, errors = Producer(kafka_cluster.client_settings), {}
+    for topic in ["orders", "secrets"]:
+        producer.produce(topic, on_delivery=lambda error, sent: errors.update({sent.topic(): error and error.name()}))
+    producer.flush(30)
+    assert errors == {"orders": None, "secrets": "TOPIC_AUTHORIZATION_FAILED"}
 
 
 def test_errors_carry_the_servers_sentence(kafka_cluster):

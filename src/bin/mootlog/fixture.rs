@@ -64,6 +64,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
             "bootstrap": cluster.bootstrap(),
             "control": endpoint.url(),
             "token": mootlog::control::token()?,
+            "client": cluster.client_config(),
+            "security_dir": cluster.security_dir().map(|dir| dir.to_string_lossy()),
         }))?;
         tokio::select! {
             answered = answer_requests(&mut fixture) => answered?,

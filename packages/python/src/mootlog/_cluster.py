@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from types import TracebackType
 from typing import Any
 
@@ -21,6 +22,10 @@ class Cluster:
 
     bootstrap: str
     """The brokers' addresses, for a client's `bootstrap.servers`."""
+    client_settings: dict[str, Any]
+    """What confluent-kafka needs to reach the cluster, as its first user. The names are librdkafka's."""
+    security_dir: Path | None
+    """With users or TLS, the folder that holds `ca.pem` and each user's settings."""
     control: str
     """The URL of the control endpoint, which shows the live timeline in a browser."""
 
@@ -31,6 +36,9 @@ class Cluster:
         brokers: int = 3,
         settings: Settings | None = None,
         chaos: int | None = None,
+        users: Mapping[str, str] | None = None,
+        tls: bool = False,
+        acls: str | Iterable[str] = (),
         strict: bool = False,
         allow: str | Iterable[str] = (),
         flags: str | Iterable[str] = (),
@@ -42,6 +50,9 @@ class Cluster:
             brokers: How many. Their ids count from 1.
             settings: Kafka's broker settings.
             chaos: The seed of faults that heal, and that Kafka promises to survive.
+            users: Each name with its password. Clients must then log in.
+            tls: Whether clients must use TLS.
+            acls: Each is like `alice read,write topic=orders`. With any, all else is refused.
             strict: Whether any verdict but a clean one fails the test.
             allow: The findings that do not count, each like `lost` or `lost:CLIENT`.
             flags: Further flags of `mootlog serve`.
@@ -49,11 +60,14 @@ class Cluster:
         words = [f"--brokers={brokers}", *_repeated("--topic", topics), *_repeated("--allow", allow)]
         words += [f"-c{pair}" for pair in _pairs(settings)]
         words += [] if chaos is None else [f"--chaos={chaos}"]
+        words += [f"--user={name}:{password}" for name, password in (users or {}).items()]
+        words += [*_repeated("--acl", acls), *(["--tls"] if tls else [])]
         words += ["--strict"] if strict else []
         self._process = Process([*words, *_listed(flags)])
         self._final: Verdict | None = None
-        self.bootstrap = self._process.ready["bootstrap"]
-        self.control = self._process.ready["control"]
+        ready = self._process.ready
+        self.bootstrap, self.control, self.client_settings = ready["bootstrap"], ready["control"], ready["client"]
+        self.security_dir = ready["security_dir"] and Path(ready["security_dir"])
 
     def ctl(self, *words: str | int) -> Any:
         """Carries out any command of `mootlog ctl`, given as one line or as its words, and returns its JSON."""

@@ -21,6 +21,11 @@ final class Fixture {
         Stream.of(options.topics()).forEach(topic -> flags.add("--topic=" + topic));
         Stream.of(options.settings()).forEach(setting -> flags.add("-c" + setting));
         Stream.of(options.allow()).forEach(kind -> flags.add("--allow=" + kind));
+        Stream.of(options.users()).forEach(user -> flags.add("--user=" + user));
+        Stream.of(options.acls()).forEach(rights -> flags.add("--acl=" + rights));
+        if (options.tls()) {
+            flags.add("--tls");
+        }
         if (options.chaos() != Mootlog.NO_CHAOS) {
             flags.add("--chaos=" + options.chaos());
         }

@@ -35,6 +35,15 @@ public @interface Mootlog {
     /** The seed of faults that heal, and that Kafka promises to survive. */
     long chaos() default NO_CHAOS;
 
+    /** Each is like {@code NAME:PASSWORD}. Clients must then log in. */
+    String[] users() default {};
+
+    /** Whether clients must use TLS. */
+    boolean tls() default false;
+
+    /** Each is like {@code alice read,write topic=orders}. With any, all else is refused. */
+    String[] acls() default {};
+
     /** Whether any verdict but a clean one fails the test. */
     boolean strict() default false;
 

@@ -3,12 +3,17 @@ package mootlog.junit;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import com.grack.nanojson.JsonObject;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
+import java.util.Properties;
 import java.util.stream.Stream;
 
 /** A running cluster. A method that the cluster refuses throws a {@link MootlogException}. */
@@ -24,9 +29,24 @@ public final class MootlogCluster {
         return process.ready.getString("bootstrap");
     }
 
-    /** A new map of the settings with which Kafka's Java client reaches the cluster. */
+    /** A new map of the settings with which Kafka's Java client reaches the cluster, as its first user. */
     public Map<String, Object> clientSettings() {
-        return new HashMap<>(Map.of("bootstrap.servers", bootstrap()));
+        Map<String, Object> settings = new HashMap<>(Map.of("bootstrap.servers", bootstrap()));
+        securityDir().ifPresent(folder -> {
+            Properties stored = new Properties();
+            try (var file = Files.newInputStream(folder.resolve("java.properties"))) {
+                stored.load(file);
+            } catch (IOException error) {
+                throw new MootlogException("cannot read the clients' settings", error);
+            }
+            stored.forEach((name, value) -> settings.put(name.toString(), value));
+        });
+        return settings;
+    }
+
+    /** With users or TLS, the folder that holds {@code ca.pem} and each user's settings. */
+    public Optional<Path> securityDir() {
+        return Optional.ofNullable(process.ready.getString("security_dir")).map(Path::of);
     }
 
     /** The URL of the control endpoint, which shows the live timeline in a browser. */

@@ -90,6 +90,11 @@ final class SpringContexts extends AbstractTestExecutionListener implements Cont
 
             Map<String, Object> properties = new HashMap<>();
             properties.put("spring.kafka.bootstrap-servers", fixture.cluster.bootstrap());
+            fixture.cluster.clientSettings().forEach((name, value) -> {
+                if (!name.equals("bootstrap.servers")) {
+                    properties.put("spring.kafka.properties." + name, value);
+                }
+            });
             // Tests that were written for @EmbeddedKafka refer to this one.
             properties.put("spring.embedded.kafka.brokers", fixture.cluster.bootstrap());
             context.getEnvironment().getPropertySources().addFirst(new MapPropertySource("mootlog", properties));

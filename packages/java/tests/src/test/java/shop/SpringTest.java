@@ -12,7 +12,8 @@ import org.springframework.beans.factory.annotation.Autowired;
 import org.springframework.beans.factory.annotation.Value;
 import org.springframework.boot.test.context.SpringBootTest;
 
-@Mootlog(topics = "orders")
+/** The listener has no settings of its own, so it reads only if it is given those for TLS and its login. */
+@Mootlog(topics = "orders", users = "alice:a \"b\"", tls = true, acls = "alice read topic=orders group=billing")
 @SpringBootTest(properties = "own.brokers=${spring.embedded.kafka.brokers}")
 class SpringTest {
     private final MootlogCluster bean;
@@ -28,6 +29,7 @@ class SpringTest {
     void eachTestsApplicationHasAFreshCluster(MootlogCluster kafka, @Autowired OrderListener listener) {
         assertSame(bean, kafka);
         assertEquals(kafka.bootstrap(), brokers);
+        assertEquals("SASL_SSL", kafka.clientSettings().get("security.protocol"));
         kafka.seed("orders", "tea");
         kafka.waitMembers("billing", 1, Duration.ofSeconds(30));
         kafka.waitCaughtUp("billing", "orders", Duration.ofSeconds(30));
