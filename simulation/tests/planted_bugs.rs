@@ -27,17 +27,11 @@ fn every_bug_is_named_by_a_checker_and_shrinks_to_at_most_30_commands() {
         let (runner, (seed, failure)) = (Runner::new().plant(bug), first_catch(bug));
         assert!(!VAGUE.contains(&failure.checker.as_str()), "{}: {failure}", bug.name());
         assert_eq!(Runner::new().run(&draw_plan(seed)).failure, None, "seed {seed} fails without a bug");
+        println!("| `{}` | `{}` | {} |", bug.name(), failure.checker, seed + 1);
         if cfg!(debug_assertions) {
             continue;
         }
         let shrunk = runner.shrink(&draw_plan(seed));
-        println!(
-            "| `{}` | `{}` | {} | {} |",
-            bug.name(),
-            failure.checker,
-            seed + 1,
-            shrunk.instructions.len()
-        );
         assert!(shrunk.instructions.len() <= 30, "{} shrank only to:\n{shrunk}", bug.name());
         let scenario = Scenario::parse(shrunk.to_string().as_bytes()).unwrap();
         let checkers = [&runner, &Runner::new()].map(|runner| checker(runner, &scenario));

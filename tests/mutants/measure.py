@@ -17,17 +17,38 @@ HERE = Path(__file__).parent
 PACKAGES = ["mootlog-storage", "mootlog-metadata", "mootlog-replica", "mootlog-coordinator"]
 
 # The files that hold the protocol's decisions. The rest read and write formats, or serve tools and commands.
-DECISIONS = """
-    replica/src/manager/* replica/src/partition/* replica/src/context.rs replica/src/fetcher.rs replica/src/session.rs
-    replica/src/waits.rs
-    metadata/src/alter_partition.rs metadata/src/change.rs metadata/src/loader.rs metadata/src/image/*
-    metadata/src/controller/[abeijmr]* metadata/src/quorum/active.rs metadata/src/quorum/calls.rs
-    metadata/src/quorum/client.rs metadata/src/quorum/link.rs metadata/src/quorum/node.rs
-    storage/src/cleaner.rs storage/src/checkpoints.rs storage/src/epochs.rs storage/src/log/* storage/src/producer/*
-    coordinator/src/transaction/[ls]* coordinator/src/transaction/markers.rs coordinator/src/transaction/requests.rs
-    coordinator/src/group/classic/* coordinator/src/group/consumer/* coordinator/src/group/api/commit.rs
-    coordinator/src/group/api/fetch.rs coordinator/src/group/offsets.rs coordinator/src/group/waits.rs
-""".split()
+DECISIONS = [
+    "replica/src/manager/*",
+    "replica/src/partition/*",
+    "replica/src/context.rs",
+    "replica/src/fetcher.rs",
+    "replica/src/session.rs",
+    "replica/src/waits.rs",
+    "metadata/src/alter_partition.rs",
+    "metadata/src/change.rs",
+    "metadata/src/loader.rs",
+    "metadata/src/image/*",
+    "metadata/src/controller/[abeijmr]*",
+    "metadata/src/quorum/active.rs",
+    "metadata/src/quorum/calls.rs",
+    "metadata/src/quorum/client.rs",
+    "metadata/src/quorum/link.rs",
+    "metadata/src/quorum/node.rs",
+    "storage/src/cleaner.rs",
+    "storage/src/checkpoints.rs",
+    "storage/src/epochs.rs",
+    "storage/src/log/*",
+    "storage/src/producer/*",
+    "coordinator/src/transaction/[ls]*",
+    "coordinator/src/transaction/markers.rs",
+    "coordinator/src/transaction/requests.rs",
+    "coordinator/src/group/classic/*",
+    "coordinator/src/group/consumer/*",
+    "coordinator/src/group/api/commit.rs",
+    "coordinator/src/group/api/fetch.rs",
+    "coordinator/src/group/offsets.rs",
+    "coordinator/src/group/waits.rs",
+]
 
 MANIFEST = """
 [package]
@@ -108,6 +129,10 @@ def blamed(message: dict[str, object], directory: Path) -> int | None:
         while span["expansion"]:
             span = span["expansion"]["span"]
         text = (directory / span["file_name"]).read_bytes()
+        # The error of a match that has lost an arm points at what is matched, before the arm.
+        arm = re.search(rb"/\*<(\d+)\*/if !", text[span["byte_end"] :])
+        if arm and str(message["message"]).startswith("non-exhaustive patterns"):
+            return int(arm[1])
         for opening in reversed(list(re.finditer(rb"/\*<(\d+)\*/", text[: span["byte_end"]]))):
             if text.find(b"/*" + opening[1] + b">*/", opening.end()) >= span["byte_start"]:
                 return int(opening[1])
@@ -139,7 +164,7 @@ def build(work: Path, mutants: list[Mutant]) -> tuple[list[Mutant], str]:
 
 def try_mutant(program: str, mutant: Mutant, seeds: list[int]) -> str:
     def limit() -> None:
-        resource.setrlimit(resource.RLIMIT_CPU, (3 + len(seeds) // 12,) * 2)
+        resource.setrlimit(resource.RLIMIT_CPU, (20 + len(seeds) // 2,) * 2)
         resource.setrlimit(resource.RLIMIT_DATA, (2 << 30,) * 2)
 
     command = [program, str(mutant.number), *map(str, seeds)]

@@ -36,6 +36,9 @@ class Rewriter:
 
     def locate(self, mutant: Mutant) -> Node | None:
         """The node that is rewritten. Code inside a macro's arguments has none."""
+        # A function that hides its return type cannot return a second type.
+        if mutant.entry["genre"] == "FnValue" and "impl " in mutant.entry["function"]["return_type"]:
+            return None
         start = mutant.entry["span"]["start"]
         point = (start["line"] - 1, len(self.lines[start["line"] - 1][: start["column"] - 1].encode()))
         node = self.root.descendant_for_point_range(point, (point[0], point[1] + 1))
