@@ -73,7 +73,10 @@ interpose! {
     }
 
     fn sched_yield() -> c_int {
-        with_guest(|guest| Some(guest.work(Work::Yield)).map(or_end).and(None))
+        with_guest(|guest| {
+            or_end(guest.work(Work::Yield));
+            None
+        })
     }
 
     fn exit(status: c_int) -> () {
