@@ -1,6 +1,6 @@
 //! An exactly-once copier on the krafka client, and the classic way to get one wrong.
 //!
-//! `cargo run --release --example copier` passes 1,000 seeds, and then shows the faulty copier's failure.
+//! `cargo run --release --example copier` tries 1,000 seeds, and then shows the faulty copier's failure.
 
 use std::time::Duration;
 
