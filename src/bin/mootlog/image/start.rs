@@ -54,9 +54,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     // `ctl` in the container finds the endpoint through the same variable.
     let control = variable("MOOTLOG_CONTROL").and_then(|url| url.parse::<hyper::Uri>().ok()?.port_u16());
     flags.extend(control.map(|port| format!("--control-port={port}")));
-    flags.extend(
-        given.iter().filter(|setting| is_known(setting)).map(|(name, value)| format!("-c{name}={value}")),
-    );
+    flags.extend(given.iter().filter(is_known).map(|(name, value)| format!("-c{name}={value}")));
     let own = shlex::split(&variable("MOOTLOG_FLAGS").unwrap_or_default());
     let own = own.ok_or_else(|| UsageError("MOOTLOG_FLAGS has a quote that is not closed".into()))?;
     let mut names = own.iter().filter_map(|word| word.split('=').next());
