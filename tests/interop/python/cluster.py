@@ -6,10 +6,11 @@ import subprocess
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 BOOTSTRAP = os.environ["KAFKA_BOOTSTRAP_SERVERS"]
 # What librdkafka needs to reach it.
-REACH: dict[str, str] = {"bootstrap.servers": BOOTSTRAP}
+REACH: dict[str, Any] = {"bootstrap.servers": BOOTSTRAP}
 if folder := os.environ.get("MOOTLOG_SECURITY_DIR"):
     REACH = json.loads(Path(folder, "librdkafka.json").read_text())
 PATIENCE_SECONDS = 60

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -141,7 +142,13 @@ func read(ctx context.Context, members []*member, total int) {
 		}
 	}
 	for _, m := range members {
-		recovered(m.CommitUncommittedOffsets(ctx))
+		// franz-go gives up after a few refused connections, which may be sooner than its coordinator is replaced.
+		err := m.CommitUncommittedOffsets(ctx)
+		for errors.Is(err, syscall.ECONNREFUSED) {
+			time.Sleep(100 * time.Millisecond)
+			err = m.CommitUncommittedOffsets(ctx)
+		}
+		recovered(err)
 	}
 }
 
