@@ -345,3 +345,49 @@ fn a_story_is_in_order_of_time_and_one_in_the_older_order_still_plays() {
     assert_eq!((older.text, older.mismatch), (format!("{head}{created}{fenced}> at 9s heal\n"), None));
     assert!(test.play(&format!("{head}{created}> at 9s heal\n")).unwrap().mismatch.is_some());
 }
+
+/// Writes one record in its first life, and does not look at the reply.
+#[derive(Default)]
+struct Careless(Router);
+
+impl Actor for Careless {
+    fn start(&mut self, cx: &mut Context<'_>) {
+        cx.set_timer(PAUSE, 0);
+    }
+
+    fn timer(&mut self, cx: &mut Context<'_>, _: u64) {
+        match self.0.route(cx, &numbers()) {
+            _ if cx.stored("sent").is_some() => {}
+            Some(route) => {
+                let batch = BatchBuilder::new().record(cx.now().wall, None, Some(&[0])).build();
+                cx.produce(&route, batch, Acks::All, PAUSE);
+                cx.store("sent", "");
+            }
+            None => cx.set_timer(PAUSE, 0),
+        }
+    }
+
+    fn reply(&mut self, _: &mut Context<'_>, reply: Reply) {
+        self.0.take(&reply);
+    }
+}
+
+#[test]
+fn a_crash_or_a_pause_excuses_only_the_actor_that_it_strikes() {
+    let test = Simulation::builder().topic("numbers", 1, 3).verdict(true);
+    let test = test.actor("other", || Raw(None)).actor("careless", Careless::default);
+    for (fault, is_excused) in [
+        ("crash careless", true),
+        ("freeze careless 1s", true),
+        ("crash other", false),
+        ("freeze other 1s", false),
+        ("kill-app", false),
+        ("pause-app 1s", false),
+    ] {
+        let steps = format!("rule error NOT_ENOUGH_REPLICAS api=Produce times=1\n> at 1s {fault}\n> at 1m finish");
+        let played = test.play(&format!("mootlog-scenario 2\n> cluster\n> {steps}")).unwrap();
+        let checker = played.outcome.failure.map(|failure| failure.checker);
+        assert_eq!(checker.is_none(), is_excused, "{}", played.text);
+        assert!(checker.is_none_or(|it| it == "gave-up" || it == "stalled"), "{}", played.text);
+    }
+}

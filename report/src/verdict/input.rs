@@ -1,5 +1,6 @@
 //! All that the verdict is told, and all that it may look at.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use mootlog_base::{MonoTime, NodeId, Now, PartitionId};
@@ -59,12 +60,25 @@ pub enum Input<'a> {
     /// The faults in force have changed.
     Fault(&'a FaultChange),
     /// Something is about to be done to the application under test.
-    Application {
-        /// What.
-        fault: Fault,
-        /// Whether it is killed or paused, so that it cannot finish what it has begun.
-        stops: bool,
-    },
+    Application,
+    /// A process of that application is about to be killed or paused, so that it cannot finish what it has begun.
+    Stop(&'a Stop),
+}
+
+/// The kill or the pause of a process.
+#[derive(Clone, Debug)]
+pub struct Stop {
+    /// Which of the two, as a cause.
+    pub fault: Fault,
+    /// Every connection that the process has opened. With none given, any connection may be its own.
+    pub connections: Option<BTreeSet<ConnectionId>>,
+}
+
+impl Stop {
+    /// Whether it can have stopped the client of this connection, which may be closed by now.
+    pub(super) fn strikes(&self, connection: ConnectionId) -> bool {
+        self.connections.as_ref().is_none_or(|own| own.contains(&connection))
+    }
 }
 
 /// A right that a request needed, that its client lacks, and that no fault took away.

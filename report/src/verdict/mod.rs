@@ -12,7 +12,7 @@ mod findings;
 mod input;
 mod output;
 
-pub use input::{ClusterView, Denial, Input, RuleEffect};
+pub use input::{ClusterView, Denial, Input, RuleEffect, Stop};
 pub use output::{Allow, Expectation, Finding, FindingKind, Outcome, Report, Seen};
 
 use evidence::{Context, Event, Evidence};

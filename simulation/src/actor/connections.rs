@@ -22,7 +22,8 @@ pub(crate) struct Connections {
     /// Until when nothing sent this way to or from this broker arrives.
     stalls: BTreeMap<(NodeId, Direction), MonoTime>,
     seed: u64,
-    opened: u64,
+    /// Who has opened each connection, from the first on.
+    openers: Vec<ActorId>,
     requests: i32,
 }
 
@@ -55,7 +56,7 @@ struct Awaited {
 impl Connections {
     pub(crate) fn new(latency: RangeInclusive<Duration>, split_frames: bool, seed: u64) -> Self {
         let (open, by_address, stalls) = Default::default();
-        Self { latency, split_frames, open, by_address, stalls, seed, opened: 0, requests: 0 }
+        Self { latency, split_frames, open, by_address, stalls, seed, openers: Vec::new(), requests: 0 }
     }
 
     pub(crate) fn next_request(&mut self) -> RequestId {
@@ -115,8 +116,8 @@ impl Connections {
         is_stream: bool,
         tasks: &mut Tasks,
     ) -> ConnectionId {
-        self.opened += 1;
-        let id = ConnectionId(self.opened);
+        self.openers.push(owner);
+        let id = ConnectionId(self.openers.len() as u64);
         // Each address has its own randomness, so that taking one client out of a plan leaves the others' timing alone.
         let seed = self.seed ^ owner.stream ^ (address.broker.0 as u64) << 32;
         let (rng, reply_rng) = (Rng::new(seed, "link"), Rng::new(seed, "replies"));
@@ -239,6 +240,11 @@ impl Connections {
             .filter(|(_, connection)| wanted(connection.owner, connection.address.broker))
             .map(|(id, _)| *id)
             .collect()
+    }
+
+    /// Those that one life of an actor has opened, closed ones too.
+    pub(crate) fn opened_by(&self, owner: ActorId) -> impl Iterator<Item = ConnectionId> {
+        (1..).zip(&self.openers).filter(move |(_, it)| **it == owner).map(|(id, _)| ConnectionId(id))
     }
 
     /// Lets nothing arrive this way before `until`. What a longer stall was holding arrives then too.

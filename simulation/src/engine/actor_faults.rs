@@ -81,6 +81,7 @@ impl Simulation {
         self.env.journal.tell(format_args!("{} {how}", entry.state.name));
         self.env.tasks.add(entry.downtime, Task::Restart(entry.id));
         self.tell_verdict(AppAction::Kill);
+        self.excuse(id, AppAction::Kill);
         for link in self.env.connections.matching(|owner, _| owner == id) {
             self.disconnect(link, Unanswered::Disconnected);
         }
@@ -92,7 +93,9 @@ impl Simulation {
             let (end, _) = entry.frozen.get_or_insert((until, Vec::new()));
             *end = until.max(*end);
             self.env.journal.tell(format_args!("{} is frozen until {end}", entry.state.name));
-            self.env.tasks.add_at(*end, Task::Thaw(entry.id));
+            let id = entry.id;
+            self.env.tasks.add_at(*end, Task::Thaw(id));
+            self.excuse(id, AppAction::Pause(span));
         }
     }
 
@@ -146,7 +149,14 @@ impl Simulation {
         self.actors[slot].actor = None;
     }
 
-    /// The verdict excuses what a client could not finish, if it knows why.
+    /// The verdict excuses what this actor could not finish, and nothing of any other.
+    fn excuse(&mut self, id: ActorId, action: AppAction) {
+        if !self.user_code.is_empty() {
+            self.world.note_stop(action, self.env.connections.opened_by(id).collect());
+        }
+    }
+
+    /// The verdict counts the fault, and gives every client time to recover from it.
     fn tell_verdict(&mut self, action: AppAction) {
         if !self.user_code.is_empty() {
             self.user.is_telling_verdict = true;

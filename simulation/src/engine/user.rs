@@ -52,6 +52,7 @@ pub(crate) struct UserState {
 impl Simulation {
     pub(crate) fn adopt(&mut self, code: UserCode) {
         self.env.steps = Some(Vec::new());
+        self.world.expect_stops();
         code.expectations.iter().for_each(|it| self.command(Command::Expect(it.clone())));
         self.user_code = code;
     }

@@ -164,11 +164,7 @@ impl World {
             Command::Advance(span) => self.ahead += span,
             Command::Settle => return Ok(Pending::Settled(self.now.mono + self.settle_limit())),
             // The driver carries these out when it sees their event.
-            Command::App(action) => {
-                let fault = Fault::new(self.now.mono, Command::App(action).to_string());
-                let stops = matches!(action, AppAction::Kill | AppAction::Pause(_));
-                self.tell_verdict(verdict::Input::Application { fault, stops });
-            }
+            Command::App(action) => self.tell_verdict_of_application(action),
             Command::Judge(_) => {
                 return Err(CommandError::Refused("judge belongs in a script of run".into()));
             }

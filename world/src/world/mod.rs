@@ -117,6 +117,8 @@ pub struct World {
     /// None only while it is being told something.
     verdict: Option<Box<Verdict>>,
     expectations: Vec<Expectation>,
+    /// Whether the driver says whose connections a kill or a pause strikes.
+    is_told_of_stops: bool,
     /// What the verdict held at each reset.
     before_reset: Report,
     /// The findings of the last `report` since then.
@@ -170,6 +172,7 @@ impl World {
             injections: Injections::new(config.chaos),
             verdict: Some(Box::default()),
             expectations: Vec::new(),
+            is_told_of_stops: false,
             before_reset: Report::default(),
             shown_findings: RefCell::default(),
             outputs: VecDeque::new(),

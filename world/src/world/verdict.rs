@@ -1,13 +1,17 @@
 //! Feeding the [`Verdict`] with what happens in a world.
 
+use std::collections::BTreeSet;
+
 use mootlog_base::{MonoTime, NodeId, Now};
 use mootlog_broker::Broker;
+use mootlog_protocol::ConnectionId;
+use mootlog_report::Fault;
 use mootlog_protocol::settings::keys;
-use mootlog_report::verdict::{ClusterView, Expectation, Finding, Input, Report, Verdict};
+use mootlog_report::verdict::{ClusterView, Expectation, Finding, Input, Report, Stop, Verdict};
 
 use super::machine::Machine;
 use super::{Event, World};
-use crate::{Command, CommandError, NodeAction};
+use crate::{AppAction, Command, CommandError, NodeAction};
 
 /// Each report reads the topics of all of them.
 const MAX_EXPECTATIONS: usize = 100;
@@ -32,6 +36,35 @@ impl World {
         let mut report = self.verdict();
         report.merge(self.before_reset.clone());
         report
+    }
+
+    /// Says that the driver knows each process's connections, and calls [`note_stop`](Self::note_stop).
+    ///
+    /// Otherwise `kill-app` and `pause-app` excuse what any client had left unfinished.
+    #[doc(hidden)]
+    pub fn expect_stops(&mut self) {
+        self.is_told_of_stops = true;
+    }
+
+    /// Tells the verdict that `action` is about to strike the process that has opened these connections.
+    #[doc(hidden)]
+    pub fn note_stop(&mut self, action: AppAction, connections: BTreeSet<ConnectionId>) {
+        self.tell_verdict_of_stop(action, Some(connections));
+    }
+
+    pub(super) fn tell_verdict_of_application(&mut self, action: AppAction) {
+        self.tell_verdict(Input::Application);
+        if !self.is_told_of_stops {
+            self.tell_verdict_of_stop(action, None);
+        }
+    }
+
+    fn tell_verdict_of_stop(&mut self, action: AppAction, connections: Option<BTreeSet<ConnectionId>>) {
+        let fault = Fault::new(self.now.mono, Command::App(action).to_string());
+        match action {
+            AppAction::Kill | AppAction::Pause(_) => self.tell_verdict(Input::Stop(&Stop { fault, connections })),
+            AppAction::Double => {}
+        }
     }
 
     pub(super) fn show_verdict(&self) -> Report {

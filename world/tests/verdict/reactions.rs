@@ -322,6 +322,18 @@ fn an_application_that_is_killed_could_not_have_retried() {
 }
 
 #[test]
+fn a_kill_excuses_no_stall_of_another_process() {
+    for (killed, expected) in [(0, vec![]), (1, vec![Stalled])] {
+        let mut rig = Rig::start();
+        rig.ctl("rule error NOT_LEADER_OR_FOLLOWER api=Fetch times=1; seed orders-0 tea");
+        assert_ne!(rig.fetch_from(1, 0, false, 1), Some(0));
+        rig.kill_instance(killed);
+        rig.wait_secs(20);
+        assert_eq!(rig.kinds(), expected);
+    }
+}
+
+#[test]
 fn a_member_that_closes_a_connection_is_still_there_if_it_heartbeats() {
     for (heartbeats, expected) in [(true, vec![Stalled]), (false, vec![])] {
         let mut rig = Rig::start();

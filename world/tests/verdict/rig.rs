@@ -21,7 +21,7 @@ use mootlog_protocol::ConnectionId;
 use mootlog_protocol::settings::Settings;
 use mootlog_report::verdict::{Finding, FindingKind, Report};
 use mootlog_storage::{BatchBuilder, MemoryDisk};
-use mootlog_world::{CommandId, CommandReply, Event, Input, Output, World, WorldConfig};
+use mootlog_world::{AppAction, CommandId, CommandReply, Event, Input, Output, World, WorldConfig};
 
 pub(crate) const ALL: i16 = -1;
 pub(crate) const LEADER: i16 = 1;
@@ -182,6 +182,14 @@ impl Rig {
         let own: Vec<_> =
             self.connections.keys().filter(|(of, _)| *of == self.instance).map(|(_, id)| id.0).collect();
         own.into_iter().for_each(|broker| self.hang_up(broker));
+    }
+
+    /// Kills one client, as a driver does that knows whose each connection is.
+    pub(crate) fn kill_instance(&mut self, instance: u8) {
+        let own = self.connections.iter().filter(|((of, _), _)| *of == instance).map(|(_, id)| *id).collect();
+        self.world.expect_stops();
+        self.ctl("kill-app");
+        self.world.note_stop(AppAction::Kill, own);
     }
 
     /// Keeps the client connected, as a client library does.

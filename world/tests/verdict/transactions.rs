@@ -169,6 +169,25 @@ fn a_transaction_that_a_kill_leaves_open_was_unavoidable() {
 }
 
 #[test]
+fn a_kill_excuses_no_transaction_of_another_process() {
+    for (killed, unavoidable) in [(0, true), (1, false)] {
+        for is_on_its_way in [false, true] {
+            let mut rig = Rig::start();
+            let mut producer = rig.producer(true);
+            rig.connect(1);
+            if !is_on_its_way {
+                rig.write_in_transaction(&mut producer, 0..2);
+            }
+            rig.kill_instance(killed);
+            rig.kill_instance(2);
+            rig.write_in_transaction(&mut producer, 2..4);
+            rig.exit();
+            assert_eq!(rig.only(OpenTransaction).unavoidable, unavoidable, "{killed} {is_on_its_way}");
+        }
+    }
+}
+
+#[test]
 fn a_write_that_was_on_its_way_at_the_kill_opens_a_transaction_unavoidably() {
     for (seconds, unavoidable) in [(0, true), (1, false)] {
         let mut rig = Rig::start();

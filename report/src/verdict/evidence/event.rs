@@ -11,8 +11,7 @@ use super::connections::Connection;
 use super::exchange::{Client, Exchange, Failure};
 use super::records::{Fingerprint, Position};
 use super::retries::Retry;
-use crate::Fault;
-use crate::verdict::Denial;
+use crate::verdict::{Denial, Stop};
 
 /// One thing that a client did, or that happened to its records. The shared evidence already shows it.
 #[derive(Clone, Copy)]
@@ -52,6 +51,6 @@ pub(crate) enum Event<'a> {
     Closed { id: ConnectionId, connection: &'a Connection, by_client: bool },
     /// The ACLs have refused a part of a request.
     Denied(&'a Denial<'a>),
-    /// The application is about to be killed or paused.
-    ApplicationStopped(&'a Fault),
+    /// A process of the application is about to be killed or paused.
+    Stopped(&'a Stop),
 }

@@ -88,13 +88,11 @@ impl Fold<'_> {
                 seen.faults = (seen.faults + faults.total()).saturating_sub(before);
                 self.evidence.disturbances.fault_changed(change, self.cluster.client_now().mono);
             }
-            Input::Application { fault, stops } => {
+            Input::Application => {
                 self.evidence.seen.faults += 1;
                 self.disturb();
-                if stops {
-                    self.emit(Event::ApplicationStopped(&fault));
-                }
             }
+            Input::Stop(stop) => self.emit(Event::Stopped(stop)),
         }
     }
 

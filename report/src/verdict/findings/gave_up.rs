@@ -115,7 +115,9 @@ impl GaveUp {
                     it.has_left = true;
                 }
             }
-            Event::ApplicationStopped(_) => self.attempts.values_mut().for_each(|it| it.is_hopeless = true),
+            Event::Stopped(stop) => {
+                self.attempts.values_mut().for_each(|it| it.is_hopeless |= stop.strikes(it.last.client.connection))
+            }
             _ => {}
         }
     }

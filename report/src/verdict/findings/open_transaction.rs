@@ -1,6 +1,6 @@
 //! Transactions whose end nobody has asked for, whether they are still open or the cluster has aborted them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use kafka_protocol::protocol::StrBytes;
@@ -9,11 +9,14 @@ use mootlog_broker::Span;
 
 use super::Detector;
 use crate::Fault;
+use crate::verdict::Stop;
 use crate::verdict::evidence::{Ask, Client, Context, ENTRY_BYTES, Event, Exchange, PATIENCE, Reply, Role};
 use crate::verdict::output::{Finding, FindingKind};
 
 /// A request that a broker takes this soon after the application was stopped had been sent before.
 const IN_FLIGHT: Duration = Duration::from_millis(100);
+/// So many kills and pauses are remembered for such requests.
+const MAX_STOPS: usize = 64;
 
 /// Clients that retry a refused request do so at least this often.
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
@@ -24,8 +27,8 @@ pub(super) struct OpenTransaction {
     /// The `transaction.timeout.ms` of each transactional id.
     timeouts: BTreeMap<StrBytes, Duration>,
     aborted: Vec<Finding>,
-    /// What last killed or paused the application.
-    last_stop: Option<Fault>,
+    /// The latest kills and pauses, oldest first.
+    stops: VecDeque<Stop>,
 }
 
 #[derive(Debug)]
@@ -45,7 +48,7 @@ struct Transaction {
     setback: Option<Setback>,
     /// When its producer closed a connection, if it has not been heard of since.
     closed: Option<MonoTime>,
-    /// What killed or paused the application meanwhile.
+    /// What killed or paused its process meanwhile.
     stopped_by: Option<Fault>,
 }
 
@@ -102,9 +105,13 @@ impl Detector for OpenTransaction {
                     }
                 }
             }
-            Event::ApplicationStopped(fault) => {
-                self.open.values_mut().for_each(|it| it.stopped_by = Some(fault.clone()));
-                self.last_stop = Some(fault.clone());
+            Event::Stopped(stop) => {
+                let own = self.open.values_mut().filter(|it| stop.strikes(it.client.connection));
+                own.for_each(|it| it.stopped_by = Some(stop.fault.clone()));
+                if self.stops.len() == MAX_STOPS {
+                    self.stops.pop_front();
+                }
+                self.stops.push_back(stop.clone());
             }
             _ => {}
         }
@@ -170,7 +177,9 @@ impl OpenTransaction {
             is_ending: false,
             setback: None,
             closed: None,
-            stopped_by: self.last_stop.clone().filter(|stop| exchange.began <= stop.at + IN_FLIGHT),
+            stopped_by: (self.stops.iter().rfind(|stop| stop.strikes(exchange.client.connection)))
+                .map(|stop| stop.fault.clone())
+                .filter(|fault| exchange.began <= fault.at + IN_FLIGHT),
         });
         transaction.partitions.insert(partition);
         transaction.has_records |= matches!(exchange.ask, Ask::Produce { .. });

@@ -74,7 +74,7 @@ impl Detector for Stalled {
             Event::Committed { group, partition, .. } => self.suspects.retain(|(id, work, name), _| {
                 (*id, *work) != (partition, Work::Committing) || !cx.reads.is_member(name, group)
             }),
-            Event::ApplicationStopped(_) => self.suspects.clear(),
+            Event::Stopped(stop) => self.suspects.retain(|_, it| !stop.strikes(it.failure.client.connection)),
             _ => {}
         }
     }
