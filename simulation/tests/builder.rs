@@ -384,7 +384,8 @@ fn a_crash_or_a_pause_excuses_only_the_actor_that_it_strikes() {
         ("kill-app", false),
         ("pause-app 1s", false),
     ] {
-        let steps = format!("rule error NOT_ENOUGH_REPLICAS api=Produce times=1\n> at 1s {fault}\n> at 1m finish");
+        let steps =
+            format!("rule error NOT_ENOUGH_REPLICAS api=Produce times=1\n> at 1s {fault}\n> at 1m finish");
         let played = test.play(&format!("mootlog-scenario 2\n> cluster\n> {steps}")).unwrap();
         let checker = played.outcome.failure.map(|failure| failure.checker);
         assert_eq!(checker.is_none(), is_excused, "{}", played.text);

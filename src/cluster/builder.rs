@@ -10,7 +10,7 @@ use mootlog_base::{Probes, Rng, Uuid};
 use mootlog_protocol::settings::{MAX_PROPERTIES_BYTES, SettingEffect, Settings};
 use mootlog_storage::{Disk, MemoryDisk};
 use mootlog_world::recording::Recorder;
-use mootlog_world::{Command, Families, TopicSpec, World, WorldConfig};
+use mootlog_world::{Command, Families, Password, TopicSpec, World, WorldConfig};
 use parking_lot::Mutex;
 
 use super::Cluster;
@@ -31,7 +31,8 @@ pub struct ClusterBuilder {
     addresses: Addresses,
     topics: Vec<TopicSpec>,
     config_file: Option<PathBuf>,
-    configs: Vec<(String, String)>,
+    /// Any of the values may be a secret, which `Debug` must leave out.
+    configs: Vec<(String, Password)>,
     data_dir: Option<PathBuf>,
     record: Option<PathBuf>,
     memory_limit: Option<u64>,
@@ -110,7 +111,7 @@ impl ClusterBuilder {
 
     /// Sets one of Kafka's broker settings. An unknown one fails the start.
     pub fn config(mut self, key: impl Into<String>, value: impl ToString) -> Self {
-        self.configs.push((key.into(), value.to_string()));
+        self.configs.push((key.into(), value.to_string().as_str().into()));
         self
     }
 
@@ -307,7 +308,7 @@ impl ClusterBuilder {
             None => Vec::new(),
         };
         for (key, value) in &self.configs {
-            if settings.set(key, value).map_err(Error::invalid)? != SettingEffect::Applied {
+            if settings.set(key, value.reveal()).map_err(Error::invalid)? != SettingEffect::Applied {
                 ignored.push(key.trim().into());
             }
         }

@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use mootlog_report::verdict::Finding;
+use mootlog_world::plan::Plan;
 use mootlog_world::{Command, On};
 use serde::Serialize;
 
@@ -100,8 +101,11 @@ pub struct Failure {
     pub failed: u32,
     /// How many reruns there were.
     pub reruns: u32,
-    /// The script that repeats it.
+    /// The script that repeats it, with `[hidden]` for each password and key.
     pub script: String,
+    /// The same with them.
+    #[serde(skip)]
+    pub(super) plan: Plan,
     /// Where that was saved.
     pub path: Option<PathBuf>,
     /// The command that repeats it.

@@ -32,7 +32,7 @@ impl Program {
         let mut has_failed = Ok(false);
         for failure in failure.iter().cycle().take(MAX_RERUNS) {
             if matches!(has_failed, Ok(false)) && !stop.load(Ordering::Relaxed) {
-                has_failed = self.rerun(&failure.script, &flags, stop);
+                has_failed = self.rerun(&failure.plan.to_string(), &flags, stop);
             }
         }
         if let Some(file) = page {

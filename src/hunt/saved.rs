@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use mootlog_base::Rng;
 use mootlog_world::line::Syntax;
-use mootlog_world::plan::{MAX_SCENARIO_BYTES, Plan, Scenario};
+use mootlog_world::plan::{MAX_SCENARIO_BYTES, Plan, Scenario, conceal_all};
 use mootlog_world::{Command, On};
 
 use super::hunted::Failure;
@@ -52,10 +52,10 @@ pub(super) fn faults_of(plan: &Plan) -> Vec<On> {
     faults
 }
 
-/// A failure's plan, after a comment on how it failed.
-pub(super) fn script(failure: &Failure, plan: &Plan) -> String {
-    let Failure { symptom, failed, reruns, .. } = failure;
-    let symptom = symptom.replace(char::is_control, " ");
+/// A failure's plan without its secrets, after a comment on how it failed.
+pub(super) fn script(failure: &Failure) -> String {
+    let Failure { symptom, failed, reruns, plan, .. } = failure;
+    let (symptom, plan) = (symptom.replace(char::is_control, " "), conceal_all(&plan.to_string()));
     format!("# Found by mootlog hunt: {symptom}.\n# It failed {failed} of {reruns} reruns.\n{plan}")
 }
 

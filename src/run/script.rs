@@ -7,7 +7,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use mootlog_simulation::Scenario;
-use mootlog_world::plan::{Instruction, MAX_SCENARIO_BYTES, ScenarioError, Setup, Trigger};
+use mootlog_world::plan::{Instruction, MAX_SCENARIO_BYTES, ScenarioError, Setup, Trigger, conceal};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::summary::{ClusterVerdict, Step};
@@ -183,5 +183,5 @@ impl Script {
 }
 
 fn describe((line, step): &(usize, Instruction)) -> Step {
-    Step { line: *line, command: step.action.to_string() }
+    Step { line: *line, command: conceal(&step.action.to_string()).into() }
 }

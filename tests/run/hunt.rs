@@ -84,3 +84,32 @@ fn a_program_that_cannot_be_hunted_gets_a_status_of_its_own() {
     }
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 0);
 }
+
+#[test]
+fn a_password_in_a_script_reaches_no_output() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = "mootlog-scenario 2\n> cluster ssl.key.password=hush\n> set-password ann hush\n";
+    let inputs = [
+        ("base.scenario", script.into()),
+        ("late.scenario", format!("{script}> at 1h set-password ann hush")),
+    ];
+    inputs.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+    let hunt =
+        "hunt --topic orders --faults requests --longest 200ms --jobs 2 --save found --script base.scenario";
+    let mut shown = String::new();
+    for words in [
+        &format!("{hunt} --report hunt.json --html hunt.html --record hunt.rec"),
+        "run --topic orders --script late.scenario --report run.json --html run.html --record run.rec",
+    ] {
+        let (status, out, err) = mootlog(folder.path(), &[], words, &fragile());
+        assert_ne!(status, 0, "{out}{err}");
+        shown += &(out + &err);
+    }
+    let saved = std::fs::read_dir(folder.path().join("found")).unwrap().next().unwrap().unwrap().path();
+    let outputs = ["hunt.json", "hunt.html", "hunt.rec", "run.json", "run.html", "run.rec"];
+    for path in outputs.map(|name| folder.path().join(name)).iter().chain([&saved]) {
+        shown += &String::from_utf8_lossy(&std::fs::read(path).unwrap());
+    }
+    assert!(shown.contains("set-password ann") && shown.contains("One more run of the failure"));
+    assert_eq!(shown.lines().find(|line| line.contains("hush")), None);
+}

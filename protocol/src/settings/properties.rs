@@ -2,7 +2,7 @@
 //!
 //! The `java-properties` crate does not fit: it refuses a comment such as `# C:\users`, which Java skips.
 
-use super::SettingError;
+use super::{SettingError, is_secret};
 
 /// The largest settings file that is read.
 pub const MAX_PROPERTIES_BYTES: usize = 1 << 20;
@@ -30,7 +30,7 @@ pub fn parse_properties(file: &[u8]) -> Result<Vec<Property>, SettingError> {
     // Files that were joined end to end have a byte order mark at the start of each part.
     let trimmed = text.split(['\n', '\r']).map(|line| line.trim_start_matches('\u{feff}').trim());
     let mut lines = (1..).zip(trimmed);
-    let mut properties = Vec::new();
+    let mut properties = Vec::<Property>::new();
     while let Some((line, start)) = lines.next() {
         if start.is_empty() || start.starts_with(['#', '!']) {
             continue;
@@ -49,11 +49,25 @@ pub fn parse_properties(file: &[u8]) -> Result<Vec<Property>, SettingError> {
         }
         if !entry.is_empty() {
             let (name, value) = split(&entry);
+            let follows_secret = properties.last().filter(|it| is_secret(&it.name) && !name.contains('.'));
+            if let Some(Property { name, .. }) = follows_secret.filter(|it| is_unfinished(&it.value)) {
+                let words = format!(
+                    "this seems to be more of {name}; end each of its lines but the last in a backslash"
+                );
+                return Err(SettingError::Syntax(words).at_line(line));
+            }
             let read = |text| unescape(text).map_err(|error| error.at_line(line));
             properties.push(Property { line, name: read(name)?, value: read(value)? });
         }
     }
     Ok(properties)
+}
+
+/// Whether a value is the beginning of a PEM block or of a JAAS entry. The next line would then be taken for a
+/// setting's name, which an error quotes.
+fn is_unfinished(value: &str) -> bool {
+    value.matches("-----BEGIN ").count() > value.matches("-----END ").count()
+        || (value.contains("LoginModule") && !value.ends_with(';'))
 }
 
 /// The line without its last backslash, if that is not itself escaped.
@@ -99,7 +113,8 @@ fn unescape(text: &str) -> Result<String, SettingError> {
 fn code_unit(digits: &str) -> Result<u16, SettingError> {
     let well_formed = digits.len() == 4 && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
     u16::from_str_radix(digits, 16).ok().filter(|_| well_formed).ok_or_else(|| {
-        SettingError::Syntax(format!(r"\u needs four hex digits, not {digits:?}; write a backslash as \\"))
+        // What follows it may be a part of a password.
+        SettingError::Syntax(r"\u needs four hex digits; write a backslash as \\".into())
     })
 }
 
@@ -133,7 +148,7 @@ mod tests {
     fn escapes_are_javas() {
         assert_eq!(read(r"a=\u00e9\t\q\ud83d\ude00"), ["1:a=é\tq😀"]);
         let error = parse_properties(b"\nlog.dirs=C:\\users").unwrap_err().to_string();
-        assert!(error.starts_with(r#"line 2: \u needs four hex digits, not "sers""#), "{error}");
+        assert!(error.starts_with(r"line 2: \u needs four hex digits"), "{error}");
     }
 
     #[test]
@@ -155,6 +170,20 @@ mod tests {
         for file in [&b"a=\xe9"[..], b"\xff\xfea\0=\x001\0", b"a\0=\x001\0"] {
             let error = parse_properties(file).unwrap_err().to_string();
             assert_eq!(error, "line 1: this is not UTF-8 text; save the file as UTF-8");
+        }
+    }
+
+    #[test]
+    fn a_secret_that_lacks_its_backslashes_is_not_quoted() {
+        for file in [
+            "ssl.keystore.key=-----BEGIN PRIVATE KEY-----\nhush",
+            "sasl.jaas.config=a.PlainLoginModule required\nuser_hush=\"hush\";",
+        ] {
+            let error = parse_properties(file.as_bytes()).unwrap_err().to_string();
+            assert!(
+                error.starts_with("line 2: this seems to be more of s") && !error.contains("hush"),
+                "{error}"
+            );
         }
     }
 

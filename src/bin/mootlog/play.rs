@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::{bail, ensure};
 use mootlog::page::{Page, PageFile};
 use mootlog_simulation::{Mismatch, Scenario};
-use mootlog_world::plan::{MAX_SCENARIO_BYTES, ScenarioError};
+use mootlog_world::plan::{MAX_SCENARIO_BYTES, ScenarioError, conceal, conceal_all};
 
 use crate::sim::Plant;
 use crate::{UsageError, playback, print};
@@ -58,7 +58,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.rewrite {
         mootlog::OutputFile::rewrite(&args.file, played.text.as_bytes())?;
     } else {
-        print(&played.text)?;
+        print(conceal_all(&played.text))?;
     }
     match (played.outcome.failure, played.mismatch) {
         (Some(failure), _) => bail!("{name}: {failure}"),
@@ -76,11 +76,14 @@ pub(crate) fn read(source: impl Read) -> std::io::Result<Vec<u8>> {
 
 fn describe(mismatch: &Mismatch) -> String {
     let marked = |sign: char, lines: &[String]| -> String {
-        lines.iter().map(|line| format!("\n{sign} {}", line.replace(char::is_control, "\u{fffd}"))).collect()
+        lines
+            .iter()
+            .map(|line| format!("\n{sign} {}", conceal(line).replace(char::is_control, "\u{fffd}")))
+            .collect()
     };
     let (recorded, actual) = (marked('-', &mismatch.recorded), marked('+', &mismatch.actual));
     format!(
         "{:?} did not give its recorded output; --rewrite records the new one{recorded}{actual}",
-        mismatch.command
+        conceal(&mismatch.command)
     )
 }

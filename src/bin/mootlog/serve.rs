@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use mootlog::control::Endpoint;
-use mootlog::{Cluster, ClusterBuilder, Password, TopicSpec};
+use mootlog::{Cluster, ClusterBuilder, TopicSpec};
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
 /// Run a cluster until SIGINT or SIGTERM
@@ -49,14 +49,14 @@ pub(crate) struct ClusterArgs {
     #[arg(long = "topic", value_name = "NAME[:PARTITIONS[:REPLICAS]]")]
     topics: Vec<TopicSpec>,
     /// Set one of Kafka's broker settings; repeatable
-    #[arg(short = 'c', value_name = "KEY=VALUE", value_parser = key_and_value)]
+    #[arg(short = 'c', value_name = "KEY=VALUE", value_parser = Pair('=', "write -c as KEY=VALUE"))]
     settings: Vec<(String, String)>,
     /// Read broker settings from a server.properties
     #[arg(long, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
     /// Add a user, and make clients log in by PLAIN or SCRAM; repeatable
-    #[arg(long = "user", value_name = "NAME:PASSWORD", value_parser = UserParser)]
-    users: Vec<(String, Password)>,
+    #[arg(long = "user", value_name = "NAME:PASSWORD", value_parser = Pair(':', "write --user as NAME:PASSWORD"))]
+    users: Vec<(String, String)>,
     /// Make clients use TLS, under an authority that is made for this cluster
     #[arg(long)]
     tls: bool,
@@ -89,16 +89,12 @@ pub(crate) struct ClusterArgs {
     pub(crate) faults: Option<mootlog::Families>,
 }
 
-pub(crate) fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("write it as KEY=VALUE")
-}
-
-/// Clap's usual complaint would quote the password.
+/// Splits a value at the first of this character, or complains in these words. Clap would quote any password in it.
 #[derive(Clone)]
-struct UserParser;
+pub(crate) struct Pair(pub(crate) char, pub(crate) &'static str);
 
-impl clap::builder::TypedValueParser for UserParser {
-    type Value = (String, Password);
+impl clap::builder::TypedValueParser for Pair {
+    type Value = (String, String);
 
     fn parse_ref(
         &self,
@@ -106,13 +102,8 @@ impl clap::builder::TypedValueParser for UserParser {
         _: Option<&clap::Arg>,
         text: &OsStr,
     ) -> Result<Self::Value, clap::Error> {
-        let user = text
-            .to_str()
-            .and_then(|it| it.split_once(':'))
-            .map(|(name, password)| (name.into(), password.into()));
-        user.ok_or_else(|| {
-            clap::Error::raw(clap::error::ErrorKind::InvalidValue, "write --user as NAME:PASSWORD")
-        })
+        let pair = text.to_str().and_then(|it| it.split_once(self.0)).map(|(a, b)| (a.into(), b.into()));
+        pair.ok_or_else(|| clap::Error::raw(clap::error::ErrorKind::InvalidValue, self.1))
     }
 }
 
@@ -128,10 +119,7 @@ impl ClusterArgs {
         builder = self.topics.iter().cloned().fold(builder, ClusterBuilder::topic_with);
         builder = self.config.iter().fold(builder, ClusterBuilder::config_file);
         builder = self.settings.iter().fold(builder, |builder, (key, value)| builder.config(key, value));
-        builder = self
-            .users
-            .iter()
-            .fold(builder, |builder, (name, password)| builder.user(name, password.reveal()));
+        builder = self.users.iter().fold(builder, |builder, (name, password)| builder.user(name, password));
         builder = self.acls.iter().fold(if self.tls { builder.tls() } else { builder }, ClusterBuilder::acl);
         builder = self.security_dir.iter().fold(builder, ClusterBuilder::security_dir);
         builder = self.data_dir.iter().fold(builder, ClusterBuilder::data_dir);

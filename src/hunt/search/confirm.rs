@@ -87,7 +87,8 @@ impl Search<'_, '_> {
     pub(super) fn report(&mut self, suspect: Suspect, calm: &Calm) -> Result<(), Halt> {
         self.known.insert(suspect.trial.signature());
         let mut failure = suspect.failure();
-        failure.script = saved::script(&failure, &self.plan(&suspect.faults, calm));
+        failure.plan = self.plan(&suspect.faults, calm);
+        failure.script = saved::script(&failure);
         if let Some(folder) = &self.hunt.save {
             // A folder that cannot be written must not cost the finding.
             match saved::write(folder, &suspect.faults, &failure.script) {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use mootlog_base::{ErrorCode, NodeId, Offset, PartitionIndex, TopicName, TopicPartition, nearest};
 use mootlog_storage::Codec;
 
+use super::secret::secret_start;
 use super::target::{Target, node_id};
 use super::tokens::{Token, quote, split};
 
@@ -20,7 +21,13 @@ pub struct Words {
 impl Words {
     /// Splits a line.
     pub fn new(line: &str) -> Result<Self, String> {
-        split(line).map(Self::from_iter)
+        split(line).map(Self::from_iter).map_err(|why| match secret_start(line) {
+            // The usual complaints quote a part of the word.
+            Some(_) => "a line with a password or a key cannot be split into words; put that whole value in one pair of \
+                        quotes, and within double ones write \\\" \\\\ and \\n"
+                .into(),
+            None => why,
+        })
     }
 
     /// The next word, which stays where it is.

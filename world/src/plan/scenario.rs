@@ -3,9 +3,12 @@
 use std::fmt::Write;
 use std::time::Duration;
 
+use mootlog_protocol::settings::HIDDEN;
+
+use super::conceal::conceal;
 use super::instruction::{Action, HEADER, Instruction, Plan, VERSION};
 use super::setup::Setup;
-use crate::command::Command;
+use crate::command::{Access, Command};
 use crate::line::{Syntax, Words, version1};
 
 /// The longest scenario file.
@@ -72,8 +75,9 @@ impl<A: Action> Scenario<A> {
                         elapsed = instruction.earliest_end(elapsed).map_err(error)?;
                         if step.parse().ok().as_ref() != Some(&instruction) {
                             tracing::warn!(
-                                "line {line} is read as version 1 always read it: {instruction}. \
-                                 A file that begins with \"{HEADER} {VERSION}\" stores what was typed"
+                                "line {line} is read as version 1 always read it: {}. \
+                                 A file that begins with \"{HEADER} {VERSION}\" stores what was typed",
+                                conceal(&instruction.to_string())
                             );
                         }
                         instructions.push(instruction);
@@ -82,8 +86,9 @@ impl<A: Action> Scenario<A> {
                     blocks.push(Block { story, line, text: step.into(), recorded: Vec::new() });
                 }
                 (Some(_), None) => {
-                    let block =
-                        blocks.last_mut().ok_or_else(|| error(format!("{text:?} follows no command")))?;
+                    let block = blocks
+                        .last_mut()
+                        .ok_or_else(|| error(format!("{:?} follows no command", conceal(text))))?;
                     block.recorded.push(text.into());
                 }
             }
@@ -121,10 +126,22 @@ impl<A: Action> Scenario<A> {
             self.blocks.iter().find_map(|block| Some((block, block.recorded.first()?)))
         {
             return Err(block.error(format!(
-                "{output:?} follows as recorded output, which a live run cannot check; a step begins with \"> \""
+                "{:?} follows as recorded output, which a live run cannot check; a step begins with \"> \"",
+                conceal(output)
             )));
         }
+        if let Some(block) = self.first_hidden_secret() {
+            return Err(block.error(format!("put the password or the key back in place of {HIDDEN}")));
+        }
         Ok(Scenario { plan: Plan { setup, instructions }, blocks: self.blocks, epilogue: self.epilogue })
+    }
+
+    /// A hunt saves a script without its secrets.
+    fn first_hidden_secret(&self) -> Option<&Block> {
+        let is_hidden = |action: &A| matches!(action.command(), Some(Command::Access(Access::SetPassword(_, it))) if it.reveal() == HIDDEN);
+        let setup =
+            self.plan.setup.settings.iter().any(|(_, value)| value == HIDDEN).then(|| &self.blocks[0]);
+        setup.or_else(|| self.steps().find(|(step, _)| is_hidden(&step.action)).map(|(_, block)| block))
     }
 }
 
@@ -163,7 +180,7 @@ fn read_header(line: &str) -> Result<Split, String> {
         }
         _ => Err(format!(
             "a scenario begins with \"{HEADER} {VERSION}\", not {:?}",
-            String::from_iter(line.chars().take(40))
+            String::from_iter(conceal(line).chars().take(40))
         )),
     }
 }

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use mootlog_base::{RarePath, nearest};
+use mootlog_protocol::settings::{HIDDEN, is_secret};
 
 use crate::line::{Argument, Named, Word, Words, compact};
 
@@ -59,8 +60,25 @@ impl Setup {
         Self { brokers, controllers, seed, replicated, settings: self.settings.clone(), ..Self::default() }
     }
 
+    /// The same with `[hidden]` for each password and key.
+    pub(super) fn concealed(mut self) -> Self {
+        self.settings
+            .iter_mut()
+            .filter(|(key, _)| is_secret(key))
+            .for_each(|(_, value)| *value = HIDDEN.into());
+        self
+    }
+
     pub(super) fn from_words(mut words: Words) -> Result<Self, String> {
-        let setup = words.take().and_then(|setup: Self| words.end().and(setup.check()).map(|()| setup));
+        let setup = words.take().and_then(|setup: Self| {
+            // The usual complaint would quote a part of the password.
+            if words.peek().is_some() && setup.settings.iter().any(|(key, _)| is_secret(key)) {
+                return Err(
+                    "a word is not known here, or a password or a key with spaces needs quotes".into()
+                );
+            }
+            words.end().and(setup.check()).map(|()| setup)
+        });
         setup.map_err(|why| format!("{why} (usage: {USAGE})"))
     }
 }

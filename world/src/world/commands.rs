@@ -7,15 +7,15 @@ use mootlog_base::{MonoTime, NodeId};
 use mootlog_broker::Broker;
 use mootlog_metadata::ConfigResource;
 use mootlog_metadata::quorum::{ConfigChange, ConfigOp, ControllerRequest, TopicRef};
+use mootlog_report::FaultId;
 use mootlog_report::timeline::NoteKind;
-use mootlog_report::{Fault, FaultId, verdict};
 
 use super::injections::INJECTED;
 use super::network::Hold;
 use super::waits::Waiting;
 use super::{Event, Output, World};
 use crate::command::effect::Effect;
-use crate::{AppAction, Command, CommandError, CommandId, CommandReply, HoldBack};
+use crate::{Command, CommandError, CommandId, CommandReply, HoldBack};
 
 /// Each timer on the way is fired, so a longer step would keep the world busy for minutes.
 const MAX_ADVANCE: Duration = Duration::from_secs(24 * 60 * 60);

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use mootlog_base::{MonoTime, NodeId, Now};
 use mootlog_broker::Broker;
 use mootlog_protocol::ConnectionId;
-use mootlog_report::Fault;
 use mootlog_protocol::settings::keys;
+use mootlog_report::Fault;
 use mootlog_report::verdict::{ClusterView, Expectation, Finding, Input, Report, Stop, Verdict};
 
 use super::machine::Machine;
@@ -62,7 +62,9 @@ impl World {
     fn tell_verdict_of_stop(&mut self, action: AppAction, connections: Option<BTreeSet<ConnectionId>>) {
         let fault = Fault::new(self.now.mono, Command::App(action).to_string());
         match action {
-            AppAction::Kill | AppAction::Pause(_) => self.tell_verdict(Input::Stop(&Stop { fault, connections })),
+            AppAction::Kill | AppAction::Pause(_) => {
+                self.tell_verdict(Input::Stop(&Stop { fault, connections }))
+            }
             AppAction::Double => {}
         }
     }

@@ -115,9 +115,10 @@ impl GaveUp {
                     it.has_left = true;
                 }
             }
-            Event::Stopped(stop) => {
-                self.attempts.values_mut().for_each(|it| it.is_hopeless |= stop.strikes(it.last.client.connection))
-            }
+            Event::Stopped(stop) => self
+                .attempts
+                .values_mut()
+                .for_each(|it| it.is_hopeless |= stop.strikes(it.last.client.connection)),
             _ => {}
         }
     }

@@ -23,7 +23,7 @@ pub(super) struct Args {
     /// A server.properties, whose settings the variables outrank
     file: Option<PathBuf>,
     /// A setting that outranks both; repeatable
-    #[arg(long = "override", value_name = "KEY=VALUE", value_parser = serve::key_and_value)]
+    #[arg(long = "override", value_name = "KEY=VALUE", value_parser = serve::Pair('=', "write --override as KEY=VALUE"))]
     overrides: Vec<(String, String)>,
 }
 

@@ -50,7 +50,7 @@ pub(super) struct Args {
     /// Each partition's brokers, as in 1:2,2:3
     #[arg(long, value_name = "LIST", conflicts_with_all = ONLY_CREATE)]
     replica_assignment: Option<String>,
-    #[arg(long, value_name = "KEY=VALUE", value_parser = crate::serve::key_and_value, conflicts_with_all = ONLY_CREATE)]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = crate::serve::Pair('=', "write --config as KEY=VALUE"), conflicts_with_all = ONLY_CREATE)]
     config: Vec<(String, String)>,
     #[arg(long)]
     if_not_exists: bool,
