@@ -19,7 +19,7 @@ use std::time::Duration;
 use mootlog_world::{ChaosConfig, Command};
 use serde::{Deserialize, Serialize};
 
-use crate::{Allow, Error, Report};
+use crate::{Allow, Error, Release, Report};
 
 pub(crate) const VARIABLE: &str = "MOOTLOG_RUN";
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -31,6 +31,9 @@ pub(crate) struct Welcome {
     /// From 1, in the order of joining. The run's own cluster is 0.
     pub(crate) ordinal: u64,
     pub(crate) chaos: Option<ChaosConfig>,
+    /// The release of Kafka, for a cluster that was not given one itself.
+    #[serde(default)]
+    pub(crate) kafka_version: Option<Release>,
     /// Broker settings, for those that the cluster was not given itself.
     pub(crate) settings: Vec<(String, String)>,
     /// Whether its topics are replicated unless it was told otherwise.

@@ -75,12 +75,13 @@ pub use mootlog_base::{
 #[doc(hidden)]
 pub use output::OutputFile;
 // What a cluster is told.
+pub use mootlog_protocol::{Release, UnknownRelease};
 pub use mootlog_world::{Access, AclInfo, Acls, BadCertificate, Password, Quota, Rights};
 pub use mootlog_world::{
     AppAction, Command, CommandError, Condition, Data, Held, HoldBack, Judging, NodeAction, RecordQuery,
     Rule, RuleAction, RuleId, SeedRecord, SeedRecords, Skew, Target, TopicSpec, Wait,
 };
-pub use mootlog_world::{Brokers, Extent, Families, Family, Injection, On, Outage, Site};
+pub use mootlog_world::{Brokers, Extent, Families, Family, FeatureLevels, Injection, On, Outage, Site};
 // What it answers.
 pub use mootlog_coordinator::group::{GroupSummary, MemberSummary, OffsetSummary};
 pub use mootlog_protocol::ConnectionId;

@@ -12,7 +12,7 @@ mod node;
 mod outgoing;
 mod security;
 
-pub use config::BrokerConfig;
+pub use config::{BrokerConfig, Listing};
 pub use log_access::{LogAccess, Span, Spans, Write};
 pub use message::{Message, Traffic};
 pub use node::Broker;

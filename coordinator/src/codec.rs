@@ -200,9 +200,11 @@ impl Writer {
         self.tagged(&[])
     }
 
-    /// Ends a flexible structure. Each field's tag is its place in `fields`.
+    /// Ends a structure, which has tags only if it is flexible. Each field's tag is its place in `fields`.
     pub(crate) fn tagged(&mut self, fields: &[Option<&[u8]>]) -> &mut Self {
-        flexible::write_tags(fields, |bytes| self.bytes.put_slice(bytes));
+        if self.flexible {
+            flexible::write_tags(fields, |bytes| self.bytes.put_slice(bytes));
+        }
         self
     }
 
@@ -213,7 +215,6 @@ impl Writer {
         self.tagged(&[Some(&inner.bytes)])
     }
 
-    /// A null array of a flexible structure.
     pub(crate) fn null_array(&mut self) -> &mut Self {
         self.length(Prefix::I32, None)
     }

@@ -24,7 +24,8 @@ impl IsrProposal {
         if image.broker(sender).is_none() {
             return IsrDecision { record: None, outcome: Err(ErrorCode::STALE_BROKER_EPOCH) };
         }
-        let defaults = Defaults { min_insync_replicas: 1, unclean_leader_election: false };
+        let defaults =
+            Defaults { min_insync_replicas: 1, unclean_leader_election: false, obeys_unclean_setting: true };
         self.decide_with(sender, image, defaults, &Probes::default())
     }
 

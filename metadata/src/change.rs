@@ -2,6 +2,7 @@
 
 use mootlog_base::{Mark, NodeId, PartitionId, Probes};
 
+use crate::features::FeatureRules;
 use crate::record::{NodeList, PartitionChangeRecord};
 use crate::{ConfigResource, MetadataImage, Nodes, PartitionState};
 
@@ -13,6 +14,8 @@ pub(crate) const UNCLEAN_LEADER_ELECTION: &str = "unclean.leader.election.enable
 pub(crate) struct Defaults {
     pub(crate) min_insync_replicas: usize,
     pub(crate) unclean_leader_election: bool,
+    /// Whether that setting counts at all, here or in the log.
+    pub(crate) obeys_unclean_setting: bool,
 }
 
 /// How far an election may go.
@@ -37,6 +40,7 @@ pub(crate) struct Change<'a> {
     pub(crate) target: PartitionState,
     pub(crate) election: Election,
     min_insync_replicas: usize,
+    rules: FeatureRules,
     /// A broker that is about to be fenced or replaced, though the image does not show that yet.
     leaving: Option<NodeId>,
     /// Whether the leaving broker may have lost records.
@@ -61,7 +65,7 @@ impl<'a> Change<'a> {
             resources.iter().find_map(|resource| image.configs(resource).get(key)).map(|value| value.trim())
         };
         let unclean = setting(UNCLEAN_LEADER_ELECTION).map(|on| on.eq_ignore_ascii_case("true"));
-        let unclean = unclean.unwrap_or(defaults.unclean_leader_election);
+        let unclean = defaults.obeys_unclean_setting && unclean.unwrap_or(defaults.unclean_leader_election);
         let min_isr = setting(MIN_INSYNC_REPLICAS).and_then(|count| count.parse().ok());
         Self {
             id,
@@ -69,6 +73,7 @@ impl<'a> Change<'a> {
             target: PartitionState::clone(current),
             election: if unclean { Election::Unclean } else { Election::Clean },
             min_insync_replicas: min_isr.unwrap_or(defaults.min_insync_replicas),
+            rules: image.rules(),
             leaving: None,
             distrusted: false,
             image,
@@ -89,7 +94,11 @@ impl<'a> Change<'a> {
     /// The record that makes the change, unless it alters nothing.
     pub(crate) fn into_record(mut self) -> Option<PartitionChangeRecord> {
         self.complete_reassignment();
-        self.update_elr();
+        if self.rules.has_elr {
+            self.update_elr();
+        } else {
+            self.keep_last_in_sync();
+        }
         self.install(self.choose_leader());
         (self.target != *self.current).then(|| self.differences())
     }
@@ -132,6 +141,19 @@ impl<'a> Change<'a> {
             target.elr.extend(dropped.filter(|broker| was_complete(broker) && Some(*broker) != distrusted));
             target.elr.sort();
         }
+        // A partition that lost its leader before ELR was turned on lists that leader in its ISR.
+        if current.leader.is_none() && target.isr.is_empty() && !current.isr.is_empty() {
+            target.last_known_elr = Nodes::from_slice(&current.isr[..1]);
+        }
+    }
+
+    /// Without ELR the last replica in sync stays listed, since only it can lead again, whatever it has lost.
+    fn keep_last_in_sync(&mut self) {
+        let Self { current, target, .. } = self;
+        (target.elr, target.last_known_elr) = Default::default();
+        if target.isr.is_empty() {
+            target.isr = current.isr.iter().copied().filter(|it| target.replicas.contains(it)).collect();
+        }
     }
 
     fn choose_leader(&self) -> Option<NodeId> {
@@ -154,7 +176,7 @@ impl<'a> Change<'a> {
         let Some(leader) = leader else {
             if let Some(last_leader) = self.current.leader {
                 self.probes.mark(Mark::PartitionLeftLeaderless);
-                self.target.last_known_elr = Nodes::from_slice(&[last_leader]);
+                self.target.last_known_elr = self.rules.has_elr.then_some(last_leader).into_iter().collect();
             }
             return;
         };
@@ -183,7 +205,9 @@ impl<'a> Change<'a> {
         };
         // Naming the same leader again starts a new epoch, which fences the fetches of a dropped replica.
         let drops_replica = current.replicas.iter().any(|broker| !target.replicas.contains(broker));
-        let starts_epoch = target.leader != current.leader || drops_replica;
+        let shrinks = current.isr.iter().any(|broker| !target.isr.contains(broker));
+        let starts_epoch =
+            target.leader != current.leader || drops_replica || (shrinks && self.rules.shrink_starts_epoch);
         PartitionChangeRecord {
             id: self.id,
             isr: list(|state| &state.isr),

@@ -38,6 +38,7 @@ mod batch;
 mod change;
 #[cfg(feature = "quorum")]
 mod controller;
+pub mod features;
 mod image;
 mod isr;
 pub mod kraft;

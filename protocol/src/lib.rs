@@ -6,8 +6,10 @@
 #![allow(missing_docs)]
 
 mod call;
+mod release;
 pub mod rule;
 pub mod settings;
 pub mod wire;
 
 pub use call::{Call, CallId, ConnectionId, Principal};
+pub use release::{Behaviour, Release, UnknownRelease};

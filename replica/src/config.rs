@@ -38,6 +38,8 @@ pub struct ReplicaConfig {
     pub cleaner_interval: Option<Duration>,
     /// `producer.id.expiration.check.interval.ms`
     pub producer_expiry_interval: Duration,
+    /// Whether the high watermark stands still below `min.insync.replicas`, as it does from Kafka 3.7 (KIP-966).
+    pub watermark_needs_min_isr: bool,
     /// Where a simulator sees marks and plants bugs.
     pub probes: Probes,
     /// The time that a test has added to the cluster's.
@@ -87,6 +89,7 @@ impl ReplicaConfig {
             retention_interval: Duration::from_secs(300),
             cleaner_interval: Some(Duration::from_secs(15)),
             producer_expiry_interval: Duration::from_secs(600),
+            watermark_needs_min_isr: true,
             probes: Probes::default(),
             added_time: AddedTime::default(),
             topics: TopicConfigSource(Arc::new(topics)),

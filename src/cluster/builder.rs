@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use mootlog_base::{Probes, Rng, Uuid};
+use mootlog_protocol::Release;
 use mootlog_protocol::settings::{MAX_PROPERTIES_BYTES, SettingEffect, Settings};
 use mootlog_storage::{Disk, MemoryDisk};
 use mootlog_world::recording::Recorder;
@@ -28,6 +29,7 @@ use crate::tls::Tls;
 pub struct ClusterBuilder {
     brokers: usize,
     controllers: usize,
+    kafka_version: Option<Release>,
     addresses: Addresses,
     topics: Vec<TopicSpec>,
     config_file: Option<PathBuf>,
@@ -50,6 +52,7 @@ impl Default for ClusterBuilder {
         Self {
             brokers: 3,
             controllers: 1,
+            kafka_version: None,
             addresses: Addresses { host: "127.0.0.1".into(), port: 0, advertise: None },
             topics: Vec::new(),
             config_file: None,
@@ -76,6 +79,11 @@ impl ClusterBuilder {
     /// How many controllers. Their ids count from 100.
     pub fn controllers(self, controllers: usize) -> Self {
         Self { controllers, ..self }
+    }
+
+    /// The release of Kafka to behave as. The default is 4.1, or what the data directory holds.
+    pub fn kafka_version(self, release: Release) -> Self {
+        Self { kafka_version: Some(release), ..self }
     }
 
     /// The address to listen on.
@@ -277,7 +285,7 @@ impl ClusterBuilder {
         let chaos = self.chaos.or(run.and_then(|run| run.chaos).map(|chaos| (chaos.seed, chaos.lossy)));
         let seed =
             self.seed.or(chaos.map(|(seed, _)| seed)).unwrap_or_else(|| RandomState::new().hash_one(0));
-        let mut config = WorldConfig::new(self.settings(run.map_or(&[], |run| &run.settings))?, seed);
+        let mut config = WorldConfig::new(self.settings(run)?, seed);
         chaos.into_iter().for_each(|(seed, lossy)| config.set_chaos(seed, lossy));
         let of_run = run.and_then(|run| run.chaos).filter(|_| self.chaos.is_none());
         match &mut config.chaos {
@@ -296,10 +304,12 @@ impl ClusterBuilder {
         Ok(config)
     }
 
-    fn settings(&self, defaults: &[(String, String)]) -> Result<Settings, Error> {
-        let mut settings = Settings::for_brokers(self.brokers);
-        defaults
-            .iter()
+    fn settings(&self, run: Option<&Welcome>) -> Result<Settings, Error> {
+        let wanted = self.kafka_version.or(run.and_then(|run| run.kafka_version));
+        let stored = self.data_dir.as_deref().map(|path| DataDir::release(path, wanted)).transpose()?;
+        let mut settings = Settings::new(stored.flatten().or(wanted).unwrap_or_default(), self.brokers);
+        run.iter()
+            .flat_map(|run| &run.settings)
             .try_for_each(|(key, value)| settings.set(key, value).map(drop))
             .map_err(Error::invalid)?;
         let mut ignored = match &self.config_file {

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use mootlog_base::{NodeId, Offset, TopicPartition};
 use mootlog_world::{
-    Access, BadCertificate, Command, NodeAction, RuleId, SeedRecords, Target, TopicSpec, Wait,
+    Access, BadCertificate, Command, FeatureLevels, NodeAction, RuleId, SeedRecords, Target, TopicSpec, Wait,
 };
 
 use super::Cluster;
-use crate::Error;
+use crate::{Error, Release};
 
 /// A method for a command that is over when it returns.
 macro_rules! at_once {
@@ -113,6 +113,12 @@ impl Cluster {
     waiting! {
         /// Shuts a node down in a controlled way, so that a broker first hands over what it leads.
         stop / stop_async(node: impl Into<Target>) => Command::Node(NodeAction::Stop, node.into());
+        /// Shuts a broker down in a controlled way, and starts it as another release of Kafka.
+        upgrade / upgrade_async(broker: impl Into<Target>, to: Release) => Command::Upgrade(broker.into(), to);
+        /// Raises every feature to the level that a new cluster of the brokers' release has.
+        finalize_upgrade / finalize_upgrade_async() => Command::FinalizeUpgrade;
+        /// Finalises another level of a feature, such as `transaction.version`.
+        set_feature / set_feature_async(name: &str, level: i32) => Command::SetFeatures(FeatureLevels(vec![(name.into(), level)]));
         /// Advances until fencing, elections and ISR changes have finished among the nodes that reach each other.
         settle / settle_async() => Command::Settle;
         /// Makes an in-sync replica the leader.

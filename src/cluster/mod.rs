@@ -140,6 +140,11 @@ impl Cluster {
     }
 
     #[cfg(feature = "cli")]
+    pub(crate) fn first_release(&self) -> Result<crate::Release, Error> {
+        Ok(self.hub.lock().world()?.config().settings.release())
+    }
+
+    #[cfg(feature = "cli")]
     pub(crate) fn attach_app(&self, handler: impl Fn(mootlog_world::AppAction) + Send + 'static) {
         self.hub.lock().app = Some(crate::server::AppHandler(Box::new(handler)));
     }

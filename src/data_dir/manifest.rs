@@ -10,7 +10,8 @@ pub(super) const MANIFEST: &str = "mootlog.manifest";
 const LAST_LINE: &str = "end\n";
 
 /// How the names end of the files that decide which records are kept, and have no checksum of their own.
-const CHECKSUMMED: [&str; 4] = ["-checkpoint", "/added-time", "/partition.metadata", "/raft-state"];
+const CHECKSUMMED: [&str; 5] =
+    ["-checkpoint", "/added-time", "/partition.metadata", "/raft-state", "/releases"];
 
 /// Each file by its path in the data directory.
 #[derive(Debug, Default, PartialEq, Eq)]

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use mootlog_base::Uuid;
+use mootlog_protocol::Release;
 use mootlog_protocol::settings::{MAX_PROPERTIES_BYTES, parse_properties};
 use mootlog_world::WorldConfig;
 
@@ -16,6 +17,8 @@ pub(super) const MARKER: &str = "mootlog.properties";
 #[derive(Debug)]
 pub(super) struct Marker {
     pub(super) cluster_id: Uuid,
+    /// The release of Kafka that the cluster began as.
+    pub(super) release: Release,
     brokers: usize,
     controllers: usize,
     pub(super) starts: u64,
@@ -35,7 +38,13 @@ impl Marker {
                     return Err(format!("{reason}; name an empty folder").into());
                 }
             }
-            return Ok(Self { cluster_id: config.cluster_id, brokers, controllers, starts: 0 });
+            return Ok(Self {
+                cluster_id: config.cluster_id,
+                release: config.settings.release(),
+                brokers,
+                controllers,
+                starts: 0,
+            });
         }
         let marker = Self::read(folder)?;
         for (what, held, wanted) in
@@ -48,7 +57,7 @@ impl Marker {
         Ok(marker)
     }
 
-    fn read(folder: &Path) -> Result<Self, Refusal> {
+    pub(super) fn read(folder: &Path) -> Result<Self, Refusal> {
         let mut bytes = Vec::new();
         File::open(folder.join(MARKER))?.take(MAX_PROPERTIES_BYTES as u64 + 1).read_to_end(&mut bytes)?;
         let properties = parse_properties(&bytes).map_err(|error| format!("{MARKER}: {error}"))?;
@@ -68,6 +77,10 @@ impl Marker {
         }
         Ok(Self {
             cluster_id: text("cluster.id").parse().map_err(|_| damaged("cluster.id"))?,
+            release: match properties.iter().find(|it| it.name == "kafka.version") {
+                Some(property) => property.value.parse().map_err(|_| damaged("kafka.version"))?,
+                None => Release::V4_1,
+            },
             brokers: number("brokers")?.try_into()?,
             controllers: number("controllers")?.try_into()?,
             starts: number("starts")?,
@@ -75,9 +88,9 @@ impl Marker {
     }
 
     pub(super) fn render(&self) -> String {
-        let Self { cluster_id, brokers, controllers, starts } = self;
+        let Self { cluster_id, release, brokers, controllers, starts } = self;
         format!(
-            "version={FORMAT_VERSION}\ncluster.id={cluster_id}\nbrokers={brokers}\ncontrollers={controllers}\nstarts={starts}\n"
+            "version={FORMAT_VERSION}\ncluster.id={cluster_id}\nkafka.version={release}\nbrokers={brokers}\ncontrollers={controllers}\nstarts={starts}\n"
         )
     }
 }

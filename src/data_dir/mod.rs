@@ -4,15 +4,16 @@ mod check;
 mod manifest;
 mod marker;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use mootlog_base::{NodeId, Rng, Uuid};
+use mootlog_protocol::Release;
 use mootlog_storage::{CLEAN_SHUTDOWN, Disk};
-use mootlog_world::{FIRST_CONTROLLER, WorldConfig};
+use mootlog_world::{FIRST_CONTROLLER, StoredReleases, WorldConfig};
 
 use manifest::{MANIFEST, Manifest};
 use marker::{MARKER, Marker};
@@ -42,8 +43,36 @@ struct Lock(File);
 impl DataDir {
     /// Claims `path`, and gives `config` the cluster id that is stored there. A folder that is refused is untouched.
     pub(crate) fn open(path: &Path, config: &mut WorldConfig) -> Result<Self, Error> {
-        Self::claim(path, config)
-            .map_err(|reason| Error::invalid(format!("cannot use {}: {reason}", path.display())))
+        Self::claim(path, config).map_err(|reason| cannot_use(path, reason))
+    }
+
+    /// The release that the cluster in `path` began as, if there is one.
+    ///
+    /// `wanted` may be that one, so that the same command line works after an upgrade, or the one that all brokers run.
+    pub(crate) fn release(path: &Path, wanted: Option<Release>) -> Result<Option<Release>, Error> {
+        let read = || -> Result<Release, Refusal> {
+            let (first, file) = (
+                Marker::read(path)?.release,
+                path.join(folder_of(FIRST_CONTROLLER)).join(StoredReleases::FILE),
+            );
+            let stored =
+                if file.is_file() { StoredReleases::parse(&fs::read(file)?)? } else { Default::default() };
+            let mut running = BTreeSet::from_iter(stored.iter());
+            running.extend(running.is_empty().then_some(first));
+            let held = Vec::from_iter(running.iter().map(|it| it.name())).join(" and ");
+            match wanted.filter(|wanted| running != [*wanted].into()) {
+                Some(wanted) if wanted == first => {
+                    tracing::warn!("the cluster has been upgraded, and runs Kafka {held}")
+                }
+                Some(wanted) => {
+                    let advice = "start it without naming a release, and use the command upgrade";
+                    return Err(format!("it holds a cluster of Kafka {held}, not {wanted}; {advice}").into());
+                }
+                None => {}
+            }
+            Ok(first)
+        };
+        path.join(MARKER).exists().then(read).transpose().map_err(|reason| cannot_use(path, reason))
     }
 
     fn claim(path: &Path, config: &mut WorldConfig) -> Result<Self, Refusal> {
@@ -126,6 +155,10 @@ pub(crate) fn is_one(folder: &Path) -> bool {
     // A user may well give that name to a settings file.
     folder.join(MARKER).exists()
         && [NodeId(1), FIRST_CONTROLLER].iter().any(|id| folder.join(folder_of(*id)).exists())
+}
+
+fn cannot_use(path: &Path, reason: Refusal) -> Error {
+    Error::invalid(format!("cannot use {}: {reason}", path.display()))
 }
 
 fn folder_of(node: NodeId) -> String {

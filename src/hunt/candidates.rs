@@ -241,6 +241,10 @@ pub(super) fn is_brief(candidate: &Candidate) -> bool {
 /// The faults for a site, without those that could find nothing to act on.
 fn legal(families: Families, site: &Site, calm: &Calm, longest: Duration) -> Vec<(Family, Injection)> {
     let mut injections = families.injections(&site.api, longest);
+    if let Some(upgrade) = families.upgrade_injection(&site.api).filter(|_| calm.can_upgrade) {
+        // Whoever names an older release has an upgrade ahead, so it is tried early.
+        injections.insert(injections.len().min(7), upgrade);
+    }
     injections.extend(families.security_injections(&site.api, longest, calm.guards));
     injections.retain(|(family, injection)| match injection {
         Injection::ExpireTransaction => !calm.transaction_timeout.is_zero(),

@@ -25,6 +25,8 @@ pub(super) struct Calm {
     pub(super) transaction_timeout: Duration,
     /// What stands between its clients and its clusters.
     pub(super) guards: Guards,
+    /// Whether a cluster of its runs a release before the newest.
+    pub(super) can_upgrade: bool,
     names: Names,
 }
 
@@ -66,6 +68,7 @@ impl Calm {
                 tls: trials.iter().flat_map(|it| &it.reports).any(|(_, it)| it.seen.own_certificates),
                 acls: trials.iter().flat_map(|it| &it.reports).any(|(_, it)| it.seen.acls),
             },
+            can_upgrade: trials.iter().flat_map(|it| &it.reports).any(|(_, it)| it.seen.older_release),
             names: Names::common_to(trials),
         };
         let (mut known, mut sites) = (BTreeSet::new(), Vec::new());

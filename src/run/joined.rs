@@ -40,6 +40,7 @@ pub(super) struct Joined {
 #[derive(Debug)]
 pub(super) struct Terms {
     pub(super) chaos: Option<ChaosConfig>,
+    pub(super) kafka_version: Option<crate::Release>,
     pub(super) settings: Vec<(String, String)>,
     pub(super) is_replicated: bool,
     /// Each with the ordinal of its cluster, or none if it is for all.
@@ -113,7 +114,7 @@ impl Host {
         let ordinal = self.last_ordinal.fetch_add(1, Ordering::Relaxed) + 1;
         let (journal, path) =
             NamedTempFile::with_prefix("mootlog-").ok().map(NamedTempFile::into_parts).unzip();
-        let Terms { chaos, settings, is_replicated, commands, judging } = &self.terms;
+        let Terms { chaos, kafka_version, settings, is_replicated, commands, judging } = &self.terms;
         let commands = commands
             .iter()
             .filter(|(aim, _)| aim.is_none_or(|aim| aim == ordinal))
@@ -122,6 +123,7 @@ impl Host {
         let welcome = Welcome {
             ordinal,
             chaos: *chaos,
+            kafka_version: *kafka_version,
             is_replicated: *is_replicated,
             settings: settings.clone(),
             commands,

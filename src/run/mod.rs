@@ -64,6 +64,7 @@ impl Run {
         self.judging = self.judging.or(self.script.judging.clone());
         let terms = Terms {
             chaos: cluster.chaos()?,
+            kafka_version: Some(cluster.first_release()?).filter(|it| *it != crate::Release::default()),
             settings: self.script.setup.settings.clone(),
             is_replicated: self.script.setup.replicated,
             commands: self.script.for_joined.clone(),

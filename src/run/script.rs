@@ -88,9 +88,10 @@ impl Script {
 
     /// What the `cluster` line says takes the place of the flags, since the steps were written for it.
     pub fn shape(&self, mut builder: ClusterBuilder) -> ClusterBuilder {
-        let Setup { brokers, controllers, seed, replicated, settings, .. } = &self.setup;
+        let Setup { brokers, controllers, kafka_version, seed, replicated, settings, .. } = &self.setup;
         builder = brokers.iter().copied().fold(builder, ClusterBuilder::brokers);
         builder = controllers.iter().copied().fold(builder, ClusterBuilder::controllers);
+        builder = kafka_version.iter().copied().fold(builder, ClusterBuilder::kafka_version);
         builder = seed.iter().copied().fold(builder, ClusterBuilder::seed);
         builder = if *replicated { builder.replicated() } else { builder };
         settings.iter().fold(builder, |builder, (key, value)| builder.config(key, value))

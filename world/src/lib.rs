@@ -37,7 +37,7 @@ pub use {
 
 #[doc(hidden)]
 pub use command::api_named;
-pub use command::{Access, BadCertificate, Guards, Password, Quota, Rights};
+pub use command::{Access, BadCertificate, FeatureLevels, Guards, Password, Quota, Rights};
 pub use command::{
     AppAction, Command, CommandError, CommandId, Condition, Data, FIRST_CONTROLLER, Held, HoldBack, Judging,
     NodeAction, RecordQuery, Rule, RuleAction, RuleId, RuleInfo, SeedRecord, SeedRecords, Skew, TopicSpec,
@@ -52,6 +52,6 @@ pub use world::Tapped;
 pub use world::{AclInfo, Acls, LoginStep};
 pub use world::{
     Advertised, ClusterState, CommandReply, Event, Input, NodeState, NodeStatus, Output, PartitionInfo,
-    ReplicaInfo, Step, World, WorldConfig, WorldError,
+    ReplicaInfo, Step, StoredReleases, World, WorldConfig, WorldError,
 };
 pub use world::{GroupInfo, PartitionLag, RecordInfo, Records, RequestInfo, RuleHit};

@@ -13,7 +13,7 @@ use mootlog_metadata::quorum::{ClientConfig, ControllerClient, ControllerRequest
 use mootlog_metadata::{IsrProposal, TopicImage};
 use mootlog_protocol::settings::{SettingsView, keys};
 use mootlog_protocol::wire::{BrokerAddress, Response};
-use mootlog_protocol::{Call, CallId};
+use mootlog_protocol::{Behaviour, Call, CallId};
 use mootlog_replica::{Partition, ReplicaConfig, ReplicaManager, TopicConfig, WaitId};
 use mootlog_storage::{Disk, DiskError};
 
@@ -83,6 +83,7 @@ impl Services {
         let mut client = ClientConfig::new(id, config.controllers.iter().copied());
         client.endpoints = config.endpoints.clone();
         client.rack = config.settings.rack(id);
+        client.features = config.release().supported_features();
         client.previous_epoch = replicas.log_dir().clean_shutdown_epoch()?;
         client.heartbeat_interval = config.settings.get(keys::BROKER_HEARTBEAT_INTERVAL);
         let mut services = Self {
@@ -110,6 +111,10 @@ impl Services {
 
     pub(crate) fn view(&self) -> SettingsView<'_> {
         self.config.settings.view(self.id, self.controller.image())
+    }
+
+    pub(crate) fn behaviour(&self) -> Behaviour {
+        self.config.release().behaviour()
     }
 
     pub(crate) fn reread_settings(&mut self) {
@@ -206,6 +211,7 @@ fn replica_config(broker: &Arc<BrokerConfig>, probes: Probes) -> ReplicaConfig {
     config.cleaner_interval =
         settings.get(keys::LOG_CLEANER_ENABLE).then(|| settings.get(keys::LOG_CLEANER_BACKOFF));
     config.producer_expiry_interval = settings.get(keys::PRODUCER_ID_EXPIRATION_CHECK_INTERVAL);
+    config.watermark_needs_min_isr = settings.release().behaviour().watermark_needs_min_isr;
     (config.probes, config.added_time) = (probes, added_time);
     // Links without latency would spin on a wait of zero.
     for wait in [&mut config.fetch_wait, &mut config.fetch_backoff] {

@@ -131,9 +131,13 @@ impl Services {
         for replica in asked.iter().filter_map(|id| self.replicas.partition(*id)) {
             enlistment.partitions.push(TopicPartition::new(replica.topic().clone(), replica.id().index));
         }
+        let can_verify = match write {
+            Write::Records(_) => self.behaviour().verifies_writes,
+            Write::Offsets(_) => self.behaviour().verifies_offset_commits,
+        };
         let needless = asked.is_empty()
             || (enlistment.protocol == Protocol::V1
-                && !self.view().get(keys::TRANSACTION_PARTITION_VERIFICATION))
+                && !(can_verify && self.view().get(keys::TRANSACTION_PARTITION_VERIFICATION)))
             || self.probes.planted(Bug::SkipVerification);
         let began = self.now.mono;
         let verification =

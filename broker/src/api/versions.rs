@@ -3,14 +3,16 @@
 use kafka_protocol::messages::api_versions_response::{ApiVersion, FinalizedFeatureKey, SupportedFeatureKey};
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
 use mootlog_base::ErrorCode;
+use mootlog_metadata::record::SupportedFeature;
 use mootlog_protocol::Call;
 use mootlog_protocol::wire::{ServedApi, text};
 
+use crate::Listing;
 use crate::api::Services;
 
 impl Services {
     pub(super) fn api_versions(&self, call: &Call, request: &ApiVersionsRequest) -> ApiVersionsResponse {
-        let (apis, response) = (self.config.release.apis(), ApiVersionsResponse::default());
+        let (apis, response) = (self.config.release().apis(), ApiVersionsResponse::default());
         let this_api = apis.iter().filter(|api| api.key == ApiKey::ApiVersions);
         if this_api.clone().any(|api| !api.versions.contains(&call.version)) {
             return response
@@ -22,30 +24,52 @@ impl Services {
         {
             return response.with_error_code(ErrorCode::INVALID_REQUEST.0);
         }
-        let listed = apis.iter().filter(|api| self.config.lists_security_apis || !is_of_security(api.key));
+        let listed = apis.iter().filter(|api| is_listed(api.key, self.config.listing));
         let mut response = response.with_api_keys(listed.map(advertise).collect());
         response.api_keys.sort_by_key(|api| api.api_key);
         if call.version >= 3 {
             let image = self.controller.image();
             response.finalized_features_epoch = (image.end_offset() - 1).0;
-            for (name, level) in image.features() {
-                // mootlog cannot change a feature's level, so it supports only the level in force.
-                let level = i16::try_from(level).unwrap_or(i16::MAX);
-                let supported = SupportedFeatureKey::default().with_name(text(name));
-                response.supported_features.push(supported.with_min_version(level).with_max_version(level));
+            response.supported_features = self.supported_features(call.version);
+            response.finalized_features = Vec::from_iter(image.features().map(|(name, level)| {
                 let finalized = FinalizedFeatureKey::default().with_name(text(name));
-                response
-                    .finalized_features
-                    .push(finalized.with_min_version_level(level).with_max_version_level(level));
-            }
+                finalized.with_min_version_level(short(level)).with_max_version_level(short(level))
+            }));
         }
         response
     }
+
+    fn supported_features(&self, version: i16) -> Vec<SupportedFeatureKey> {
+        let in_force = |(name, level)| SupportedFeature::new(name, level..=level);
+        let supported = match self.config.listing {
+            Listing::Whole => self.config.release().supported_features(),
+            Listing::WithoutSecurity | Listing::Implemented => {
+                self.controller.image().features().map(in_force).collect()
+            }
+        };
+        // Clients that ask below version 4 cannot read a range that starts at 0 (KAFKA-17011).
+        let readable = supported.iter().filter(|it| it.min > 0 || version >= 4);
+        Vec::from_iter(readable.map(|it| {
+            let key = SupportedFeatureKey::default().with_name(text(&it.name));
+            key.with_min_version(short(it.min)).with_max_version(short(it.max))
+        }))
+    }
 }
 
-/// The two of SASL, the four of delegation tokens, and those of quotas and credentials.
-fn is_of_security(api: ApiKey) -> bool {
-    matches!(api as i16, 17 | 36 | 38..=41 | 48..=51)
+fn short(level: i32) -> i16 {
+    level.try_into().unwrap_or(i16::MAX)
+}
+
+fn is_listed(api: ApiKey, listing: Listing) -> bool {
+    // The two of SASL, the four of delegation tokens, and those of quotas and credentials.
+    let is_of_security = matches!(api as i16, 17 | 36 | 38..=41 | 48..=51);
+    // AlterReplicaLogDirs, UpdateFeatures, and those of share groups and voters.
+    let came_later = matches!(api as i16, 34 | 57 | 76..);
+    match listing {
+        Listing::WithoutSecurity => !is_of_security && !came_later,
+        Listing::Implemented => !came_later,
+        Listing::Whole => true,
+    }
 }
 
 fn advertise(api: &ServedApi) -> ApiVersion {

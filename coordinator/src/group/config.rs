@@ -14,6 +14,8 @@ const MAX_MEMBERS_PER_GROUP: usize = 100_000;
 
 #[derive(Clone, Debug)]
 pub(super) struct GroupConfig {
+    /// Whether it is the coordinator that Kafka has from 4.0.
+    pub(super) is_new: bool,
     pub(super) max_groups: usize,
     /// The most pending members that a classic group remembers.
     pub(super) max_pending_members: usize,
@@ -37,6 +39,7 @@ impl GroupConfig {
     pub(super) fn new(settings: &Settings) -> Self {
         let policy = settings.get(keys::CONSUMER_MIGRATION_POLICY);
         Self {
+            is_new: settings.release().behaviour().has_new_group_coordinator,
             max_groups: MAX_GROUPS_PER_BROKER,
             max_pending_members: MAX_MEMBERS_PER_GROUP,
             classic_max_size: settings.get(keys::GROUP_MAX_SIZE).min(MAX_MEMBERS_PER_GROUP),

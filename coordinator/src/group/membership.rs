@@ -273,7 +273,9 @@ impl Membership {
     ) -> Result<(), ApiError> {
         match (self, kind) {
             (Self::Absent, _) if sender.generation < 0 => cx.check_room_for_group(),
-            (Self::Absent, CommitKind::Plain { version: 9.. }) => Err(ErrorCode::GROUP_ID_NOT_FOUND.into()),
+            (Self::Absent, CommitKind::Plain { version: 9.. }) if cx.config.is_new => {
+                Err(ErrorCode::GROUP_ID_NOT_FOUND.into())
+            }
             (Self::Absent, _) => Err(ErrorCode::ILLEGAL_GENERATION.into()),
             _ if sender.generation < 0 && self.is_empty() => Ok(()),
             (Self::Classic(group), _) => Ok(group.admit_commit(cx, sender, kind)?),

@@ -8,6 +8,7 @@ use mootlog_base::{ApiError, ErrorCode, Mark, PartitionId};
 use mootlog_protocol::CallId;
 use mootlog_protocol::wire::Response;
 
+use super::config::GroupConfig;
 use super::ids::GroupId;
 use crate::host::{CommitId, Host};
 
@@ -48,6 +49,11 @@ impl<T> Outcome<T> {
     /// A refusal that read no group, and so need not wait for any log.
     pub(super) fn refused(error: impl Into<ApiError>) -> Self {
         Self { shard: None, result: Err(error.into()) }
+    }
+
+    /// The older coordinator answers a deletion without waiting for its tombstones, so a fail-over can undo it.
+    pub(super) fn of_deletion(self, config: &GroupConfig) -> Self {
+        Self { shard: self.shard.filter(|_| config.is_new), ..self }
     }
 
     /// The result, unless its shard failed to commit.

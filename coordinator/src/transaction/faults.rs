@@ -34,7 +34,7 @@ impl TransactionCoordinator {
         if current.status == Status::Ongoing || entry.pending.is_some() {
             return self.expire(host, id);
         }
-        let aborting = current.fence(host.now().wall, &mut || fresh_id(host))?;
+        let aborting = current.fence(self.settings.rules(host), host.now().wall, &mut || fresh_id(host))?;
         self.step(host, &key, Some(aborting), None);
         Ok(())
     }

@@ -27,8 +27,8 @@ use std::time::Duration;
 use mootlog_base::{
     ErrorCode, LeaderEpoch, MonoTime, NodeId, Now, PartitionId, Rng, Timers, TopicName, WallTime,
 };
-use mootlog_protocol::CallId;
 use mootlog_protocol::settings::{Settings, keys};
+use mootlog_protocol::{CallId, Release};
 
 use self::markers::{MarkerProgress, MarkerRequest};
 
@@ -37,7 +37,7 @@ use self::requests::{AddPartitionsReply, Requester};
 
 pub use self::state::{Outcome, Producer, Protocol, Status};
 
-use self::state::{Transaction, TransactionalId};
+use self::state::{Rules, Transaction, TransactionalId};
 use super::host::{CommitId, Host, partition_for};
 
 /// How long to wait for another broker's answer: Kafka's default `request.timeout.ms`.
@@ -54,16 +54,25 @@ struct TransactionSettings {
     expiry_interval: Duration,
     /// How many partitions `__consumer_offsets` will have, for as long as it does not exist.
     offsets_partitions: usize,
+    release: Release,
 }
 
 impl TransactionSettings {
     fn new(settings: &Settings) -> Self {
         Self {
             offsets_partitions: settings.get(keys::OFFSETS_TOPIC_PARTITIONS) as usize,
+            release: settings.release(),
             max_timeout: settings.get(keys::TRANSACTION_MAX_TIMEOUT),
             abort_interval: settings.get(keys::TRANSACTION_ABORT_CHECK_INTERVAL),
             id_expiration: settings.get(keys::TRANSACTIONAL_ID_EXPIRATION),
             expiry_interval: settings.get(keys::TRANSACTIONAL_ID_EXPIRATION_CHECK_INTERVAL),
+        }
+    }
+
+    fn rules(&self, host: &dyn Host) -> Rules {
+        Rules {
+            own_protocol: if host.image().rules().has_transactions_v2 { Protocol::V2 } else { Protocol::V1 },
+            init_clears_start_time: self.release.behaviour().init_clears_start_time,
         }
     }
 }

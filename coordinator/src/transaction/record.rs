@@ -33,10 +33,10 @@ pub(super) fn decode_key(bytes: &[u8]) -> Result<TransactionalId, RecordError> {
     reader.string().map(|id| id.as_str().into()).ok_or(RecordError::Malformed)
 }
 
-pub(super) fn encode_value(transaction: &Transaction) -> Bytes {
+pub(super) fn encode_value(transaction: &Transaction, is_flexible: bool) -> Bytes {
     let (status, _) =
         (0..).zip(Status::ALL).find(|(_, status)| *status == transaction.status).expect("listed");
-    let mut out = Writer::flexible(VALUE_VERSION);
+    let mut out = if is_flexible { Writer::flexible(VALUE_VERSION) } else { Writer::new(0) };
     out.i64(transaction.producer.id.0)
         .i16(transaction.producer.epoch.0)
         .i32(transaction.timeout_ms())
@@ -122,16 +122,18 @@ mod tests {
         assert_eq!(encode_key("id"), b"\0\0\0\x02id"[..]);
         let topics = b"\x02\x02t\x03\0\0\0\0\0\0\0\x02\0";
         assert_eq!(
-            encode_value(&prepared()),
+            encode_value(&prepared(), true),
             [b"\0\x01", HEAD, topics, TIMES, b"\x01\x02\x02\0\x02"].concat()
         );
     }
 
     #[test]
-    fn a_value_of_version_0_is_read() {
+    fn a_value_of_version_0_is_read_and_written() {
         let topics = b"\0\0\0\x01\0\x01t\0\0\0\x02\0\0\0\0\0\0\0\x02";
         let expected = Transaction { protocol: Protocol::V1, ..prepared() };
-        assert_eq!(decode_value(&[b"\0\0", HEAD, topics, TIMES].concat()), Ok(expected));
+        let bytes = [b"\0\0", HEAD, topics, TIMES].concat();
+        assert_eq!(encode_value(&expected, false), bytes);
+        assert_eq!(decode_value(&bytes), Ok(expected));
     }
 
     #[test]
@@ -141,13 +143,13 @@ mod tests {
             let partitions = (0..count).map(|n| TopicPartition::new(format!("t{}", n / 150), n)).collect();
             let (previous_id, next_id) = (Some(ProducerId(1)), Some(ProducerId(9)));
             let transaction = Transaction { status, partitions, previous_id, next_id, ..prepared() };
-            assert_eq!(decode_value(&encode_value(&transaction)), Ok(transaction));
+            assert_eq!(decode_value(&encode_value(&transaction, true)), Ok(transaction));
         }
     }
 
     #[test]
     fn damage_is_an_error_or_another_value() {
-        let value = encode_value(&prepared());
+        let value = encode_value(&prepared(), true);
         for place in 0..value.len() {
             assert_eq!(decode_value(&value[..place]), Err(RecordError::Malformed));
             let mut damaged = value.to_vec();

@@ -106,7 +106,9 @@ impl TransactionCoordinator {
             Some(entry) => {
                 entry.check_no_pending_step()?;
                 let claim = (claim != Producer::NONE).then_some(claim);
-                entry.transaction()?.init(claim, timeout, now, &mut || fresh_id(host))?
+                entry
+                    .transaction()?
+                    .init(claim, timeout, self.settings.rules(host), now, &mut || fresh_id(host))?
             }
             None if self.entries.len() >= MAX_IDS => {
                 tracing::warn!("refusing the transactional id {id:?}: this broker already has {MAX_IDS}");
@@ -271,7 +273,10 @@ impl TransactionCoordinator {
         let current = current.and_then(|current| current.admit(producer).map(|()| current));
         let result = |partition| match current {
             Ok(current) if current.partitions.contains(partition) => ErrorCode::NONE,
-            Ok(_) => ErrorCode::TRANSACTION_ABORTABLE,
+            Ok(_) if self.settings.release.behaviour().has_abortable_error => {
+                ErrorCode::TRANSACTION_ABORTABLE
+            }
+            Ok(_) => ErrorCode::INVALID_TXN_STATE,
             Err(error) => error,
         };
         partitions.iter().map(result).collect()

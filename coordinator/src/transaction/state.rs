@@ -106,6 +106,14 @@ pub(super) struct Transaction {
     pub(super) protocol: Protocol,
 }
 
+/// What depends on the coordinator's release and on the cluster's `transaction.version`.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Rules {
+    /// That of the aborts which the coordinator begins, whichever one the producer speaks.
+    pub(super) own_protocol: Protocol,
+    pub(super) init_clears_start_time: bool,
+}
+
 /// The state to write, or none if the request is already fulfilled.
 pub(super) type Transition = Result<Option<Transaction>, ErrorCode>;
 
@@ -140,6 +148,7 @@ impl Transaction {
         &self,
         claim: Option<Producer>,
         timeout: Duration,
+        rules: Rules,
         now: WallTime,
         ids: IdSource<'_>,
     ) -> Result<Self, ErrorCode> {
@@ -148,11 +157,11 @@ impl Transaction {
         }
         match self.status {
             Status::Prepare(_) => return Err(ErrorCode::CONCURRENT_TRANSACTIONS),
-            Status::Ongoing => return self.fence(now, ids),
+            Status::Ongoing => return self.fence(rules, now, ids),
             Status::Empty | Status::Complete(_) => {}
         }
-        let mut next =
-            Self { timeout, status: Status::Empty, started: WallTime::NONE, updated: now, ..self.clone() };
+        let started = if rules.init_clears_start_time { WallTime::NONE } else { self.started };
+        let mut next = Self { timeout, status: Status::Empty, started, updated: now, ..self.clone() };
         let claimed = claim.map(|claim| claim.epoch);
         if claimed.is_none_or(|epoch| epoch == self.producer.epoch) {
             next.last_epoch = claimed;
@@ -261,8 +270,20 @@ impl Transaction {
     }
 
     /// Aborts at a higher epoch, so that the markers shut the producer out of every partition.
-    pub(super) fn fence(&self, now: WallTime, ids: IdSource<'_>) -> Result<Self, ErrorCode> {
-        self.prepare_v2(Outcome::Abort, now, ids)
+    ///
+    /// Only version 2 remembers the epoch before, with which the producer can then recover.
+    pub(super) fn fence(&self, rules: Rules, now: WallTime, ids: IdSource<'_>) -> Result<Self, ErrorCode> {
+        match rules.own_protocol {
+            Protocol::V2 => self.prepare_v2(Outcome::Abort, now, ids),
+            Protocol::V1 => Ok(Self {
+                producer: Producer::new(self.producer.id.0, self.producer.epoch.0.saturating_add(1)),
+                last_epoch: None,
+                status: Status::Prepare(Outcome::Abort),
+                updated: now,
+                protocol: Protocol::V1,
+                ..self.clone()
+            }),
+        }
     }
 
     fn prepare_v2(&self, outcome: Outcome, now: WallTime, ids: IdSource<'_>) -> Result<Self, ErrorCode> {

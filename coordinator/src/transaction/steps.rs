@@ -23,7 +23,9 @@ impl TransactionCoordinator {
         next: Option<Transaction>,
         reply: Option<PendingReply>,
     ) {
-        let record = StateRecord { key: encode_key(&key.id), value: next.as_ref().map(encode_value) };
+        let is_flexible = host.image().rules().has_flexible_transaction_log;
+        let value = next.as_ref().map(|next| encode_value(next, is_flexible));
+        let record = StateRecord { key: encode_key(&key.id), value };
         if let Err(error) = host.append(key.shard, vec![record], None) {
             return match reply {
                 Some(reply) => self.answer(host, reply.requester, Err(coordinator_error(error))),
@@ -131,7 +133,7 @@ impl TransactionCoordinator {
             Status::Ongoing if entry.deadline.is_some_and(|deadline| deadline <= now.mono) => {
                 host.probes().mark(Mark::TransactionTimedOut);
                 tell(host, key, TransactionChange::TimedOut);
-                match transaction.fence(now.wall, &mut || fresh_id(host)) {
+                match transaction.fence(self.settings.rules(host), now.wall, &mut || fresh_id(host)) {
                     Ok(aborting) => self.step(host, key, Some(aborting), None),
                     Err(_) => self.retry_later(host, key),
                 }

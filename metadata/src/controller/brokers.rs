@@ -4,7 +4,9 @@ use mootlog_base::{ApiError, BrokerEpoch, ErrorCode, Mark, MonoTime, NodeId, Off
 
 use super::{Controller, Timer};
 use crate::BrokerRegistration;
-use crate::record::{BrokerChangeRecord, Endpoint, RegisterBrokerRecord, UnregisterBrokerRecord};
+use crate::record::{
+    BrokerChangeRecord, Endpoint, RegisterBrokerRecord, SupportedFeature, UnregisterBrokerRecord,
+};
 
 /// How a broker's process introduces itself.
 #[derive(Clone, Debug)]
@@ -15,6 +17,8 @@ pub struct Registration {
     pub endpoints: Vec<Endpoint>,
     /// Its `broker.rack`.
     pub rack: Option<String>,
+    /// The feature levels at which it can run.
+    pub features: Vec<SupportedFeature>,
     /// The epoch in which it last stopped cleanly, if its last stop was clean.
     pub previous_epoch: Option<BrokerEpoch>,
 }
@@ -64,6 +68,7 @@ impl Controller {
 
     /// Registers a broker, fenced, and returns its epoch.
     pub(crate) fn register(&mut self, id: NodeId, new: &Registration) -> Result<BrokerEpoch, ApiError> {
+        self.check_features(&new.features)?;
         let old = self.image.broker(id);
         if let Some(old) = old {
             if old.incarnation == new.incarnation {
@@ -88,6 +93,7 @@ impl Controller {
                 incarnation: new.incarnation,
                 endpoints: new.endpoints.clone(),
                 rack: new.rack.clone(),
+                features: new.features.clone(),
                 fenced: true,
                 ..RegisterBrokerRecord::new(id, epoch)
             }]);

@@ -57,7 +57,8 @@ impl Controller {
         let records = Vec::from_iter(
             changed.iter().map(|key| ConfigRecord::new(resource, *key, new.get(*key).cloned())),
         );
-        let voids_elr = records.iter().any(|record| record.key == MIN_INSYNC_REPLICAS);
+        let voids_elr =
+            self.image.rules().has_elr && records.iter().any(|record| record.key == MIN_INSYNC_REPLICAS);
         self.write(records);
         if voids_elr && matches!(resource, ConfigResource::Topic(_) | ConfigResource::Cluster) {
             // The cluster's name is empty, which stands for every topic.
@@ -95,6 +96,7 @@ impl Controller {
     /// leader applies: no broker may have its own, nor fall back on its static one (KIP-966).
     fn check_min_isr(&self, change: &ConfigChange, configs: &Configs) -> Result<(), ApiError> {
         let refusal = match change.resource {
+            _ if !self.image.rules().has_elr => return Ok(()),
             ConfigResource::Broker(_) if change.edits.iter().any(|(key, ..)| key == MIN_INSYNC_REPLICAS) => {
                 "cannot be changed for one broker"
             }

@@ -29,13 +29,16 @@ impl Controller {
         let upsertions = upsertions.iter().map(|(user, credential)| (user, Change::Set(credential)));
         let mut changes = BTreeMap::<&String, Result<Change<'_>, ApiError>>::new();
         for (user, change) in deletions.chain(upsertions) {
-            let checked = match changes.remove(user) {
-                Some(Ok(_)) => {
-                    Err(ErrorCode::DUPLICATE_RESOURCE.because("a request changes a user only once"))
-                }
-                Some(Err(error)) => Err(error),
-                None => self.check_change(user, &change).map(|()| change),
-            };
+            let checked =
+                match changes.remove(user) {
+                    Some(Ok(_)) => {
+                        Err(ErrorCode::DUPLICATE_RESOURCE.because("a request changes a user only once"))
+                    }
+                    Some(Err(error)) => Err(error),
+                    None if !self.image.rules().has_scram => Err(ErrorCode::UNSUPPORTED_VERSION
+                        .because("this metadata.version has no SCRAM credentials")),
+                    None => self.check_change(user, &change).map(|()| change),
+                };
             changes.insert(user, checked);
         }
         let outcomes = changes.into_iter().map(|(user, change)| {

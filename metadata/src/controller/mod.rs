@@ -10,6 +10,7 @@ mod brokers;
 mod configs;
 mod credentials;
 mod elections;
+mod features;
 mod index;
 mod journal;
 mod mutations;
@@ -40,18 +41,10 @@ use self::mutations::Mutations;
 use self::request::ControllerRequest;
 use self::response::ControllerResponse;
 use self::settings::ControllerConfig;
-use crate::change::{Change, MIN_INSYNC_REPLICAS};
+use crate::change::Change;
 use crate::image::DeltaBuilder;
-use crate::record::{ConfigRecord, FeatureLevelRecord, MetadataRecord, ProducerIdsRecord};
-use crate::{ConfigResource, Loader, MetadataImage, PartitionState};
-
-/// The features of a new Kafka 4.1 cluster.
-const FEATURES: [(&str, i32); 4] = [
-    ("metadata.version", 27),
-    ("eligible.leader.replicas.version", 1),
-    ("group.version", 1),
-    ("transaction.version", 2),
-];
+use crate::record::{MetadataRecord, ProducerIdsRecord};
+use crate::{Loader, MetadataImage, PartitionState};
 
 const PRODUCER_ID_BLOCK: i64 = 1000;
 
@@ -151,6 +144,9 @@ impl Controller {
                 Ok(Response::ListPartitionReassignments(this.list_reassignments(partitions.as_deref())))
             }
             Request::UnregisterBroker(id) => this.unregister(*id).map(|()| Response::UnregisterBroker),
+            Request::UpdateFeatures { updates, is_atomic, validate_only } => {
+                Ok(Response::UpdateFeatures(this.update_features(updates, *is_atomic, *validate_only)))
+            }
             Request::CreateAcls(acls) => this.create_acls(acls).map(Response::CreateAcls),
             Request::DeleteAcls(filters) => this.delete_acls(filters).map(Response::DeleteAcls),
             Request::AlterCredentials { deletions, upsertions } => {
@@ -187,6 +183,10 @@ impl Controller {
                 }
             });
         }
+    }
+
+    pub(crate) fn set_config(&mut self, config: Arc<ControllerConfig>) {
+        self.config = config;
     }
 
     /// What has been written and awaits the log.
@@ -240,14 +240,6 @@ impl Controller {
 
     fn change(&self, id: PartitionId) -> Change<'_> {
         Change::new(&self.image, id, self.config.defaults(), &self.probes)
-    }
-
-    /// Eligible leader replicas need every broker to agree on `min.insync.replicas`, so it goes in the log.
-    fn bootstrap(&mut self) {
-        self.write(FEATURES.map(|(name, level)| FeatureLevelRecord { name: name.into(), level }));
-        let min_isr = self.config.min_insync_replicas.to_string();
-        self.write([ConfigRecord::new(&ConfigResource::Cluster, MIN_INSYNC_REPLICAS, Some(min_isr))]);
-        self.journal.seal_as_transaction(Some("Bootstrap records"));
     }
 
     fn allocate_producer_ids(

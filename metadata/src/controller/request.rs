@@ -65,6 +65,15 @@ pub enum ControllerRequest {
     ListPartitionReassignments(Option<Vec<TopicPartition>>),
     /// Forgets a broker.
     UnregisterBroker(NodeId),
+    /// Finalises other levels of features.
+    UpdateFeatures {
+        /// One for each feature.
+        updates: Vec<FeatureUpdate>,
+        /// Whether one that is refused keeps the others from being made.
+        is_atomic: bool,
+        /// Whether to answer as usual but change nothing.
+        validate_only: bool,
+    },
     /// Describes the metadata log and those who copy it.
     DescribeQuorum,
     /// Adds access control entries. One that exists already is no error.
@@ -121,6 +130,7 @@ impl ControllerRequest {
             Self::AlterPartitionReassignments { .. } => "AlterPartitionReassignments",
             Self::ListPartitionReassignments(_) => "ListPartitionReassignments",
             Self::UnregisterBroker(_) => "UnregisterBroker",
+            Self::UpdateFeatures { .. } => "UpdateFeatures",
             Self::DescribeQuorum => "DescribeQuorum",
             Self::CreateAcls(_) => "CreateAcls",
             Self::DeleteAcls(_) => "DeleteAcls",
@@ -130,6 +140,26 @@ impl ControllerRequest {
             Self::Metered { request, .. } => request.name(),
         }
     }
+}
+
+/// A level that a feature is to have.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FeatureUpdate {
+    /// The feature.
+    pub name: String,
+    /// Its new level, where 0 is off.
+    pub level: i32,
+    /// Which way the sender means to go; none if it named a way that does not exist.
+    pub change: Option<FeatureChange>,
+}
+
+/// Which way a feature's level goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FeatureChange {
+    /// Up, or nowhere.
+    Upgrade,
+    /// Down, or nowhere. Kafka treats a safe downgrade and an unsafe one alike.
+    Downgrade,
 }
 
 /// A topic to create, as a client describes it.

@@ -42,6 +42,8 @@ pub enum ControllerResponse {
     ListPartitionReassignments(Vec<(TopicPartition, Arc<PartitionState>)>),
     /// The broker is forgotten.
     UnregisterBroker,
+    /// Each feature's own outcome. If the request was atomic, one error means that none has changed.
+    UpdateFeatures(Outcomes<String>),
     /// The quorum as its leader sees it.
     DescribeQuorum(QuorumDescription),
     /// Each entry's outcome, in order.

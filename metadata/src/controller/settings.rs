@@ -7,7 +7,13 @@ use std::time::Duration;
 use mootlog_base::{ApiError, NodeId};
 
 use crate::change::Defaults;
+use crate::features::{ELR_VERSION, GROUP_VERSION, METADATA_VERSION, TRANSACTION_VERSION};
+use crate::record::SupportedFeature;
 use crate::{ConfigResource, Configs};
+
+/// The features of a new Kafka 4.1 cluster.
+const FEATURES: [(&str, i32); 4] =
+    [(METADATA_VERSION, 27), (ELR_VERSION, 1), (GROUP_VERSION, 1), (TRANSACTION_VERSION, 2)];
 
 /// Knows which settings exist and what they may hold. The controller itself reads only a few of them.
 pub trait ConfigSchema: fmt::Debug + Send + Sync {
@@ -36,6 +42,12 @@ pub struct ControllerConfig {
     pub min_insync_replicas: usize,
     /// `unclean.leader.election.enable`.
     pub unclean_leader_election: bool,
+    /// Whether that setting elects anybody, as it does in KRaft only from Kafka 3.9 (KAFKA-12670).
+    pub obeys_unclean_setting: bool,
+    /// The levels that a new cluster finalises.
+    pub initial_features: Vec<(&'static str, i32)>,
+    /// The levels at which this controller can run.
+    pub supported_features: Vec<SupportedFeature>,
     /// `num.partitions`.
     pub num_partitions: i32,
     /// `default.replication.factor`.
@@ -69,6 +81,9 @@ impl ControllerConfig {
             election_tick: Duration::from_millis(100),
             min_insync_replicas: 1,
             unclean_leader_election: false,
+            obeys_unclean_setting: true,
+            initial_features: FEATURES.into(),
+            supported_features: FEATURES.map(|(name, level)| SupportedFeature::new(name, 0..=level)).into(),
             num_partitions: 1,
             default_replication_factor: 1,
             auto_leader_rebalance: true,
@@ -82,9 +97,19 @@ impl ControllerConfig {
         }
     }
 
+    /// It, with what depends on the release taken from `other`.
+    pub(crate) fn with_release_of(&self, other: &Self) -> Self {
+        Self {
+            schema: other.schema.clone(),
+            obeys_unclean_setting: other.obeys_unclean_setting,
+            supported_features: other.supported_features.clone(),
+            ..self.clone()
+        }
+    }
+
     pub(super) fn defaults(&self) -> Defaults {
-        let Self { min_insync_replicas, unclean_leader_election, .. } = *self;
-        Defaults { min_insync_replicas, unclean_leader_election }
+        let Self { min_insync_replicas, unclean_leader_election, obeys_unclean_setting, .. } = *self;
+        Defaults { min_insync_replicas, unclean_leader_election, obeys_unclean_setting }
     }
 
     /// Names what would keep a controller from running.

@@ -98,8 +98,17 @@ fn register_broker(fields: &mut Fields<'_>, version: u32) -> Field<MetadataRecor
     let (rack, fenced) = (fields.nullable_string()?, fields.bool()?);
     let in_controlled_shutdown = version >= 1 && fields.bool()?;
     fields.close(
-        RegisterBrokerRecord { id, incarnation, epoch, endpoints, rack, fenced, in_controlled_shutdown }
-            .into(),
+        RegisterBrokerRecord {
+            id,
+            incarnation,
+            epoch,
+            endpoints,
+            rack,
+            fenced,
+            in_controlled_shutdown,
+            features: Vec::new(),
+        }
+        .into(),
     )
 }
 

@@ -13,7 +13,7 @@ use super::link::Link;
 use super::message::{Body, Fetch, Message, Reply, Request};
 use super::{ControllerRequest, ControllerResponse, RequestId};
 use crate::controller::{Heartbeat, Registration};
-use crate::record::{Endpoint, MetadataRecord};
+use crate::record::{Endpoint, MetadataRecord, SupportedFeature};
 use crate::{LoadError, Loader, MetadataDelta, MetadataImage};
 
 /// Who a broker is, and how it talks to the controllers.
@@ -28,6 +28,8 @@ pub struct ClientConfig {
     pub endpoints: Vec<Endpoint>,
     /// `broker.rack`.
     pub rack: Option<String>,
+    /// The feature levels at which it can run. With none, it is taken to run at any.
+    pub features: Vec<SupportedFeature>,
     /// The epoch in its clean-shutdown file. Without it the controller assumes that it has lost records.
     pub previous_epoch: Option<BrokerEpoch>,
     /// `broker.heartbeat.interval.ms`, which is also the pause before any retry.
@@ -44,6 +46,7 @@ impl ClientConfig {
             voters: voters.into_iter().collect(),
             endpoints: Vec::new(),
             rack: None,
+            features: Vec::new(),
             previous_epoch: None,
             heartbeat_interval: Duration::from_millis(250),
             request_timeout: Duration::from_millis(500),
@@ -99,6 +102,7 @@ impl ControllerClient {
             incarnation: rng.uuid(),
             endpoints: config.endpoints.clone(),
             rack: config.rack.clone(),
+            features: config.features.clone(),
             previous_epoch: config.previous_epoch,
         };
         let mut link = Link::new(config.voters.clone(), registration.incarnation);

@@ -70,8 +70,8 @@ pub use node::{ControllerNode, StartError};
 pub use stored::StoredLog;
 
 pub use crate::controller::request::{
-    AccessChange, ConfigChange, ConfigOp, ControllerRequest, ElectionType, NewPartitions, NewTopic,
-    QuotaChange, TopicRef,
+    AccessChange, ConfigChange, ConfigOp, ControllerRequest, ElectionType, FeatureChange, FeatureUpdate,
+    NewPartitions, NewTopic, QuotaChange, TopicRef,
 };
 pub use crate::controller::response::{
     ControllerResponse, CreatedTopic, DeletedTopic, Outcomes, QuorumDescription, QuorumMember,

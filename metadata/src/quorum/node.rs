@@ -85,6 +85,13 @@ impl ControllerNode {
         Ok(node)
     }
 
+    /// Takes over those of `config`'s settings that depend on Kafka's release, as an upgrade would.
+    #[doc(hidden)]
+    pub fn change_release(&mut self, config: &ControllerConfig) {
+        self.config = Arc::new(self.config.with_release_of(config));
+        self.active.iter_mut().for_each(|active| active.controller.set_config(self.config.clone()));
+    }
+
     /// Whether this is the active controller, as far as it knows.
     pub fn is_active(&self) -> bool {
         self.active.is_some()

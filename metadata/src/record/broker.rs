@@ -1,5 +1,7 @@
 //! Records about brokers.
 
+use std::ops::RangeInclusive;
+
 use mootlog_base::{BrokerEpoch, NodeId, Uuid};
 
 /// Where clients reach a broker through one of its listeners.
@@ -21,6 +23,33 @@ impl Endpoint {
     /// `listener`, advertised at `host` and `port`.
     pub fn new(listener: impl Into<String>, host: impl Into<String>, port: u16) -> Self {
         Self { listener: listener.into(), host: host.into(), port: port.into() }
+    }
+}
+
+/// The levels of one feature at which a node can run.
+#[derive(Clone, PartialEq, Eq, prost::Message)]
+#[non_exhaustive]
+pub struct SupportedFeature {
+    /// The feature.
+    #[prost(string, tag = 1)]
+    pub name: String,
+    /// The lowest level, where 0 is off.
+    #[prost(int32, tag = 2)]
+    pub min: i32,
+    /// The highest.
+    #[prost(int32, tag = 3)]
+    pub max: i32,
+}
+
+impl SupportedFeature {
+    /// The feature `name`, at these levels.
+    pub fn new(name: impl Into<String>, levels: RangeInclusive<i32>) -> Self {
+        Self { name: name.into(), min: *levels.start(), max: *levels.end() }
+    }
+
+    /// The levels of `name` among those that a node supports. One that it does not list can only be off.
+    pub fn levels_of(supported: &[Self], name: &str) -> RangeInclusive<i32> {
+        supported.iter().find(|it| it.name == name).map_or(0..=0, |it| it.min..=it.max)
     }
 }
 
@@ -49,6 +78,9 @@ pub struct RegisterBrokerRecord {
     /// Whether it has asked to stop, and so may gain no leadership and join no ISR.
     #[prost(bool, tag = 7)]
     pub in_controlled_shutdown: bool,
+    /// The feature levels at which it can run. A broker that lists none is taken to run at any.
+    #[prost(message, repeated, tag = 8)]
+    pub features: Vec<SupportedFeature>,
 }
 
 impl RegisterBrokerRecord {

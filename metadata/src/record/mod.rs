@@ -13,7 +13,9 @@ pub use access::{
     AclRecord, ClientQuotaRecord, QuotaEntityPart, RemoveAclRecord, RemoveScramCredentialRecord,
     ScramCredentialRecord,
 };
-pub use broker::{BrokerChangeRecord, Endpoint, RegisterBrokerRecord, UnregisterBrokerRecord};
+pub use broker::{
+    BrokerChangeRecord, Endpoint, RegisterBrokerRecord, SupportedFeature, UnregisterBrokerRecord,
+};
 pub use cluster::{
     AbortTransactionRecord, BeginTransactionRecord, ConfigRecord, EndTransactionRecord, FeatureLevelRecord,
     NoOpRecord, ProducerIdsRecord,

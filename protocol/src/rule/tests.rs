@@ -8,7 +8,8 @@ use kafka_protocol::protocol::{Decodable, Encodable, Request as Asks, StrBytes};
 use mootlog_base::{ErrorCode, PartitionIndex};
 
 use super::*;
-use crate::wire::{Release, Request, Response, SERVED, decode_request};
+use crate::Release;
+use crate::wire::{Request, Response, SERVED, decode_request};
 
 /// No field of a reply holds this number by chance.
 const CODE: ErrorCode = ErrorCode(12_345);

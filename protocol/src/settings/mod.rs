@@ -43,6 +43,8 @@ use serde::{Deserialize, Serialize};
 
 use catalog::Support;
 
+use crate::Release;
+
 pub use catalog::is_secret;
 pub use describe::Described;
 pub use error::SettingError;
@@ -56,10 +58,11 @@ pub use properties::{MAX_PROPERTIES_BYTES, Property, parse_properties};
 pub use schema::{check_name, has_effect};
 pub use view::{GroupView, SettingsView, TopicView};
 
-/// The broker settings that a cluster starts with. All its nodes share them.
+/// The broker settings that a cluster starts with. All its nodes share them, and each reads them as its release does.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "Unchecked")]
 pub struct Settings {
+    release: Release,
     brokers: usize,
     given: Configs,
     /// Where our defaults differ from Kafka's. They are stored so that a recording keeps those it was made with.
@@ -82,8 +85,13 @@ pub enum SettingEffect {
 impl Settings {
     /// The defaults for a cluster of this many brokers.
     pub fn for_brokers(brokers: usize) -> Self {
-        let mut settings =
-            Self { brokers, given: Configs::new(), defaults: Configs::new(), secrets: Default::default() };
+        Self::new(Release::default(), brokers)
+    }
+
+    /// The same, for a cluster that begins as this release.
+    pub fn new(release: Release, brokers: usize) -> Self {
+        let (given, defaults) = (Configs::new(), Configs::new());
+        let mut settings = Self { release, brokers, given, defaults, secrets: Default::default() };
         settings.defaults = defaults::ours(&settings);
         settings
     }
@@ -124,6 +132,17 @@ impl Settings {
         }
         *self = changed;
         Ok(ignored)
+    }
+
+    /// The release that reads them.
+    pub fn release(&self) -> Release {
+        self.release
+    }
+
+    /// The same settings, on a node that runs another release.
+    #[must_use]
+    pub fn read_by(&self, release: Release) -> Self {
+        Self { release, ..self.clone() }
     }
 
     /// How many brokers the cluster has.
@@ -169,6 +188,8 @@ fn is_for_a_plug_in(name: &str) -> bool {
 /// Settings as a file holds them.
 #[derive(Deserialize)]
 struct Unchecked {
+    #[serde(default)]
+    release: Release,
     brokers: usize,
     given: Configs,
     defaults: Configs,
@@ -177,10 +198,10 @@ struct Unchecked {
 impl TryFrom<Unchecked> for Settings {
     type Error = SettingError;
 
-    fn try_from(Unchecked { brokers, given, defaults }: Unchecked) -> Result<Self, SettingError> {
+    fn try_from(Unchecked { release, brokers, given, defaults }: Unchecked) -> Result<Self, SettingError> {
         for (name, value) in given.iter().chain(&defaults) {
             catalog::check(name, value)?;
         }
-        Ok(Self { brokers, given, defaults, secrets: Default::default() })
+        Ok(Self { release, brokers, given, defaults, secrets: Default::default() })
     }
 }

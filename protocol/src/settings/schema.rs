@@ -24,6 +24,9 @@ impl Settings {
         config.election_tick = (self.get(keys::QUORUM_ELECTION_TIMEOUT) / 10).max(Duration::from_millis(1));
         config.min_insync_replicas = topics.min_insync_replicas();
         config.unclean_leader_election = topics.unclean_leader_election();
+        config.obeys_unclean_setting = self.release.behaviour().obeys_unclean_setting;
+        config.initial_features = self.release.initial_features();
+        config.supported_features = self.release.supported_features();
         config.num_partitions = self.get(keys::NUM_PARTITIONS);
         config.default_replication_factor = self.get(keys::DEFAULT_REPLICATION_FACTOR);
         config.auto_leader_rebalance = self.get(keys::AUTO_LEADER_REBALANCE);

@@ -7,7 +7,6 @@ use bytes::BytesMut;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::{Decodable, Encodable};
 use mootlog_storage::Chunks;
-use serde::{Deserialize, Serialize};
 
 use super::reader::Reader;
 use super::{FetchResponse, ProduceRequest, WireError, decode_guarded};
@@ -78,23 +77,6 @@ macro_rules! with_apis {
     };
 }
 pub(crate) use with_apis;
-
-/// The release of Apache Kafka that a cluster behaves as.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Release {
-    #[default]
-    #[serde(rename = "4.1")]
-    V4_1,
-}
-
-impl Release {
-    /// The APIs that its brokers answer, and at which versions.
-    pub fn apis(self) -> &'static [ServedApi] {
-        match self {
-            Self::V4_1 => SERVED,
-        }
-    }
-}
 
 /// An API that brokers answer.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -6,7 +6,8 @@ use std::ops::Range;
 use bytes::BytesMut;
 use kafka_protocol::messages::ApiKey;
 
-use super::{Release, Request, decode_request};
+use super::{Request, decode_request};
+use crate::Release;
 use crate::settings::is_secret;
 
 /// No request begins with this byte, so a frame that is filled with it still closes its connection.
@@ -15,13 +16,13 @@ const NO_REQUEST: u8 = 0xff;
 /// Whole frames, each with its length, in which every password, token and key is overwritten.
 ///
 /// Each frame keeps its size, and decodes if it did. What is no request may be a bare SASL token, and goes whole.
-pub fn conceal(frames: &[u8], release: Release) -> Cow<'_, [u8]> {
+pub fn conceal(frames: &[u8]) -> Cow<'_, [u8]> {
     let (mut kept, mut start) = (Cow::Borrowed(frames), 0);
     while let Some((length, rest)) = frames[start..].split_first_chunk() {
         let body = start + 4;
         let frame = rest.get(..u32::from_be_bytes(*length) as usize);
         start = body + frame.unwrap_or(rest).len();
-        match frame.and_then(|frame| secrets(frame, release)) {
+        match frame.and_then(secrets) {
             Some(secrets) => {
                 secrets.into_iter().for_each(|secret| kept.to_mut()[body..][secret].fill(b'*'));
             }
@@ -31,19 +32,17 @@ pub fn conceal(frames: &[u8], release: Release) -> Cow<'_, [u8]> {
     kept
 }
 
-/// Where a frame's secrets lie, if it is a request.
-fn secrets(frame: &[u8], release: Release) -> Option<Vec<Range<usize>>> {
+/// Where a frame's secrets lie, if it is a request to any release, since a broker may change its own.
+fn secrets(frame: &[u8]) -> Option<Vec<Range<usize>>> {
     use ApiKey::{
         AlterConfigs, AlterUserScramCredentials, ApiVersions, IncrementalAlterConfigs, SaslAuthenticate,
     };
     let [a, b, c, d] = *frame.first_chunk()?;
-    let api = release.apis().iter().find(|api| api.key as i16 == i16::from_be_bytes([a, b]))?;
-    if api.key != ApiVersions && !api.versions.contains(&i16::from_be_bytes([c, d])) {
-        return None;
-    }
-    if ![SaslAuthenticate, AlterUserScramCredentials, AlterConfigs, IncrementalAlterConfigs]
-        .contains(&api.key)
-    {
+    let (key, version) = (ApiKey::try_from(i16::from_be_bytes([a, b])).ok()?, i16::from_be_bytes([c, d]));
+    let serves =
+        |it: &Release| it.api(key).is_some_and(|api| key == ApiVersions || api.versions.contains(&version));
+    let release = Release::ALL.iter().copied().rfind(serves)?;
+    if ![SaslAuthenticate, AlterUserScramCredentials, AlterConfigs, IncrementalAlterConfigs].contains(&key) {
         return Some(Vec::new());
     }
     // A decoded field shares the frame's memory, so its address says where it lies.
@@ -116,7 +115,7 @@ mod tests {
             .concat()
         };
         let sent = frames("secret", b"\0Ann\0secret");
-        assert_eq!(conceal(&sent, Release::default()), frames("******", &[NO_REQUEST; 11]));
+        assert_eq!(conceal(&sent), frames("******", &[NO_REQUEST; 11]));
     }
 
     proptest! {
@@ -128,7 +127,7 @@ mod tests {
         ) {
             let sent = framed(&[&[0, key, 0, version, 0, 0, 0, 1, 0, 0], &body[..]].concat());
             let decodes = |frame: &[u8]| decode_request(frame[4..].into(), Release::default()).is_ok();
-            prop_assert_eq!(decodes(&conceal(&sent, Release::default())), decodes(&sent));
+            prop_assert_eq!(decodes(&conceal(&sent)), decodes(&sent));
         }
     }
 }

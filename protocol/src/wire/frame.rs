@@ -6,7 +6,8 @@ use kafka_protocol::protocol::StrBytes;
 use mootlog_storage::Chunks;
 
 use super::reader::Reader;
-use super::{Release, Request, Response, ServedApi, WireError};
+use super::{Request, Response, ServedApi, WireError};
+use crate::Release;
 
 /// The most bytes in a request other than Produce. Decoded, one takes some tens of times its size.
 pub const MAX_CONTROL_REQUEST_BYTES: usize = 8 << 20;

@@ -13,7 +13,7 @@ mod produce;
 mod reader;
 
 pub(crate) use api::with_apis;
-pub use api::{Release, Request, Response, SERVED, ServedApi};
+pub use api::{Request, Response, SERVED, ServedApi};
 pub use conceal::conceal;
 pub use convert::{TopicKey, millis, text, topic_id, topic_name, wire_uuid};
 pub use fetch::{BrokerAddress, FetchResponse, FetchedPartition};

@@ -59,7 +59,7 @@ impl Partition {
         let Some(leadership) = self.leadership() else { return false };
         // Below the minimum ISR nothing commits, so a replica that leaves the ISR misses no committed record and
         // stays eligible to lead (KIP-966).
-        if leadership.isr.len() < self.min_isr() {
+        if cx.config.watermark_needs_min_isr && leadership.isr.len() < self.min_isr() {
             cx.mark(Mark::HighWatermarkHeldBelowMinIsr);
             return false;
         }

@@ -9,6 +9,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
+use mootlog_protocol::Release;
 use mootlog_report::verdict::{Allow, Expectation};
 use mootlog_world::{Families, TopicSpec};
 
@@ -31,6 +32,7 @@ type Spawn = Arc<dyn Fn(&mut Simulation) -> Result<(), SimulationError> + Send +
 pub struct SimulationBuilder {
     brokers: usize,
     controllers: Option<usize>,
+    kafka_version: Option<Release>,
     latency: RangeInclusive<Duration>,
     client_latency: RangeInclusive<Duration>,
     addresses: Option<Vec<String>>,
@@ -55,6 +57,7 @@ impl Simulation {
         SimulationBuilder {
             brokers: 3,
             controllers: None,
+            kafka_version: None,
             latency: Duration::ZERO..=Duration::from_millis(1),
             client_latency: Duration::ZERO..=Duration::from_millis(2),
             addresses: None,
@@ -83,6 +86,11 @@ impl SimulationBuilder {
     /// Sets the number of controllers, which is 1 by default. Their ids start at 100.
     pub fn controllers(self, controllers: usize) -> Self {
         Self { controllers: Some(controllers), ..self }
+    }
+
+    /// Sets the release of Kafka that the cluster behaves as, which is 4.1 by default.
+    pub fn kafka_version(self, release: Release) -> Self {
+        Self { kafka_version: Some(release), ..self }
     }
 
     /// Sets how long a message between two nodes takes, up to 100 ms. The default is up to 1 ms.

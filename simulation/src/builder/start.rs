@@ -54,6 +54,7 @@ impl SimulationBuilder {
         Ok(Setup {
             brokers: Some(self.brokers),
             controllers: self.controllers,
+            kafka_version: self.kafka_version,
             seed: Some(seed),
             replicated: self.is_like_hunt(),
             latency: latency(&self.latency)?,

@@ -20,6 +20,7 @@ const MAX_ORDINAL_BITS: u64 = 7;
 pub(super) struct Aim {
     families: Families,
     longest: Duration,
+    can_upgrade: bool,
     rng: Rng,
 }
 
@@ -27,7 +28,8 @@ impl Aim {
     fn draw(&mut self, site: Site) -> Option<On> {
         // Long outages are fair only one at a time, so half are short enough to be joined by others.
         let longest = if self.rng.one_in(2) { self.longest } else { self.longest / 8 };
-        let injections = self.families.injections(&site.api, longest);
+        let mut injections = self.families.injections(&site.api, longest);
+        injections.extend(self.families.upgrade_injection(&site.api).filter(|_| self.can_upgrade));
         // Those that most often find a bug come first.
         let likely = if self.rng.one_in(2) { injections.len() } else { injections.len().div_ceil(3) };
         self.rng.pick(&injections[..likely]).map(|&(_, injection)| On { site, injection })
@@ -43,10 +45,12 @@ impl Aim {
 
 impl Simulation {
     pub(crate) fn aim_faults(&mut self, families: Families, longest: Duration) {
-        let mut aim = Aim { families, longest, rng: Rng::new(self.world.config().seed, "aimed faults") };
+        let rng = Rng::new(self.world.config().seed, "aimed faults");
+        let mut aim = Aim { families, longest, can_upgrade: self.world.can_upgrade(), rng };
         let at_start =
             aim.draw(Site { api: Site::START.into(), ..Site::default() }).filter(|_| aim.rng.one_in(16));
-        let at_requests = self.world.config().release.apis().iter().filter_map(|api| aim.draw_for(api.name));
+        let at_requests =
+            self.world.config().settings.release().apis().iter().filter_map(|api| aim.draw_for(api.name));
         let faults = Vec::from_iter(at_start.into_iter().chain(at_requests));
         self.user.aim = Some(aim);
         faults.into_iter().for_each(|on| self.command(Command::On(on)));

@@ -326,7 +326,7 @@ impl Simulation {
 
 fn world_config(setup: &Setup, endpoints: &[Advertised]) -> Result<WorldConfig, String> {
     setup.check()?;
-    let mut settings = Settings::for_brokers(setup.brokers.unwrap_or(3));
+    let mut settings = Settings::new(setup.kafka_version.unwrap_or_default(), setup.brokers.unwrap_or(3));
     for (key, value) in &setup.settings {
         if settings.set(key, value).map_err(|error| error.to_string())? != SettingEffect::Applied {
             return Err(format!("{key:?} has no effect in a simulation"));

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use mootlog::control::Endpoint;
-use mootlog::{Cluster, ClusterBuilder, TopicSpec};
+use mootlog::{Cluster, ClusterBuilder, Release, TopicSpec};
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
 /// Run a cluster until SIGINT or SIGTERM
@@ -36,6 +36,9 @@ pub(crate) struct ClusterArgs {
     /// How many controllers; their ids count from 100
     #[arg(long, value_name = "N", default_value_t = 1)]
     controllers: usize,
+    /// The release of Kafka to behave as, from 3.3 to 4.1 [default: 4.1, or what the data directory holds]
+    #[arg(long, value_name = "RELEASE")]
+    kafka_version: Option<Release>,
     /// The address to listen on
     #[arg(long, default_value = "127.0.0.1")]
     host: String,
@@ -115,6 +118,7 @@ impl ClusterArgs {
     pub(crate) fn builder(&self) -> ClusterBuilder {
         let mut builder =
             Cluster::builder().brokers(self.brokers).controllers(self.controllers).host(&self.host);
+        builder = self.kafka_version.into_iter().fold(builder, ClusterBuilder::kafka_version);
         builder = self.advertise.iter().fold(builder, ClusterBuilder::advertise);
         builder = self.topics.iter().cloned().fold(builder, ClusterBuilder::topic_with);
         builder = self.config.iter().fold(builder, ClusterBuilder::config_file);

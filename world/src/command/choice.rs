@@ -45,9 +45,9 @@ impl Injection {
             AddMember(span) | PauseApp(span, _) => span,
             ExpireSession => Duration::ZERO,
             LoseNextReply | Disconnect | MoveLeader(_) | ElectLagging | KillAhead | KillController
-            | RollingRestart | StayDown | Rebalance | Evict | ExpireTransaction | Compact
-            | ExpireProducers | KillApp(_) | DoubleApp | ElectUnclean | PowerCut | DeleteRecords
-            | RecreateTopic | WipeAll => Duration::ZERO,
+            | RollingRestart | RollingUpgrade | StayDown | Rebalance | Evict | ExpireTransaction
+            | Compact | ExpireProducers | KillApp(_) | DoubleApp | ElectUnclean | PowerCut
+            | DeleteRecords | RecreateTopic | WipeAll => Duration::ZERO,
         }
     }
 }

@@ -45,6 +45,11 @@ impl Command {
     pub(crate) fn effect(&self) -> Effect {
         match self {
             Self::Node(action, node) => self.node_effect(*action, id(node)),
+            Self::Upgrade(node, release) => {
+                let words = format!("{} is shut down, to start again as Kafka {release}", name(id(node)));
+                self.harm(words, Reach::Node(id(node)), [])
+                    .cured_by([Self::Node(NodeAction::Start, node.clone())])
+            }
             Self::Cut(a, b) => {
                 let (a, b) = (id(a), id(b));
                 let words = format!("the link between {} and {} is cut", name(a), name(b));
@@ -147,9 +152,11 @@ impl Command {
                 };
                 self.harm(words.into(), Reach::Cluster, []).lasts(lasts).cured_by([])
             }
-            Self::Configure(..) | Self::Skip(_) | Self::DeleteRecords(..) => {
-                Effect::Changes(format!("a command is given: {self}"))
-            }
+            Self::Configure(..)
+            | Self::SetFeatures(_)
+            | Self::FinalizeUpgrade
+            | Self::Skip(_)
+            | Self::DeleteRecords(..) => Effect::Changes(format!("a command is given: {self}")),
             Self::CreateTopic(_)
             | Self::DeleteTopic(_)
             | Self::Seed(_)

@@ -95,6 +95,13 @@ impl Families {
         all
     }
 
+    /// Its further fault for a request of `api`, in a cluster that runs a release before the newest.
+    #[doc(hidden)]
+    pub fn upgrade_injection(self, api: &str) -> Option<(Family, Injection)> {
+        (is_work(api) && self.contains(Family::Brokers))
+            .then_some((Family::Brokers, Injection::RollingUpgrade))
+    }
+
     /// Its further faults for a request of `api`, in a cluster that is guarded like this.
     #[doc(hidden)]
     pub fn security_injections(
@@ -103,9 +110,6 @@ impl Families {
         longest: Duration,
         guards: Guards,
     ) -> Vec<(Family, Injection)> {
-        use ApiKey::*;
-        let is_work =
-            api_named(api).is_ok_and(|api| [Produce, Fetch, OffsetCommit, EndTxn].contains(&api.key));
         let brief = Some(longest.min(Duration::from_secs(1)));
         let offers = [
             (guards.acls, Injection::Revoke(brief)),
@@ -115,7 +119,7 @@ impl Families {
             (guards.tls, Injection::ServeCertificate(BadCertificate::WrongName, brief)),
         ];
         let offers =
-            offers.into_iter().filter(|(suits, _)| *suits && is_work && self.contains(Family::Refusals));
+            offers.into_iter().filter(|(suits, _)| *suits && is_work(api) && self.contains(Family::Refusals));
         offers.map(|(_, injection)| (Family::Refusals, injection)).collect()
     }
 }
@@ -128,6 +132,11 @@ pub struct Guards {
     /// With certificates that the cluster has made itself.
     pub tls: bool,
     pub acls: bool,
+}
+
+fn is_work(api: &str) -> bool {
+    use ApiKey::*;
+    api_named(api).is_ok_and(|api| [Produce, Fetch, OffsetCommit, EndTxn].contains(&api.key))
 }
 
 fn outage(brokers: Option<Brokers>, after_storing: bool, lasts: Duration) -> Outage {

@@ -146,6 +146,8 @@ pub enum Injection {
     KillController,
     /// Each broker in turn is shut down and started again.
     RollingRestart,
+    /// Each broker in turn starts again as the newest release, and then the features are raised.
+    RollingUpgrade,
     /// The broker is killed and stays down.
     StayDown,
     /// The group rebalances.
@@ -260,6 +262,7 @@ crate::syntax! {
     "stale-leader" "[for=TIME]" "The leader is replaced and does not hear of it": span = "for" => StaleLeader(span);
     "kill-controller" "" "The active controller crashes, if there are at least three": => KillController;
     "rolling-restart" "" "Each broker in turn shuts down and starts again": => RollingRestart;
+    "rolling-upgrade" "" "Each broker in turn starts again as Kafka 4.1, and then the features are raised": => RollingUpgrade;
     "stay-down" "" "The broker crashes and stays down, if every partition keeps its minimum ISR": => StayDown;
     "rebalance" "" "The group rebalances": => Rebalance;
     "add-member" "TIME" "Another consumer joins the group for this long": span => AddMember(span);

@@ -6,6 +6,7 @@ mod data;
 pub(crate) mod effect;
 mod family;
 mod fault;
+mod features;
 mod held;
 mod injection;
 mod records;
@@ -18,12 +19,14 @@ mod wait;
 use std::time::Duration;
 
 use mootlog_base::{NodeId, Offset, TopicName, TopicPartition};
+use mootlog_protocol::Release;
 use serde::{Deserialize, Serialize};
 
 pub use access::{Access, BadCertificate, Password, Quota, Rights};
 pub use data::Data;
 pub use family::{Families, Family, Guards};
 pub use fault::{HoldBack, Skew};
+pub use features::FeatureLevels;
 pub use held::Held;
 pub use injection::{Brokers, Extent, Injection, On, Outage, Site};
 pub use records::{RecordQuery, SeedRecord, SeedRecords};
@@ -49,6 +52,12 @@ pub struct CommandId(pub u64);
 pub enum Command {
     /// Does something to one node.
     Node(NodeAction, Target),
+    /// Shuts a broker down in a controlled way, and starts it as this release. One that is down stays down.
+    Upgrade(Target, Release),
+    /// Finalises these levels of features, all or none.
+    SetFeatures(FeatureLevels),
+    /// Raises every feature to the level that a new cluster of the brokers' release has.
+    FinalizeUpgrade,
     /// Drops every message between two nodes.
     Cut(Target, Target),
     /// Drops every message from the first node to the second.

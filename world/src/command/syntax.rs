@@ -24,6 +24,10 @@ crate::syntax! {
     "fill-disk" "NODE" "Make the broker's disk take no more bytes": node => Node(NodeAction::FillDisk, node);
     "fail-disk" "NODE" "Make the broker's disk refuse reads and writes": node => Node(NodeAction::FailDisk, node);
     "mend-disk" "NODE" "Make the broker's disk work again": node => Node(NodeAction::MendDisk, node);
+    "upgrade" "NODE to=RELEASE" "Shut a broker down in a controlled way, and start it as another release of Kafka":
+        node, release = "to" => Upgrade(node, release);
+    "finalize-upgrade" "" "Raise every feature to the level that a new cluster of the brokers' release has": => FinalizeUpgrade;
+    "set-feature" "NAME=LEVEL..." "Finalise other levels of features, such as transaction.version=2": levels => SetFeatures(levels);
     "cut" "NODE NODE" "Drop every message between the two": a, b => Cut(a, b);
     "cut-one-way" "NODE NODE" "Drop every message from the first to the second": from, to => CutOneWay(from, to);
     "delay" "NODE NODE TIME" "Make every message between the two take this long": a, b, span => Delay(a, b, span);
@@ -145,6 +149,8 @@ mod tests {
         for line in [
             "power-cut 2",
             "kill leader:my-orders-0",
+            "upgrade leader:orders-0 to=4.1",
+            "set-feature metadata.version=27 group.version=1",
             "cut 1 controller",
             "delay 1 2 1s500ms",
             "hold-next 1 controller alter-partition",
@@ -195,6 +201,9 @@ mod tests {
         for (line, word) in [
             ("kil 1", "nearest is kill"),
             ("kill one", "\"one\""),
+            ("upgrade 1", "to=RELEASE is missing"),
+            ("upgrade 1 to=2.8", "3.3, 3.4"),
+            ("set-feature transactions.version=2", "nearest is transaction.version"),
             ("heal 1", "\"1\""),
             ("grant alice raed", "one of all, read, write"),
             ("grant alice read topik=a", "nearest is topic"),

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use mootlog_base::{ErrorCode, NodeId, Offset, PartitionIndex, TopicName, TopicPartition, nearest};
+use mootlog_protocol::Release;
 use mootlog_storage::Codec;
 
 use super::secret::secret_start;
@@ -182,6 +183,17 @@ impl Named for bool {
     }
 }
 
+/// A release has no default where it is named, as in `to=4.1`.
+impl Named for Release {
+    fn take(words: &mut Words, key: &str) -> Result<Self, String> {
+        <Option<Self> as Named>::take(words, key)?.ok_or_else(|| format!("{key}=RELEASE is missing"))
+    }
+
+    fn put(&self, key: &str, line: &mut Vec<String>) {
+        Some(*self).put(key, line);
+    }
+}
+
 /// Settings: one `KEY=VALUE` or more.
 impl Argument for Vec<(String, String)> {
     fn take(words: &mut Words) -> Result<Self, String> {
@@ -228,6 +240,7 @@ displayed! {
     TopicName => |word| TopicName::check(word).map(|()| TopicName::from(word));
     TopicPartition => str::parse;
     Codec => str::parse;
+    Release => |word: &str| word.parse::<Release>().map_err(|error| error.to_string());
 }
 
 fn number<T: std::str::FromStr>(word: &str) -> Result<T, String> {

@@ -6,11 +6,12 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use mootlog_base::{RarePath, nearest};
+use mootlog_protocol::Release;
 use mootlog_protocol::settings::{HIDDEN, is_secret};
 
 use crate::line::{Argument, Named, Word, Words, compact};
 
-const USAGE: &str = "cluster [brokers=N] [controllers=N] [seed=N] [replicated] [latency=TIME..TIME] [client-latency=TIME..TIME] \
+const USAGE: &str = "cluster [brokers=N] [controllers=N] [kafka-version=3.9] [seed=N] [replicated] [latency=TIME..TIME] [client-latency=TIME..TIME] \
                      [split-frames] [torn-writes] [rare=PATH,...] [BROKER.SETTING=VALUE]...";
 const MAX_LATENCY: Duration = Duration::from_millis(100);
 
@@ -21,6 +22,8 @@ pub struct Setup {
     pub brokers: Option<usize>,
     /// How many controllers.
     pub controllers: Option<usize>,
+    /// The release of Kafka that the cluster begins as.
+    pub kafka_version: Option<Release>,
     /// The source of ids, placement and timing.
     pub seed: Option<u64>,
     /// Whether topics have three replicas and `min.insync.replicas=2` unless told otherwise.
@@ -56,8 +59,16 @@ impl Setup {
 
     /// The part of it that a cluster with real clients can honour.
     pub(super) fn live(&self) -> Self {
-        let Self { brokers, controllers, seed, replicated, .. } = *self;
-        Self { brokers, controllers, seed, replicated, settings: self.settings.clone(), ..Self::default() }
+        let Self { brokers, controllers, kafka_version, seed, replicated, .. } = *self;
+        Self {
+            brokers,
+            controllers,
+            kafka_version,
+            seed,
+            replicated,
+            settings: self.settings.clone(),
+            ..Self::default()
+        }
     }
 
     /// The same with `[hidden]` for each password and key.
@@ -92,6 +103,7 @@ impl Argument for Setup {
         Ok(Self {
             brokers: words.named("brokers")?,
             controllers: words.named("controllers")?,
+            kafka_version: words.named("kafka-version")?,
             seed: words.named("seed")?,
             replicated: words.named("replicated")?,
             latency: words.named("latency")?,
@@ -107,6 +119,7 @@ impl Argument for Setup {
         let Self {
             brokers,
             controllers,
+            kafka_version,
             seed,
             replicated,
             latency,
@@ -119,6 +132,7 @@ impl Argument for Setup {
         line.push("cluster".into());
         brokers.put("brokers", line);
         controllers.put("controllers", line);
+        kafka_version.put("kafka-version", line);
         seed.put("seed", line);
         replicated.put("replicated", line);
         latency.put("latency", line);

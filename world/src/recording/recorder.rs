@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, Write};
 
 use mootlog_base::Now;
-use mootlog_protocol::wire::{Release, conceal};
+use mootlog_protocol::wire::conceal;
 
 use super::RELEASE;
 use super::entry::{Answers, Entry, Header, MAGIC, VERSION, append_frame};
@@ -19,7 +19,6 @@ use crate::{Command, CommandError, Event, Input, Output, WorldConfig};
 #[derive(Debug)]
 pub struct Recorder<W> {
     sink: W,
-    release: Release,
     answers: Answers,
     unwritten: Vec<u8>,
     /// How much of that is about logins, which a playback must read before it feeds the input.
@@ -33,14 +32,7 @@ impl<W: Write> Recorder<W> {
         let mut start = [MAGIC, &VERSION.to_be_bytes()].concat();
         append_frame(&mut start, &Header { release: RELEASE.into(), config: Cow::Borrowed(config), began })?;
         sink.write_all(&start)?;
-        Ok(Self {
-            sink,
-            release: config.release,
-            answers: Answers::default(),
-            login_bytes: 0,
-            unwritten: Vec::new(),
-            error: None,
-        })
+        Ok(Self { sink, answers: Answers::default(), login_bytes: 0, unwritten: Vec::new(), error: None })
     }
 
     /// What it writes to.
@@ -63,7 +55,7 @@ impl<W: Write> Recorder<W> {
     /// Notes an input that the world is about to take. It is written at once, in case it is the process's last.
     pub fn input(&mut self, input: &Input) {
         let concealed = match input {
-            Input::Bytes(connection, bytes) => match conceal(bytes, self.release) {
+            Input::Bytes(connection, bytes) => match conceal(bytes) {
                 Cow::Owned(bytes) => Some(Input::Bytes(*connection, bytes[..].into())),
                 Cow::Borrowed(_) => None,
             },

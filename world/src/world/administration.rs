@@ -42,6 +42,7 @@ impl World {
             Ok(ControllerResponse::CreateTopics(outcomes)) => first_error(outcomes),
             Ok(ControllerResponse::DeleteTopics(outcomes)) => first_error(outcomes),
             Ok(ControllerResponse::AlterConfigs(outcomes)) => first_error(outcomes),
+            Ok(ControllerResponse::UpdateFeatures(outcomes)) => first_error(outcomes),
             Ok(ControllerResponse::AlterQuotas(outcomes)) => first_error(outcomes),
             Ok(ControllerResponse::AlterPartitionReassignments(outcomes)) => first_error(outcomes),
             other => other.err(),

@@ -15,7 +15,7 @@ use super::network::Hold;
 use super::waits::Waiting;
 use super::{Event, Output, World};
 use crate::command::effect::Effect;
-use crate::{Command, CommandError, CommandId, CommandReply, HoldBack};
+use crate::{Command, CommandError, CommandId, CommandReply, FeatureLevels, HoldBack};
 
 /// Each timer on the way is fired, so a longer step would keep the world busy for minutes.
 const MAX_ADVANCE: Duration = Duration::from_secs(24 * 60 * 60);
@@ -100,6 +100,9 @@ impl World {
         if let Command::Node(action, node) = command {
             return self.would_act(*action, self.resolve(node)?);
         }
+        if let Command::Upgrade(node, release) = command {
+            return self.would_upgrade(self.resolve(node)?, *release);
+        }
         Ok(
             !matches!(command, Command::Cut(a, b) | Command::CutOneWay(a, b) | Command::Delay(a, b, _) if a == b),
         )
@@ -108,6 +111,9 @@ impl World {
     fn begin(&mut self, id: CommandId, command: Command) -> Result<Pending, CommandError> {
         match command {
             Command::Node(action, node) => return self.act(action, self.resolve(&node)?),
+            Command::Upgrade(node, release) => return self.upgrade(self.resolve(&node)?, release),
+            Command::SetFeatures(FeatureLevels(levels)) => return self.set_features(id, levels),
+            Command::FinalizeUpgrade => return self.finalize_upgrade(id),
             Command::Cut(a, b) => {
                 let (a, b) = (self.resolve(&a)?, self.resolve(&b)?);
                 self.network.cut(a, b);

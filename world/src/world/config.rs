@@ -5,10 +5,10 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use mootlog_base::{NodeId, Rng, Uuid};
-use mootlog_broker::BrokerConfig;
+use mootlog_broker::{BrokerConfig, Listing};
 use mootlog_metadata::record::Endpoint;
+use mootlog_protocol::Release;
 use mootlog_protocol::settings::Settings;
-use mootlog_protocol::wire::Release;
 use mootlog_storage::AddedTime;
 use serde::{Deserialize, Serialize};
 
@@ -23,11 +23,8 @@ const MAX_CONTROLLERS: usize = 9;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct WorldConfig {
-    /// Kafka's broker settings, and the number of brokers.
+    /// Kafka's broker settings, the number of brokers, and the release that they begin as.
     pub settings: Settings,
-    /// The release of Kafka that the brokers behave as.
-    #[serde(default)]
-    pub release: Release,
     /// How many controllers vote on the metadata log.
     pub controllers: usize,
     /// The source of all randomness. Two worlds on the same disks must not share it, or their ids collide.
@@ -51,6 +48,9 @@ pub struct WorldConfig {
     /// False only in older recordings, whose brokers did not list these APIs.
     #[serde(default)]
     lists_security_apis: bool,
+    /// False only in older recordings, whose brokers did not list what belongs to features that are off.
+    #[serde(default)]
+    lists_whole_release: bool,
 }
 
 /// Where clients of one listener reach one broker.
@@ -87,7 +87,6 @@ impl WorldConfig {
     pub fn new(settings: Settings, seed: u64) -> Self {
         let mut config = Self {
             settings,
-            release: Release::default(),
             controllers: 1,
             seed,
             cluster_id: Rng::new(seed, "cluster id").uuid(),
@@ -98,6 +97,7 @@ impl WorldConfig {
             chaos: None,
             has_own_authority: false,
             lists_security_apis: true,
+            lists_whole_release: true,
         };
         config.endpoints = config
             .broker_ids()
@@ -121,7 +121,7 @@ impl WorldConfig {
         self.endpoints.iter().filter(move |endpoint| endpoint.broker == broker)
     }
 
-    pub(super) fn broker_config(&self, id: NodeId, added_time: AddedTime) -> BrokerConfig {
+    pub(super) fn broker_config(&self, id: NodeId, release: Release, added_time: AddedTime) -> BrokerConfig {
         BrokerConfig {
             id,
             cluster_id: self.cluster_id,
@@ -130,9 +130,12 @@ impl WorldConfig {
                 .endpoints_of(id)
                 .map(|it| Endpoint::new(&it.listener, &it.host, it.port))
                 .collect(),
-            release: self.release,
-            lists_security_apis: self.lists_security_apis,
-            settings: self.settings.clone(),
+            listing: match (self.lists_security_apis, self.lists_whole_release) {
+                (false, _) => Listing::WithoutSecurity,
+                (true, false) => Listing::Implemented,
+                (true, true) => Listing::Whole,
+            },
+            settings: self.settings.read_by(release),
             added_time,
         }
     }

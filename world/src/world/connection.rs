@@ -9,8 +9,8 @@ use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{MonoTime, NodeId, PartitionId};
 use mootlog_protocol::ConnectionId;
 use mootlog_protocol::rule::Amendment;
-use mootlog_protocol::wire::{Header, Release, Request, Response, decode_request, text};
-use mootlog_protocol::{Call, CallId, Principal};
+use mootlog_protocol::wire::{Header, Request, Response, decode_request, text};
+use mootlog_protocol::{Call, CallId, Principal, Release};
 
 use super::sequence_gaps::Gap;
 use super::session::Session;

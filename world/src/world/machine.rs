@@ -7,6 +7,7 @@ use std::sync::Arc;
 use mootlog_base::{MonoTime, NodeId};
 use mootlog_broker::{Broker, Message};
 use mootlog_metadata::quorum::ControllerNode;
+use mootlog_protocol::Release;
 use mootlog_storage::{Disk, DiskHealth};
 
 use super::clock::Clock;
@@ -55,6 +56,11 @@ impl IndexMut<NodeId> for Machines {
 #[derive(Debug)]
 pub(super) struct Machine {
     pub(super) id: NodeId,
+    pub(super) release: Release,
+    /// The release that it is to run from its next start on.
+    pub(super) next_release: Option<Release>,
+    /// Whether it starts again once its controlled shutdown is over.
+    pub(super) restarts: bool,
     pub(super) disk: Arc<dyn Disk>,
     pub(super) disk_health: DiskHealth,
     pub(super) clock: Clock,
@@ -78,9 +84,12 @@ pub(super) enum Process {
 }
 
 impl Machine {
-    pub(super) fn new(id: NodeId, disk: Arc<dyn Disk>) -> Self {
+    pub(super) fn new(id: NodeId, release: Release, disk: Arc<dyn Disk>) -> Self {
         Self {
             id,
+            release,
+            next_release: None,
+            restarts: false,
             disk,
             disk_health: DiskHealth::Healthy,
             clock: Clock::default(),

@@ -35,6 +35,7 @@ mod state;
 mod tap;
 mod targets;
 mod timeline;
+mod upgrades;
 mod verdict;
 mod waits;
 
@@ -64,6 +65,7 @@ pub use requests::RequestInfo;
 pub use rules::RuleHit;
 pub use state::{ClusterState, NodeState, NodeStatus, PartitionInfo, ReplicaInfo};
 pub use tap::Tapped;
+pub use upgrades::StoredReleases;
 
 use commands::Pending;
 use connection::Connection;
@@ -146,7 +148,8 @@ impl World {
     ) -> Result<Self, WorldError> {
         config.check()?;
         let nodes = config.broker_ids().chain(config.controller_ids());
-        let machines: Machines = nodes.map(|id| Machine::new(id, disk_of(id))).collect();
+        let machines: Machines =
+            nodes.map(|id| Machine::new(id, config.settings.release(), disk_of(id))).collect();
         let mut world = Self {
             probes,
             rng: Rng::new(config.seed, "world"),
@@ -183,6 +186,7 @@ impl World {
             tapped: None,
             config: Arc::new(config),
         };
+        world.load_releases().map_err(WorldError)?;
         world.boot().map_err(WorldError)?;
         Ok(world)
     }

@@ -30,7 +30,7 @@ impl World {
             return self.serve_bare_frame(id);
         }
         let was_reading = connection.wants_bytes();
-        let (call, request) = match connection.next_request(id, self.config.release) {
+        let (call, request) = match connection.next_request(id, self.machines[broker].release) {
             Ok(request) => request,
             Err(reason) => return self.hang_up(id, &reason),
         };

@@ -3,7 +3,7 @@
 use mootlog_base::{NodeId, RarePath};
 use mootlog_broker::{Broker, Message};
 use mootlog_broker::{BrokerEvent, LogAccess, Outgoing};
-use mootlog_metadata::quorum::ControllerNode;
+use mootlog_metadata::quorum::{ControllerConfig, ControllerNode};
 use mootlog_report::verdict;
 
 use super::machine::Process;
@@ -22,29 +22,35 @@ impl World {
     }
 
     pub(super) fn start(&mut self, id: NodeId) -> Result<(), String> {
+        self.take_next_release(id);
         self.spawn(id)?;
         self.reset_peers(id);
         self.drain(id);
         Ok(())
     }
 
+    pub(super) fn controller_config(&self, id: NodeId) -> ControllerConfig {
+        let settings = self.config.settings.read_by(self.machines[id].release);
+        let mut config = settings.controller_config(id, &Vec::from_iter(self.config.controller_ids()));
+        config.observe_commits = true;
+        config
+    }
+
     fn spawn(&mut self, id: NodeId) -> Result<(), String> {
-        let machine = &mut self.machines[id];
+        let machine = &self.machines[id];
         let (disk, rng, probes) = (machine.disk.clone(), self.rng.fork(), self.probes.clone());
         let now = machine.clock.read(self.now);
         let cannot_start =
             |error: &dyn std::error::Error| format!("{} cannot start: {error}", machine.name());
         let process = if machine.is_controller() {
-            let mut config =
-                self.config.settings.controller_config(id, &Vec::from_iter(self.config.controller_ids()));
-            config.observe_commits = true;
-            let controller = ControllerNode::start(config, disk, rng, probes, now);
+            let controller = ControllerNode::start(self.controller_config(id), disk, rng, probes, now);
             Process::Controller(Box::new(controller.map_err(|error| cannot_start(&error))?))
         } else {
-            let config = self.config.broker_config(id, self.added.time.clone());
+            let config = self.config.broker_config(id, machine.release, self.added.time.clone());
             let broker = Broker::start(config, disk, rng, probes, now);
             Process::Broker(Box::new(broker.map_err(|error| cannot_start(&error))?))
         };
+        let machine = &mut self.machines[id];
         (machine.process, machine.halted) = (Some(process), None);
         machine.run += 1;
         self.report_status(id);
@@ -58,6 +64,7 @@ impl World {
         let machine = &mut self.machines[id];
         let process = machine.process.take()?;
         (machine.paused, machine.deadline, machine.metadata_held) = (None, None, false);
+        machine.restarts = false;
         self.network.replication_held.remove(&id);
         self.cure(&Command::Node(NodeAction::Kill, id.into()));
         self.reset_connections(id);
@@ -225,6 +232,10 @@ impl World {
                 self.make_up_for_skip(id);
                 self.report_status(id);
                 self.wake_connections(id);
+            }
+            Outgoing::Stopped if self.machines[id].restarts => {
+                self.stop_cleanly(id);
+                self.restart(id);
             }
             Outgoing::Stopped => self.stop_cleanly(id),
             Outgoing::Halted(reason) => {

@@ -1,5 +1,6 @@
 //! A description of the cluster, for people and for tests.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use mootlog_base::{
@@ -7,6 +8,7 @@ use mootlog_base::{
     TopicName, TopicPartition,
 };
 use mootlog_metadata::{MetadataImage, PartitionState};
+use mootlog_protocol::Release;
 use mootlog_storage::DiskHealth;
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +29,9 @@ pub struct ClusterState {
     pub brokers: Vec<NodeState>,
     /// The controllers, by id.
     pub controllers: Vec<NodeState>,
+    /// The finalised level of each feature that is on.
+    #[serde(default)]
+    pub features: BTreeMap<String, i32>,
     /// Every partition, by topic name and index.
     pub partitions: Vec<PartitionInfo>,
 }
@@ -39,6 +44,9 @@ pub struct NodeState {
     pub id: NodeId,
     /// What its process is doing.
     pub status: NodeStatus,
+    /// The release of Kafka that it runs.
+    #[serde(default)]
+    pub kafka_version: Release,
     /// A broker's `host:port` on the first listener.
     pub address: Option<String>,
     /// Whether the controller has fenced it.
@@ -138,6 +146,7 @@ impl World {
             controller: self.active_controller(),
             brokers: brokers.into_iter().map(|machine| self.describe_node(machine, image)).collect(),
             controllers: controllers.into_iter().map(|machine| self.describe_node(machine, image)).collect(),
+            features: image.features().map(|(name, level)| (name.into(), level)).collect(),
             partitions: partitions.collect(),
         }
     }
@@ -154,6 +163,7 @@ impl World {
         NodeState {
             id: machine.id,
             status: machine.status(),
+            kafka_version: machine.release,
             address: self.config.endpoints_of(machine.id).next().map(ToString::to_string),
             fenced: registration.is_some_and(|it| it.fenced),
             epoch: registration.map(|it| it.epoch),
@@ -224,6 +234,9 @@ impl fmt::Display for NodeState {
             (self.disk_failed, "disk-failed"),
         ];
         flags.iter().filter(|(on, _)| *on).try_for_each(|(_, flag)| write!(f, " {flag}"))?;
+        if self.kafka_version != Release::default() {
+            write!(f, " kafka-version={}", self.kafka_version)?;
+        }
         if !self.cut_from.is_empty() {
             write!(f, " cut-from={}", commas(&self.cut_from))?;
         }
@@ -273,6 +286,15 @@ impl fmt::Display for ClusterState {
         }
         for node in &self.brokers {
             writeln!(f, "broker {node} at {}", node.address.as_deref().unwrap_or_default())?;
+        }
+        let usual = BTreeMap::from_iter(Release::default().initial_features());
+        let levels = self.features.iter().map(|(name, level)| (name.as_str(), *level));
+        if !self.features.is_empty() && !levels.clone().eq(usual) {
+            writeln!(
+                f,
+                "features{}",
+                String::from_iter(levels.map(|(name, level)| format!(" {name}={level}")))
+            )?;
         }
         for partition in &self.partitions {
             writeln!(f, "{partition}")?;

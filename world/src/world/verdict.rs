@@ -24,6 +24,7 @@ impl World {
         let mut report = self.verdict.as_ref().expect("the verdict is not being fed").report(self);
         (report.seen.chaos, report.trace) = (self.config.chaos.is_some(), self.trace());
         report.seen.chaos_faults = self.injections.drawn_by_chaos();
+        report.seen.older_release = self.can_upgrade();
         (report.seen.acls, report.seen.own_certificates) =
             (self.config.settings.get(keys::AUTHORIZER), self.config.has_own_authority);
         report

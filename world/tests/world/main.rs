@@ -5,6 +5,7 @@ mod access_draws;
 mod idle;
 mod limits;
 mod live_settings;
+mod releases;
 mod rights;
 mod timeline;
 mod transactions;

@@ -17,8 +17,8 @@ use kafka_protocol::messages::{
 };
 use kafka_protocol::protocol::{Decodable, HeaderVersion, Request, StrBytes};
 use mootlog_base::{ErrorCode, Mark, NodeId, Now, Offset, PartitionId, Probes, ProducerEpoch, ProducerId};
-use mootlog_protocol::ConnectionId;
 use mootlog_protocol::settings::Settings;
+use mootlog_protocol::{ConnectionId, Release};
 use mootlog_storage::{BatchBuilder, Marker, MemoryDisk};
 use mootlog_world::{CommandId, Input, Output, World, WorldConfig};
 
@@ -49,7 +49,11 @@ fn orders() -> TopicName {
 
 impl Rig {
     fn start(given: &[(&str, &str)]) -> Self {
-        let mut settings = Settings::for_brokers(4);
+        Self::start_as(Release::default(), given)
+    }
+
+    fn start_as(release: Release, given: &[(&str, &str)]) -> Self {
+        let mut settings = Settings::new(release, 4);
         given.iter().for_each(|(name, value)| _ = settings.set(name, value).unwrap());
         let probes = Probes::default();
         let config = WorldConfig::new(settings, 0);
@@ -62,7 +66,7 @@ impl Rig {
         rig.command("create-topic __consumer_offsets replicas=2,3");
         rig.command("create-topic orders replicas=2,3");
         let request = InitProducerIdRequest::default().with_transactional_id(Some(id()));
-        let reply = rig.call(COORDINATOR, 5, &request.with_transaction_timeout_ms(600_000));
+        let reply = rig.call(COORDINATOR, 4, &request.with_transaction_timeout_ms(600_000));
         (rig.producer, rig.epoch) = (reply.producer_id.0, reply.producer_epoch);
         rig
     }
@@ -290,4 +294,34 @@ fn the_next_coordinator_finishes_a_commit() {
     rig.command("kill 1");
     rig.command("settle");
     assert_eq!(rig.log(), [None, Some(Marker::Commit)]);
+}
+
+#[test]
+fn what_was_never_added_is_refused_from_the_release_that_verifies_it() {
+    let unverified = Some(ErrorCode::INVALID_TXN_STATE);
+    for (release, write, offsets) in [
+        (Release::V3_5, WRITTEN, WRITTEN),
+        (Release::V3_6, unverified, WRITTEN),
+        (Release::V3_7, unverified, unverified),
+    ] {
+        let mut rig = Rig::start_as(release, &[]);
+        let asked = rig.commit_offset(3);
+        assert_eq!((rig.write(9, 0), rig.offset_committed(&asked)), (write, offsets), "{release}");
+    }
+}
+
+#[test]
+fn a_producer_recovers_from_a_timeout_only_at_transaction_version_2() {
+    for (level, expected) in [(0, ErrorCode::PRODUCER_FENCED), (2, ErrorCode::NONE)] {
+        let mut rig = Rig::start(&[]);
+        rig.command(&format!("set-feature transaction.version={level}"));
+        rig.add();
+        rig.command("expire-transaction id");
+        let request = InitProducerIdRequest::default()
+            .with_transactional_id(Some(id()))
+            .with_transaction_timeout_ms(1000)
+            .with_producer_id(rig.producer.into())
+            .with_producer_epoch(rig.epoch);
+        assert_eq!(ErrorCode(rig.call(COORDINATOR, 4, &request).error_code), expected);
+    }
 }

@@ -38,8 +38,7 @@ impl Bench {
             cluster_id: Uuid::from_u128(1),
             controllers: vec![VOTER],
             endpoints: vec![Endpoint::new("PLAINTEXT", "localhost", 9092)],
-            release: Default::default(),
-            lists_security_apis: true,
+            listing: crate::Listing::Whole,
             settings,
         };
         let broker = Broker::start(config, disk(), Rng::new(0, "broker"), Probes::default(), now).unwrap();

@@ -107,16 +107,16 @@ impl GroupCoordinator {
         request: ConsumerGroupDescribeRequest,
     ) {
         let mut budget = ReplyBudget::new();
-        let outcomes = request.group_ids.iter().map(|id| match self.check_consumer_protocol_is_on() {
-            Err(error) => Outcome::refused(error),
-            Ok(()) if id.is_empty() => Outcome::refused(ErrorCode::INVALID_GROUP_ID),
-            Ok(()) => self.operate(host, id, |group, cx| match &group.membership {
-                Membership::Consumer(group) => {
-                    budget.spend(|| Ok(describe_consumers(cx, group)), |it| encoded_size(call.version, it))
-                }
-                other => Err(not_found(cx, other)),
-            }),
-        });
+        let outcomes =
+            request.group_ids.iter().map(|id| match self.check_consumer_protocol_is_on(host.image()) {
+                Err(error) => Outcome::refused(error),
+                Ok(()) if id.is_empty() => Outcome::refused(ErrorCode::INVALID_GROUP_ID),
+                Ok(()) => self.operate(host, id, |group, cx| match &group.membership {
+                    Membership::Consumer(group) => budget
+                        .spend(|| Ok(describe_consumers(cx, group)), |it| encoded_size(call.version, it)),
+                    other => Err(not_found(cx, other)),
+                }),
+            });
         let outcomes = outcomes.collect();
         self.answer_each(host, call, outcomes, move |results| {
             let groups = request.group_ids.into_iter().zip(results).map(|(id, result)| match result {
@@ -142,6 +142,7 @@ impl GroupCoordinator {
                 live if !live.is_empty() => Err(ErrorCode::NON_EMPTY_GROUP.into()),
                 Membership::Classic(_) | Membership::Consumer(_) => Ok(group.delete(cx)?),
             })
+            .of_deletion(&self.config)
         });
         let outcomes = outcomes.collect();
         self.answer_each(host, call, outcomes, |results| {

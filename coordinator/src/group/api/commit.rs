@@ -212,7 +212,7 @@ impl GroupCoordinator {
         } else {
             self.operate(host, &request.group_id, |group, cx| Ok(group.delete_offsets(cx, &request)?))
         };
-        self.answer(host, call, outcome, |result| match result {
+        self.answer(host, call, outcome.of_deletion(&self.config), |result| match result {
             Ok(topics) => OffsetDeleteResponse::default().with_topics(topics),
             Err(error) => OffsetDeleteResponse::default().with_error_code(error.code.0),
         });

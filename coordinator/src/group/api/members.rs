@@ -7,6 +7,7 @@ use kafka_protocol::messages::{
 };
 use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{ApiError, ErrorCode};
+use mootlog_metadata::MetadataImage;
 use mootlog_protocol::Call;
 use mootlog_protocol::wire::{millis, text};
 
@@ -142,7 +143,7 @@ impl GroupCoordinator {
         call: &Call,
         request: ConsumerGroupHeartbeatRequest,
     ) {
-        let outcome = match self.check_consumer_heartbeat(call.version, &request) {
+        let outcome = match self.check_consumer_heartbeat(host.image(), call.version, &request) {
             Ok(()) => self.operate(host, &request.group_id, |group, cx| {
                 group.membership.consumer_heartbeat(cx, call, &request)
             }),
@@ -159,10 +160,11 @@ impl GroupCoordinator {
 
     fn check_consumer_heartbeat(
         &self,
+        image: &MetadataImage,
         version: i16,
         request: &ConsumerGroupHeartbeatRequest,
     ) -> Result<(), ApiError> {
-        self.check_consumer_protocol_is_on()?;
+        self.check_consumer_protocol_is_on(image)?;
         if let Some(reason) = why_invalid(version, request) {
             return Err(ErrorCode::INVALID_REQUEST.because(reason));
         }
@@ -174,12 +176,15 @@ impl GroupCoordinator {
         Ok(())
     }
 
-    pub(super) fn check_consumer_protocol_is_on(&self) -> Result<(), ApiError> {
-        if self.config.consumer_protocol_on {
+    pub(super) fn check_consumer_protocol_is_on(&self, image: &MetadataImage) -> Result<(), ApiError> {
+        let reason = if !image.rules().has_consumer_protocol {
+            "the consumer protocol needs group.version 1, which comes with Kafka 4.0"
+        } else if !self.config.consumer_protocol_on {
+            "group.coordinator.rebalance.protocols does not list consumer"
+        } else {
             return Ok(());
-        }
-        Err(ErrorCode::UNSUPPORTED_VERSION
-            .because("group.coordinator.rebalance.protocols does not list consumer"))
+        };
+        Err(ErrorCode::UNSUPPORTED_VERSION.because(reason))
     }
 }
 

@@ -27,6 +27,7 @@ const STATE: PartitionId = partition(1, 0);
 const T: [PartitionId; 2] = [partition(3, 0), partition(3, 1)];
 const TIMEOUT: Duration = Duration::from_secs(60);
 const SETTINGS: TransactionSettings = TransactionSettings {
+    release: mootlog_protocol::Release::V4_1,
     offsets_partitions: 1,
     max_timeout: Duration::from_secs(900),
     abort_interval: Duration::from_secs(1),

@@ -161,7 +161,8 @@ fn at_the_last_epoch() -> Rig {
     let mut rig = Rig::new();
     let worn =
         Transaction { producer: at(LAST_EPOCH.0), ..Transaction::new(at(0).id, TIMEOUT, rig.host.now.wall) };
-    let stored = StateRecord { key: record::encode_key("id"), value: Some(record::encode_value(&worn)) };
+    let stored =
+        StateRecord { key: record::encode_key("id"), value: Some(record::encode_value(&worn, true)) };
     rig.host.append(STATE, vec![stored], None).unwrap();
     rig.host.next_producer_id = Some(ProducerId(200));
     rig.elect(1);

@@ -16,6 +16,8 @@ use super::request::{ConfigChange, ConfigOp, NewTopic};
 use super::response::Outcomes;
 use super::settings::ConfigSchema;
 use super::*;
+use crate::ConfigResource;
+use crate::change::MIN_INSYNC_REPLICAS;
 use crate::{AlterPartitionOutcome, Configs, IsrProposal, MetadataBatch};
 
 /// Knows every setting but `unknown`, and one list.
@@ -119,6 +121,7 @@ impl Fixture {
         self.incarnations += 1;
         let previous_epoch = clean.then(|| self.epoch(broker));
         Registration {
+            features: Vec::new(),
             incarnation: Uuid::from_u128(self.incarnations),
             endpoints: Vec::new(),
             rack: None,

@@ -73,6 +73,9 @@ pub struct Seen {
     /// Whether it makes its own certificates, so that a fault can serve a bad one.
     #[serde(default)]
     pub own_certificates: bool,
+    /// Whether a broker runs a release of Kafka before the newest, so that a fault can upgrade it.
+    #[serde(default)]
+    pub older_release: bool,
 }
 
 /// A report in one word.
@@ -197,6 +200,7 @@ impl Seen {
         ];
         sums.into_iter().for_each(|(sum, more)| *sum = sum.saturating_add(more));
         self.chaos |= other.chaos;
+        self.older_release |= other.older_release;
         self.acls |= other.acls;
         self.own_certificates |= other.own_certificates;
     }

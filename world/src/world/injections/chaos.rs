@@ -101,6 +101,7 @@ impl Chaos {
 
     fn draw(&mut self, arrival: &Arrival, request: &Request, at: &Situation<'_>) -> Option<Injection> {
         let mut added = self.config.families.injections(arrival.api.name, LONGEST);
+        added.extend(self.config.families.upgrade_injection(arrival.api.name));
         // A broker that stayed down would end all other faults of brokers.
         added.retain(|(_, it)| {
             *it != Injection::StayDown && it.suits(at) && it.can_meet(request, arrival.version)

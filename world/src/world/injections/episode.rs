@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use mootlog_base::MonoTime;
+use mootlog_protocol::Release;
 
 use super::phases::{Condition, PATIENCE, Phase, Staged, start};
 use super::situation::Arrival;
@@ -109,6 +110,10 @@ impl World {
             Condition::Never => false,
             Condition::Writes(_, left) => left == 0,
             Condition::Status(node, status) => self.status(node) == Some(status),
+            Condition::Upgraded(node) => {
+                self.release_of(node) == Some(Release::default())
+                    && self.status(node) == Some(NodeStatus::Running)
+            }
             Condition::Leads(node, partition) => {
                 let replica = self.broker(node).and_then(|broker| broker.replicas().partition(partition));
                 replica.is_some_and(|replica| replica.leadership().is_some())

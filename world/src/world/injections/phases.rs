@@ -28,6 +28,8 @@ pub(super) enum Condition {
     /// So many more writes to a partition.
     Writes(PartitionId, u64),
     Status(NodeId, NodeStatus),
+    /// The broker serves as the newest release.
+    Upgraded(NodeId),
     Leads(NodeId, PartitionId),
     /// Every running broker is active and in the ISR of all its partitions, and no other is active.
     InSync,
@@ -65,6 +67,7 @@ impl Injection {
             | Self::Isolate(_)
             | Self::RollingRestart
             | Self::WipeAll => at.is_healthy,
+            Self::RollingUpgrade => at.is_healthy && at.can_upgrade,
             Self::KillController => at.is_healthy && at.controller.is_some(),
             Self::StayDown => at.is_healthy && at.can_spare_broker,
             Self::Rebalance | Self::AddMember(_) | Self::Evict => !at.groups.is_empty(),
@@ -187,6 +190,17 @@ impl Injection {
                     ]
                 };
                 (None, at.brokers.iter().flat_map(restart).collect())
+            }
+            Self::RollingUpgrade => {
+                let upgrade = |id: &NodeId| {
+                    [
+                        Phase::Do(Command::Upgrade((*id).into(), Default::default())),
+                        Phase::Until(Condition::Upgraded(*id), PATIENCE),
+                        Phase::Until(Condition::InSync, PATIENCE),
+                        lasting(None),
+                    ]
+                };
+                (None, chain![at.brokers.iter().flat_map(upgrade), [Phase::Do(Command::FinalizeUpgrade)]])
             }
             Self::StayDown => (held(MOMENT), vec![act(Kill, leader)]),
             Self::Rebalance => (held(MOMENT), groups(&Command::Rebalance)),

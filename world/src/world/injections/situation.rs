@@ -49,6 +49,7 @@ pub(super) struct Situation<'a> {
     pub(super) is_healthy: bool,
     /// Whether every partition keeps its minimum ISR without the broker.
     pub(super) can_spare_broker: bool,
+    pub(super) can_upgrade: bool,
     /// The active controller, if the quorum can spare it.
     pub(super) controller: Option<NodeId>,
     pub(super) broker_session: Duration,
@@ -168,6 +169,7 @@ impl World {
                     let needed = view.topic(topic.name()).min_insync_replicas();
                     topic.partitions().all(|(_, it)| !it.isr.contains(&broker) || it.isr.len() > needed)
                 }),
+            can_upgrade: self.can_upgrade(),
             controller: self.active_controller().filter(|_| self.config.controllers >= 3),
             broker_session: self.config.settings.get(keys::BROKER_SESSION_TIMEOUT),
             login: request.and_then(|it| self.login_of(it.connection)),

@@ -1,0 +1,46 @@
+//! What a node does differently because of the release that it runs.
+//!
+//! What follows a finalised feature level instead is in [`mootlog_metadata::features::FeatureRules`].
+
+use super::Release::{self, *};
+
+/// The rules of one release.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Behaviour {
+    /// A leader asks the coordinator before it takes a transaction's first write (KIP-890).
+    pub verifies_writes: bool,
+    /// So does a group coordinator, before it takes a transaction's offsets.
+    pub verifies_offset_commits: bool,
+    /// A partition that was not added gives TRANSACTION_ABORTABLE, and not INVALID_TXN_STATE.
+    pub has_abortable_error: bool,
+    /// A transactional id that is started again forgets when its last transaction began.
+    pub init_clears_start_time: bool,
+    /// The high watermark stands still below `min.insync.replicas` (KIP-966).
+    pub watermark_needs_min_isr: bool,
+    /// The controller obeys `unclean.leader.election.enable` (KAFKA-12670).
+    pub obeys_unclean_setting: bool,
+    /// The group coordinator is the one that came with KIP-848.
+    pub has_new_group_coordinator: bool,
+    /// Message formats 0 and 1 are converted on the way in and out (KIP-896).
+    pub has_old_message_formats: bool,
+    /// UpdateFeatures changes every feature that it names, or none.
+    pub updates_features_atomically: bool,
+}
+
+impl Release {
+    /// Its rules.
+    #[doc(hidden)]
+    pub fn behaviour(self) -> Behaviour {
+        Behaviour {
+            verifies_writes: self >= V3_6,
+            verifies_offset_commits: self >= V3_7,
+            has_abortable_error: self >= V3_8,
+            init_clears_start_time: self >= V4_0,
+            watermark_needs_min_isr: self >= V3_7,
+            obeys_unclean_setting: self >= V3_9,
+            has_new_group_coordinator: self >= V4_0,
+            has_old_message_formats: self < V4_0,
+            updates_features_atomically: self >= V4_0,
+        }
+    }
+}
