@@ -35,6 +35,9 @@ func (a answers) write(path string) {
 	for _, name := range slices.Sorted(maps.Keys(a)) {
 		entries = append(entries, name+"\n  "+strings.Join(a[name], "\n  ")+"\n")
 	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		log.Fatal(err)
+	}
 	if err := os.WriteFile(path, []byte(strings.Join(entries, "\n")), 0o644); err != nil {
 		log.Fatal(err)
 	}
@@ -43,17 +46,10 @@ func (a answers) write(path string) {
 // judge prints each case that differs from the record and returns how many agree.
 // With -record, every case that ran to its end becomes the record first.
 func judge(a *area, heard answers) (alike int) {
-	path := filepath.Join(*answerDir, a.name+".txt")
-	recorded := readAnswers(path)
 	if *record {
-		for name, lines := range heard {
-			if !gaveUp(lines) {
-				recorded[name] = lines
-			}
-		}
-		maps.DeleteFunc(recorded, func(name string, _ []string) bool { return a.cases[name] == nil })
-		recorded.write(path)
+		a.keep(heard)
 	}
+	recorded := a.recorded()
 	for _, name := range slices.Sorted(maps.Keys(heard)) {
 		if !slices.Equal(heard[name], recorded[name]) {
 			fmt.Printf("DIFFERS %s/%s\n", a.name, name)

@@ -29,6 +29,9 @@ func openCluster(settings []string) *cluster {
 		log.Fatal("name a program with -with, or a running cluster with -bootstrap")
 	}
 	args := []string{"serve", "--brokers", "3", "--port", "0"}
+	if *release != "" {
+		args = append(args, "--kafka-version", *release)
+	}
 	for _, setting := range settings {
 		args = append(args, "-c", setting)
 	}

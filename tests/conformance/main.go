@@ -19,6 +19,7 @@ var (
 	with      = flag.String("with", "", "program whose `serve` starts a cluster for each area, and whose `ctl` breaks it")
 	bootstrap = flag.String("bootstrap", "", "use this running cluster of three brokers, ids 1 to 3, instead of starting one")
 	control   = flag.String("control", "", "control URL of the running cluster, for cases that stop brokers")
+	release   = flag.String("kafka-version", "", "start the clusters as this release, such as 3.9, and run the areas that have its answers")
 	only      = flag.String("run", "", "run only the cases whose area/name matches this regular expression")
 	answerDir = flag.String("answers", "answers", "folder of recorded answers")
 	record    = flag.Bool("record", false, "write what is heard to the answers folder instead of comparing")
@@ -33,6 +34,7 @@ type area struct {
 	name     string
 	settings []string        // broker settings, KEY=VALUE
 	prepare  func() []string // makes further settings, only if the area runs
+	release  string          // the only release that can answer, if that is not 4.1
 	serial   bool            // the cases break the cluster, so they take turns
 	cases    map[string]func(*T)
 }
@@ -58,9 +60,9 @@ func (a *area) add(name string, run func(*T)) {
 }
 
 func (a *area) selected(filter *regexp.Regexp) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(a.cases)), func(name string) bool {
-		return !filter.MatchString(a.name + "/" + name)
-	})
+	return a.steady(slices.DeleteFunc(slices.Sorted(maps.Keys(a.cases)), func(name string) bool {
+		return !a.suitsRelease() || !filter.MatchString(a.name+"/"+name)
+	}))
 }
 
 // ask runs the named cases and returns their transcripts.
@@ -150,6 +152,9 @@ func askAll(filter *regexp.Regexp) (passed, total int) {
 func main() {
 	log.SetFlags(0)
 	flag.Parse()
+	if *release == "4.1" {
+		*release = ""
+	}
 	filter, err := regexp.Compile(*only)
 	if err != nil {
 		log.Fatal(err)
