@@ -112,8 +112,8 @@ fn a_folder_that_cannot_be_used_is_left_untouched() {
     fs::remove_dir_all(folder.path().join("controller-100")).unwrap();
     refused(builder(), "controller-100 is missing");
     refused(builder().brokers(2), "3 brokers, not 2");
-    fs::write(folder.path().join("mootlog.properties"), "version=2\n").unwrap();
-    refused(builder(), "version 2");
+    fs::write(folder.path().join("mootlog.properties"), "version=3\n").unwrap();
+    refused(builder(), "version 3");
 }
 
 #[test]

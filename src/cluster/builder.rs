@@ -20,7 +20,7 @@ use super::security::Security;
 use crate::Error;
 use crate::data_dir::DataDir;
 use crate::join::{Membership, Started, Welcome};
-use crate::server::{Addresses, HostClock, Hub, Recording, Server, listening};
+use crate::server::{Addresses, HostClock, Hosts, Hub, Recording, Server, listening};
 use crate::tls::Tls;
 
 /// Describes a [`Cluster`]. By default it has three brokers and one controller, in memory, on free loopback ports.
@@ -222,6 +222,7 @@ impl ClusterBuilder {
         };
         config.has_own_authority = self.security.tls;
         config.check().map_err(Error::invalid)?;
+        self.data_dir.iter().for_each(|path| DataDir::recall_brokers(path, &mut config));
         let listeners = self.addresses.bind(&mut config)?;
         let (tls, access) = (Tls::new(&config)?, self.security.commands()?);
         let data_dir = self.data_dir.as_deref().map(|path| DataDir::open(path, &mut config)).transpose()?;
@@ -232,9 +233,7 @@ impl ClusterBuilder {
                 data_dir.as_ref().map_or_else(|| Arc::new(MemoryDisk::new()) as _, |dir| dir.disk(node)),
             );
         }
-        let addresses =
-            config.broker_ids().filter_map(|id| config.endpoints_of(id).next().map(ToString::to_string));
-        let bootstrap = addresses.collect::<Vec<_>>().join(",");
+        let bootstrap = super::bootstrap_of(&config);
         let clients = || ClientSettings::create(&self.security, &config.settings, &tls, &bootstrap);
         let clients = self.security.concerns_clients().then(clients).transpose()?;
         let clock = HostClock::start();
@@ -247,20 +246,13 @@ impl ClusterBuilder {
         let mut world = World::new(config, |node| disks[&node].clone(), Probes::default(), began)
             .map_err(Error::invalid)?;
         world.keep_timeline();
-        let hub = Arc::new(Mutex::new(Hub::new(world, clock, seed)));
+        let listening = listening(&listeners);
+        let hosts = Hosts::new(self.addresses.clone(), listeners, data_dir);
+        let hub = Arc::new(Mutex::new(Hub::new(world, hosts, clock, seed)));
         hub.lock().recording = recording;
         hub.lock().journal = journal;
         hub.lock().tls = tls;
-        let mut cluster = Cluster {
-            hub,
-            bootstrap,
-            listening: listening(&listeners),
-            seed,
-            clients,
-            server: None,
-            run: None,
-            _data_dir: data_dir,
-        };
+        let mut cluster = Cluster { hub, bootstrap, listening, seed, clients, server: None, run: None };
         self.prepare(&cluster)?;
         access
             .into_iter()
@@ -274,7 +266,7 @@ impl ClusterBuilder {
         run.iter()
             .try_for_each(|run| run.started(&Started { bootstrap: cluster.bootstrap.clone(), seed }))?;
         cluster.run = run;
-        let server = Server::start(cluster.hub.clone(), listeners);
+        let server = Server::start(cluster.hub.clone());
         cluster.server =
             Some(server.map_err(|error| Error::invalid(format!("cannot start the server: {error}")))?);
         Ok(cluster)

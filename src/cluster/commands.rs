@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use mootlog_base::{NodeId, Offset, TopicPartition};
 use mootlog_world::{
-    Access, BadCertificate, Command, FeatureLevels, NodeAction, RuleId, SeedRecords, Target, TopicSpec, Wait,
+    Access, BadCertificate, Command, CommandReply, FeatureLevels, NodeAction, NodeState, RuleId, SeedRecords,
+    Target, TopicSpec, Wait,
 };
 
 use super::Cluster;
@@ -46,6 +47,14 @@ impl Cluster {
             outcome = outcome.and(self.command_async(command).await.map(drop));
         }
         outcome
+    }
+
+    /// Starts one more broker, and returns its id and address. No partition moves to it unasked.
+    pub fn add_broker(&self) -> Result<NodeState, Error> {
+        match self.command(Command::AddBroker(None))? {
+            CommandReply::Broker(broker) => Ok(*broker),
+            other => unreachable!("add-broker answers with a broker, not {other:?}"),
+        }
     }
 
     at_once! {
@@ -119,6 +128,11 @@ impl Cluster {
         finalize_upgrade / finalize_upgrade_async() => Command::FinalizeUpgrade;
         /// Finalises another level of a feature, such as `transaction.version`.
         set_feature / set_feature_async(name: &str, level: i32) => Command::SetFeatures(FeatureLevels(vec![(name.into(), level)]));
+        /// Moves a broker's replicas to the others, stops it, and unregisters it. Too few others are an error.
+        remove_broker / remove_broker_async(broker: impl Into<Target>) =>
+            Command::RemoveBroker { broker: broker.into(), shrink: false };
+        /// Restarts a broker at a new address, which [`addresses`](Self::addresses) then lists.
+        move_broker / move_broker_async(broker: impl Into<Target>) => Command::MoveBroker(broker.into());
         /// Advances until fencing, elections and ISR changes have finished among the nodes that reach each other.
         settle / settle_async() => Command::Settle;
         /// Makes an in-sync replica the leader.

@@ -9,11 +9,10 @@ mod security;
 use mootlog_base::TopicPartition;
 use mootlog_report::timeline::Picture;
 use mootlog_report::verdict::Report;
-use mootlog_world::{ClusterState, Command, CommandReply, PartitionInfo};
+use mootlog_world::{ClusterState, Command, CommandReply, PartitionInfo, WorldConfig};
 
 pub use builder::ClusterBuilder;
 
-use crate::data_dir::DataDir;
 use crate::join::{Membership, Verdict};
 use crate::server::{Server, SharedHub};
 use crate::{Error, ErrorKind};
@@ -35,8 +34,6 @@ pub struct Cluster {
     server: Option<Server>,
     /// The `mootlog run` that it has joined, which gets its verdict when it stops.
     run: Option<Membership>,
-    /// Last, so that the folder stays locked until all else is gone.
-    _data_dir: Option<DataDir>,
 }
 
 impl Cluster {
@@ -46,8 +43,15 @@ impl Cluster {
     }
 
     /// The brokers' addresses with commas between them, for a client's `bootstrap.servers`.
+    ///
+    /// They are those of the start. See [`addresses`](Self::addresses) for a cluster that has changed.
     pub fn bootstrap(&self) -> &str {
         &self.bootstrap
+    }
+
+    /// The [`bootstrap`](Self::bootstrap) list as it would be now, after brokers were added, moved or removed.
+    pub fn addresses(&self) -> Result<String, Error> {
+        Ok(bootstrap_of(self.hub.lock().world()?.config()))
     }
 
     /// Each listener's name, with the addresses that the brokers have bound, in the form of
@@ -167,6 +171,12 @@ impl Drop for Cluster {
         drop(self.server.take());
         self.hub.lock().close();
     }
+}
+
+fn bootstrap_of(config: &WorldConfig) -> String {
+    let addresses =
+        config.broker_ids().filter_map(|id| config.endpoints_of(id).next().map(ToString::to_string));
+    Vec::from_iter(addresses).join(",")
 }
 
 /// Blocks on `future`. Inside a tokio task, that runtime's budget must not hold it up.

@@ -1,17 +1,19 @@
 //! `mootlog.properties`, which says that a folder is a data directory, and of which cluster.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
 
-use mootlog_base::Uuid;
+use mootlog_base::{NodeId, Uuid};
 use mootlog_protocol::Release;
 use mootlog_protocol::settings::{MAX_PROPERTIES_BYTES, parse_properties};
-use mootlog_world::WorldConfig;
+use mootlog_world::{FIRST_CONTROLLER, WorldConfig};
 
 use super::{LOCK, Refusal};
 
-const FORMAT_VERSION: u64 = 1;
+/// Version 2 adds `broker.ids`. It is written only if that is needed, since a release that reads 1 would ignore it.
+const FORMAT_VERSION: u64 = 2;
 pub(super) const MARKER: &str = "mootlog.properties";
 
 #[derive(Debug)]
@@ -19,7 +21,10 @@ pub(super) struct Marker {
     pub(super) cluster_id: Uuid,
     /// The release of Kafka that the cluster began as.
     pub(super) release: Release,
+    /// How many it began with.
     brokers: usize,
+    /// Which it has, once one has been added or removed.
+    pub(super) broker_ids: Option<BTreeSet<NodeId>>,
     controllers: usize,
     pub(super) starts: u64,
 }
@@ -42,6 +47,7 @@ impl Marker {
                 cluster_id: config.cluster_id,
                 release: config.settings.release(),
                 brokers,
+                broker_ids: None,
                 controllers,
                 starts: 0,
             });
@@ -51,7 +57,8 @@ impl Marker {
             [("brokers", marker.brokers, brokers), ("controllers", marker.controllers, controllers)]
         {
             if held != wanted {
-                return Err(format!("it holds a cluster of {held} {what}, not {wanted}").into());
+                let of = if marker.broker_ids.is_some() { "that began with" } else { "of" };
+                return Err(format!("it holds a cluster {of} {held} {what}, not {wanted}").into());
             }
         }
         Ok(marker)
@@ -75,7 +82,14 @@ impl Marker {
         if bytes.last().is_some_and(u8::is_ascii_digit) {
             return Err(format!("{MARKER} is cut short: its last line has no end").into());
         }
+        let broker_id = |word: &str| {
+            word.trim().parse().ok().filter(|id| (1..FIRST_CONTROLLER.0).contains(id)).map(NodeId)
+        };
+        let broker_ids = || {
+            text("broker.ids").split(',').map(broker_id).collect::<Option<_>>().ok_or(damaged("broker.ids"))
+        };
         Ok(Self {
+            broker_ids: (version >= 2).then(broker_ids).transpose()?,
             cluster_id: text("cluster.id").parse().map_err(|_| damaged("cluster.id"))?,
             release: match properties.iter().find(|it| it.name == "kafka.version") {
                 Some(property) => property.value.parse().map_err(|_| damaged("kafka.version"))?,
@@ -88,9 +102,11 @@ impl Marker {
     }
 
     pub(super) fn render(&self) -> String {
-        let Self { cluster_id, release, brokers, controllers, starts } = self;
+        let Self { cluster_id, release, brokers, broker_ids, controllers, starts } = self;
+        let ids = broker_ids.as_ref().map(|ids| Vec::from_iter(ids.iter().map(NodeId::to_string)).join(","));
+        let (version, ids) = ids.map_or((1, String::new()), |ids| (2, format!("broker.ids={ids}\n")));
         format!(
-            "version={FORMAT_VERSION}\ncluster.id={cluster_id}\nkafka.version={release}\nbrokers={brokers}\ncontrollers={controllers}\nstarts={starts}\n"
+            "version={version}\ncluster.id={cluster_id}\nkafka.version={release}\nbrokers={brokers}\n{ids}controllers={controllers}\nstarts={starts}\n"
         )
     }
 }

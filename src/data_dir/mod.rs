@@ -1,5 +1,6 @@
 //! The folder of `--data-dir`: whose it is, who may use it, and whether it is whole.
 
+mod brokers;
 mod check;
 mod manifest;
 mod marker;
@@ -31,7 +32,7 @@ type Refusal = Box<dyn std::error::Error>;
 #[derive(Debug)]
 pub(crate) struct DataDir {
     path: PathBuf,
-    starts: u64,
+    marker: Marker,
     disks: BTreeMap<NodeId, Arc<FileDisk>>,
     _lock: Lock,
 }
@@ -79,6 +80,10 @@ impl DataDir {
         let lock_path = path.join(LOCK);
         let held = lock_path.exists().then(|| lock(private_file().open(&lock_path)?)).transpose()?;
         let mut marker = Marker::of(path, config)?;
+        // Another server has changed the brokers since they were recalled.
+        if marker.broker_ids.as_ref().is_some_and(|ids| !ids.iter().copied().eq(config.broker_ids())) {
+            return Err(IN_USE.into());
+        }
         let nodes = Vec::from_iter(config.broker_ids().chain(config.controller_ids()));
         let unlabelled = nodes_without_identity(path, marker.cluster_id, &nodes)?;
         let found = Manifest::of(path, nodes.iter().copied().map(folder_of))?;
@@ -117,7 +122,7 @@ impl DataDir {
             }
             disks.insert(node, Arc::new(disk));
         }
-        Ok(Self { path: path.into(), starts: marker.starts, disks, _lock: lock })
+        Ok(Self { path: path.into(), marker, disks, _lock: lock })
     }
 
     /// One node's folder.
@@ -131,7 +136,7 @@ impl DataDir {
         if manifest.total_bytes() != self.disks.values().map(|disk| disk.used_bytes()).sum::<u64>() {
             return Err("its files were changed while the cluster ran".into());
         }
-        replace(&self.path, MANIFEST, &manifest.render(self.starts))
+        replace(&self.path, MANIFEST, &manifest.render(self.marker.starts))
     }
 }
 

@@ -2,19 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use mootlog_base::{MonoTime, NodeId};
 use mootlog_protocol::ConnectionId;
 use mootlog_world::recording::Recorder;
 use mootlog_world::{Access, AppAction, Injection, On};
 use mootlog_world::{Command, CommandId, CommandReply, Event, Input, NodeStatus, Output, World};
-use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot, watch};
 
 use super::link::Link;
-use super::port::Port;
-use super::{HostClock, Recording};
+use super::{HostClock, Hosts, Recording};
 use crate::join::Journal;
 use crate::tls::Tls;
 use crate::{Error, ErrorKind};
@@ -47,8 +45,7 @@ pub(crate) struct Hub {
     /// The seed that the user chose or was given.
     seed: u64,
     links: BTreeMap<ConnectionId, Link>,
-    /// The task that accepts on a port owns it, so that stopping the server closes it.
-    pub(super) ports: Vec<(NodeId, Weak<Mutex<Port>>)>,
+    pub(crate) hosts: Hosts,
     commands: BTreeMap<CommandId, oneshot::Sender<Outcome>>,
     last_id: u64,
     /// When the timer task will next wake.
@@ -58,7 +55,7 @@ pub(crate) struct Hub {
 }
 
 impl Hub {
-    pub(crate) fn new(world: World, clock: HostClock, seed: u64) -> Self {
+    pub(crate) fn new(world: World, hosts: Hosts, clock: HostClock, seed: u64) -> Self {
         Self {
             world: Ok(world),
             recording: Recording::default(),
@@ -68,7 +65,7 @@ impl Hub {
             clock,
             seed,
             links: BTreeMap::new(),
-            ports: Vec::new(),
+            hosts,
             commands: BTreeMap::new(),
             last_id: 0,
             alarm: None,
@@ -173,6 +170,7 @@ impl Hub {
         _ = self.end_recording();
         self.guarded(|hub| hub.world.iter_mut().for_each(World::close));
         self.links.clear();
+        self.hosts.release_data_dir();
     }
 
     /// The lock does not poison and tokio swallows panics, so a broken invariant must fail the cluster here.
@@ -231,12 +229,12 @@ impl Hub {
                 self.tls.show(Some(flaw))
             }
             Output::Event(Event::Command(Command::Access(Access::Restore))) => self.tls.show(None),
-            Output::Event(Event::Node(node, status)) => {
-                let ports = self.ports.iter().filter(|(broker, _)| *broker == node);
-                for port in ports.filter_map(|(_, port)| port.upgrade()) {
-                    port.lock().set_open(status != NodeStatus::Down);
-                }
+            Output::Place { broker, is_new } => {
+                let placed = self.hosts.place(self.world.as_mut().ok()?, broker, is_new);
+                return Some(Input::Placed(broker, placed.map_err(|error| error.to_string())));
             }
+            Output::Event(Event::Node(node, status)) => self.hosts.set_open(node, status != NodeStatus::Down),
+            Output::Event(Event::Removed(broker)) => self.hosts.remove(broker),
             Output::Event(
                 Event::Command(_)
                 | Event::Fault(_)

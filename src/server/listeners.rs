@@ -29,36 +29,55 @@ pub(crate) struct Bound {
     pub(super) socket: TcpListener,
     /// Where a client on this machine reaches the socket, whatever it advertises.
     local: Advertised,
+    pub(super) advertised: Advertised,
 }
 
 impl Addresses {
     /// Binds every listener of every broker, and puts what they advertise into `config`.
     pub(crate) fn bind(&self, config: &mut WorldConfig) -> Result<Vec<Bound>, Error> {
+        let mut bound = Vec::new();
+        for broker in config.broker_ids() {
+            bound.extend(self.bind_broker(config, broker, broker.0)?);
+        }
+        config.endpoints = bound.iter().map(|it| it.advertised.clone()).collect();
+        config.is_behind_proxy = bound.iter().any(|it| it.advertised.port != it.local.port);
+        Ok(bound)
+    }
+
+    /// Binds every listener of one broker. Where the first broker's port is given, it takes the `nth` from that.
+    pub(super) fn bind_broker(
+        &self,
+        config: &WorldConfig,
+        broker: NodeId,
+        nth: i32,
+    ) -> Result<Vec<Bound>, Error> {
         let listeners = config.settings.listeners().map_err(Error::invalid)?;
         let advertise = self.advertise.as_deref().map(advertised_address).transpose()?;
         let mut bound = Vec::new();
-        config.endpoints.clear();
-        for broker in config.broker_ids() {
-            for (place, listener) in listeners.iter().enumerate() {
-                let (socket, local) = self.bind_one(broker, listener)?;
-                let host = host_of(&listener.advertised).or(host_of(&advertise)).unwrap_or(&local.host);
-                // A port can stand for only one listener, so the others keep their own.
-                let asked = listener.advertised.as_ref().or(advertise.as_ref().filter(|_| place == 0));
-                let port = match asked.map_or(0, |address| address.port) {
-                    0 => local.port,
-                    first => port_for(broker, first)?,
-                };
-                config.endpoints.push(Advertised::new(broker, &listener.name, host, port));
-                bound.push(Bound { broker, listener: place, socket, local });
-            }
+        for (place, listener) in listeners.iter().enumerate() {
+            let (socket, local) = self.bind_one(broker, nth, listener)?;
+            let host = host_of(&listener.advertised).or(host_of(&advertise)).unwrap_or(&local.host);
+            // A port can stand for only one listener, so the others keep their own.
+            let asked = listener.advertised.as_ref().or(advertise.as_ref().filter(|_| place == 0));
+            let port = match asked.map_or(0, |address| address.port) {
+                0 => local.port,
+                first => port_for(broker, nth, first)?,
+            };
+            let advertised = Advertised::new(broker, &listener.name, host, port);
+            bound.push(Bound { broker, listener: place, socket, local, advertised });
         }
         Ok(bound)
     }
 
-    fn bind_one(&self, broker: NodeId, listener: &Listener) -> Result<(TcpListener, Advertised), Error> {
+    fn bind_one(
+        &self,
+        broker: NodeId,
+        nth: i32,
+        listener: &Listener,
+    ) -> Result<(TcpListener, Advertised), Error> {
         let host = host_of(&listener.bind).map_or_else(|| bare_host(&self.host), |host| Ok(host.into()))?;
         let host = host.as_str();
-        let port = port_for(broker, listener.bind.as_ref().map_or(self.port, |bind| bind.port))?;
+        let port = port_for(broker, nth, listener.bind.as_ref().map_or(self.port, |bind| bind.port))?;
         let cannot =
             |error| Error::invalid(format!("broker {broker} cannot listen on {host} port {port}: {error}"));
         let socket = listen(host, port).map_err(cannot)?;
@@ -97,8 +116,8 @@ fn host_of(address: &Option<Address>) -> Option<&str> {
 }
 
 /// Each broker takes the port after the last one's.
-fn port_for(broker: NodeId, first: u16) -> Result<u16, Error> {
-    let port = if first == 0 { 0 } else { i32::from(first) + broker.0 - 1 };
+fn port_for(broker: NodeId, nth: i32, first: u16) -> Result<u16, Error> {
+    let port = if first == 0 { 0 } else { i32::from(first) + nth - 1 };
     port.try_into()
         .map_err(|_| Error::invalid(format!("broker {broker} would need port {port}, which is over 65535")))
 }

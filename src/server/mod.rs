@@ -2,6 +2,7 @@
 
 mod busy_poll;
 mod clock;
+mod hosts;
 mod hub;
 mod inbox;
 mod link;
@@ -21,10 +22,11 @@ use tokio::net::TcpStream;
 use tokio::sync::{Notify, oneshot};
 
 pub(crate) use clock::HostClock;
+pub(crate) use hosts::Hosts;
 #[cfg(feature = "cli")]
 pub(crate) use hub::AppHandler;
 pub(crate) use hub::Hub;
-pub(crate) use listeners::{Addresses, Bound, listening};
+pub(crate) use listeners::{Addresses, listening};
 #[cfg(feature = "cli")]
 pub(crate) use listeners::{advertised_address, bare_host};
 pub(crate) use recording::Recording;
@@ -46,14 +48,10 @@ pub(crate) struct Server {
 
 impl Server {
     /// The thread has a runtime of its own, so the caller may be in any runtime, or block the only one it has.
-    pub(crate) fn start(hub: SharedHub, listeners: Vec<Bound>) -> io::Result<Self> {
+    pub(crate) fn start(hub: SharedHub) -> io::Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
         let entered = runtime.enter();
-        for Bound { broker, listener, socket, .. } in listeners {
-            let port = Arc::new(Mutex::new(Port::new(socket)?));
-            hub.lock().ports.push((broker, Arc::downgrade(&port)));
-            tokio::spawn(accept(hub.clone(), port, broker, listener));
-        }
+        hub.lock().hosts.begin_accepting(Arc::downgrade(&hub))?;
         tokio::spawn(keep_time(hub));
         drop(entered);
         let (stop, stopped) = oneshot::channel();

@@ -14,6 +14,7 @@ mod fixture;
 mod groups;
 mod looking;
 mod manual;
+mod membership;
 mod rules;
 #[cfg(feature = "tls")]
 mod tls;

@@ -33,7 +33,7 @@ impl Services {
         }
     }
 
-    fn default_topic(&self, name: &TopicName) -> NewTopic {
+    pub(crate) fn default_topic(&self, name: &TopicName) -> NewTopic {
         let view = self.view();
         let compacted = |partitions, replicas, segment_bytes: usize| {
             let topic =

@@ -218,6 +218,11 @@ impl Broker {
         (replicas.partitions().count() * Self::REPLICA_BYTES + written.sum::<usize>() + coordinators) as u64
     }
 
+    /// The topic that it would create if a client needed one of this name.
+    pub fn default_topic(&self, name: &mootlog_base::TopicName) -> mootlog_metadata::quorum::NewTopic {
+        self.services.default_topic(name)
+    }
+
     /// Asks the controller to move everything off this broker. [`Outgoing::Stopped`] follows.
     pub fn begin_shutdown(&mut self) {
         let services = &mut self.services;

@@ -68,7 +68,7 @@ impl Cluster {
         if self.nodes.len() >= MAX_NODES && !self.nodes.contains_key(&id) {
             return;
         }
-        let is_out = ["down", "fenced", "unregistered"].contains(&text);
+        let is_out = ["down", "fenced", "unregistered", "removed"].contains(&text);
         let state = State::phase(if is_out { "down" } else { "ailing" }, clip(text));
         let story = &mut self.nodes.entry(id).or_default().story;
         if !story.is_in(&state) {

@@ -69,9 +69,11 @@ impl Context<'_> {
         &mut self.state.rng
     }
 
-    /// One broker of the bootstrap list, at random.
+    /// One of the present brokers, at random, as from a bootstrap name that follows the cluster.
     pub fn any_broker(&mut self) -> NodeId {
-        NodeId(self.state.rng.range(1..=self.world.config().settings.brokers() as u64) as i32)
+        let brokers = || self.world.config().broker_ids();
+        let place = self.state.rng.range(1..=brokers().count() as u64) as usize - 1;
+        brokers().nth(place).expect("the place is below their count")
     }
 
     /// Has [`Actor::timer`](super::Actor::timer) called with `token` after this long, and at least a microsecond.

@@ -5,6 +5,7 @@ mod actors;
 mod aftermath;
 mod aim;
 mod commands;
+mod membership;
 mod observe;
 mod slow_disk;
 mod sockets;
@@ -54,6 +55,8 @@ pub struct Simulation {
     pub(crate) slow_disks: BTreeMap<NodeId, slow_disk::SlowDisk>,
     /// The nodes that are paused until a slow disk has finished a write, each with when that will be.
     waiting_for_disk: BTreeMap<NodeId, MonoTime>,
+    /// How many addresses each broker has been given since the start.
+    placements: BTreeMap<NodeId, u16>,
     pub(crate) env: Environment,
     /// The brokers' ends of the actors' connections.
     sockets: BTreeMap<ConnectionId, sockets::Socket>,
@@ -111,6 +114,7 @@ impl Simulation {
             disks,
             slow_disks: BTreeMap::new(),
             waiting_for_disk: BTreeMap::new(),
+            placements: BTreeMap::new(),
             env: Environment {
                 tasks,
                 connections,
@@ -293,6 +297,7 @@ impl Simulation {
                 }
                 Output::Readable(connection) => tasks.add(Duration::ZERO, Task::Read(connection)),
                 Output::Done(id, outcome) => self.command_ended(id, outcome),
+                Output::Place { broker, is_new } => self.place(broker, is_new),
                 Output::Event(event) => self.observe(&event),
             }
         }

@@ -37,6 +37,7 @@ impl Simulation {
                     self.mend_rot(*node);
                 }
             }
+            Event::Removed(broker) => self.forget_broker(*broker),
             Event::Message { from, to, message } => {
                 self.env.journal.trace(format_args!("{from} -> {to} {message}"))
             }

@@ -99,6 +99,7 @@ impl Models {
                 self.ended.push(node);
                 self.controllers.remove(&node);
             }
+            Event::Removed(node) => _ = self.brokers.remove(&node),
             Event::Node(node, _) => self.stir(node),
             Event::Command(Command::Node(action, Target::Node(node))) => self.actions.push((node, action)),
             _ => {}

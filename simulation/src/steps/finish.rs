@@ -16,6 +16,9 @@ impl Simulation {
     ///
     /// It must first do what it can while `absent` stays silent, so that no lucky restart hides a stall.
     pub(super) fn finish(&mut self, absent: Option<NodeId>) -> Result<(), SimulationError> {
+        // A broker that has been removed is as absent as it can be.
+        let absent =
+            absent.filter(|node| self.world.status(*node).is_some() || !self.disks.contains_key(node));
         if let Some(node) = absent {
             self.world
                 .status(node)

@@ -51,7 +51,7 @@ function roles(scene, partition, broker, conditions) {
     const state = partition.bands.findLast((it) => it.at <= at);
     const until = moments[index + 1] ?? scene.to;
     const believed = samples.findLast(([sampled]) => sampled < until)?.[3] ?? -1;
-    const isDown = ["down", "starting"].includes(conditions.findLast((it) => it.at < until)?.text ?? "");
+    const isDown = ["down", "starting", "removed"].includes(conditions.findLast((it) => it.at < until)?.text ?? "");
     const phase = (/** @type {string} */ style, /** @type {string} */ text, brief = text) => ({
       at,
       ms: 0,

@@ -47,7 +47,9 @@ impl Injection {
             LoseNextReply | Disconnect | MoveLeader(_) | ElectLagging | KillAhead | KillController
             | RollingRestart | RollingUpgrade | StayDown | Rebalance | Evict | ExpireTransaction
             | Compact | ExpireProducers | KillApp(_) | DoubleApp | ElectUnclean | PowerCut
-            | DeleteRecords | RecreateTopic | WipeAll => Duration::ZERO,
+            | DeleteRecords | RecreateTopic | WipeAll | MoveBroker | ReplaceBroker | ReplaceAll => {
+                Duration::ZERO
+            }
         }
     }
 }

@@ -50,6 +50,15 @@ impl Command {
                 self.harm(words, Reach::Node(id(node)), [])
                     .cured_by([Self::Node(NodeAction::Start, node.clone())])
             }
+            Self::AddBroker(_) => Effect::Changes("a broker is added".into()),
+            // Its partitions end up on other brokers, so it bears on those too.
+            Self::RemoveBroker { broker, .. } => {
+                self.strikes(format!("{} hands over its replicas and is removed", name(id(broker))))
+            }
+            Self::MoveBroker(broker) => {
+                let words = format!("{} restarts at a new address", name(id(broker)));
+                self.harm(words, Reach::Node(id(broker)), []).lasts(Duration::ZERO).cured_by([])
+            }
             Self::Cut(a, b) => {
                 let (a, b) = (id(a), id(b));
                 let words = format!("the link between {} and {} is cut", name(a), name(b));

@@ -22,7 +22,7 @@ const RECOVERY: Duration = Duration::from_millis(1500);
 pub enum Family {
     /// Retriable errors, dropped requests, lost, late and absent replies, and throttling.
     Requests,
-    /// Leaders and coordinators that move, outages, restarts and stale metadata.
+    /// Leaders and coordinators that move, outages, restarts, new brokers and addresses, and stale metadata.
     Brokers,
     /// Rebalances, evictions and transactions that time out.
     Groups,
@@ -32,7 +32,7 @@ pub enum Family {
     App,
     /// Errors that no retry cures.
     Refusals,
-    /// Faults through which Kafka does not promise to keep records.
+    /// Faults through which Kafka does not promise to keep records, or its clients.
     Lossy,
 }
 
@@ -203,7 +203,7 @@ fn at_request(served: &ServedApi, longest: Duration) -> Vec<(Family, Injection)>
         Brokers if has_leader => [Kill(outage(None, true, longest)), MoveLeader(true)];
         Requests if is_write || is_read || is_commit => partly;
         Lossy if is_write => [ElectUnclean, PowerCut];
-        Lossy if is_write || is_read => [Injection::DeleteRecords, RecreateTopic, WipeAll];
+        Lossy if is_write || is_read => [Injection::DeleteRecords, RecreateTopic, WipeAll, ReplaceAll];
         Refusals if true => refusal_errors(api).iter().map(|code| once(RuleAction::Error(*code)));
         Brokers if repeats => [StayDown];
         Requests if served.throttles && api != ApiVersions => [once(RuleAction::Throttle(half))];
@@ -213,6 +213,7 @@ fn at_request(served: &ServedApi, longest: Duration) -> Vec<(Family, Injection)>
         Brokers if is_write => [KillAhead];
         Brokers if has_leader => [Pause(outage(None, false, longest)), StaleLeader(Some(half))];
         Brokers if is_work => [RollingRestart, Isolate(Some(half)), Stop(outage(everywhere, false, half))];
+        Brokers if is_write || is_read || is_commit => [MoveBroker, ReplaceBroker];
         Requests if true => persistent.skip(1).take(2).map(lasting);
         // A quota that is only just exceeded throttles every request a little.
         Requests if served.throttles && is_work => [lasting(RuleAction::Throttle(Duration::from_millis(1)))];

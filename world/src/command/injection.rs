@@ -111,7 +111,7 @@ fn is_match(pattern: &str, name: &str) -> bool {
         .is_some()
 }
 
-/// A fault that takes its broker, partition, group or transaction from a request. All but the last four heal.
+/// A fault that takes its broker, partition, group or transaction from a request. Most heal by themselves.
 ///
 /// One that has no length lasts for some tenths of a second.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -150,6 +150,10 @@ pub enum Injection {
     RollingUpgrade,
     /// The broker is killed and stays down.
     StayDown,
+    /// The broker restarts at a new address.
+    MoveBroker,
+    /// A broker is added, and this one is removed.
+    ReplaceBroker,
     /// The group rebalances.
     Rebalance,
     /// Another member joins the group, and leaves after this long.
@@ -186,6 +190,8 @@ pub enum Injection {
     RecreateTopic,
     /// Every broker comes back with an empty disk.
     WipeAll,
+    /// Each broker in turn is replaced by a new one, so that no address of the bootstrap list is left.
+    ReplaceAll,
 }
 
 /// How far an injected rule reaches. By default it acts on one request.
@@ -264,6 +270,8 @@ crate::syntax! {
     "rolling-restart" "" "Each broker in turn shuts down and starts again": => RollingRestart;
     "rolling-upgrade" "" "Each broker in turn starts again as Kafka 4.1, and then the features are raised": => RollingUpgrade;
     "stay-down" "" "The broker crashes and stays down, if every partition keeps its minimum ISR": => StayDown;
+    "move-broker" "" "The broker restarts at a new address": => MoveBroker;
+    "replace-broker" "" "A new broker takes over this one's replicas, and this one is removed": => ReplaceBroker;
     "rebalance" "" "The group rebalances": => Rebalance;
     "add-member" "TIME" "Another consumer joins the group for this long": span => AddMember(span);
     "evict" "" "The group's members are removed, as when their sessions run out": => Evict;
@@ -284,6 +292,7 @@ crate::syntax! {
     "delete-records" "" "Retention deletes all that the partition holds": => DeleteRecords;
     "recreate-topic" "" "The topic is deleted and created again": => RecreateTopic;
     "wipe-all" "" "Every broker is replaced by one with an empty disk": => WipeAll;
+    "replace-all" "" "Each broker in turn is replaced by a new one, at a new address": => ReplaceAll;
 }
 
 impl Argument for Injection {

@@ -58,6 +58,17 @@ pub enum Command {
     SetFeatures(FeatureLevels),
     /// Raises every feature to the level that a new cluster of the brokers' release has.
     FinalizeUpgrade,
+    /// Starts one more broker, on an empty disk. Without an id it takes the one after the highest.
+    AddBroker(Option<NodeId>),
+    /// Moves a broker's replicas to the others, stops it, and unregisters it.
+    RemoveBroker {
+        /// The broker.
+        broker: Target,
+        /// Whether a partition that is on every broker may go on with one replica less.
+        shrink: bool,
+    },
+    /// Restarts a broker at a new address.
+    MoveBroker(Target),
     /// Drops every message between two nodes.
     Cut(Target, Target),
     /// Drops every message from the first node to the second.

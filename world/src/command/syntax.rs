@@ -28,6 +28,10 @@ crate::syntax! {
         node, release = "to" => Upgrade(node, release);
     "finalize-upgrade" "" "Raise every feature to the level that a new cluster of the brokers' release has": => FinalizeUpgrade;
     "set-feature" "NAME=LEVEL..." "Finalise other levels of features, such as transaction.version=2": levels => SetFeatures(levels);
+    "add-broker" "[id=N]" "Start one more broker, and print its id and address": id = "id" => AddBroker(id);
+    "remove-broker" "NODE [--shrink]" "Move a broker's replicas to the others, stop it, and unregister it":
+        broker, shrink = "--shrink" => RemoveBroker { broker, shrink };
+    "move-broker" "NODE" "Restart a broker at a new address, and print its id and that address": broker => MoveBroker(broker);
     "cut" "NODE NODE" "Drop every message between the two": a, b => Cut(a, b);
     "cut-one-way" "NODE NODE" "Drop every message from the first to the second": from, to => CutOneWay(from, to);
     "delay" "NODE NODE TIME" "Make every message between the two take this long": a, b, span => Delay(a, b, span);
@@ -151,6 +155,9 @@ mod tests {
             "kill leader:my-orders-0",
             "upgrade leader:orders-0 to=4.1",
             "set-feature metadata.version=27 group.version=1",
+            "add-broker id=7",
+            "remove-broker leader:orders-0 --shrink",
+            "move-broker 2",
             "cut 1 controller",
             "delay 1 2 1s500ms",
             "hold-next 1 controller alter-partition",

@@ -1,11 +1,12 @@
 //! Commands that the controller carries out.
 
-use mootlog_base::{ApiError, ErrorCode};
+use mootlog_base::{ApiError, ErrorCode, NodeId};
 use mootlog_broker::Token;
 use mootlog_metadata::quorum::{ControllerRequest, ControllerResponse};
 
 use super::commands::Pending;
 use super::machine::Machine;
+use super::removal::REMOVAL;
 use super::{NodeStatus, World};
 use crate::{CommandError, CommandId, CommandReply};
 
@@ -16,18 +17,22 @@ impl World {
         id: CommandId,
         request: ControllerRequest,
     ) -> Result<Pending, CommandError> {
+        let (node, run) = self.route_to_controller().ok_or_else(|| {
+            CommandError::Refused("no running broker can reach an active controller".into())
+        })?;
+        self.with_broker(node, |broker| broker.ask_controller(Token(id.0), request));
+        Ok(Pending::Answer(node, run, None))
+    }
+
+    /// The broker that a request would go through, and its run.
+    pub(super) fn route_to_controller(&self) -> Option<(NodeId, u64)> {
         let controller = self.reachable_controller();
         let linked = |machine: &Machine| {
             machine.status() == NodeStatus::Running
                 && machine.broker().is_some()
                 && controller.is_some_and(|controller| self.network.connects(machine.id, controller))
         };
-        let node = self.machines.iter().find(|machine| linked(machine)).map(|machine| machine.id);
-        let node = node.ok_or_else(|| {
-            CommandError::Refused("no running broker can reach an active controller".into())
-        })?;
-        self.with_broker(node, |broker| broker.ask_controller(Token(id.0), request));
-        Ok(Pending::Answer(node, self.machines[node].run, None))
+        self.machines.iter().find(|machine| linked(machine)).map(|machine| (machine.id, machine.run))
     }
 
     pub(super) fn controller_answered(
@@ -47,6 +52,9 @@ impl World {
             Ok(ControllerResponse::AlterPartitionReassignments(outcomes)) => first_error(outcomes),
             other => other.err(),
         };
+        if let Some(removal) = self.membership.removal.as_mut().filter(|_| id == REMOVAL) {
+            return removal.answered(error, self.now.mono);
+        }
         // A request that timed out may have been carried out.
         let timed_out = error.as_ref().is_some_and(|error| error.code == ErrorCode::REQUEST_TIMED_OUT);
         let outcome = error.map_or(Ok(CommandReply::Done {}), |error| match error.code {

@@ -32,6 +32,8 @@ pub(super) enum Pending {
     Stopped(NodeId, u64),
     /// The controller's answer, which comes through this run of this machine, and the fault that it may refuse.
     Answer(NodeId, u64, Option<FaultId>),
+    /// The end of this broker's addition, move or removal, which puts another value here.
+    Changing(NodeId),
     /// A settled cluster, until this time.
     Settled(MonoTime),
     Wait(Waiting),
@@ -51,7 +53,7 @@ impl Pending {
     pub(super) const DONE: Self = Self::Nothing(DONE);
 }
 
-fn look(describe: impl Fn(&World) -> Outcome + Send + 'static) -> Result<Pending, CommandError> {
+pub(super) fn look(describe: impl Fn(&World) -> Outcome + Send + 'static) -> Result<Pending, CommandError> {
     Ok(Pending::Look(Look(Box::new(describe))))
 }
 
@@ -97,15 +99,16 @@ impl World {
 
     /// Whether a command would change anything, or why it is refused, as far as that is known beforehand.
     fn would_change(&self, command: &Command) -> Result<bool, CommandError> {
-        if let Command::Node(action, node) = command {
-            return self.would_act(*action, self.resolve(node)?);
+        match command {
+            Command::Node(action, node) => self.would_act(*action, self.resolve(node)?),
+            Command::Upgrade(node, release) => self.would_upgrade(self.resolve(node)?, *release),
+            Command::MoveBroker(broker) => self.check_can_change(self.resolve(broker)?).map(|()| true),
+            Command::RemoveBroker { broker, shrink } => {
+                self.check_removal(self.resolve(broker)?, *shrink).map(|()| true)
+            }
+            Command::Cut(a, b) | Command::CutOneWay(a, b) | Command::Delay(a, b, _) => Ok(a != b),
+            _ => Ok(true),
         }
-        if let Command::Upgrade(node, release) = command {
-            return self.would_upgrade(self.resolve(node)?, *release);
-        }
-        Ok(
-            !matches!(command, Command::Cut(a, b) | Command::CutOneWay(a, b) | Command::Delay(a, b, _) if a == b),
-        )
     }
 
     fn begin(&mut self, id: CommandId, command: Command) -> Result<Pending, CommandError> {
@@ -114,6 +117,11 @@ impl World {
             Command::Upgrade(node, release) => return self.upgrade(self.resolve(&node)?, release),
             Command::SetFeatures(FeatureLevels(levels)) => return self.set_features(id, levels),
             Command::FinalizeUpgrade => return self.finalize_upgrade(id),
+            Command::AddBroker(wanted) => return Ok(self.add_broker(self.id_to_add(wanted)?)),
+            Command::RemoveBroker { broker, shrink } => {
+                return Ok(self.remove_broker(self.resolve(&broker)?, shrink));
+            }
+            Command::MoveBroker(broker) => return Ok(self.move_broker(self.resolve(&broker)?)),
             Command::Cut(a, b) => {
                 let (a, b) = (self.resolve(&a)?, self.resolve(&b)?);
                 self.network.cut(a, b);
@@ -185,7 +193,7 @@ impl World {
                     .ask_controller(id, ControllerRequest::ElectReplica { partition, broker, unclean });
             }
             Command::CreateTopic(topic) => {
-                let topics = vec![topic.to_request(self.config.settings.brokers())];
+                let topics = vec![topic.to_request(self.config.broker_ids().count())];
                 self.admit_topic(&topics[0])?;
                 return self
                     .ask_controller(id, ControllerRequest::CreateTopics { topics, validate_only: false });
@@ -259,14 +267,17 @@ impl World {
             Pending::Settled(limit) => Some(*limit),
             _ => None,
         });
-        let Some(limit) = limit else { return false };
+        let Some(limit) = limit.filter(|_| !self.membership.awaits_driver()) else { return false };
         self.ahead += self.next_event().map_or(limit, |next| next.min(limit)) - self.now.mono;
         true
     }
 
+    /// Whether this run of a node's process is over.
+    pub(super) fn has_ended(&self, node: NodeId, run: u64) -> bool {
+        self.machines[node].run != run || self.machines[node].process.is_none()
+    }
+
     fn outcome(&self, pending: &Pending) -> Option<Outcome> {
-        let has_ended =
-            |node: NodeId, run: u64| self.machines[node].run != run || self.machines[node].process.is_none();
         let refused = |reason: String| Err(CommandError::Refused(reason));
         match *pending {
             Pending::Nothing(ref outcome) => Some(outcome.clone()),
@@ -279,10 +290,11 @@ impl World {
                         .map_or(DONE, |reason| refused(format!("{} {reason}", machine.name()))),
                 )
             }
-            Pending::Stopped(node, run) => has_ended(node, run).then_some(DONE),
-            Pending::Answer(node, run, _) => has_ended(node, run).then(|| {
+            Pending::Stopped(node, run) => self.has_ended(node, run).then_some(DONE),
+            Pending::Answer(node, run, _) => self.has_ended(node, run).then(|| {
                 refused(format!("{} went down before the controller answered", self.machines[node].name()))
             }),
+            Pending::Changing(_) => None,
             Pending::Settled(limit) => {
                 self.settle_outcome(self.now.mono >= limit).map(|outcome| outcome.and(DONE))
             }

@@ -1,5 +1,6 @@
 //! What a world is made of.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -45,6 +46,12 @@ pub struct WorldConfig {
     /// Whether the driver makes the brokers' certificates, and so can carry out `serve-certificate`.
     #[serde(default)]
     pub has_own_authority: bool,
+    /// Whether clients reach the brokers through ports that somebody forwards, and so may not reach a new address.
+    #[serde(default)]
+    pub is_behind_proxy: bool,
+    /// The brokers, once they are no longer those that the settings count.
+    #[serde(default)]
+    members: Option<BTreeSet<NodeId>>,
     /// False only in older recordings, whose brokers did not list these APIs.
     #[serde(default)]
     lists_security_apis: bool,
@@ -96,6 +103,8 @@ impl WorldConfig {
             memory_limit: None,
             chaos: None,
             has_own_authority: false,
+            is_behind_proxy: false,
+            members: None,
             lists_security_apis: true,
             lists_whole_release: true,
         };
@@ -108,7 +117,25 @@ impl WorldConfig {
 
     /// The brokers' ids.
     pub fn broker_ids(&self) -> impl Iterator<Item = NodeId> + use<> {
-        (1..FIRST_CONTROLLER.0).map(NodeId).take(self.settings.brokers())
+        let counted = if self.members.is_some() { 0 } else { self.settings.brokers() };
+        (1..FIRST_CONTROLLER.0).map(NodeId).take(counted).chain(self.members.clone().into_iter().flatten())
+    }
+
+    /// Has these brokers in place of those that the settings count. Each needs an endpoint before the world starts.
+    pub fn set_brokers(&mut self, ids: impl IntoIterator<Item = NodeId>) {
+        self.members = Some(ids.into_iter().collect());
+    }
+
+    pub(super) fn place_broker(&mut self, broker: NodeId, endpoints: Vec<Advertised>) {
+        self.remove_broker(broker);
+        self.set_brokers(self.broker_ids().chain([broker]));
+        self.endpoints.extend(endpoints);
+        self.endpoints.sort_by_key(|endpoint| endpoint.broker);
+    }
+
+    pub(super) fn remove_broker(&mut self, broker: NodeId) {
+        self.set_brokers(self.broker_ids().filter(|id| *id != broker));
+        self.endpoints.retain(|endpoint| endpoint.broker != broker);
     }
 
     /// The controllers' ids.
@@ -145,6 +172,10 @@ impl WorldConfig {
         let (brokers, most) = (self.settings.brokers(), FIRST_CONTROLLER.0 as usize - 1);
         if !(1..=most).contains(&brokers) {
             return Err(WorldError(format!("a cluster has 1 to {most} brokers, not {brokers}")));
+        }
+        let is_broker = |id: &NodeId| (1..FIRST_CONTROLLER.0).contains(&id.0);
+        if self.members.as_ref().is_some_and(|ids| ids.is_empty() || !ids.iter().all(is_broker)) {
+            return Err(WorldError(format!("a cluster needs a broker, and their ids are from 1 to {most}")));
         }
         if !(1..=MAX_CONTROLLERS).contains(&self.controllers) {
             return Err(WorldError(format!(

@@ -63,7 +63,7 @@ impl World {
             return None;
         }
         if cure.setting.is_some() {
-            self.end_faults(|other| other.setting == cure.setting);
+            self.end_faults(|other| other.cure.setting == cure.setting);
         }
         self.faults.last_id += 1;
         let (id, harm) = (FaultId(self.faults.last_id), Arc::new(harm));
@@ -89,12 +89,20 @@ impl World {
 
     /// Ends the faults that `command` cures, and returns whether there were any.
     pub(super) fn cure(&mut self, command: &Command) -> bool {
-        self.end_faults(|cure| cure.commands.contains(command))
+        self.end_faults(|fault| fault.cure.commands.contains(command))
     }
 
-    fn end_faults(&mut self, ends: impl Fn(&Cure) -> bool) -> bool {
-        let faults =
-            self.faults.in_force.iter().filter(|(_, it)| it.lasts_beyond(self.now.mono) && ends(&it.cure));
+    /// Ends the faults of a broker that is being removed, and those of its links.
+    pub(super) fn end_faults_of(&mut self, broker: NodeId) {
+        self.end_faults(|fault| match fault.harm.reach {
+            Reach::Node(node) => node == broker,
+            Reach::Link(a, b) => a == broker || b == broker,
+            Reach::Cluster | Reach::Partition(_) => false,
+        });
+    }
+
+    fn end_faults(&mut self, ends: impl Fn(&InForce) -> bool) -> bool {
+        let faults = self.faults.in_force.iter().filter(|(_, it)| it.lasts_beyond(self.now.mono) && ends(it));
         let ended: Vec<_> = faults.map(|(id, _)| *id).collect();
         for id in &ended {
             self.faults.in_force.remove(id);

@@ -12,7 +12,7 @@ use mootlog_report::FaultChange;
 use mootlog_storage::Chunks;
 use serde::{Deserialize, Serialize};
 
-use super::{LoginStep, NodeStatus, RuleHit};
+use super::{Advertised, LoginStep, NodeStatus, RuleHit};
 use crate::{Command, CommandError, CommandId, CommandReply};
 
 /// One thing that happens to a [`World`](super::World). The same inputs always give the same outputs.
@@ -41,6 +41,8 @@ pub enum Input {
     Drained(ConnectionId),
     /// A command, whose outcome is an [`Output::Done`].
     Command(CommandId, Command),
+    /// The answer to [`Output::Place`]: the broker's endpoints in the order of the listeners, or why it can have none.
+    Placed(NodeId, Result<Vec<Advertised>, String>),
 }
 
 /// One thing that a [`World`](super::World) does.
@@ -61,6 +63,13 @@ pub enum Output {
     Readable(ConnectionId),
     /// A command has ended.
     Done(CommandId, Result<CommandReply, CommandError>),
+    /// Find a broker addresses that no broker has had, in place of any that it has, and answer with [`Input::Placed`].
+    Place {
+        /// The broker, which is not running.
+        broker: NodeId,
+        /// Whether it is being added, and so can be [given a disk](super::World::provide_disk).
+        is_new: bool,
+    },
     /// For observers.
     Event(Event),
 }
@@ -78,6 +87,8 @@ pub enum Event {
     Login(ConnectionId, LoginStep),
     /// A node's status changed.
     Node(NodeId, NodeStatus),
+    /// A broker, which was down and held no replica, has ceased to be part of the cluster.
+    Removed(NodeId),
     /// A controller learned that a batch is committed. Each controller reports it, and again after a restart.
     Committed(NodeId, Arc<MetadataBatch>),
     /// A broker applied metadata.

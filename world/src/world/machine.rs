@@ -8,7 +8,7 @@ use mootlog_base::{MonoTime, NodeId};
 use mootlog_broker::{Broker, Message};
 use mootlog_metadata::quorum::ControllerNode;
 use mootlog_protocol::Release;
-use mootlog_storage::{Disk, DiskHealth};
+use mootlog_storage::{Disk, DiskHealth, MemoryDisk};
 
 use super::clock::Clock;
 use super::{FIRST_CONTROLLER, NodeStatus};
@@ -17,25 +17,44 @@ use super::{FIRST_CONTROLLER, NodeStatus};
 ///
 /// Every step looks at all of them, which is much faster in a vector than in a tree.
 #[derive(Debug)]
-pub(super) struct Machines(Vec<Machine>);
+pub(super) struct Machines {
+    present: Vec<Machine>,
+    /// Only indexing finds these, for the messages and commands that still name them.
+    removed: Vec<Machine>,
+}
 
 impl Machines {
     pub(super) fn get(&self, id: NodeId) -> Option<&Machine> {
-        self.0.iter().find(|machine| machine.id == id)
+        self.iter().find(|machine| machine.id == id)
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Machine> {
-        self.0.iter()
+        self.present.iter()
     }
 
     pub(super) fn ids(&self) -> Vec<NodeId> {
         self.iter().map(|machine| machine.id).collect()
     }
+
+    /// One that takes the id of a removed machine goes on counting its runs, so no old message reaches it.
+    pub(super) fn add(&mut self, mut machine: Machine) {
+        machine.run = self.removed.extract_if(.., |old| old.id == machine.id).last().map_or(0, |old| old.run);
+        self.present.insert(self.present.partition_point(|other| other.id < machine.id), machine);
+    }
+
+    /// Lets go of its disk.
+    pub(super) fn remove(&mut self, id: NodeId) {
+        let removed = self.present.extract_if(.., |machine| machine.id == id);
+        self.removed.extend(removed.map(|old| Machine {
+            run: old.run,
+            ..Machine::new(id, old.release, Arc::new(MemoryDisk::new()))
+        }));
+    }
 }
 
 impl FromIterator<Machine> for Machines {
     fn from_iter<T: IntoIterator<Item = Machine>>(machines: T) -> Self {
-        Self(machines.into_iter().collect())
+        Self { present: machines.into_iter().collect(), removed: Vec::new() }
     }
 }
 
@@ -43,13 +62,15 @@ impl Index<NodeId> for Machines {
     type Output = Machine;
 
     fn index(&self, id: NodeId) -> &Machine {
-        self.get(id).expect("the id is that of a node of this world")
+        let mut machines = self.present.iter().chain(&self.removed);
+        machines.find(|machine| machine.id == id).expect("the id is that of a node of this world")
     }
 }
 
 impl IndexMut<NodeId> for Machines {
     fn index_mut(&mut self, id: NodeId) -> &mut Machine {
-        self.0.iter_mut().find(|machine| machine.id == id).expect("the id is that of a node of this world")
+        let mut machines = self.present.iter_mut().chain(&mut self.removed);
+        machines.find(|machine| machine.id == id).expect("the id is that of a node of this world")
     }
 }
 

@@ -121,7 +121,7 @@ impl World {
             replication_factor
         };
         // The controller refuses more copies than there are brokers, with an error that says so.
-        if copies as usize > self.config.settings.brokers() { 0 } else { partitions as u64 * copies as u64 }
+        if copies as usize > self.config.broker_ids().count() { 0 } else { partitions as u64 * copies as u64 }
     }
 
     /// Whether state other than records may grow, by this many new replicas or by a little.

@@ -17,6 +17,7 @@ mod injections;
 mod io;
 mod login;
 mod machine;
+mod membership;
 mod memory;
 mod needed;
 mod network;
@@ -24,6 +25,7 @@ mod node_actions;
 mod pipeline;
 mod processes;
 mod records;
+mod removal;
 mod reply;
 mod requests;
 mod rules;
@@ -97,6 +99,7 @@ pub struct World {
     /// It catches up with the reading one event at a time, so a long gap fences nobody.
     now: Now,
     machines: Machines,
+    membership: membership::Membership,
     /// The newest committed image when a process last ended, since the nodes that are left may know less.
     last_image: MetadataImage,
     network: Network,
@@ -172,6 +175,7 @@ impl World {
             requests: RequestLog::new(),
             added: added_time::Added::load(&*machines[FIRST_CONTROLLER].disk).map_err(WorldError)?,
             machines,
+            membership: Default::default(),
             injections: Injections::new(config.chaos),
             verdict: Some(Box::default()),
             expectations: Vec::new(),
@@ -210,6 +214,7 @@ impl World {
             Input::Close(connection) => self.client_left(connection),
             Input::Drained(connection) => self.drained(connection),
             Input::Command(id, command) => self.command(id, command),
+            Input::Placed(broker, endpoints) => self.placed(broker, endpoints),
         }
     }
 
@@ -230,6 +235,7 @@ impl World {
         match due {
             None => (self.close_idle_connections()
                 || self.close_slow_logins()
+                || self.progress_membership()
                 || self.progress_episode()
                 || self.progress_commands())
             .then_some(Step::Command),
@@ -264,8 +270,14 @@ impl World {
     }
 
     fn next_event(&self) -> Option<MonoTime> {
-        let episode = self.injections.next_deadline();
-        MonoTime::earliest_of([self.network.next_arrival(), self.next_timer(), self.next_release(), episode])
+        let (episode, removal) = (self.injections.next_deadline(), self.membership.next_deadline());
+        MonoTime::earliest_of([
+            self.network.next_arrival(),
+            self.next_timer(),
+            self.next_release(),
+            episode,
+            removal,
+        ])
     }
 
     fn next_timer(&self) -> Option<MonoTime> {
@@ -282,7 +294,7 @@ impl World {
         self.machine(id).map_or(self.now, |machine| machine.clock.read(self.now))
     }
 
-    /// What it was made of.
+    /// What it was made of, with the brokers and the addresses that it has now.
     pub fn config(&self) -> &WorldConfig {
         &self.config
     }

@@ -18,6 +18,8 @@ pub(super) struct Network {
     /// In order of arrival, and of sending among those that arrive together.
     in_flight: VecDeque<Envelope>,
     cuts: BTreeSet<Link>,
+    /// The nodes that are cut off from every other, also from one that is added later.
+    isolated: BTreeSet<NodeId>,
     delays: BTreeMap<Link, Duration>,
     /// The messages to hold back, one of each.
     awaited: BTreeSet<(Link, Held)>,
@@ -76,6 +78,7 @@ impl Network {
             rng,
             in_flight: VecDeque::new(),
             cuts,
+            isolated: BTreeSet::new(),
             delays,
             awaited,
             held,
@@ -190,6 +193,29 @@ impl Network {
         }
     }
 
+    pub(super) fn isolate(&mut self, node: NodeId, all: Vec<NodeId>) {
+        self.isolated.insert(node);
+        let others = all.into_iter().filter(|other| *other != node);
+        self.cuts.extend(others.flat_map(|other| [(node, other), (other, node)]));
+    }
+
+    /// Links a new node to the others.
+    pub(super) fn add(&mut self, node: NodeId) {
+        self.cuts.extend(self.isolated.iter().flat_map(|other| [(node, *other), (*other, node)]));
+    }
+
+    /// Forgets a node's links, with their faults and their messages, since a later node may take its id.
+    pub(super) fn remove(&mut self, node: NodeId) {
+        let stays = |(from, to): Link| from != node && to != node;
+        self.in_flight.retain(|envelope| stays((envelope.from, envelope.to)));
+        self.cuts.retain(|link| stays(*link));
+        self.isolated.remove(&node);
+        self.delays.retain(|link, _| stays(*link));
+        self.awaited.retain(|(link, _)| stays(*link));
+        self.held.retain(|link, _| stays(*link));
+        self.holds.retain(|hold| hold.from != Some(node) && hold.to != Some(node));
+    }
+
     /// The nodes that nothing from `from` reaches.
     pub(super) fn cut_from(&self, from: NodeId) -> impl Iterator<Item = NodeId> {
         self.cuts.iter().filter(move |link| link.0 == from).map(|link| link.1)
@@ -237,6 +263,7 @@ impl Network {
     /// Ends every cut, delay and `hold-back`, also for the messages that are on their way. Returns both directions of
     /// the links that were cut.
     pub(super) fn heal(&mut self, now: MonoTime) -> BTreeSet<Link> {
+        self.isolated.clear();
         self.delays.clear();
         self.holds.clear();
         for envelope in self.in_flight.iter_mut().filter(|it| it.delivery == Delivery::Held) {

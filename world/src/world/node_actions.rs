@@ -68,12 +68,7 @@ impl World {
             MendDisk => self.machines[node].set_disk_health(DiskHealth::Healthy),
             Pause => self.pause(node),
             Resume => self.resume(node),
-            Isolate => {
-                for other in self.machines.iter().map(|machine| machine.id) {
-                    self.network.cut(node, other);
-                    self.network.cut(other, node);
-                }
-            }
+            Isolate => self.network.isolate(node, self.machines.ids()),
             HoldReplication => _ = self.network.replication_held.insert(node),
             HoldMetadata => self.hold_metadata(node, true),
             Release => {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Acls, ClusterState, GroupInfo, PartitionInfo, Records, RequestInfo};
+use super::{Acls, ClusterState, GroupInfo, NodeState, PartitionInfo, Records, RequestInfo};
 use crate::command::RuleInfo;
 
 /// What a command that succeeded has to say.
@@ -35,6 +35,9 @@ pub enum CommandReply {
     Requests(Vec<RequestInfo>),
     /// The answer to [`Command::Acls`](crate::Command::Acls).
     Acls(Acls),
+    /// The answer to [`Command::AddBroker`](crate::Command::AddBroker) and
+    /// [`Command::MoveBroker`](crate::Command::MoveBroker).
+    Broker(Box<NodeState>),
 }
 
 /// Whole lines, in which whatever a client chose is escaped.
@@ -51,6 +54,7 @@ impl fmt::Display for CommandReply {
                 partition.logs.iter().try_for_each(|replica| writeln!(f, "  {replica}"))
             }
             Self::Records(records) => records.fmt(f),
+            Self::Broker(it) => writeln!(f, "{} {}", it.id, it.address.as_deref().unwrap_or_default()),
             Self::Acls(acls) => acls.fmt(f),
             Self::Groups(groups) => groups.iter().try_for_each(|group| group.fmt(f)),
             Self::Group(group) => group.fmt(f),

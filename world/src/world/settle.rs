@@ -95,6 +95,9 @@ impl World {
         if self.injections.is_under_way() {
             return Some("an injected fault has yet to heal".into());
         }
+        if let Some(change) = self.membership.under_way() {
+            return Some(change);
+        }
         let Some((id, controller)) =
             self.reachable_controller().and_then(|id| Some((id, self.controller(id)?)))
         else {

@@ -157,7 +157,7 @@ impl World {
         Ok(self.describe_partition(&name.topic, id, self.partition_named(name)?))
     }
 
-    fn describe_node(&self, machine: &Machine, image: &MetadataImage) -> NodeState {
+    pub(super) fn describe_node(&self, machine: &Machine, image: &MetadataImage) -> NodeState {
         let registration = image.broker(machine.id);
         let own_image = machine.broker().map(|it| it.image()).or(machine.controller().map(|it| it.image()));
         NodeState {

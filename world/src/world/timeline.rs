@@ -88,6 +88,7 @@ impl World {
             Event::Node(id, status) => {
                 observer.status(*id, (*status != NodeStatus::Running).then(|| status.to_string()));
             }
+            Event::Removed(id) => observer.status(*id, Some("removed".into())),
             Event::Committed(id, batch) => {
                 self.machines[*id]
                     .controller()

@@ -118,7 +118,11 @@ impl World {
             Event::Replica { partition, change, .. } => Input::Replica(*partition, *change),
             // The verdict hears of a rule together with its request, and of commands by the faults they cause.
             Event::Rule(_) | Event::Command(_) | Event::Login(..) => return,
-            Event::Node(..) | Event::Committed(..) | Event::CoordinatorLoaded(..) | Event::Message { .. } => {
+            Event::Node(..)
+            | Event::Removed(_)
+            | Event::Committed(..)
+            | Event::CoordinatorLoaded(..)
+            | Event::Message { .. } => {
                 return;
             }
         });

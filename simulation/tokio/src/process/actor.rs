@@ -51,6 +51,7 @@ impl Process {
         let refusing = cx.endpoints().iter().map(|it| it.broker).filter(|it| !cx.is_listening(*it)).collect();
         machine.with_state(|state| {
             state.set_clock(cx.now());
+            state.network.set_brokers(cx.endpoints().iter().map(|it| (it.broker, it.host.as_str(), it.port)));
             state.network.refusing = refusing;
         });
         logging::prepare();

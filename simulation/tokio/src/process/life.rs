@@ -31,8 +31,7 @@ pub(super) struct Life {
 
 impl Life {
     pub(super) fn start(main: Main, cx: &mut Context<'_>) -> io::Result<Self> {
-        let network = Network::new(cx.endpoints().iter().map(|it| (it.broker, it.host.as_str(), it.port)));
-        let machine = Machine::new(cx.now(), cx.rng().fork(), network);
+        let machine = Machine::new(cx.now(), cx.rng().fork(), Network::new());
         let bootstrap = cx.endpoints().iter().map(ToString::to_string).collect();
         let host = Host { name: cx.name().into(), bootstrap, machine: machine.clone() };
         let (guest, (kill, killed)) = (Guest::new(&machine), oneshot::channel());

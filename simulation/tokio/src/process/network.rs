@@ -18,7 +18,7 @@ const FIRST_PORT: u16 = 40_000;
 #[derive(Debug, Default)]
 pub(super) struct Network {
     names: BTreeMap<String, IpAddr>,
-    brokers: BTreeMap<SocketAddr, NodeId>,
+    brokers: BTreeMap<SocketAddr, Option<NodeId>>,
     /// The brokers that are down.
     pub(super) refusing: Vec<NodeId>,
     pub(super) sockets: BTreeMap<RawFd, Socket>,
@@ -37,17 +37,22 @@ pub(super) struct Socket {
 }
 
 impl Network {
-    /// A broker with a name gets an address from a range that is kept for examples (RFC 5737).
-    pub(super) fn new<'a>(brokers: impl IntoIterator<Item = (NodeId, &'a str, u16)>) -> Self {
+    pub(super) fn new() -> Self {
         let mut network = Self::default();
         network.names.insert("localhost".into(), Ipv4Addr::LOCALHOST.into());
+        network
+    }
+
+    /// A broker with a name gets an address from a range that is kept for examples (RFC 5737). An address that is
+    /// no longer a broker's keeps its name, and refuses.
+    pub(super) fn set_brokers<'a>(&mut self, brokers: impl IntoIterator<Item = (NodeId, &'a str, u16)>) {
+        self.brokers.values_mut().for_each(|broker| *broker = None);
         for (broker, host, port) in brokers {
             let made_up = Ipv4Addr::new(192, 0, 2, broker.0 as u8).into();
             let ip =
-                host.parse().unwrap_or_else(|_| *network.names.entry(host.to_lowercase()).or_insert(made_up));
-            network.brokers.insert(SocketAddr::new(ip, port), broker);
+                host.parse().unwrap_or_else(|_| *self.names.entry(host.to_lowercase()).or_insert(made_up));
+            self.brokers.insert(SocketAddr::new(ip, port), Some(broker));
         }
-        network
     }
 
     pub(super) fn open(&mut self, descriptor: RawFd, far_end: UnixStream, is_stream: bool) {
@@ -80,8 +85,9 @@ impl State {
         let socket = sockets.get_mut(&descriptor).ok_or(libc::EACCES)?;
         let address = SocketAddr::new(to.ip().to_canonical(), to.port());
         match brokers.get(&address).copied().filter(|_| socket.is_stream) {
-            Some(broker) if refusing.contains(&broker) => Err(libc::ECONNREFUSED),
-            Some(broker) => {
+            Some(None) => Err(libc::ECONNREFUSED),
+            Some(Some(broker)) if refusing.contains(&broker) => Err(libc::ECONNREFUSED),
+            Some(Some(broker)) => {
                 let far_end = socket.far_end.take().ok_or(libc::EISCONN)?;
                 socket.peer = Some(to);
                 self.push(Effect::Connect(broker, far_end));

@@ -100,11 +100,14 @@ impl Chaos {
     }
 
     fn draw(&mut self, arrival: &Arrival, request: &Request, at: &Situation<'_>) -> Option<Injection> {
+        use Injection::{MoveBroker, ReplaceAll, ReplaceBroker, StayDown};
         let mut added = self.config.families.injections(arrival.api.name, LONGEST);
         added.extend(self.config.families.upgrade_injection(arrival.api.name));
-        // A broker that stayed down would end all other faults of brokers.
+        // Chaos heals. A broker that stayed down would also end all other faults of brokers.
         added.retain(|(_, it)| {
-            *it != Injection::StayDown && it.suits(at) && it.can_meet(request, arrival.version)
+            !matches!(it, StayDown | MoveBroker | ReplaceBroker | ReplaceAll)
+                && it.suits(at)
+                && it.can_meet(request, arrival.version)
         });
         if !added.is_empty() && self.rng.one_in(2) {
             return self.rng.pick(&added).map(|(_, injection)| *injection);

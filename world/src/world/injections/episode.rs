@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use mootlog_base::MonoTime;
 use mootlog_protocol::Release;
 
-use super::phases::{Condition, PATIENCE, Phase, Staged, start};
+use super::phases::{Condition, PATIENCE, Phase, Staged, replace, start};
 use super::situation::Arrival;
 use super::{INJECTED, Injections};
 use crate::command::effect::Effect;
@@ -118,6 +118,7 @@ impl World {
                 let replica = self.broker(node).and_then(|broker| broker.replicas().partition(partition));
                 replica.is_some_and(|replica| replica.leadership().is_some())
             }
+            Condition::Unchanging => self.membership.under_way().is_none(),
             Condition::InSync => {
                 let image = self.image();
                 let is_up = |id| self.status(id) != Some(NodeStatus::Down);
@@ -145,9 +146,10 @@ impl World {
                 | Command::App(_)
                 | Command::On(_)
         );
+        let Injections { episode, left_down, replaced, .. } = &self.injections;
         if id == INJECTED
             || needs_no_broker
-            || (self.injections.episode.is_none() && self.injections.left_down.is_none())
+            || (episode.is_none() && left_down.is_none() && replaced.is_empty())
         {
             return Some(command);
         }
@@ -158,6 +160,15 @@ impl World {
             && let Some(broker) = self.injections.left_down.take_if(|_| harms)
         {
             self.begin_episode(Staged { rule: None, phases: start(broker).into() }, false);
+        }
+        // The user knows the brokers by the ids that they had, so those come back.
+        let names_brokers = harms
+            || matches!(&command, Command::AddBroker(_))
+            || matches!(&command, Command::CreateTopic(topic) if !topic.assignment.is_empty());
+        if self.injections.episode.is_none() && names_brokers {
+            let phases =
+                self.injections.replaced.drain(..).flat_map(|(old, new)| replace(new, old)).collect();
+            self.begin_episode(Staged { rule: None, phases }, false);
         }
         let Some(episode) = self.injections.episode.as_mut().filter(|episode| !episode.is_chaos) else {
             return Some(command);

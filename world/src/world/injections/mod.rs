@@ -35,6 +35,8 @@ pub(super) struct Injections {
     episode: Option<Episode>,
     /// The broker that `stay-down` has killed.
     left_down: Option<NodeId>,
+    /// Each broker that an injection has removed, with the one that took its place.
+    replaced: Vec<(NodeId, NodeId)>,
     /// The user's commands that wait for an episode of `on` to heal.
     deferred: VecDeque<(CommandId, Command)>,
     /// For the choices of `on`. It does not depend on the cluster's seed, so that a script chooses alike each time.
@@ -48,7 +50,15 @@ impl Injections {
 
     pub(super) fn new(chaos: Option<ChaosConfig>) -> Self {
         let (chaos, rng) = (chaos.map(Chaos::new), Rng::new(0, "on"));
-        Self { chaos, triggers: None, episode: None, left_down: None, deferred: VecDeque::new(), rng }
+        Self {
+            chaos,
+            triggers: None,
+            episode: None,
+            left_down: None,
+            replaced: Vec::new(),
+            deferred: VecDeque::new(),
+            rng,
+        }
     }
 }
 

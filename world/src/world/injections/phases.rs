@@ -33,6 +33,8 @@ pub(super) enum Condition {
     Leads(NodeId, PartitionId),
     /// Every running broker is active and in the ISR of all its partitions, and no other is active.
     InSync,
+    /// No broker is being added, moved or removed.
+    Unchanging,
 }
 
 /// What an injection does.
@@ -70,6 +72,12 @@ impl Injection {
             Self::RollingUpgrade => at.is_healthy && at.can_upgrade,
             Self::KillController => at.is_healthy && at.controller.is_some(),
             Self::StayDown => at.is_healthy && at.can_spare_broker,
+            // A client can find the new address only through a broker that it knows.
+            Self::MoveBroker => at.is_healthy && at.can_change_address && at.brokers.len() > 1,
+            Self::ReplaceBroker => Self::MoveBroker.suits(at) && !at.free_ids.is_empty(),
+            Self::ReplaceAll => {
+                at.is_healthy && at.can_change_address && at.free_ids.len() == at.brokers.len()
+            }
             Self::Rebalance | Self::AddMember(_) | Self::Evict => !at.groups.is_empty(),
             Self::ExpireTransaction => at.is_in_transaction,
             Self::Compact
@@ -86,6 +94,16 @@ impl Injection {
             Self::PowerCut => at.is_healthy && is_write,
             Self::DeleteRecords | Self::RecreateTopic => at.is_healthy && is_users,
         }
+    }
+
+    /// Each broker that it removes, with the one that it adds in its place.
+    pub(super) fn replacements(self, at: &Situation<'_>) -> Vec<(NodeId, NodeId)> {
+        let old = match self {
+            Self::ReplaceBroker => std::slice::from_ref(&at.broker),
+            Self::ReplaceAll => &at.brokers,
+            _ => &[],
+        };
+        old.iter().copied().zip(at.free_ids.iter().copied()).collect()
     }
 
     /// What it consists of, in a situation that it [suits](Self::suits).
@@ -203,6 +221,11 @@ impl Injection {
                 (None, chain![at.brokers.iter().flat_map(upgrade), [Phase::Do(Command::FinalizeUpgrade)]])
             }
             Self::StayDown => (held(MOMENT), vec![act(Kill, leader)]),
+            Self::MoveBroker => (None, chain![change(Command::MoveBroker(leader.into())), [running(leader)]]),
+            Self::ReplaceBroker | Self::ReplaceAll => {
+                let each = self.replacements(at).into_iter();
+                (None, each.flat_map(|(old, new)| chain![replace(old, new), [lasting(None)]]).collect())
+            }
             Self::Rebalance => (held(MOMENT), groups(&Command::Rebalance)),
             Self::AddMember(span) => (held(MOMENT), groups(&|group| Command::AddMember { group, span })),
             Self::Evict => (held(MOMENT), evictions()),
@@ -336,6 +359,16 @@ fn running(node: NodeId) -> Phase {
 
 pub(super) fn start(node: NodeId) -> [Phase; 2] {
     [act(Start, node), running(node)]
+}
+
+fn change(command: Command) -> [Phase; 2] {
+    [Phase::Do(command), Phase::Until(Condition::Unchanging, PATIENCE)]
+}
+
+pub(super) fn replace(old: NodeId, new: NodeId) -> impl Iterator<Item = Phase> {
+    let (add, remove) =
+        (Command::AddBroker(Some(new)), Command::RemoveBroker { broker: old.into(), shrink: false });
+    change(add).into_iter().chain([running(new)]).chain(change(remove))
 }
 
 fn stop(node: NodeId) -> [Phase; 2] {

@@ -50,6 +50,10 @@ pub(super) struct Situation<'a> {
     /// Whether every partition keeps its minimum ISR without the broker.
     pub(super) can_spare_broker: bool,
     pub(super) can_upgrade: bool,
+    /// Whether clients could reach a new address, and every address that they were given is still a broker's.
+    pub(super) can_change_address: bool,
+    /// The ids that new brokers would take, at most one for each present broker.
+    pub(super) free_ids: Vec<NodeId>,
     /// The active controller, if the quorum can spare it.
     pub(super) controller: Option<NodeId>,
     pub(super) broker_session: Duration,
@@ -161,15 +165,18 @@ impl World {
             }),
             brokers: self.config.broker_ids().collect(),
             is_healthy: self.injections.episode.is_none()
+                && self.membership.under_way().is_none()
                 && state.is_none_or(|state| state.isr.len() == state.replicas.len())
                 && self.config.broker_ids().all(|id| image.is_active(id))
                 && self.repairs().is_empty(),
-            can_spare_broker: self.config.settings.brokers() >= 3
+            can_spare_broker: self.config.broker_ids().count() >= 3
                 && image.topics().all(|topic| {
                     let needed = view.topic(topic.name()).min_insync_replicas();
                     topic.partitions().all(|(_, it)| !it.isr.contains(&broker) || it.isr.len() > needed)
                 }),
             can_upgrade: self.can_upgrade(),
+            can_change_address: !self.config.is_behind_proxy && !self.membership.has_lost_address,
+            free_ids: self.free_broker_ids().take(self.config.broker_ids().count()).collect(),
             controller: self.active_controller().filter(|_| self.config.controllers >= 3),
             broker_session: self.config.settings.get(keys::BROKER_SESSION_TIMEOUT),
             login: request.and_then(|it| self.login_of(it.connection)),

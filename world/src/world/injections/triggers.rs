@@ -184,6 +184,7 @@ impl World {
         self.injections.triggers.iter_mut().for_each(|it| it.armed[place].fired_at = Some(it.last_number));
         self.injections.left_down =
             self.injections.left_down.or((injection == Injection::StayDown).then_some(at.broker));
+        self.injections.replaced.extend(injection.replacements(&at));
         self.begin_episode(staged, false);
         true
     }
