@@ -24,8 +24,8 @@ use mootlog_protocol::wire::Request;
 pub(crate) use services::{Asked, CONTROLLER_TIMEOUT, Services, Waiter};
 
 use admin::{
-    Step, acls, alter_configs, cluster, credentials, describe_configs, describe_topics, log_dirs, partitions,
-    quotas, resource, tokens, topics,
+    Step, acls, alter_configs, cluster, credentials, describe_configs, describe_topics, features, log_dirs,
+    partitions, quotas, resource, share, tokens, topics, voters,
 };
 use auto_creation::AutoCreation;
 use fetch::Fetches;
@@ -114,6 +114,32 @@ pub(crate) fn handle(
         Request::DescribeLogDirs(request) => {
             services.administer(call, |it| Step::reply(log_dirs::describe(&request, it)))
         }
+        Request::AlterReplicaLogDirs(request) => {
+            services.administer(call, |it| Step::reply(log_dirs::alter(&request, it)))
+        }
+        Request::UpdateFeatures(request) => services.administer(call, |it| features::update(&request, it)),
+        Request::AddRaftVoter(request) => {
+            services.administer(call, |it| Step::reply(voters::add(&request, it)))
+        }
+        Request::RemoveRaftVoter(request) => {
+            services.administer(call, |it| Step::reply(voters::remove(&request, it)))
+        }
+        request @ (Request::ShareGroupHeartbeat(_)
+        | Request::ShareGroupDescribe(_)
+        | Request::ShareFetch(_)
+        | Request::ShareAcknowledge(_)
+        | Request::DescribeShareGroupOffsets(_)
+        | Request::AlterShareGroupOffsets(_)
+        | Request::DeleteShareGroupOffsets(_)) => {
+            services.administer(call, |it| share::refuse_member(request, it))
+        }
+        request @ (Request::InitializeShareGroupState(_)
+        | Request::ReadShareGroupState(_)
+        | Request::WriteShareGroupState(_)
+        | Request::DeleteShareGroupState(_)
+        | Request::ReadShareGroupStateSummary(_)) => {
+            services.administer(call, |it| share::refuse_state(request, it))
+        }
         Request::DescribeAcls(request) => services.administer(call, |it| acls::describe(&request, it)),
         Request::CreateAcls(request) => services.administer(call, |it| acls::create(&request, it)),
         Request::DeleteAcls(request) => services.administer(call, |it| acls::delete(&request, it)),
@@ -162,6 +188,7 @@ impl Services {
             image: self.controller.image(),
             replicas: &self.replicas,
             settings: &self.config.settings,
+            listing: self.config.listing,
             listener: &call.listener,
             version: call.version,
             rights: self.rights_of(call),

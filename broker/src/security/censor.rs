@@ -169,6 +169,9 @@ fn explain(response: &mut Response) {
         AlterPartitionReassignments,
         ListPartitionReassignments,
         UnregisterBroker,
+        UpdateFeatures,
+        AddRaftVoter,
+        RemoveRaftVoter,
         ConsumerGroupHeartbeat
     );
 }

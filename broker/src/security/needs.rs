@@ -40,6 +40,14 @@ impl Check {
             ApiVersions(_) | SaslHandshake(_) | SaslAuthenticate(_) => true,
             CreateDelegationToken(_) | RenewDelegationToken(_) => true,
             ExpireDelegationToken(_) | DescribeDelegationToken(_) => true,
+            // Share groups are off, which Kafka says before it looks at any right.
+            ShareGroupHeartbeat(_)
+            | ShareGroupDescribe(_)
+            | ShareFetch(_)
+            | ShareAcknowledge(_)
+            | DescribeShareGroupOffsets(_)
+            | AlterShareGroupOffsets(_)
+            | DeleteShareGroupOffsets(_) => true,
             // Their handlers ask as they go.
             Metadata(_) | Fetch(_) | DescribeCluster(_) => true,
             DescribeTopicPartitions(it) => {
@@ -120,6 +128,14 @@ impl Check {
             }
             CreateAcls(_) | DeleteAcls(_) | AlterUserScramCredentials(_) => self.cluster(Op::ALTER),
             ElectLeaders(_) | AlterPartitionReassignments(_) | UnregisterBroker(_) => self.cluster(Op::ALTER),
+            AlterReplicaLogDirs(_) | UpdateFeatures(_) | AddRaftVoter(_) | RemoveRaftVoter(_) => {
+                self.cluster(Op::ALTER)
+            }
+            InitializeShareGroupState(_)
+            | ReadShareGroupState(_)
+            | WriteShareGroupState(_)
+            | DeleteShareGroupState(_)
+            | ReadShareGroupStateSummary(_) => self.cluster(Op::CLUSTER_ACTION),
         };
     }
 

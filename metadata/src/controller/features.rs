@@ -35,8 +35,16 @@ impl Controller {
         let metadata_version = of_metadata
             .filter(|it| self.check_update(it, it.level).is_ok())
             .map_or(self.image.feature_level(METADATA_VERSION), |it| it.level);
-        let outcomes: Outcomes<String> =
-            updates.iter().map(|it| (it.name.clone(), self.check_update(it, metadata_version))).collect();
+        let check = |update: &FeatureUpdate| {
+            // The releases that update atomically also refuse to turn off a feature that does not exist.
+            if is_atomic && self.config.supported_features.iter().all(|it| it.name != update.name) {
+                return Err(
+                    ErrorCode::INVALID_UPDATE_VERSION.because(format!("there is no feature {}", update.name))
+                );
+            }
+            self.check_update(update, metadata_version)
+        };
+        let outcomes: Outcomes<String> = updates.iter().map(|it| (it.name.clone(), check(it))).collect();
         if validate_only || (is_atomic && outcomes.iter().any(|(_, outcome)| outcome.is_err())) {
             return outcomes;
         }

@@ -53,6 +53,22 @@ const EARLIER: &[(ApiKey, History)] = &[
     (ApiKey::ConsumerGroupDescribe, &[(V3_7, NONE), (V3_9, 0..=0)]),
     (ApiKey::ListConfigResources, &[(V3_6, NONE), (V4_0, 0..=0)]),
     (ApiKey::DescribeTopicPartitions, &[(V3_7, NONE)]),
+    (ApiKey::AlterReplicaLogDirs, &[(V3_9, 0..=2)]),
+    (ApiKey::UpdateFeatures, &[(V3_9, 0..=1)]),
+    (ApiKey::AddRaftVoter, &[(V3_8, NONE)]),
+    (ApiKey::RemoveRaftVoter, &[(V3_8, NONE)]),
+    (ApiKey::ShareGroupHeartbeat, &[(V4_0, NONE)]),
+    (ApiKey::ShareGroupDescribe, &[(V4_0, NONE)]),
+    (ApiKey::ShareFetch, &[(V4_0, NONE)]),
+    (ApiKey::ShareAcknowledge, &[(V4_0, NONE)]),
+    (ApiKey::DescribeShareGroupOffsets, &[(V4_0, NONE)]),
+    (ApiKey::AlterShareGroupOffsets, &[(V4_0, NONE)]),
+    (ApiKey::DeleteShareGroupOffsets, &[(V4_0, NONE)]),
+    (ApiKey::InitializeShareGroupState, &[(V4_0, NONE)]),
+    (ApiKey::ReadShareGroupState, &[(V4_0, NONE)]),
+    (ApiKey::WriteShareGroupState, &[(V4_0, NONE)]),
+    (ApiKey::DeleteShareGroupState, &[(V4_0, NONE)]),
+    (ApiKey::ReadShareGroupStateSummary, &[(V4_0, NONE)]),
 ];
 
 /// For each release, room for every API, and how many of those it has.

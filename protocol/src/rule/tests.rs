@@ -189,6 +189,16 @@ fn every_api_is_refused_readably_at_every_version() {
         EndTxnRequest { transactional_id: (txn()) }
         AlterUserScramCredentialsRequest { deletions: [] }
         AlterClientQuotasRequest { entries: [] }
+        AlterReplicaLogDirsRequest { dirs: [topics: [partitions: []]] }
+        UpdateFeaturesRequest {} AddRaftVoterRequest {} RemoveRaftVoterRequest {}
+        ShareGroupHeartbeatRequest {} ShareFetchRequest {} ShareAcknowledgeRequest {}
+        ShareGroupDescribeRequest { group_ids: [] } DescribeShareGroupOffsetsRequest { groups: [] }
+        AlterShareGroupOffsetsRequest {} DeleteShareGroupOffsetsRequest {}
+        InitializeShareGroupStateRequest { topics: [partitions: []] }
+        ReadShareGroupStateRequest { topics: [partitions: []] }
+        WriteShareGroupStateRequest { topics: [partitions: []] }
+        DeleteShareGroupStateRequest { topics: [partitions: []] }
+        ReadShareGroupStateSummaryRequest { topics: [partitions: []] }
         SaslHandshakeRequest {} SaslAuthenticateRequest {}
         DescribeUserScramCredentialsRequest {} DescribeClientQuotasRequest {}
         CreateDelegationTokenRequest {} RenewDelegationTokenRequest {}

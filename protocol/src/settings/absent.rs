@@ -1,6 +1,6 @@
 //! The broker settings of Kafka's that mootlog does not act on, and why.
 
-use super::definition::{Definition, Kind, Rule};
+use super::definition::Definition;
 
 /// Settings that share one reason, which is also their documentation.
 #[derive(Debug)]
@@ -13,10 +13,15 @@ macro_rules! families {
     ($($reason:literal { $($name:literal $kind:ident $default:literal $($flag:ident)*,)* })*) => {
         &[$(Family {
             reason: $reason,
-            settings: &[$(Definition::new($name, Kind::$kind, $default, Rule::Any, $reason)$(.$flag())*),*],
+            settings: &[$({
+                use $crate::settings::definition::{Definition, Kind, Rule};
+                Definition::new($name, Kind::$kind, $default, Rule::Any, $reason)$(.$flag())*
+            }),*],
         }),*]
     };
 }
+
+pub(super) use families;
 
 /// These mean nothing here. They are accepted, and the user is told.
 pub(super) const INERT: &[Family] = families! {
@@ -160,7 +165,6 @@ pub(super) const SWITCHES: &[Family] = families! {
 ///
 /// A name that ends in a dot stands for all that begin with it.
 pub(super) const INERT_PREFIXES: &[(&str, &str)] = &[
-    ("sasl.client.callback.handler.class", "mootlog names and connects its own nodes"),
     ("sasl.login.", "mootlog names and connects its own nodes"),
     ("sasl.kerberos.", "Kerberos is off"),
     ("sasl.oauthbearer.", "OAUTHBEARER takes only unsigned tokens"),
@@ -175,28 +179,16 @@ pub(super) const INERT_PREFIXES: &[(&str, &str)] = &[
     ("zookeeper.", DROPPED),
     ("advertised.host.name", DROPPED),
     ("advertised.port", DROPPED),
-    ("broker.id.generation.enable", DROPPED),
-    ("control.plane.listener.name", DROPPED),
-    ("controlled.shutdown.max.retries", DROPPED),
-    ("controlled.shutdown.retry.backoff.ms", DROPPED),
     ("controller.message.queue.size", DROPPED),
-    ("eligible.leader.replicas.enable", DROPPED),
     ("group.coordinator.new.enable", DROPPED),
     ("host.name", DROPPED),
-    ("inter.broker.protocol.version", DROPPED),
-    ("leader.imbalance.per.broker.percentage", DROPPED),
     ("log.cleanup.interval.mins", DROPPED),
-    ("log.message.downconversion.enable", DROPPED),
-    ("log.message.format.version", DROPPED),
-    ("log.message.timestamp.difference.max.ms", DROPPED),
     ("metadata.log.segment.min.bytes", DROPPED),
-    ("offsets.commit.required.acks", DROPPED),
     ("password.encoder.", DROPPED),
     ("port", DROPPED),
     ("quota.consumer.default", DROPPED),
     ("quota.producer.default", DROPPED),
     ("replica.lag.max.messages", DROPPED),
-    ("reserved.broker.max.id", DROPPED),
 ];
 
-const DROPPED: &str = "Kafka has dropped it";
+pub(super) const DROPPED: &str = "Kafka has dropped it";

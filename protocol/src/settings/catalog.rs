@@ -2,7 +2,8 @@
 
 use super::definition::{Definition, Kind};
 use super::error::excerpt;
-use super::{SettingError, absent, keys, topic};
+use super::{SettingError, absent, dormant, keys, topic};
+use crate::Release;
 
 /// What mootlog makes of a broker setting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +31,7 @@ pub(super) fn all() -> impl Iterator<Item = (&'static Definition, Support)> {
     own.chain(topic_defaults)
         .chain(members(absent::INERT, Support::Inert))
         .chain(members(absent::SWITCHES, Support::Missing))
+        .chain(members(dormant::DORMANT, Support::Inert))
 }
 
 pub(super) fn find(name: &str) -> Option<(&'static Definition, Support)> {
@@ -60,12 +62,16 @@ pub fn is_secret(name: &str) -> bool {
 }
 
 /// Judges one broker setting on its own.
-pub(super) fn check(name: &str, value: &str) -> Result<Support, SettingError> {
+pub(super) fn check(name: &str, value: &str, release: Release) -> Result<Support, SettingError> {
     let bare = unprefixed(name);
     let Some((definition, mut support)) = find(bare) else {
         let unknown = || SettingError::Unknown { name: excerpt(name), nearest: nearest(name) };
         return by_prefix(absent::INERT_PREFIXES, bare).map(Support::Inert).ok_or_else(unknown);
     };
+    if definition.is_dropped_by(release) {
+        return Ok(Support::Inert(absent::DROPPED));
+    }
+    let definition = definition.of(release);
     if bare != name && !definition.per_listener && support == Support::Implemented {
         support = Support::Inert("a listener has no value of its own for it");
     }

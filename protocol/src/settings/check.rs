@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::keys::{self, Key};
-use super::{SettingError, Settings};
+use super::{SettingError, Settings, catalog};
 
 type Span = &'static Key<Duration>;
 
@@ -33,6 +33,8 @@ const REPLICATION_FACTORS: [&Key<i16>; 3] = [
 impl Settings {
     /// Checks the settings against one another and against the number of brokers.
     pub fn check(&self) -> Result<(), SettingError> {
+        // They were judged as they were set, but perhaps by another release.
+        self.given().try_for_each(|(name, value)| catalog::check(name, value, self.release).map(drop))?;
         self.check_order(&AT_MOST, Duration::le, "may not exceed")?;
         self.check_order(&LESS, Duration::lt, "must be less than")?;
         for key in REPLICATION_FACTORS {

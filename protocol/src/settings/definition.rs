@@ -94,6 +94,12 @@ impl Definition {
         self
     }
 
+    /// For a list, whose default is otherwise an empty one.
+    pub(super) const fn no_default(mut self) -> Self {
+        self.default = None;
+        self
+    }
+
     pub(super) const fn unsigned(mut self) -> Self {
         self.rule = Rule::AtLeast(0);
         self

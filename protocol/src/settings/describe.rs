@@ -7,7 +7,7 @@ use mootlog_metadata::Configs;
 use super::definition::{Definition, Kind, Value};
 use super::topic::{self, TopicSetting};
 use super::view::lookup;
-use super::{GroupView, Settings, SettingsView, TopicView, catalog, group, keys};
+use super::{GroupView, Settings, SettingsView, TopicView, catalog, dormant, group, keys};
 
 /// Where a value comes from, numbered as on the wire.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +57,11 @@ impl Described {
         }
     }
 
+    /// Whether it belongs to a feature that is off.
+    pub fn is_dormant(&self) -> bool {
+        dormant::DORMANT.iter().flat_map(|family| family.settings).any(|it| it.name == self.name)
+    }
+
     /// Whether its value is withheld.
     pub fn is_sensitive(&self) -> bool {
         self.definition.is_none_or(|it| it.kind == Kind::Password)
@@ -83,7 +88,8 @@ impl SettingsView<'_> {
         }
         let view = SettingsView { settings: &settings, ..*self };
         let shown = |(definition, _): (&'static Definition, _)| {
-            Some(view.describe(definition)).filter(|it| !definition.hidden || it.source() != Source::Default)
+            let is_listed = !definition.hidden && definition.is_in(settings.release);
+            Some(view.describe(definition)).filter(|it| is_listed || it.source() != Source::Default)
         };
         let inherited =
             unknown(self.cluster, Source::DynamicCluster).filter(|it| !self.own.contains_key(&*it.name));
@@ -142,7 +148,8 @@ impl SettingsView<'_> {
     }
 
     fn default_layer(&self, definition: &Definition) -> Option<Layer> {
-        let value = lookup(&self.settings.defaults, definition).unwrap_or_else(|| definition.default_value());
+        let value = lookup(&self.settings.defaults, definition)
+            .unwrap_or_else(|| definition.of(self.settings.release).default_value());
         layer(definition, Some(value), Source::Default).filter(|_| !is_throttle(definition))
     }
 }
@@ -170,7 +177,10 @@ impl TopicView<'_> {
             layers.extend(synonyms.take(1).filter_map(|first| self.broker.default_layer(first)));
             Described::new(definition, self.value(setting).shown(), layers)
         };
-        let shown = |it: &&TopicSetting| !it.definition.hidden || self.own.contains_key(it.definition.name);
+        let shown = |it: &&TopicSetting| {
+            (!it.definition.hidden && it.definition.is_in(self.broker.settings.release))
+                || self.own.contains_key(it.definition.name)
+        };
         topic::ALL.iter().copied().filter(shown).map(describe).collect()
     }
 }

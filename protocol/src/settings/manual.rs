@@ -3,7 +3,7 @@
 #![expect(clippy::disallowed_methods, reason = "this test reads and writes the manual")]
 
 use super::definition::Definition;
-use super::{Settings, absent, catalog, group, keys, topic};
+use super::{Settings, absent, catalog, dormant, group, keys, topic};
 
 fn code(text: &str) -> String {
     match text {
@@ -59,6 +59,9 @@ fn tables() -> Vec<(&'static str, String)> {
         });
         table(["Topic setting", "Default", "Broker setting", "Meaning"], rows)
     };
+    let is_covered = |name: &str| absent::INERT_PREFIXES.iter().any(|(prefix, _)| name.starts_with(prefix));
+    let dormant = dormant::DORMANT.iter().flat_map(|it| it.settings).filter(|it| !is_covered(it.name));
+    let dropped = ["it belongs to another feature that is off".into(), names(dormant)];
     let head = ["Setting", "Default", "Meaning"];
     vec![
         ("differences", table(["Setting", "Kafka", "mootlog"], differences)),
@@ -66,7 +69,13 @@ fn tables() -> Vec<(&'static str, String)> {
         ("topic", topics(true)),
         ("group", table(head, group::ALL.iter().map(|it| row(it, it.default)))),
         ("stored", topics(false)),
-        ("inert", table(["Why", "Broker settings"], by_reason(absent::INERT, absent::INERT_PREFIXES))),
+        (
+            "inert",
+            table(
+                ["Why", "Broker settings"],
+                by_reason(absent::INERT, absent::INERT_PREFIXES).into_iter().chain([dropped]),
+            ),
+        ),
         ("missing", table(["Feature", "Settings"], by_reason(absent::SWITCHES, &[]))),
     ]
 }

@@ -20,6 +20,7 @@ mod check;
 mod defaults;
 mod definition;
 mod describe;
+mod dormant;
 mod error;
 mod group;
 mod jaas;
@@ -30,6 +31,7 @@ mod listeners;
 mod manual;
 mod principals;
 mod properties;
+mod releases;
 mod schema;
 mod security;
 #[cfg(test)]
@@ -99,7 +101,7 @@ impl Settings {
     /// Sets one of Kafka's broker settings. Once all are set, [`Settings::check`] judges them together.
     pub fn set(&mut self, name: &str, value: &str) -> Result<SettingEffect, SettingError> {
         let (name, value) = (name.trim(), value.trim());
-        let support = catalog::check(name, value)?;
+        let support = catalog::check(name, value, self.release)?;
         // What Kafka does not define is never read again, and may be a secret that a recording must not hold.
         if catalog::find(catalog::unprefixed(name)).is_some() {
             // Kafka looks for a listener's name in small letters.
@@ -200,7 +202,7 @@ impl TryFrom<Unchecked> for Settings {
 
     fn try_from(Unchecked { release, brokers, given, defaults }: Unchecked) -> Result<Self, SettingError> {
         for (name, value) in given.iter().chain(&defaults) {
-            catalog::check(name, value)?;
+            catalog::check(name, value, release)?;
         }
         Ok(Self { release, brokers, given, defaults, secrets: Default::default() })
     }

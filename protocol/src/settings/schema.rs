@@ -11,6 +11,7 @@ use super::catalog::{self, Support};
 use super::definition::{Definition, Kind};
 use super::error::excerpt;
 use super::{GroupView, SettingError, Settings, SettingsView, group, keys, topic};
+use crate::Release;
 
 /// The longest name of a setting that Kafka does not define.
 const MAX_NAME_BYTES: usize = 1024;
@@ -91,14 +92,21 @@ pub fn has_effect(resource: &ConfigResource, name: &str) -> bool {
 
 fn check_each(
     configs: &Configs,
+    release: Release,
     known: impl Iterator<Item = &'static Definition> + Clone,
 ) -> Result<(), SettingError> {
     for (name, value) in configs {
-        let Some(definition) = known.clone().find(|definition| definition.name == name) else {
+        let found = known.clone().find(|definition| definition.name == name);
+        if found.is_some_and(|definition| !definition.is_in(release)) {
+            return Err(SettingError::Conflict(format!("Kafka {release} has no setting {name}")));
+        }
+        let Some(definition) = found else {
+            let known = known.filter(|definition| definition.is_in(release));
             let nearest = mootlog_base::nearest(name, known.map(|definition| definition.name));
             return Err(SettingError::Unknown { name: excerpt(name), nearest: nearest.unwrap_or_default() });
         };
         definition
+            .of(release)
             .parse(value)
             .map_err(|expected| SettingError::invalid(definition.name, value, expected))?;
     }
@@ -106,12 +114,12 @@ fn check_each(
 }
 
 fn check_topic(view: SettingsView<'_>, configs: &Configs) -> Result<(), SettingError> {
-    check_each(configs, topic::ALL.iter().map(|setting| &setting.definition))?;
+    check_each(configs, view.settings.release, topic::ALL.iter().map(|setting| &setting.definition))?;
     view.topic_with(configs).check()
 }
 
 fn check_group(view: SettingsView<'_>, configs: &Configs) -> Result<(), SettingError> {
-    check_each(configs, group::ALL.iter())?;
+    check_each(configs, view.settings.release, group::ALL.iter())?;
     let own = GroupView { broker: view, own: configs };
     let (heartbeat, session) = (own.heartbeat_interval(), own.session_timeout());
     let within = |setting: Definition, value: Duration, min, max| {
@@ -147,11 +155,11 @@ fn check_broker(view: SettingsView<'_>, configs: &Configs) -> Result<(), Setting
             return Err(SettingError::Syntax(format!("a setting's name has at most {MAX_NAME_BYTES} bytes")));
         }
         let bare = catalog::unprefixed(name);
-        match catalog::find(bare) {
+        match catalog::find(bare).filter(|(definition, _)| !definition.is_dropped_by(view.settings.release)) {
             Some((definition, _)) if !definition.dynamic || bare != name => {
                 return Err(SettingError::Conflict(format!("{name} cannot change while the cluster runs")));
             }
-            Some(_) => catalog::check(name, value).map(drop)?,
+            Some(_) => catalog::check(name, value, view.settings.release).map(drop)?,
             // Kafka stores a setting that it does not know, since it may belong to a plug-in.
             None => {}
         }

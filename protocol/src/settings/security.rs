@@ -178,7 +178,7 @@ impl Settings {
         Ok(Some(Sasl { offers, max_receive_bytes: view.get(keys::SASL_MAX_RECEIVE_BYTES) }))
     }
 
-    /// The security settings that no listener or authorizer reads, which the user must be told of.
+    /// The settings that no listener or authorizer reads, or that the release cannot obey, which the user must be told of.
     pub fn unused(&self) -> Vec<String> {
         let listeners = self.listeners().unwrap_or_default();
         let is_read = |name: &str| {
@@ -200,7 +200,7 @@ impl Settings {
             .iter()
             .filter(has_kerberos)
             .map(|(name, _)| format!("{} in {name}", Mechanism::KERBEROS));
-        unread.chain(kerberos).collect()
+        unread.chain(kerberos).chain(self.beyond_release()).collect()
     }
 
     fn reads(&self, listener: &Listener, name: &str, bare: &str) -> bool {

@@ -100,12 +100,20 @@ topic_settings! {
     MAX_COMPACTION_LAG: WORKS("max.compaction.lag.ms", Long, MAX, AtLeast(1)) = "log.cleaner.max.compaction.lag.ms";
     /// The largest batch, after compression.
     MAX_MESSAGE_BYTES: WORKS("max.message.bytes", Int, "1048588", AtLeast(0)) = "message.max.bytes";
+    /// Before Kafka 4.0, whether a fetch that is too old for message format 2 is served.
+    DOWN_CONVERSION: WORKS("message.downconversion.enable", Boolean, "true", Any) = "log.message.downconversion.enable";
+    /// Before Kafka 4.0, the format of stored messages, which Kafka ignores too.
+    FORMAT_VERSION: STORED("message.format.version", Text, "3.0-IV1", Custom(format_version))
+        from [synonym("log.message.format.version", Text, "3.0-IV1", Custom(format_version), 1)];
     /// How far ahead of the broker's clock a record's timestamp may be.
     TIMESTAMP_AFTER_MAX: WORKS("message.timestamp.after.max.ms", Long, "3600000", AtLeast(0))
         = "log.message.timestamp.after.max.ms";
     /// How far behind the broker's clock a record's timestamp may be.
     TIMESTAMP_BEFORE_MAX: WORKS("message.timestamp.before.max.ms", Long, MAX, AtLeast(0))
         = "log.message.timestamp.before.max.ms";
+    /// Before Kafka 4.0, the limit in either direction that has none of its own.
+    TIMESTAMP_DIFFERENCE_MAX: WORKS("message.timestamp.difference.max.ms", Long, MAX, AtLeast(0))
+        = "log.message.timestamp.difference.max.ms";
     /// Whether records carry the producer's time or the broker's.
     TIMESTAMP_TYPE: WORKS("message.timestamp.type", Text, "CreateTime", OneOf(&["CreateTime", "LogAppendTime"]))
         = "log.message.timestamp.type";
@@ -169,6 +177,13 @@ impl Synonym {
 
 fn gzip_level(value: Value<'_>) -> Result<(), String> {
     if matches!(value.long(), -1 | 1..=9) { Ok(()) } else { Err("from 1 to 9, or -1".into()) }
+}
+
+fn format_version(value: Value<'_>) -> Result<(), String> {
+    let text = value.to_string();
+    let number = text.split_once("-IV").map_or(text.as_str(), |(number, _)| number);
+    let is_version = number.contains('.') && number.split('.').all(|part| part.parse::<u8>().is_ok());
+    if is_version { Ok(()) } else { Err("a release, such as 2.8 or 3.0-IV1".into()) }
 }
 
 fn not_zero(value: Value<'_>) -> Result<(), String> {

@@ -11,6 +11,7 @@ use super::definition::{Definition, Value};
 use super::keys::{self, Key};
 use super::topic::{self, TopicSetting};
 use super::{SettingError, Settings, group};
+use crate::Release;
 
 static NO_CONFIGS: Configs = Configs::new();
 
@@ -42,7 +43,9 @@ pub struct GroupView<'a> {
 
 /// The value that `configs` holds for a setting. One that another program wrote and we cannot read counts as unset.
 pub(super) fn lookup<'a>(configs: &'a Configs, definition: &Definition) -> Option<Value<'a>> {
-    definition.parse(configs.get(definition.name)?).ok()
+    let text = configs.get(definition.name)?;
+    // A value stays in force through an upgrade to a release that would not have taken it.
+    definition.parse(text).or_else(|_| definition.of(Release::ALL[0]).parse(text)).ok()
 }
 
 fn configs_in<'a>(image: Option<&'a MetadataImage>, resource: &ConfigResource) -> &'a Configs {
@@ -86,7 +89,7 @@ impl<'a> SettingsView<'a> {
         layers
             .iter()
             .find_map(|layer| lookup(layer, definition))
-            .unwrap_or_else(|| definition.default_value())
+            .unwrap_or_else(|| definition.of(self.settings.release).default_value())
     }
 }
 
@@ -99,6 +102,11 @@ impl<'a> TopicView<'a> {
     /// `unclean.leader.election.enable`
     pub fn unclean_leader_election(&self) -> bool {
         self.value(topic::UNCLEAN_ELECTION).flag()
+    }
+
+    /// `message.downconversion.enable`
+    pub fn allows_down_conversion(&self) -> bool {
+        self.value(topic::DOWN_CONVERSION).flag()
     }
 
     /// The replicas whose replication is throttled: as leaders, and as followers.
@@ -152,14 +160,24 @@ impl<'a> TopicView<'a> {
             Value::Text("LogAppendTime") => TimestampType::LogAppendTime,
             _ => TimestampType::CreateTime,
         };
-        config.timestamp_before_max = span(topic::TIMESTAMP_BEFORE_MAX);
-        config.timestamp_after_max = span(topic::TIMESTAMP_AFTER_MAX);
+        let release = self.broker.settings.release;
+        let either_way = Some(topic::TIMESTAMP_DIFFERENCE_MAX).filter(|it| it.definition.is_in(release));
+        [config.timestamp_before_max, config.timestamp_after_max] =
+            [topic::TIMESTAMP_BEFORE_MAX, topic::TIMESTAMP_AFTER_MAX].map(|setting| match span(setting) {
+                Duration::MAX => either_way.map_or(Duration::MAX, span),
+                limit => limit,
+            });
         config.flush_messages = match self.value(topic::FLUSH_MESSAGES).long() {
             i64::MAX => u64::MAX,
             count => count.unsigned_abs(),
         };
         config.flush_interval = span(topic::FLUSH_INTERVAL);
-        config.producer_id_expiration = self.broker.get(keys::PRODUCER_ID_EXPIRATION);
+        // A producer lasted as long as a transactional id, until it got a setting of its own (KIP-854).
+        let own = keys::PRODUCER_ID_EXPIRATION;
+        let is_shared =
+            own.definition.is_later_than(release) && !self.broker.settings.given.contains_key(own.name());
+        config.producer_id_expiration =
+            self.broker.get(if is_shared { keys::TRANSACTIONAL_ID_EXPIRATION } else { own });
         config
     }
 

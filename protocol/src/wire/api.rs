@@ -73,6 +73,22 @@ macro_rules! with_apis {
             ConsumerGroupDescribe(ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse) 0..=1,
             ListConfigResources(ListConfigResourcesRequest, ListConfigResourcesResponse) 0..=1,
             DescribeTopicPartitions(DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse) 0..=0,
+            AlterReplicaLogDirs(AlterReplicaLogDirsRequest, AlterReplicaLogDirsResponse) 1..=2,
+            UpdateFeatures(UpdateFeaturesRequest, UpdateFeaturesResponse) 0..=2,
+            AddRaftVoter(AddRaftVoterRequest, AddRaftVoterResponse) 0..=0,
+            RemoveRaftVoter(RemoveRaftVoterRequest, RemoveRaftVoterResponse) 0..=0,
+            ShareGroupHeartbeat(ShareGroupHeartbeatRequest, ShareGroupHeartbeatResponse) 1..=1,
+            ShareGroupDescribe(ShareGroupDescribeRequest, ShareGroupDescribeResponse) 1..=1,
+            ShareFetch(ShareFetchRequest, ShareFetchResponse) 1..=1,
+            ShareAcknowledge(ShareAcknowledgeRequest, ShareAcknowledgeResponse) 1..=1,
+            DescribeShareGroupOffsets(DescribeShareGroupOffsetsRequest, DescribeShareGroupOffsetsResponse) 0..=0,
+            AlterShareGroupOffsets(AlterShareGroupOffsetsRequest, AlterShareGroupOffsetsResponse) 0..=0,
+            DeleteShareGroupOffsets(DeleteShareGroupOffsetsRequest, DeleteShareGroupOffsetsResponse) 0..=0,
+            InitializeShareGroupState(InitializeShareGroupStateRequest, InitializeShareGroupStateResponse) 0..=0; unthrottled,
+            ReadShareGroupState(ReadShareGroupStateRequest, ReadShareGroupStateResponse) 0..=0; unthrottled,
+            WriteShareGroupState(WriteShareGroupStateRequest, WriteShareGroupStateResponse) 0..=0; unthrottled,
+            DeleteShareGroupState(DeleteShareGroupStateRequest, DeleteShareGroupStateResponse) 0..=0; unthrottled,
+            ReadShareGroupStateSummary(ReadShareGroupStateSummaryRequest, ReadShareGroupStateSummaryResponse) 0..=0; unthrottled,
         }
     };
 }

@@ -27,6 +27,8 @@ const TOPIC: &str = "error_code: 29";
 const GROUP: &str = "error_code: 30";
 const CLUSTER: &str = "error_code: 31";
 const TRANSACTION: &str = "error_code: 53";
+/// Kafka says that share groups are off before it looks at any right.
+const OFF: &str = "error_code: 35";
 
 #[test]
 fn every_api_refuses_a_user_without_rights() {
@@ -110,6 +112,22 @@ fn every_api_refuses_a_user_without_rights() {
         CLUSTER => ElectLeadersRequest { topic_partitions: (Some(vec![elected.clone()])) };
         CLUSTER => AlterPartitionReassignmentsRequest { topics: [name: (t()), partitions: []] };
         CLUSTER => ListPartitionReassignmentsRequest {};
+        CLUSTER => AlterReplicaLogDirsRequest { dirs: [topics: [name: (t()), partitions: []]] };
+        CLUSTER => UpdateFeaturesRequest { feature_updates: [feature: ("group.version".into())] };
+        CLUSTER => AddRaftVoterRequest {};
+        CLUSTER => RemoveRaftVoterRequest {};
+        CLUSTER => InitializeShareGroupStateRequest { topics: [partitions: []] };
+        CLUSTER => ReadShareGroupStateRequest { topics: [partitions: []] };
+        CLUSTER => WriteShareGroupStateRequest { topics: [partitions: []] };
+        CLUSTER => DeleteShareGroupStateRequest { topics: [partitions: []] };
+        CLUSTER => ReadShareGroupStateSummaryRequest { topics: [partitions: []] };
+        OFF => ShareGroupHeartbeatRequest {};
+        OFF => ShareGroupDescribeRequest { group_ids: [] };
+        OFF => ShareFetchRequest {};
+        OFF => ShareAcknowledgeRequest {};
+        OFF => DescribeShareGroupOffsetsRequest { groups: [] };
+        OFF => AlterShareGroupOffsetsRequest {};
+        OFF => DeleteShareGroupOffsetsRequest {};
         "error_code: 61" => CreateDelegationTokenRequest {};
         "error_code: 61" => RenewDelegationTokenRequest {};
         "error_code: 61" => ExpireDelegationTokenRequest {};

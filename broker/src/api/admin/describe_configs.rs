@@ -17,6 +17,7 @@ use mootlog_protocol::wire::text;
 use super::Context;
 use super::forward::with_status;
 use super::resource::Resource;
+use crate::Listing;
 
 /// The most settings in one response, which is enough for 30,000 topics. A few bytes of a request can ask for
 /// hundreds of settings, so its size alone would not bound the response.
@@ -68,7 +69,11 @@ fn settings_of(
             context.image.topic_named(name).map(|_| view.topic(name).describe()).ok_or_else(unknown)
         }
         ConfigResource::Group(id) => settings::check_name(&resource).map(|()| view.group(id).describe()),
-        ConfigResource::Broker(_) => Ok(view.describe_broker(listeners(context))),
+        ConfigResource::Broker(_) => {
+            let mut settings = view.describe_broker(listeners(context));
+            settings.retain(|it| context.listing == Listing::Whole || !it.is_dormant());
+            Ok(settings)
+        }
         _ => Ok(view.describe_cluster()),
     }
 }

@@ -1,12 +1,17 @@
-//! DescribeLogDirs. A broker has one log directory.
+//! DescribeLogDirs and AlterReplicaLogDirs. A broker has one log directory.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kafka_protocol::messages::alter_replica_log_dirs_response::{
+    AlterReplicaLogDirPartitionResult, AlterReplicaLogDirTopicResult,
+};
 use kafka_protocol::messages::describe_log_dirs_response::{
     DescribeLogDirsPartition, DescribeLogDirsResult, DescribeLogDirsTopic,
 };
-use kafka_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse};
-use mootlog_base::PartitionId;
+use kafka_protocol::messages::{
+    AlterReplicaLogDirsRequest, AlterReplicaLogDirsResponse, DescribeLogDirsRequest, DescribeLogDirsResponse,
+};
+use mootlog_base::{ErrorCode, PartitionId};
 use mootlog_metadata::TopicImage;
 use mootlog_protocol::wire::{text, topic_name};
 
@@ -42,8 +47,43 @@ pub(crate) fn describe(request: &DescribeLogDirsRequest, context: &Context<'_>) 
             wanted.into_iter().filter_map(part).collect()
         }
     };
-    // Tools insist on an absolute path. The real one, if there is one, is unknown to the deterministic core.
-    let directory = text(format!("/mootlog/broker-{}", context.broker));
-    let result = DescribeLogDirsResult::default().with_log_dir(directory).with_topics(topics);
+    let result = DescribeLogDirsResult::default().with_log_dir(text(directory(context))).with_topics(topics);
     DescribeLogDirsResponse::default().with_results(vec![result])
+}
+
+/// A replica is already in the only directory that it could be moved to.
+pub(crate) fn alter(
+    request: &AlterReplicaLogDirsRequest,
+    context: &Context<'_>,
+) -> AlterReplicaLogDirsResponse {
+    let mut outcomes = BTreeMap::<&str, BTreeMap<i32, ErrorCode>>::new();
+    for dir in &request.dirs {
+        let is_ours = dir.path.as_str() == directory(context);
+        for (name, index) in
+            dir.topics.iter().flat_map(|it| it.partitions.iter().map(|index| (&it.name, *index)))
+        {
+            let id = context.image.topic_named(name).map(|topic| PartitionId::new(topic.id(), index));
+            let code = match id.filter(|id| context.image.partition(*id).is_some()) {
+                _ if !is_ours => ErrorCode::LOG_DIR_NOT_FOUND,
+                None => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+                Some(id) if context.replicas.partition(id).is_none() => ErrorCode::REPLICA_NOT_AVAILABLE,
+                Some(_) => ErrorCode::NONE,
+            };
+            outcomes.entry(name).or_default().insert(index, code);
+        }
+    }
+    let results = outcomes.into_iter().map(|(name, partitions)| {
+        let partitions = partitions.into_iter().map(|(index, code)| {
+            AlterReplicaLogDirPartitionResult::default().with_partition_index(index).with_error_code(code.0)
+        });
+        AlterReplicaLogDirTopicResult::default()
+            .with_topic_name(topic_name(name))
+            .with_partitions(partitions.collect())
+    });
+    AlterReplicaLogDirsResponse::default().with_results(results.collect())
+}
+
+/// Tools insist on an absolute path. The real one, if there is one, is unknown to the deterministic core.
+fn directory(context: &Context<'_>) -> String {
+    format!("/mootlog/broker-{}", context.broker)
 }

@@ -7,15 +7,18 @@ pub(super) mod cluster;
 pub(super) mod credentials;
 pub(super) mod describe_configs;
 pub(super) mod describe_topics;
+pub(super) mod features;
 mod forward;
 pub(super) mod log_dirs;
 pub(super) mod partitions;
 pub(super) mod quotas;
 pub(super) mod resource;
+pub(super) mod share;
 #[cfg(test)]
 mod tests;
 pub(super) mod tokens;
 pub(super) mod topics;
+pub(super) mod voters;
 
 use kafka_protocol::messages::BrokerId;
 use mootlog_base::{NodeId, Uuid};
@@ -26,6 +29,7 @@ use mootlog_replica::ReplicaManager;
 
 pub(crate) use forward::{Finish, Step};
 
+use crate::Listing;
 use crate::security::Rights;
 
 /// What the broker knows while it handles one request.
@@ -38,6 +42,7 @@ pub(crate) struct Context<'a> {
     pub(crate) image: &'a MetadataImage,
     pub(crate) replicas: &'a ReplicaManager,
     pub(crate) settings: &'a Settings,
+    pub(crate) listing: Listing,
     pub(crate) listener: &'a str,
     pub(crate) version: i16,
     pub(crate) rights: Rights,

@@ -142,6 +142,7 @@ fn forwarded(key: ApiKey) -> Option<Request> {
             )
         }
         ApiKey::ListPartitionReassignments => Request::ListPartitionReassignments(Default::default()),
+        ApiKey::UpdateFeatures => Request::UpdateFeatures(Default::default()),
         ApiKey::UnregisterBroker => Request::UnregisterBroker(Default::default()),
         ApiKey::DescribeQuorum => {
             let topic = describe_quorum_request::TopicData::default()

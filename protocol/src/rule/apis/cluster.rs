@@ -41,6 +41,9 @@ plain! {
     ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse, FORWARDED;
     DescribeQuorumRequest, DescribeQuorumResponse, FORWARDED;
     UnregisterBrokerRequest, UnregisterBrokerResponse, FORWARDED;
+    UpdateFeaturesRequest, UpdateFeaturesResponse, FORWARDED;
+    AddRaftVoterRequest, AddRaftVoterResponse, LOCAL;
+    RemoveRaftVoterRequest, RemoveRaftVoterResponse, LOCAL;
 }
 
 /// The requests that are a list of changes to the ACLs.
@@ -80,6 +83,28 @@ impl Api for DescribeLogDirsRequest {
         Split::whole(move |response: &mut Self::Response| match version {
             3.. => response.error_code = code.0,
             _ => push_default(&mut response.results).error_code = code.0,
+        })
+    }
+}
+
+impl Api for AlterReplicaLogDirsRequest {
+    type Response = AlterReplicaLogDirsResponse;
+    const PROFILE: Profile = LOCAL;
+    codes_at!(results.partitions.error_code);
+
+    fn resources(&self, _: i16) -> Resources {
+        Resources::default()
+    }
+
+    fn refuse(&mut self, &Refusal { code, .. }: &Refusal) -> Split<Self::Response> {
+        let dirs = std::mem::take(&mut self.dirs);
+        Split::whole(move |response: &mut Self::Response| {
+            for topic in dirs.into_iter().flat_map(|dir| dir.topics) {
+                let result = push!(response.results, topic_name: topic.name);
+                for index in topic.partitions {
+                    push!(result.partitions, partition_index: index, error_code: code.0);
+                }
+            }
         })
     }
 }

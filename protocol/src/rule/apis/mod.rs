@@ -110,6 +110,7 @@ mod groups;
 mod offsets;
 mod records;
 mod security;
+mod share;
 mod topics;
 mod transactions;
 
