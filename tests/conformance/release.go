@@ -6,6 +6,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 )
 
 // varies begins the one line of a case that a release does not answer the same way twice, which is then left out.
@@ -72,4 +75,18 @@ func (a *area) keep(heard answers) {
 		return a.cases[name] == nil || slices.Equal(lines, usual[name])
 	})
 	kept.write(path)
+}
+
+// fitToRelease lowers a request that is too new for the chosen release, unless it is too new for Kafka 3.9 too.
+// The steps ask at 3.9's versions, so most cases would otherwise end at their first.
+func fitToRelease(request kmsg.Request) {
+	versions := kversion.FromString(*release)
+	if versions == nil || request.Key() == kmsg.AddPartitionsToTxn.Int16() { // its later versions are another request
+		return
+	}
+	newest, has := versions.LookupMaxKeyVersion(request.Key())
+	usual, _ := kversion.V3_9_0().LookupMaxKeyVersion(request.Key())
+	if has && newest < request.GetVersion() && request.GetVersion() <= usual {
+		request.SetVersion(newest)
+	}
 }
