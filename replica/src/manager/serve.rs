@@ -21,6 +21,8 @@ struct Pass {
     has_records: bool,
     /// The partitions on which others may be waiting for what this follower reported.
     moved: SmallVec<[PartitionId; 4]>,
+    /// Those in which it lacks committed records. No append need follow to start the check of its lag.
+    behind: SmallVec<[PartitionId; 4]>,
 }
 
 /// What checking one partition of a follower's fetch found.
@@ -71,6 +73,7 @@ impl ReplicaManager {
             bytes_left: self.cx.config.fetch_response_bytes,
             has_records: false,
             moved: SmallVec::new(),
+            behind: SmallVec::new(),
         };
         let mut replies = Vec::new();
         for _ in 0..session.unsettled_count() {
@@ -92,6 +95,7 @@ impl ReplicaManager {
             session.parked_until = None;
             self.send(follower, Body::Reply(pass.fetch, replies));
         }
+        pass.behind.into_iter().for_each(|id| self.watch_lag(id, now));
         pass.moved.into_iter().for_each(|id| self.wake(id));
     }
 
@@ -153,6 +157,9 @@ impl Pass {
         partition.expand_isr(self.follower, cx);
         if moved {
             cx.report(partition.id(), Change::FollowerMoved(self.follower));
+            if entry.position.fetch_offset < partition.log.high_watermark() {
+                self.behind.push(partition.id());
+            }
             // A DeleteRecords request may be waiting for this follower's log start.
             if partition.advance_high_watermark(cx, self.now) || entry.position.log_start > Offset::ZERO {
                 self.moved.push(partition.id());
