@@ -171,6 +171,10 @@ impl GroupCoordinator {
         let stores = !checked.offsets.is_empty();
         let outcome = match verified {
             Err(error) => Outcome::refused(error),
+            // Where nothing verifies it, no marker would ever end the transaction of a producer that has no id.
+            Ok(()) if producer.0.known().is_none() || producer.1.known().is_none() => {
+                Outcome::refused(ErrorCode::INVALID_PRODUCER_ID_MAPPING)
+            }
             Ok(()) => self.operate(host, &request.group_id, |group, cx| {
                 group.commit(cx, sender, CommitKind::Transactional, checked.offsets, Some(producer))
             }),

@@ -174,3 +174,11 @@ fn a_fetch_of_stable_offsets_that_times_out_is_sent_to_find_the_coordinator() {
         ErrorCode::NOT_COORDINATOR
     );
 }
+
+#[test]
+fn a_producer_without_an_id_leaves_no_offsets_pending_even_if_nothing_verifies_it() {
+    let mut rig = Rig::new();
+    let reply = rig.ask(3, txn_commit(-1, ANONYMOUS, 5));
+    assert_eq!(reply.topics[0].partitions[0].error_code, ErrorCode::INVALID_PRODUCER_ID_MAPPING.0);
+    assert_eq!(rig.fetch(true), Ok(-1));
+}
