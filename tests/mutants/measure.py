@@ -67,10 +67,11 @@ mimalloc = {{ version = "0.1", features = ["no_thp"] }}
 protobuf-build = {{ path = "{root}/build-support/protobuf-build" }}
 [profile.release]
 opt-level = 2
-incremental = true
-codegen-units = 64
+codegen-units = 4
 lto = "off"
 [profile.release.package]
+mootlog-protocol.opt-level = 1
+mootlog-report.opt-level = 1
 kafka-protocol.opt-level = 1
 regex-automata.opt-level = 0
 regex-syntax.opt-level = 0
@@ -88,7 +89,7 @@ def half_of(mutant: Mutant) -> str:
     return ["working", "held-out"][digest(mutant)[0] % 2]
 
 
-def sample(work: Path, one_in: int) -> list[Mutant]:
+def sample(work: Path, one_in: int, part: int) -> list[Mutant]:
     listing = work / "list.json"
     if not listing.exists():
         packages = [f"--package={package}" for package in PACKAGES]
@@ -96,7 +97,7 @@ def sample(work: Path, one_in: int) -> list[Mutant]:
     mutants = [Mutant(number, entry) for number, entry in enumerate(json.loads(listing.read_text()))]
     deciding = [it for it in mutants if any(fnmatch.fnmatch(it.entry["file"], glob) for glob in DECISIONS)]
     print(f"{len(mutants)} mutants, {len(deciding)} of them in the files that decide", file=sys.stderr)
-    return [it for it in deciding if int.from_bytes(digest(it)[1:5]) % one_in == 0]
+    return [it for it in deciding if int.from_bytes(digest(it)[1:5]) % one_in == part]
 
 
 def write(path: Path, content: bytes) -> None:
@@ -182,10 +183,11 @@ def main() -> None:
     parser.add_argument("half", choices=["working", "held-out"])
     parser.add_argument("--seeds", type=int, default=500, help="how many seeds each mutant gets")
     parser.add_argument("--one-in", type=int, default=1, help="take a sample of the list")
+    parser.add_argument("--part", type=int, default=0, help="which of those samples, from 0")
     parser.add_argument("--only", default="", help="try the mutants whose names match this regular expression")
     arguments = parser.parse_args()
 
-    drawn = sample(arguments.work, arguments.one_in)
+    drawn = sample(arguments.work, arguments.one_in, arguments.part)
     mutants, program = build(arguments.work, drawn)
     print(f"{len(drawn)} drawn, {len(mutants)} of them compile", file=sys.stderr)
     baseline = subprocess.check_output([program, "none", *map(str, range(arguments.seeds))], text=True)
