@@ -17,5 +17,7 @@ super::sites! {
         SplitMetadataChange = "split-metadata-change",
         /// A message between nodes arrives a second time, up to a second later.
         RepeatedMessage = "repeated-message",
+        /// A new transactional id begins a few epochs before its last.
+        LateEpochs = "late-epochs",
     }
 }

@@ -11,12 +11,12 @@ use kafka_protocol::messages::{
     AddOffsetsToTxnRequest, AddOffsetsToTxnResponse, AddPartitionsToTxnRequest, AddPartitionsToTxnResponse,
     EndTxnRequest, EndTxnResponse, InitProducerIdRequest, InitProducerIdResponse,
 };
-use mootlog_base::{ErrorCode, Mark, NodeId, TopicName, TopicPartition};
+use mootlog_base::{ErrorCode, Mark, NodeId, RarePath, TopicName, TopicPartition};
 use mootlog_metadata::MetadataImage;
 use mootlog_protocol::{Call, CallId};
 
 use super::markers::look_up;
-use super::state::{Outcome, Producer, Protocol, Status, Transaction};
+use super::state::{LAST_EPOCH, Outcome, Producer, Protocol, Status, Transaction};
 use super::steps::{fresh_id, tell};
 use super::{Enlistment, Entry, Key, PendingReply, Phase, RequestId, TransactionCoordinator, TxnMessage};
 use crate::event::TransactionChange;
@@ -114,7 +114,14 @@ impl TransactionCoordinator {
                 tracing::warn!("refusing the transactional id {id:?}: this broker already has {MAX_IDS}");
                 return Err(ErrorCode::POLICY_VIOLATION);
             }
-            None => Transaction::new(fresh_id(host)?, timeout, now),
+            None => {
+                let mut first = Transaction::new(fresh_id(host)?, timeout, now);
+                let can_store_ids = host.image().rules().has_flexible_transaction_log;
+                if can_store_ids && (0..4).any(|_| host.probes().rare(RarePath::LateEpochs)) {
+                    first.producer.epoch.0 = LAST_EPOCH.0 - host.rng().below(4) as i16;
+                }
+                first
+            }
         };
         let answer = if next.status == Status::Empty {
             Ok(next.producer)

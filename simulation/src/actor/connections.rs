@@ -126,7 +126,7 @@ impl Connections {
             id,
             Connection { owner, address, is_stream, rng, reply_rng, received, busy_until, awaited, watched },
         );
-        self.carry(id, Direction::Requests, Packet::Open, tasks);
+        self.carry(id, Direction::Requests, Packet::Open(address.listener), tasks);
         id
     }
 

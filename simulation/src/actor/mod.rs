@@ -99,12 +99,14 @@ pub struct RequestId(pub(crate) i32);
 pub struct Address {
     pub(crate) broker: NodeId,
     pub(crate) lane: u32,
+    /// Which of the broker's listeners, by its place among them.
+    pub(crate) listener: usize,
 }
 
 impl Address {
     /// Connection number `lane` to `broker`. A bare [`NodeId`] is lane 0.
     pub fn new(broker: NodeId, lane: u32) -> Self {
-        Self { broker, lane }
+        Self { broker, lane, listener: 0 }
     }
 }
 

@@ -30,12 +30,13 @@ pub struct Route {
     pub leader_epoch: LeaderEpoch,
     /// Which of the actor's connections to that broker to use.
     pub lane: u32,
+    pub(crate) listener: usize,
 }
 
 impl Route {
     /// The connection that it uses.
     pub fn address(&self) -> Address {
-        Address::new(self.broker, self.lane)
+        Address { broker: self.broker, lane: self.lane, listener: self.listener }
     }
 
     pub(crate) fn wire_topic_id(&self) -> uuid::Uuid {
@@ -80,7 +81,7 @@ impl Router {
                 );
                 let (broker, leader_epoch) =
                     (NodeId(partition.leader_id.0), LeaderEpoch(partition.leader_epoch));
-                let route = Route { topic: name.clone(), id, broker, leader_epoch, lane: 0 };
+                let route = Route { topic: name.clone(), id, broker, leader_epoch, lane: 0, listener: 0 };
                 self.routes.entry(TopicPartition::new(name.clone(), id.index)).or_insert(route);
             }
         }

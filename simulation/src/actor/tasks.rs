@@ -46,7 +46,8 @@ pub(crate) struct Stream {
 /// What travels along a [`Stream`].
 #[derive(Debug)]
 pub(crate) enum Packet {
-    Open,
+    /// To the listener at this place among the broker's.
+    Open(usize),
     /// Any part of the stream: a piece of a frame, or several frames.
     Bytes {
         bytes: BytesMut,

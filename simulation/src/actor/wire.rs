@@ -11,7 +11,7 @@ use kafka_protocol::messages::{
     ProduceResponse, RequestHeader, ResponseHeader,
 };
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
-use mootlog_base::{ErrorCode, LeaderEpoch, Offset, ProducerId};
+use mootlog_base::{ErrorCode, LeaderEpoch, NodeId, Offset, ProducerId};
 use mootlog_storage::{Batch, Batches, Record};
 
 use super::{Address, Context, RequestId, Route};
@@ -127,16 +127,36 @@ impl Context<'_> {
         self.send_frame(to, frame, Some(timeout))
     }
 
+    /// Sends a request in `version`, or in the newest that the broker's release has.
+    pub(crate) fn request_up_to<R: Request>(
+        &mut self,
+        to: impl Into<Address>,
+        request: &R,
+        version: i16,
+        timeout: Duration,
+    ) -> RequestId {
+        let to = to.into();
+        self.request(to, request, self.version_for::<R>(to.broker, version), timeout)
+    }
+
+    fn version_for<R: Request>(&self, broker: NodeId, newest: i16) -> i16 {
+        let api = self.world.release_of(broker).and_then(|release| release.api(R::KEY.try_into().ok()?));
+        api.map_or(newest, |api| newest.min(*api.versions.end()))
+    }
+
     /// Sends one batch, as `BatchBuilder` makes them. [`Reply::produced`] reads the response; acks=0 has none.
     pub fn produce(&mut self, route: &Route, batch: Bytes, acks: Acks, timeout: Duration) -> RequestId {
         let size = batch.len();
         let partition =
             PartitionProduceData::default().with_index(route.id.index.0).with_records(Some(batch));
-        let topic = TopicProduceData::default()
-            .with_topic_id(route.wire_topic_id())
-            .with_partition_data(vec![partition]);
+        let version = self.version_for::<ProduceRequest>(route.broker, PRODUCE_VERSION);
+        let mut topic = TopicProduceData::default().with_partition_data(vec![partition]);
+        match version {
+            PRODUCE_VERSION => topic.topic_id = route.wire_topic_id(),
+            _ => topic.name = StrBytes::from_string(route.topic.to_string()).into(),
+        }
         let request = ProduceRequest::default().with_acks(acks as i16).with_timeout_ms(millis(timeout));
-        let frame = self.encode(&request.with_topic_data(vec![topic]), PRODUCE_VERSION, size);
+        let frame = self.encode(&request.with_topic_data(vec![topic]), version, size);
         self.send_frame(route.address(), frame, (acks != Acks::None).then(|| timeout.saturating_add(GRACE)))
     }
 
@@ -155,7 +175,7 @@ impl Context<'_> {
             .with_min_bytes(1)
             .with_isolation_level(options.read_committed.into())
             .with_topics(vec![topic]);
-        self.request(route.address(), &request, FETCH_VERSION, options.max_wait.saturating_add(GRACE))
+        self.request_up_to(route.address(), &request, FETCH_VERSION, options.max_wait.saturating_add(GRACE))
     }
 
     /// Asks for the offset of a time, the latest (-1) or the earliest (-2). [`Reply::listed`] reads the response.

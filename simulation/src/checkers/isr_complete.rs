@@ -32,7 +32,9 @@ fn check(ledger: &Ledger, id: PartitionId) -> CheckResult {
     for (list, &broker) in
         state.isr.iter().map(|id| ("ISR", id)).chain(state.elr.iter().map(|id| ("ELR", id)))
     {
-        let held = partition.held_by(broker).unwrap_or(end);
+        // Without ELR, the last replica in sync stays listed whatever it has lost.
+        let stays_listed = list == "ISR" && state.leader.is_none() && ledger.hurt.contains(&broker);
+        let held = partition.held_by(broker).filter(|_| !stays_listed).unwrap_or(end);
         require!(
             held >= end,
             id,

@@ -4,9 +4,9 @@
 
 use std::collections::BTreeSet;
 
-use mootlog_base::{NodeId, TopicName};
+use mootlog_base::TopicName;
 use mootlog_metadata::ConfigResource;
-use mootlog_world::{Command, Event, NodeAction, Target, World};
+use mootlog_world::{Command, Event, World};
 
 use super::{CheckResult, Checker, require};
 use crate::ledger::{Ledger, MetadataChange, ReplicaChange};
@@ -15,7 +15,6 @@ const SETTING: &str = "unclean.leader.election.enable";
 
 #[derive(Debug, Default)]
 pub(super) struct UnjustifiedLoss {
-    pub(super) hurt: BTreeSet<NodeId>,
     /// The topics for which an unclean election was ever enabled or commanded.
     allowed: BTreeSet<TopicName>,
     pub(super) allowed_everywhere: bool,
@@ -28,9 +27,6 @@ impl Checker for UnjustifiedLoss {
 
     fn event(&mut self, _: &Ledger, world: &World, event: &Event) -> CheckResult {
         match event {
-            Event::Command(Command::Node(NodeAction::PowerCut | NodeAction::Wipe, Target::Node(id))) => {
-                self.hurt.insert(*id);
-            }
             Event::Command(Command::Elect { partition, unclean: true, .. }) => {
                 self.allowed.insert(partition.topic.clone());
             }
@@ -65,7 +61,7 @@ impl Checker for UnjustifiedLoss {
             let allowed = self.allowed_everywhere || self.allowed.contains(&ledger.name_of(id).topic);
             let lost = change.forfeited;
             require!(
-                allowed || self.hurt.contains(&broker),
+                allowed || ledger.hurt.contains(&broker),
                 id,
                 "broker {broker} was elected without {lost} committed batches"
             );

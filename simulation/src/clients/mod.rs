@@ -2,7 +2,9 @@
 
 mod auditor;
 pub(crate) mod consumer;
+pub(crate) mod erratic;
 pub(crate) mod group;
+pub(crate) mod guest;
 mod payload;
 pub(crate) mod producer;
 pub(crate) mod single;
@@ -50,5 +52,6 @@ fn was_not_appended(code: ErrorCode) -> bool {
             | ErrorCode::INVALID_TIMESTAMP
             | ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER
             | ErrorCode::INVALID_PRODUCER_EPOCH
+            | ErrorCode::TOPIC_AUTHORIZATION_FAILED
     )
 }

@@ -51,8 +51,14 @@ impl Destination<'_> {
         let known_epoch =
             if self.broker.is_none() { partition.state().leader_epoch } else { LeaderEpoch::NONE };
         let leader_epoch = self.epoch.map_or(known_epoch, LeaderEpoch);
-        let mut route =
-            Route { topic: name.topic.clone(), id: partition.id(), broker, leader_epoch, lane: 0 };
+        let mut route = Route {
+            topic: name.topic.clone(),
+            id: partition.id(),
+            broker,
+            leader_epoch,
+            lane: 0,
+            listener: 0,
+        };
         _ = simulation.spawn_client(NAME, Client::default);
         simulation.tell(NAME, |client: &mut Client, cx| {
             // No request waits behind another.

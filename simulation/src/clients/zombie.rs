@@ -152,7 +152,7 @@ impl Zombie {
             .with_timeout_ms(TIMEOUT.as_millis() as i32)
             .with_topic_data(vec![topic]);
         self.asked = Some((
-            cx.request(route.address(), &request, PRODUCE_VERSION, TIMEOUT * 2),
+            cx.request_up_to(route.address(), &request, PRODUCE_VERSION, TIMEOUT * 2),
             Asked::Write { next },
         ));
     }

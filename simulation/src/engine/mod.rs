@@ -340,6 +340,14 @@ fn world_config(setup: &Setup, endpoints: &[Advertised]) -> Result<WorldConfig, 
     let mut config = WorldConfig::new(settings, setup.seed.unwrap_or(0));
     config.controllers = setup.controllers.unwrap_or(1);
     (config.latency, config.torn_writes) = (or_none(&setup.latency), setup.torn_writes);
+    let listeners = config.settings.listeners().map_err(|error| error.to_string())?;
+    let of_broker = |id| {
+        listeners
+            .iter()
+            .zip(9092..)
+            .map(move |(it, port)| Advertised::new(id, &it.name, format!("broker-{id}"), port))
+    };
+    config.endpoints = config.broker_ids().flat_map(of_broker).collect();
     if !endpoints.is_empty() {
         if endpoints.len() != config.endpoints.len() {
             return Err(format!(

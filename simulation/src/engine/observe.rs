@@ -3,7 +3,7 @@
 use mootlog_base::{NodeId, Offset, PartitionId};
 use mootlog_metadata::{MetadataBatch, PartitionState};
 use mootlog_replica::Change;
-use mootlog_world::{Event, NodeStatus};
+use mootlog_world::{Command, Event, NodeAction, NodeStatus, Target};
 
 use super::Simulation;
 use crate::checkers::{CheckResult, Checker, NamedViolation};
@@ -40,6 +40,9 @@ impl Simulation {
             Event::Removed(broker) => self.forget_broker(*broker),
             Event::Message { from, to, message } => {
                 self.env.journal.trace(format_args!("{from} -> {to} {message}"))
+            }
+            Event::Command(Command::Node(NodeAction::PowerCut | NodeAction::Wipe, Target::Node(node))) => {
+                self.env.ledger.hurt.insert(*node);
             }
             Event::Command(_)
             | Event::Fault(_)

@@ -34,10 +34,10 @@ impl Socket {
 impl Simulation {
     pub(super) fn arrive(&mut self, Stream { id, broker, direction }: Stream, packet: Packet) {
         match (direction, packet, self.sockets.get_mut(&id)) {
-            (_, Packet::Open, _) => {
+            (_, Packet::Open(listener), _) => {
                 let buffer = RequestBuffer::new(self.world.max_request_bytes());
                 self.sockets.insert(id, Socket { unread: BytesMut::new(), is_closed: false, buffer });
-                self.input(Input::Connect { connection: id, broker, listener: 0, host: "client".into() });
+                self.input(Input::Connect { connection: id, broker, listener, host: "client".into() });
             }
             (Direction::Requests, Packet::Bytes { bytes, .. }, Some(socket)) => {
                 socket.unread.unsplit(bytes);

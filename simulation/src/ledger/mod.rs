@@ -6,7 +6,7 @@ mod partition;
 mod transactions;
 mod view;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use groups::{Exchange, GroupFact, Tag};
 pub use history::{Fact, Fate, History, Poll, Write, WriteId};
@@ -29,6 +29,8 @@ pub struct Ledger {
     images: BTreeMap<Offset, MetadataImage>,
     partitions: Map<PartitionId, PartitionLedger>,
     pub(crate) history: History,
+    /// The brokers whose disks have lost power or been wiped.
+    pub(crate) hurt: BTreeSet<NodeId>,
 }
 
 /// One committed batch of the metadata log. The ledger's [image](Ledger::image) includes it.
@@ -91,7 +93,7 @@ impl Ledger {
         self.images.entry(image.end_offset()).or_insert_with(|| image.clone());
         for id in delta.partitions().iter().map(|change| change.id) {
             match (self.partitions.get_mut(&id), image.topic(id.topic).zip(image.partition(id))) {
-                (Some(known), now) => known.take_state(now.map(|(_, state)| state)),
+                (Some(known), now) => known.take_state(now.map(|(_, state)| state), &self.hurt),
                 (None, Some((topic, state))) => {
                     let name = TopicPartition::new(topic.name().clone(), id.index);
                     self.partitions.insert(id, PartitionLedger::new(id, name, state.clone()));

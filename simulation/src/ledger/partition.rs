@@ -264,11 +264,17 @@ impl PartitionLedger {
         own.and_then(|key| self.written.get(&key)).or_else(likeliest).cloned()
     }
 
-    pub(super) fn take_state(&mut self, state: Option<&Arc<PartitionState>>) {
+    pub(super) fn take_state(&mut self, state: Option<&Arc<PartitionState>>, hurt: &BTreeSet<NodeId>) {
         let Some(state) = state else { return self.deleted = true };
         let old = std::mem::replace(&mut self.state, state.clone());
         let elected = state.leader.filter(|_| state.leader_epoch > old.leader_epoch && state.recovering);
         if elected.is_some_and(|new| !old.recovering || !(old.isr.contains(&new) || old.elr.contains(&new))) {
+            self.unclean_epoch = state.leader_epoch;
+        }
+        // Without ELR, the last replica in sync leads again whatever it has lost.
+        if old.leader.is_none()
+            && state.leader.is_some_and(|new| old.isr.contains(&new) && hurt.contains(&new))
+        {
             self.unclean_epoch = state.leader_epoch;
         }
     }

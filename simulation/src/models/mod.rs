@@ -4,10 +4,11 @@
 //! objects both when it does something else and when it does nothing. The models take plain data from the brokers,
 //! such as messages, batches and images, and call none of the code that decides.
 
+mod access;
+mod coordinators;
 mod log;
 mod metadata;
 mod replica;
-mod transactions;
 mod turn;
 
 use std::collections::BTreeMap;
@@ -18,6 +19,7 @@ use mootlog_replica::Change;
 use mootlog_storage::{DiskHealth, MemoryDisk};
 use mootlog_world::{Command, Event, NodeAction, NodeStatus, Tapped, Target, World};
 
+use coordinators::StoredGroups;
 pub(crate) use log::Harm;
 use metadata::{ControllerModel, Replay};
 use replica::BrokerModel;
@@ -39,12 +41,12 @@ type Verdict<T = ()> = Result<T, Objection>;
 
 /// Objects in a model's name unless a condition holds.
 macro_rules! must {
-    ($model:expr, $holds:expr, $($deed:tt)+) => {
+    ($model:expr, $holds:expr, $($deed:tt)+) => {{
         let holds: bool = $holds;
         if !holds {
             return Err($crate::models::Objection { model: $model, partition: None, deed: format!($($deed)+) });
         }
-    };
+    }};
 }
 use must;
 
@@ -67,6 +69,7 @@ pub(crate) struct Models {
     replay: Replay,
     controllers: BTreeMap<NodeId, ControllerModel>,
     brokers: BTreeMap<NodeId, BrokerModel>,
+    stored_groups: StoredGroups,
     rare_paths: Vec<RarePath>,
     /// The brokers that have a flipped bit in a segment now, and whether any ever had.
     rotten: Vec<NodeId>,
@@ -183,7 +186,9 @@ impl Models {
             ..Turn::new(node, world, &disks[&node], tapped)
         };
         if let Some(broker) = world.broker(node) {
-            self.brokers.entry(node).or_default().judge(&turn, broker).map_err(|it| named("broker", node, it))
+            access::check(&turn, broker.image()).map_err(|it| named("broker", node, it))?;
+            let model = self.brokers.entry(node).or_default();
+            model.judge(&turn, broker, &mut self.stored_groups).map_err(|it| named("broker", node, it))
         } else if let Some(controller) = world.controller(node) {
             let model = self.controllers.entry(node).or_default();
             model.judge(&turn, controller, &self.replay).map_err(|it| named("controller", node, it))

@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use mootlog_base::{MonoTime, NodeId, Now, PartitionId, RarePath};
 use mootlog_broker::Message;
-use mootlog_protocol::CallId;
 use mootlog_protocol::wire::Response;
+use mootlog_protocol::{Behaviour, CallId, Release};
 use mootlog_replica::Change;
 use mootlog_storage::{DiskHealth, MemoryDisk};
 use mootlog_world::{Tapped, World};
+
+use super::{Verdict, must};
 
 #[derive(Clone, Copy)]
 pub(super) struct Turn<'a> {
@@ -43,7 +45,7 @@ impl<'a> Turn<'a> {
         for (_, tapped) in tapped.iter().filter(|(of, _)| *of == node) {
             match tapped {
                 Tapped::Timers => is_timers = true,
-                Tapped::Request(..) => calls -= 1,
+                Tapped::Request(..) | Tapped::Authorized(..) => calls -= 1,
                 Tapped::Called => calls += 1,
                 _ => {}
             }
@@ -62,6 +64,15 @@ impl<'a> Turn<'a> {
             tapped,
             changes: &[],
         }
+    }
+
+    /// The rules of the release that the node runs.
+    pub(super) fn behaviour(&self) -> Behaviour {
+        self.release().behaviour()
+    }
+
+    pub(super) fn release(&self) -> Release {
+        self.world.release_of(self.node).unwrap_or_default()
     }
 
     /// The node's inputs and outputs, in order.
@@ -96,6 +107,22 @@ impl<'a> Turn<'a> {
         self.changes.iter().any(|(node, of, change)| (*node, *of) == (self.node, id) && is_such(change))
     }
 
+    /// A broker has other timers, which would hide that one of them is set too late.
+    pub(super) fn check_wakes_by(&self, model: &'static str, deadline: Option<MonoTime>) -> Verdict {
+        must!(
+            model,
+            deadline.is_none_or(|deadline| self.wakes_by(deadline)),
+            "sets no timer for {deadline:?}"
+        );
+        Ok(())
+    }
+
+    fn wakes_by(&self, deadline: MonoTime) -> bool {
+        self.world
+            .broker(self.node)
+            .is_none_or(|broker| broker.next_deadline().is_some_and(|next| next <= deadline))
+    }
+
     /// Whether the age of a record is what its timestamp says, as it is until a test adds time.
     pub(super) fn has_plain_time(&self) -> bool {
         self.world.added_time().is_zero()
@@ -112,8 +139,10 @@ impl Duty {
     /// Notes whether the node has something to do, and says whether it has missed a whole period.
     pub(super) fn is_overdue(&mut self, is_due: bool, period: Duration, turn: &Turn<'_>) -> bool {
         self.since = is_due.then(|| self.since.unwrap_or(turn.now.mono));
+        let Some(latest) = self.since.map(|since| since + period + Duration::from_millis(1)) else {
+            return false;
+        };
         // A node that was paused takes its messages before its timers.
-        turn.is_timers
-            && self.since.is_some_and(|since| turn.now.mono - since > period + Duration::from_millis(1))
+        (turn.is_timers && turn.now.mono > latest) || !turn.wakes_by(latest)
     }
 }

@@ -32,7 +32,10 @@ pub enum SimulatorAction {
     MendRot(NodeId),
     SlowDisk(NodeId, Span),
     Zombie { name: String, partition: TopicPartition, requests: Option<Count<1, 10_000>>, transactions: bool },
+    Erratic { name: String, topic: String, requests: Option<Count<1, 10_000>>, transactions: bool },
+    Guest { name: String, partition: TopicPartition, requests: Option<Count<1, 10_000>> },
     BadProposal(TopicPartition, Flaw),
+    ReassignStrictly(TopicPartition, Option<Vec<NodeId>>),
     ElectLeaders(Election),
     Member { name: String, topic: String, membership: Membership },
     Leave(String),
@@ -78,6 +81,14 @@ mootlog_world::syntax! {
     "zombie" "NAME TOPIC-P [requests=N] [transactions]"
         "Start a producer that sends old epochs, gaps, old retries, bad records and late markers among its writes":
         name, partition, requests = "requests", transactions = "transactions" => Zombie { name, partition, requests, transactions };
+    "erratic" "NAME TOPIC [requests=N] [transactions]"
+        "Start a client that sends the coordinators stale, repeated and contradictory requests among its proper ones":
+        name, topic, requests = "requests", transactions = "transactions" => Erratic { name, topic, requests, transactions };
+    "guest" "NAME TOPIC-P [requests=N]"
+        "Start a producer that logs in on the second listener with NAME for user and password, sometimes wrongly":
+        name, partition, requests = "requests" => Guest { name, partition, requests };
+    "reassign-strictly" "TOPIC-P BROKER,...|cancel" "Ask for a reassignment that may not change the number of replicas":
+        partition, replicas => ReassignStrictly(partition, replicas);
     "bad-proposal" "TOPIC-P old-leader|old-state|future|from-follower|no-leader|stranger|twice|old-run|recovering"
         "Send the controller an ISR proposal that it must refuse": partition, flaw => BadProposal(partition, flaw);
     "elect-leaders" "preferred|unclean" "Ask for that election wherever it is needed": election => ElectLeaders(election);

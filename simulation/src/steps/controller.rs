@@ -53,10 +53,28 @@ impl Simulation {
         Ok(())
     }
 
-    pub(super) fn elect_leaders(&mut self, election: Election) -> Result<(), SimulationError> {
+    fn running_broker(&self) -> Result<NodeId, SimulationError> {
         let running =
             self.world.config().broker_ids().find(|id| self.world.status(*id) == Some(NodeStatus::Running));
-        let broker = running.ok_or_else(|| SimulationError::Refused("no broker is running".into()))?;
+        running.ok_or_else(|| SimulationError::Refused("no broker is running".into()))
+    }
+
+    pub(super) fn reassign_strictly(
+        &mut self,
+        name: &TopicPartition,
+        replicas: Option<Vec<NodeId>>,
+    ) -> Result<(), SimulationError> {
+        let targets = vec![(name.clone(), replicas)];
+        let request = ControllerRequest::AlterPartitionReassignments {
+            targets,
+            allow_replication_factor_change: false,
+        };
+        self.send_to_controller(self.running_broker()?, request);
+        Ok(())
+    }
+
+    pub(super) fn elect_leaders(&mut self, election: Election) -> Result<(), SimulationError> {
+        let broker = self.running_broker()?;
         let election = match election {
             Election::Preferred => ElectionType::Preferred,
             Election::Unclean => {

@@ -43,6 +43,9 @@ impl Simulation {
 
     fn recover_and_audit(&mut self, absent: Option<NodeId>) -> Result<(), SimulationError> {
         self.end_faults(absent);
+        if absent.is_none() {
+            self.elect_where_no_candidate_is_left();
+        }
         self.expect("the cluster has not recovered", |it| it.unrecovered(absent));
         if absent.is_none() {
             self.wind_down_actors();
@@ -87,6 +90,25 @@ impl Simulation {
         });
         self.cure_all_but(absent);
         self.revive_actors();
+    }
+
+    /// Setting a topic's minimum ISR makes Kafka forget who may lead its offline partitions, and only an operator's
+    /// unclean election brings those back.
+    fn elect_where_no_candidate_is_left(&mut self) {
+        self.expect("the cluster has not recovered", |it| it.world.unsettled());
+        let forgotten = self.ledger().partitions().filter(|partition| {
+            let state = partition.state();
+            state.leader.is_none()
+                && state.isr.is_empty()
+                && state.elr.is_empty()
+                && state.last_known_elr.is_empty()
+        });
+        let elections = forgotten.map(|it| Command::Elect {
+            partition: it.name().clone(),
+            broker: it.state().replicas[0].into(),
+            unclean: true,
+        });
+        Vec::from_iter(elections).into_iter().for_each(|election| self.command(election));
     }
 
     /// Ends each fault in the world's table, except those of the absent node itself.

@@ -10,6 +10,13 @@ const SETTINGS: &str = "offsets.topic.num.partitions=1 transaction.state.log.num
     group.consumer.session.timeout.ms=1500 group.consumer.min.heartbeat.interval.ms=300 \
     group.consumer.heartbeat.interval.ms=300 offsets.commit.timeout.ms=600 \
     offsets.retention.check.interval.ms=700 transaction.abort.timed.out.transaction.cleanup.interval.ms=300";
+/// Settings under which a polite client could not do its work.
+const LIMITS: &[&str] = &[
+    "group.max.size=2",
+    "group.consumer.max.size=2",
+    "transactional.id.expiration.ms=250 transaction.remove.expired.transaction.cleanup.interval.ms=200",
+    "offsets.retention.minutes=1",
+];
 const OFFSETS: &str = "__consumer_offsets-0";
 const TRANSACTIONS: &str = "__transaction_state-0";
 const GROUP_APIS: &[&str] =
@@ -35,28 +42,38 @@ struct Workload<'a> {
 }
 
 pub(super) fn draw(shape: &Shape, rng: &mut Rng, script: &mut Script) -> Needs {
-    if !rng.one_in(4) {
+    let (is_polite, is_erratic) = (rng.one_in(4), rng.one_in(4));
+    if !is_polite && !is_erratic {
         return Needs::default();
     }
     let (copies, clients, inputs) = (rng.one_in(2), rng.range(1..=3), rng.range(1..=3));
+    // Without verification a late write can hang a transaction, or end up in the next one (KIP-890).
+    let copies = copies && shape.release.behaviour().verifies_offset_commits;
     let replicas = shape.brokers.min(3);
     let create = |name, partitions| {
         format!("create-topic {name}:{partitions}:{replicas} min.insync.replicas={}", replicas.min(2))
     };
-    let mut creations = vec![create("in", inputs)];
-    creations.extend(copies.then(|| create("out", 2)));
-    let delay = one_of(rng, &["", "", " group.initial.rebalance.delay.ms=200"]);
+    let topics = [("in", inputs, is_polite), ("out", 2, is_polite && copies), ("side", 3, is_erratic)];
+    let creations =
+        topics.into_iter().filter(|it| it.2).map(|(name, partitions, _)| create(name, partitions)).collect();
+    let mut settings = vec![SETTINGS, one_of(rng, &["", "", "group.initial.rebalance.delay.ms=200"])];
+    if !is_polite {
+        settings.extend(LIMITS.iter().filter(|_| rng.one_in(3)));
+    }
 
     let mut workload = Workload { shape, rng, script, copies, clients, inputs };
-    if copies {
-        workload.copiers()
-    } else {
-        workload.members()
+    match (is_polite, copies) {
+        (true, true) => workload.copiers(),
+        (true, false) => workload.members(),
+        (false, _) => {}
     }
-    for _ in 0..one_of(workload.rng, &[0, 1, 2, 3, 5]) {
+    for _ in 0..if is_polite { one_of(workload.rng, &[0, 1, 2, 3, 5]) } else { 0 } {
         workload.burst();
     }
-    Needs { settings: format!("{SETTINGS}{delay}"), creations }
+    if is_erratic {
+        workload.erratic();
+    }
+    Needs { settings: settings.join(" "), creations }
 }
 
 impl Workload<'_> {
@@ -64,7 +81,10 @@ impl Workload<'_> {
     fn enter(&mut self, protocols: &[&[&str]], mut line: impl FnMut(&mut Rng, u64, String) -> String) {
         let protocols = one_of(self.rng, protocols);
         for number in 0..self.clients {
-            let protocol = one_of(self.rng, protocols);
+            let protocol = match one_of(self.rng, protocols) {
+                "consumer" if !self.shape.release.behaviour().has_new_group_coordinator => "classic",
+                protocol => protocol,
+            };
             let fixed = if protocol != "oldest" && self.rng.one_in(3) { "static" } else { "" };
             let revoke = one_of(self.rng, &["", "", "revoke=100ms", "revoke=600ms", "revoke=2s"]);
             let early = number == 0 || self.rng.one_in(3);
@@ -89,10 +109,11 @@ impl Workload<'_> {
 
     fn copiers(&mut self) {
         let protocols: [&[&str]; 3] = [&["classic"], &["consumer"], &["classic", "consumer"]];
+        let newest = if self.shape.release.behaviour().has_new_group_coordinator { 2 } else { 1 };
         self.enter(&protocols, |rng, number, manner| {
             // Two that share a transactional id fence each other, as a zombie and its successor do.
             let id = if rng.one_in(5) { "id=m0" } else { "" };
-            let (version, timeout) = (rng.range(1..=2), one_of(rng, &["800ms", "2s", "5s"]));
+            let (version, timeout) = (rng.range(1..=newest), one_of(rng, &["800ms", "2s", "5s"]));
             let linger = one_of(rng, &["", "linger=100ms", "linger=500ms", "linger=1500ms"]);
             let abort = one_of(rng, &["", "abort=3", "abort=8"]);
             format!(
@@ -105,6 +126,24 @@ impl Workload<'_> {
         for _ in 0..self.rng.range(8..=20) {
             let at = self.shape.any_time(self.rng);
             self.feed(at);
+        }
+    }
+
+    fn erratic(&mut self) {
+        let manner = if self.rng.one_in(4) { "" } else { "transactions" };
+        self.script.at(self.shape.start, format!("erratic e0 side requests=400 {manner}"));
+        for _ in 0..one_of(self.rng, &[0, 1, 3, 6]) {
+            let at = self.shape.any_time(self.rng);
+            self.upset_coordinator(at, &[OFFSETS, OFFSETS, TRANSACTIONS, TRANSACTIONS, "side-0"]);
+        }
+        let (at, broker) = (self.shape.any_time(self.rng), self.shape.any_broker(self.rng));
+        match self.rng.below(8) {
+            0 => self.script.at(at, "delete-topic side".into()),
+            1 => self.script.at(at, format!("create-topic sight:2:{}", self.shape.brokers.min(3))),
+            2 => {
+                self.script.at(at, format!("skew-clock {broker} wall={}", one_of(self.rng, &["59s", "10m"])))
+            }
+            _ => {}
         }
     }
 
@@ -123,7 +162,9 @@ impl Workload<'_> {
                 let before = self.rng.below(lead);
                 self.feed(at.saturating_sub(before));
             }
-            if self.rng.one_in(2) { self.upset_client(at) } else { self.upset_coordinator(at) }
+            let partitions: &[&str] =
+                if self.copies { &[OFFSETS, TRANSACTIONS, TRANSACTIONS, "out-0"] } else { &[OFFSETS] };
+            if self.rng.one_in(2) { self.upset_client(at) } else { self.upset_coordinator(at, partitions) }
         }
         if self.copies && self.rng.one_in(2) {
             self.delay_markers(at);
@@ -163,9 +204,7 @@ impl Workload<'_> {
         self.script.at(at, fault);
     }
 
-    fn upset_coordinator(&mut self, at: u64) {
-        let partitions: &[&str] =
-            if self.copies { &[OFFSETS, TRANSACTIONS, TRANSACTIONS, "out-0"] } else { &[OFFSETS] };
+    fn upset_coordinator(&mut self, at: u64, partitions: &[&str]) {
         let (partition, end) = (one_of(self.rng, partitions), at + self.rng.range(200..=3500));
         let (fault, repair) = match self.rng.below(6) {
             0 => return self.script.at(at, format!("elect {partition} {}", self.shape.any_broker(self.rng))),

@@ -1,10 +1,12 @@
 //! Drawing a plan from a seed. Each seed switches on a different few of the faults and workloads.
 
+mod access;
 mod coordinators;
 mod faults;
 mod guide;
 mod hostile;
 mod shape;
+mod upgrades;
 mod workload;
 
 use std::time::Duration;
@@ -38,6 +40,8 @@ pub fn draw_plan(seed: u64) -> Plan {
     faults::draw(&shape, &mut Rng::new(seed, "faults"), &mut script);
     let needs = coordinators::draw(&shape, &mut Rng::new(seed, "coordinators"), &mut script);
     let settings = hostile::draw(&shape, &needs, &mut Rng::new(seed, "hostile"), &mut script);
+    upgrades::draw(&shape, &mut Rng::new(seed, "upgrades"), &mut script);
+    let access = access::draw(&shape, &mut Rng::new(seed, "access"), &mut script);
     script.0.retain(|(millis, _)| *millis < shape.end);
     script.at(shape.end, finish(&shape, &mut Rng::new(seed, "finish")));
     script.0.sort_by_key(|(millis, _)| *millis);
@@ -46,7 +50,7 @@ pub fn draw_plan(seed: u64) -> Plan {
         shape.topics.iter().map(|topic| &topic.creation).chain(&needs.creations).map(|line| read(line));
     let timed =
         script.0.into_iter().map(|(millis, action)| Instruction::at(Duration::from_millis(millis), action));
-    let setup = format!("{} {} {settings}", shape.cluster, needs.settings)
+    let setup = format!("{} {} {settings} {access}", shape.cluster, needs.settings)
         .parse()
         .expect("a drawn cluster can be read");
     Plan { setup, instructions: topics.chain(timed).collect() }

@@ -1,6 +1,8 @@
 //! The cluster and the topics of a seed.
 
+use kafka_protocol::messages::ApiKey;
 use mootlog_base::{RarePath, Rng};
+use mootlog_protocol::Release;
 use mootlog_storage::Codec;
 
 use super::one_of;
@@ -9,6 +11,8 @@ use super::one_of;
 pub(super) struct Shape {
     /// The `cluster` line.
     pub(super) cluster: String,
+    /// The release that it begins as.
+    pub(super) release: Release,
     pub(super) brokers: u64,
     pub(super) controllers: u64,
     pub(super) topics: Vec<Topic>,
@@ -54,13 +58,15 @@ impl Shape {
         let (lossy, lag) = (rng.one_in(3), one_of(rng, &[500, 500, 1000, 3000]));
         let names = &["orders", "events"][..1 + usize::from(rng.one_in(3))];
         let topics = names.iter().map(|name| Topic::draw(name, brokers, lossy, rng)).collect();
+        let release = if rng.one_in(5) { one_of(rng, &Release::ALL) } else { Release::default() };
         let cluster = format!(
-            "cluster seed={seed} brokers={brokers} controllers={controllers} replica.lag.time.max.ms={lag} {}",
+            "cluster seed={seed} brokers={brokers} controllers={controllers} kafka-version={release} replica.lag.time.max.ms={lag} {}",
             conditions(rng)
         );
         let start = if controllers == 1 { 200 } else { 1000 };
         Self {
             cluster,
+            release,
             brokers,
             controllers,
             topics,
@@ -69,6 +75,11 @@ impl Shape {
             start,
             end: start + rng.range(6_000..=20_000),
         }
+    }
+
+    /// Whether a write can name its topic by id, so that it is never taken by a later topic of that name.
+    pub(super) fn has_topic_ids(&self) -> bool {
+        self.release.api(ApiKey::Produce).is_some_and(|api| api.versions.contains(&13))
     }
 
     pub(super) fn any_time(&self, rng: &mut Rng) -> u64 {

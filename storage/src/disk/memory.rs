@@ -25,9 +25,12 @@ struct State {
     used: u64,
     pieces: u64,
     digest: u64,
+    /// After how many more changes to folders one of them is copied, and that copy.
+    copy_after: u64,
+    copy: Option<(String, Box<State>)>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct File {
     /// Each piece with its position.
     pieces: Vec<(u64, Bytes)>,
@@ -73,6 +76,25 @@ impl State {
         self.note(path.bytes().fold(0, |sum: u64, byte| sum.wrapping_mul(31).wrapping_add(byte.into())));
     }
 
+    /// Notes that a file has been created, renamed or removed.
+    fn count_change(&mut self, path: &str) {
+        let Some((folder, _)) = path.split_once('/').filter(|_| self.copy_after > 0) else { return };
+        self.copy_after -= 1;
+        if self.copy_after > 0 {
+            return;
+        }
+        let mut copy = Box::<Self>::default();
+        for (path, id) in self.files.under("") {
+            if let Some(file) =
+                self.files.get(id).ok().filter(|_| path.split_once('/').is_none_or(|it| it.0 == folder))
+            {
+                (copy.used, copy.pieces) = (copy.used + file.length, copy.pieces + file.pieces.len() as u64);
+                copy.files.insert(&path, file.clone());
+            }
+        }
+        self.copy = Some((folder.into(), copy));
+    }
+
     fn note_length(&mut self, file: FileId, length: u64) {
         self.note(u64::from(file.slot) << 40 ^ length);
     }
@@ -109,6 +131,17 @@ impl MemoryDisk {
         self.0.lock().files.under("").into_iter().map(|(path, _)| path).collect()
     }
 
+    /// Takes the copy of a folder, and of the files outside any, that the disk has made right after a change to that
+    /// folder. Unless one is under way, the next is made after `gap(digest)` more changes.
+    #[doc(hidden)]
+    pub fn take_folder_copy(&self, gap: impl FnOnce(u64) -> u64) -> Option<(String, Self)> {
+        let mut state = self.0.lock();
+        if state.copy_after == 0 {
+            state.copy_after = gap(state.digest);
+        }
+        state.copy.take().map(|(folder, copy)| (folder, Self(Mutex::new(*copy))))
+    }
+
     fn access(&self) -> Result<MutexGuard<'_, State>, DiskError> {
         let state = self.0.lock();
         state.health.allow_access()?;
@@ -128,7 +161,9 @@ impl Disk for MemoryDisk {
         let mut state = self.access()?;
         Ok(state.files.find(path).unwrap_or_else(|| {
             state.note_path(path);
-            state.files.insert(path, File::default())
+            let file = state.files.insert(path, File::default());
+            state.count_change(path);
+            file
         }))
     }
 
@@ -183,6 +218,7 @@ impl Disk for MemoryDisk {
         let replaced = state.files.rename(from, to);
         state.release(&replaced);
         state.note_path(to);
+        state.count_change(to);
         Ok(())
     }
 
@@ -192,6 +228,9 @@ impl Disk for MemoryDisk {
         let removed = state.files.remove(path);
         state.release(&removed);
         state.note_path(path);
+        if !removed.is_empty() {
+            state.count_change(path);
+        }
         Ok(())
     }
 

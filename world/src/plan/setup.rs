@@ -111,7 +111,7 @@ impl Argument for Setup {
             split_frames: words.named("split-frames")?,
             torn_writes: words.named("torn-writes")?,
             rare_paths: words.named("rare")?,
-            settings: words.pairs(|key| key.contains('.')),
+            settings: words.pairs(|key| key.contains('.') || key == "listeners"),
         })
     }
 

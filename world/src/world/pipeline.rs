@@ -90,6 +90,8 @@ impl World {
         }
         let mut clearance = Clearance::default();
         self.with_broker(broker, |broker| clearance = broker.clear(&call, &request));
+        let codes = clearance.refusals.iter().map(|refusal| refusal.code);
+        self.tap(broker, || super::Tapped::Authorized(call.clone(), request.clone(), codes.collect()));
         self.plan_reply(call.id, |plan| plan.censor = clearance.censor);
         let mut refusals = clearance.refusals.into_iter();
         refusals

@@ -1,6 +1,6 @@
 //! What goes into and comes out of each node, for a simulator that judges the nodes' decisions.
 
-use mootlog_base::NodeId;
+use mootlog_base::{ErrorCode, NodeId};
 use mootlog_broker::{LogAccess, Message, Token};
 use mootlog_metadata::quorum::ControllerRequest;
 use mootlog_protocol::wire::{Request, Response};
@@ -17,6 +17,8 @@ pub enum Tapped {
     Received(NodeId, Message),
     /// It does what has come due.
     Timers,
+    /// It has checked a client's rights, and refuses parts of the request with these errors. [`Tapped::Called`] came first.
+    Authorized(Call, Request, Vec<ErrorCode>),
     /// A client's request reaches its handler. [`Tapped::Called`] follows.
     Request(Call, Request),
     /// The world calls on the broker, for a request or for a command.

@@ -122,32 +122,23 @@ fn replicas_may_differ_only_above_the_high_watermark() {
 
 #[test]
 fn a_high_watermark_stays_in_the_log_and_falls_only_on_a_follower() {
-    tells_apart(
-        || Watermarks,
-        |rig, bad| {
-            rig.replicate("tea");
-            rig.touch(2, |view| (view.log_start, view.high_watermark) = (Offset(1), Offset((!bad).into())));
-        },
-    );
-    tells_apart(
-        || Watermarks,
-        |rig, bad| {
-            rig.replicate("tea");
-            rig.raise(2, 1);
-            rig.raise(if bad { 1 } else { 2 }, 0);
-        },
-    );
+    tells_apart(Watermarks::default, |rig, bad| {
+        rig.replicate("tea");
+        rig.touch(2, |view| (view.log_start, view.high_watermark) = (Offset(1), Offset((!bad).into())));
+    });
+    tells_apart(Watermarks::default, |rig, bad| {
+        rig.replicate("tea");
+        rig.raise(2, 1);
+        rig.raise(if bad { 1 } else { 2 }, 0);
+    });
 }
 
 #[test]
 fn nothing_commits_below_the_minimum_isr() {
-    tells_apart(
-        || Watermarks,
-        |rig, bad| {
-            rig.touch_leader(1, |leading| leading.min_isr = 2 + usize::from(bad));
-            rig.replicate("tea");
-        },
-    );
+    tells_apart(Watermarks::default, |rig, bad| {
+        rig.touch_leader(1, |leading| leading.min_isr = 2 + usize::from(bad));
+        rig.replicate("tea");
+    });
 }
 
 #[test]
@@ -249,15 +240,44 @@ fn a_record_is_deleted_only_once_it_has_expired() {
 
 #[test]
 fn an_unasked_unclean_election_loses_records_only_on_a_hurt_disk() {
-    let history = |rig: &mut Rig| {
+    tells_apart(UnjustifiedLoss::default, |rig, bad| {
+        rig.ledger.hurt.insert(NodeId(if bad { 1 } else { 2 }));
         rig.commit_alone("tea");
         rig.elect_uncleanly();
-    };
-    let with_hurt = |broker| {
-        let mut checker = UnjustifiedLoss::default();
-        checker.hurt.insert(NodeId(broker));
-        checker
-    };
-    assert!(rejects(with_hurt(1), history));
-    assert!(!rejects(with_hurt(2), history));
+    });
+}
+
+#[test]
+fn without_elr_the_last_replica_in_sync_lacks_records_only_on_a_hurt_disk() {
+    tells_apart(
+        || IsrComplete,
+        |rig, bad| {
+            rig.ledger.hurt.insert(NodeId(if bad { 2 } else { 1 }));
+            rig.replicate("tea");
+            rig.commit(change().with_leader(NodeId::NONE).with_isr([NodeId(1)]));
+            rig.truncate(1, 0);
+            rig.commit(change().with_leader(NodeId(1)));
+            rig.lead(1, 2);
+        },
+    );
+}
+
+#[test]
+fn a_hurt_disk_excuses_no_member_of_an_isr_that_has_a_leader() {
+    assert!(rejects(IsrComplete, |rig| {
+        rig.ledger.hurt.insert(NodeId(2));
+        rig.commit_alone("tea");
+    }));
+}
+
+#[test]
+fn only_a_leader_of_an_old_release_commits_below_the_minimum_isr() {
+    for (old_broker, is_rejected) in [(1, false), (2, true)] {
+        let checker = Watermarks { old_brokers: [NodeId(old_broker)].into() };
+        let history = |rig: &mut Rig| {
+            rig.touch_leader(1, |leading| leading.min_isr = 3);
+            rig.replicate("tea");
+        };
+        assert_eq!(rejects(checker, history), is_rejected);
+    }
 }

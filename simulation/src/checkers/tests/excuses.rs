@@ -260,16 +260,13 @@ fn a_producer_is_forgotten_only_with_the_records_that_it_rested_on() {
 
 #[test]
 fn a_short_isr_may_commit_only_if_a_partition_epoch_was_missed() {
-    tells_apart(
-        || Watermarks,
-        |rig, bad| {
-            rig.touch_leader(1, |leading| leading.min_isr = 3);
-            rig.append(1, "tea");
-            rig.touch(1, |view| {
-                (view.high_watermark, view.partition_epoch) = (Offset(1), PartitionEpoch(2 - i32::from(bad)))
-            });
-        },
-    );
+    tells_apart(Watermarks::default, |rig, bad| {
+        rig.touch_leader(1, |leading| leading.min_isr = 3);
+        rig.append(1, "tea");
+        rig.touch(1, |view| {
+            (view.high_watermark, view.partition_epoch) = (Offset(1), PartitionEpoch(2 - i32::from(bad)))
+        });
+    });
 }
 
 #[test]

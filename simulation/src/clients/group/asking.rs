@@ -72,7 +72,7 @@ impl<Q> Asking<Q> {
         (request, version): (&R, i16),
         question: Q,
     ) {
-        let request = cx.request(Address::new(broker, lane as u32), request, version, TIMEOUT);
+        let request = cx.request_up_to(Address::new(broker, lane as u32), request, version, TIMEOUT);
         self.expect(cx, broker, request, question);
     }
 

@@ -141,7 +141,7 @@ impl Producer {
             .with_topic_data(vec![topic]);
         cx.record(Fact::Sent(write));
         let request =
-            cx.request(route.address(), &request, if self.options.is_old { 11 } else { 12 }, TIMEOUT);
+            cx.request_up_to(route.address(), &request, if self.options.is_old { 11 } else { 12 }, TIMEOUT);
         self.asking.expect(cx, route.broker, request, ());
     }
 

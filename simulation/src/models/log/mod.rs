@@ -1,6 +1,7 @@
 //! What one replica's log must hold, remember and show. Its batches are read from the disk, not through the log.
 
 mod compaction;
+mod crash;
 mod epochs;
 mod producers;
 mod reads;
@@ -14,6 +15,7 @@ use mootlog_base::{Offset, WallTime};
 use mootlog_replica::{Change, Partition};
 use mootlog_storage::{Batch, Log};
 
+pub(super) use crash::Crash;
 pub(super) use epochs::{Epochs, Standing};
 pub(super) use producers::{Admission, Producers};
 pub(super) use reads::begins_with;
@@ -69,6 +71,8 @@ pub(super) struct LogModel {
     checkpointed: Checkpointed,
     /// Whether a cut has lowered the high watermark, so that the checkpoint must follow before the next append.
     is_overstated: bool,
+    /// Whether it has ever lost batches at its end.
+    has_lost_tail: bool,
     retention: Duty,
     cleaning: Duty,
     expiry: Duty,
@@ -142,6 +146,7 @@ impl LogModel {
             self.cleaned = self.cleaned.map(|it| it.min(after.end));
             self.highest_start = self.highest_start.min(after.end);
             self.is_overstated |= after.end < before.high_watermark;
+            self.has_lost_tail = true;
             self.rebuild_producers(turn, log, false)?;
         }
         if after.start > before.start {
@@ -250,7 +255,7 @@ impl LogModel {
         self.cleaned = self.cleaned.map(|it| it.min(self.bounds.end));
         (self.retention, self.cleaning, self.expiry) = Default::default();
         self.checkpointed = Checkpointed::default();
-        self.producers.may_have_lost_any = true;
+        (self.producers.may_have_lost_any, self.has_lost_tail) = (true, true);
         if !self.is_unknown {
             self.producers.adopt(&log.producers(), self.segments.from(Offset::ZERO), false);
         }

@@ -9,7 +9,7 @@ use super::producers::{PRODUCERS, Producers};
 use super::{Bounds, Epochs, LogModel};
 use crate::models::{Turn, Verdict, must, must_have};
 
-const RECOVERY: &str = "recovery";
+pub(super) const RECOVERY: &str = "recovery";
 
 /// The worst that has happened to a broker's files since it last recovered them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -79,6 +79,7 @@ impl LogModel {
                 new.check_remains(&old, harm, was_clean)?;
                 new.highest_start = new.highest_start.max(old.highest_start.min(new.bounds.end));
                 new.highest_watermark = old.highest_watermark;
+                new.has_lost_tail = old.has_lost_tail || new.bounds.end < old.bounds.end;
                 new.latest_time = new.latest_time.max(old.latest_time);
                 (new.producers.may_have_lost_any, new.producers.oldest) =
                     (old.producers.may_have_lost_any, old.producers.oldest);
@@ -151,6 +152,13 @@ impl LogModel {
                 continue;
             };
             let last: Option<&Batch> = batches.iter().rfind(|batch| batch.producer_id() == *id);
+            // A snapshot may remember a later batch, which compaction has dropped in favour of one that is lost now.
+            let later = self.segments.from(last.map_or(Offset::ZERO, |it| it.base_offset()));
+            let starts = later.iter().skip(1).map(|it| it.base_offset()).chain([self.bounds.end]);
+            let has_gap = later.iter().zip(starts).any(|(batch, next)| batch.next_offset() < next);
+            if has_gap && self.has_lost_tail && real.epoch >= due.epoch {
+                continue;
+            }
             let sequence =
                 if last.is_some_and(|it| it.is_control()) { real.last_sequence } else { due.last_sequence };
             let (real, due) = (

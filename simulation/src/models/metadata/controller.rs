@@ -68,6 +68,8 @@ impl ControllerModel {
             self.active = Some(Active::new(turn, term, image, written));
             return Ok(());
         };
+        // A controller takes a new release without a restart.
+        active.config.obeys_unclean_setting = turn.behaviour().obeys_unclean_setting;
         active.take_input(turn, image, written)?;
         if active.has_written || has_committed || written != active.written {
             active.cluster.compare(CONTROLLER, image)?;

@@ -42,7 +42,7 @@ impl Active {
         let setting = self.cluster.setting(id.topic, "unclean.leader.election.enable");
         let is_unclean =
             setting.map_or(self.config.unclean_leader_election, |it| it.eq_ignore_ascii_case("true"));
-        if is_unclean { Election::Unclean } else { Election::Clean }
+        if is_unclean && self.config.obeys_unclean_setting { Election::Unclean } else { Election::Clean }
     }
 
     /// Makes the change that `edit` begins.
@@ -84,6 +84,18 @@ impl Active {
                 && !has_lost_records
         });
 
+        // Without ELR, the last replica in sync stays listed.
+        let level = |feature| self.cluster.features.get(feature).copied().unwrap_or(0);
+        let has_elr = level("eligible.leader.replicas.version") > 0;
+        if !has_elr {
+            (next.elr, next.last_leader) = Default::default();
+            if next.isr.is_empty() {
+                next.isr = without(&old.isr, &without(&old.isr, &next.replicas));
+            }
+        } else if old.leader.is_none() && next.isr.is_empty() && !old.isr.is_empty() {
+            next.last_leader = old.isr[..1].into();
+        }
+
         let can_lead = |broker: &NodeId| {
             next.replicas.contains(broker)
                 && self.cluster.is_active(*broker)
@@ -103,8 +115,8 @@ impl Active {
         };
 
         match (next.leader, old.leader) {
-            (None, None) => {}
-            (None, Some(last)) => next.last_leader = [last][..].into(),
+            (None, Some(last)) if has_elr => next.last_leader = [last][..].into(),
+            (None, _) => {}
             (Some(leader), _) => {
                 if !complete(&next).contains(&leader) {
                     (next.isr, next.elr, next.recovering) = (Nodes::new(), Nodes::new(), true);
@@ -117,8 +129,10 @@ impl Active {
         }
 
         let has_lost_replica = !without(&old.replicas, &next.replicas).is_empty();
+        // Before 3.6, so does a replica's leaving the ISR (KAFKA-15021).
+        let has_shrunk = level("metadata.version") < 12 && !without(&old.isr, &next.isr).is_empty();
         next.partition_epoch += i32::from(next != *old);
-        next.leader_epoch += i32::from(next.leader != old.leader || has_lost_replica);
+        next.leader_epoch += i32::from(next.leader != old.leader || has_lost_replica || has_shrunk);
         next
     }
 

@@ -7,7 +7,7 @@ use mootlog_broker::Message;
 use mootlog_replica::message::{Body, FetchId, Position};
 
 use super::follower::FOLLOWER;
-use super::{Replicas, Role, Timing};
+use super::{Replica, Replicas, Role, Timing};
 use crate::models::{Turn, Verdict, about, must, must_have};
 
 #[derive(Debug, Default)]
@@ -16,8 +16,8 @@ pub(super) struct Fetchers(BTreeMap<NodeId, Fetcher>);
 #[derive(Debug, Default)]
 struct Fetcher {
     last: Option<(FetchId, MonoTime)>,
-    /// Whether the leader has refused the last fetch, so that the next waits for a back-off.
-    is_refused: bool,
+    /// When the leader refused the last fetch, so that the next waits for a back-off.
+    refused_at: Option<MonoTime>,
     /// What the leader has been told.
     told: BTreeMap<PartitionId, Position>,
 }
@@ -39,7 +39,7 @@ impl Fetchers {
             must!(FOLLOWER, follows, "sends {:?} after {last:?}, as if after {:?}", fetch.id, fetch.previous);
             fetcher.told.retain(|id, _| fetch.previous.is_some() && !fetch.forgotten.contains(id));
             fetcher.told.extend(fetch.positions.iter().copied());
-            fetcher.is_refused = false;
+            fetcher.refused_at = None;
             awaiting.take_if(|awaiting| *awaiting == leader);
             for (id, position) in &fetch.positions {
                 let due = replicas.get_mut(id).and_then(|replica| {
@@ -52,6 +52,15 @@ impl Fetchers {
                 must_have!(FOLLOWER, "sent the position", Some((leader, *position)), due);
             }
         }
+        for (leader, fetcher) in self.0.iter().filter(|(_, it)| it.refused_at.is_none()) {
+            let follows = |id| {
+                replicas.get(id).is_some_and(|it: &Replica| {
+                    it.is_in_doubt || it.position().is_some_and(|it| it.0 == *leader)
+                })
+            };
+            let stale = fetcher.told.keys().find(|id| !follows(*id));
+            must!(FOLLOWER, stale.is_none(), "goes on fetching {stale:?} from broker {leader}");
+        }
         for (id, replica) in replicas {
             let Some((leader, position)) = replica.position() else { continue };
             must!(FOLLOWER, awaiting != Some(leader), "sends broker {leader} no next fetch");
@@ -59,7 +68,8 @@ impl Fetchers {
             let Role::Follows(follower) = &mut replica.role else { continue };
             let check = |follower: &mut super::Follower, fetcher: &Fetcher| {
                 let is_told = is_in_doubt || fetcher.told.get(id) == Some(&position);
-                let has_moved = follower.was_told && fetcher.told.contains_key(id) && !fetcher.is_refused;
+                let has_moved =
+                    follower.was_told && fetcher.told.contains_key(id) && fetcher.refused_at.is_none();
                 let is_overdue = follower.telling.is_overdue(!is_told, timing.fetch_backoff * 2, turn);
                 must!(
                     FOLLOWER,
@@ -67,11 +77,11 @@ impl Fetchers {
                     "does not tell broker {leader} of {position:?}"
                 );
                 (follower.was_told, follower.is_starting) = (is_told && !is_in_doubt, false);
-                let is_lost = fetcher.last.is_some_and(|(_, sent)| {
-                    turn.now.mono - sent > timing.fetch_patience + timing.fetch_backoff
-                });
+                let unanswered = fetcher.last.map(|(_, sent)| sent + timing.fetch_patience);
+                let latest = fetcher.refused_at.map(|at| at + timing.fetch_backoff).or(unanswered);
+                let is_lost = latest.is_some_and(|latest| turn.now.mono > latest);
                 must!(FOLLOWER, !(turn.is_timers && is_lost), "waits too long for broker {leader}'s answer");
-                Ok(())
+                turn.check_wakes_by(FOLLOWER, latest.filter(|_| turn.is_timers))
             };
             check(follower, self.0.entry(leader).or_default()).map_err(about(*id))?;
         }
@@ -86,9 +96,9 @@ impl Fetchers {
         match message {
             Message::Reset => Some(leader),
             Message::Replica(message) => match &message.0 {
-                Body::Reply(fetch, _) => (is_last(fetch) && !fetcher.is_refused).then_some(leader),
+                Body::Reply(fetch, _) => (is_last(fetch) && fetcher.refused_at.is_none()).then_some(leader),
                 Body::NoSession(fetch) => {
-                    fetcher.is_refused |= is_last(fetch);
+                    fetcher.refused_at = is_last(fetch).then_some(turn.now.mono).or(fetcher.refused_at);
                     None
                 }
                 Body::Fetch(_) => None,

@@ -188,7 +188,8 @@ impl Replica {
     }
 
     fn check_high_watermark(&mut self, turn: &Turn<'_>, cx: &Surroundings<'_>) -> Verdict {
-        let (before, bounds, min_isr) = (self.before.high_watermark, self.log.bounds, self.min_isr());
+        let (before, bounds) = (self.before.high_watermark, self.log.bounds);
+        let min_isr = if turn.behaviour().watermark_needs_min_isr { self.min_isr() } else { 1 };
         let Role::Leads(leader) = &mut self.role else { return Ok(()) };
         let (real, lag, now) = (bounds.high_watermark, cx.timing.max_lag, turn.now.mono);
         // It also waits for a replica that is about to join, which could otherwise never reach it.

@@ -5,6 +5,7 @@ mod batches;
 mod fetchers;
 mod follower;
 mod leader;
+mod link;
 mod markers;
 mod parked;
 mod progress;
@@ -28,13 +29,14 @@ use mootlog_storage::Batch;
 use fetchers::Fetchers;
 use follower::Follower;
 use leader::Leader;
+use link::Link;
 use parked::Parked;
 use proposals::Proposals;
 use sessions::Sessions;
 use writes::Writes;
 
-use super::log::{Bounds, LogModel, Upkeep};
-use super::transactions::Transactions;
+use super::coordinators::{Coordinators, OwnLog, StoredGroups};
+use super::log::{Bounds, Crash, LogModel, Upkeep};
 use super::{Harm, Turn, Verdict, about};
 use crate::Map;
 
@@ -60,7 +62,8 @@ struct Run {
     proposals: Proposals,
     writes: Writes,
     parked: Parked,
-    transactions: Transactions,
+    link: Link,
+    coordinators: Coordinators,
 }
 
 type Replicas = Map<PartitionId, Replica>;
@@ -183,7 +186,25 @@ impl BrokerModel {
         }
     }
 
-    pub(super) fn judge(&mut self, turn: &Turn<'_>, broker: &Broker) -> Verdict {
+    pub(super) fn judge(&mut self, turn: &Turn<'_>, broker: &Broker, stored: &mut StoredGroups) -> Verdict {
+        let crash = Crash::take_copy(turn).and_then(|(folder, disk)| {
+            let real =
+                broker.replicas().partitions().find(|it| it.log().partition().to_string() == folder)?;
+            Some((real, Crash::new(turn, disk, &self.run.replicas.get(&real.id())?.log)?))
+        });
+        self.judge_replicas(turn, broker)?;
+        let Run { replicas, coordinators, .. } = &mut self.run;
+        if let Some((real, crash)) = crash {
+            crash.judge(turn, &replicas[&real.id()].log, real.log()).map_err(about(real.id()))?;
+        }
+        coordinators.judge(turn, broker, stored, |id| {
+            let replica = replicas.get(&id).filter(|it| it.leader().is_some())?;
+            let can_write = writes::refusal(Some(replica), true).is_none();
+            Some(OwnLog { log: &replica.log, before: replica.before, can_write })
+        })
+    }
+
+    fn judge_replicas(&mut self, turn: &Turn<'_>, broker: &Broker) -> Verdict {
         self.run.replicas.values_mut().for_each(|replica| {
             (replica.before, replica.min_isr_before, replica.is_updated) =
                 (replica.log.bounds, replica.min_isr(), false);
@@ -194,8 +215,9 @@ impl BrokerModel {
             self.apply_image(turn, broker)?;
         }
         reports::check(turn, broker, image_before, self.was_clean)?;
-        let Run { image, timing, replicas, sessions, fetchers, proposals, writes, parked, transactions } =
+        let Run { image, timing, replicas, sessions, fetchers, proposals, writes, parked, link, .. } =
             &mut self.run;
+        link.judge(turn, broker, is_applied)?;
         sessions.take_fetch(turn, image);
         let is_answered = proposals.take_answer(turn, replicas);
         writes.take_requests(turn, image, replicas, parked)?;
@@ -219,8 +241,6 @@ impl BrokerModel {
             writes.check_written(turn, image, replicas)?;
         }
         proposals.check_sent(turn, replicas)?;
-        parked.check_ends(turn, image, replicas)?;
-        let logs = replicas.iter().filter(|(_, it)| it.leader().is_some() && !it.log.is_unknown);
-        transactions.judge(turn, image, logs.map(|(id, it)| (*id, &it.log, it.before.end)))
+        parked.check_ends(turn, image, replicas)
     }
 }

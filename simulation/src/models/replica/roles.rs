@@ -17,9 +17,9 @@ const ROLE: &str = "replica-role";
 impl BrokerModel {
     pub(super) fn apply_image(&mut self, turn: &Turn<'_>, broker: &Broker) -> Verdict {
         let (image, old) = (broker.image(), std::mem::replace(&mut self.run.image, broker.image().clone()));
-        let (is_first, view) =
-            (old.end_offset() == Offset::ZERO, turn.world.config().settings.view(turn.node, image));
-        let is_reconfigured = !old.all_configs().eq(image.all_configs());
+        let settings = turn.world.config().settings.read_by(turn.release());
+        let (is_first, view) = (old.end_offset() == Offset::ZERO, settings.view(turn.node, image));
+        let is_reconfigured = is_first || !old.all_configs().eq(image.all_configs());
         if is_reconfigured {
             self.run.timing = Timing::of(view);
         }
@@ -31,9 +31,12 @@ impl BrokerModel {
             {
                 let files = turn.disk.list(&format!("{}-{}", topic.name(), id.index)).unwrap_or_default();
                 let is_replaced = image.topic_named(topic.name()).is_some_and(|new| new.id() != id.topic);
+                // The files of a log that was never written are those of an earlier one, which a failing disk has kept.
+                let is_written =
+                    self.run.replicas.get(&id).is_some_and(|it| it.log.bounds.end > Offset::ZERO);
                 must!(
                     ROLE,
-                    files.is_empty() || is_replaced,
+                    files.is_empty() || is_replaced || !is_written,
                     "keeps the files of {}-{}",
                     topic.name(),
                     id.index

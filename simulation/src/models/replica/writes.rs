@@ -121,13 +121,10 @@ impl Writes {
             *lowest = batch.base_sequence().min(*lowest);
         }
         let verifies = || {
+            let settings = turn.world.config().settings.view(turn.node, image);
             call.version >= 12
-                || turn
-                    .world
-                    .config()
-                    .settings
-                    .view(turn.node, image)
-                    .get(keys::TRANSACTION_PARTITION_VERIFICATION)
+                || (turn.behaviour().verifies_writes
+                    && settings.get(keys::TRANSACTION_PARTITION_VERIFICATION))
         };
         let (acks, timeout, needs_coordinator) = (request.acks, request.timeout, is_first && verifies());
         if !batch.is_transactional() || replicas.get(&partition).is_some_and(|it| !it.log.is_unknown) {

@@ -113,6 +113,23 @@ impl Burst<'_> {
         self.inject(format!("release {leader}"));
     }
 
+    /// A broker moves, or a new one comes. That is given a replica, or takes the place of an old one.
+    pub(super) fn change_brokers(&mut self) {
+        let (old, new) = (self.broker(), self.shape.brokers + 1);
+        if self.rng.one_in(4) {
+            return self.inject(format!("move-broker {old}"));
+        }
+        self.inject(format!("add-broker id={new}"));
+        self.at += self.rng.range(20..=500);
+        let change = [format!("remove-broker {old}"), format!("reassign {} {new},{old}", self.partition)];
+        let change = one_of(self.rng, &change);
+        self.inject(change);
+        if self.rng.one_in(2) {
+            self.at += self.rng.below(200);
+            self.inject_and_repair(format!("kill {new}"), format!("start {new}"));
+        }
+    }
+
     /// The others crash together, and come back knowing only the high watermarks that they had checkpointed.
     fn outage_except(&mut self, survivor: u64) {
         let (down, back) = (self.at, self.at + self.rng.range(1100..=1500));

@@ -48,6 +48,7 @@ const KINDS: &[Kind] = &[
     |burst| burst.reassign_repeatedly(),
     |burst| burst.outrun_metadata(),
     |burst| burst.miss_epoch(),
+    |burst| burst.change_brokers(),
 ];
 
 /// A stretch of time in which faults overlap, most of them around one broker and one partition.
@@ -311,6 +312,9 @@ impl Burst<'_> {
         brokers.truncate(one_of(self.rng, &[1, 2, 3, 3, 3, 4]));
         let start = format!("reassign {} {}", self.partition, brokers.join(","));
         if self.rng.one_in(3) {
+            self.inject(start.replace("reassign", "reassign-strictly"));
+        }
+        if self.rng.one_in(3) {
             self.inject_and_repair(start, format!("reassign {} cancel", self.partition));
         } else {
             self.inject(start);
@@ -319,6 +323,9 @@ impl Burst<'_> {
 
     fn recreate_topic(&mut self) {
         let (topic, back) = (self.shape.any_topic(self.rng), self.at + self.rng.below(200));
+        if !self.shape.has_topic_ids() {
+            return self.elect();
+        }
         self.inject(format!("delete-topic {}", topic.name));
         // The first try may find no controller, or the old topic still there.
         self.script.at(back, topic.creation.clone());

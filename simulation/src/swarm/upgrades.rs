@@ -1,0 +1,24 @@
+//! The upgrade of a seed whose cluster begins as an older release.
+
+use mootlog_base::Rng;
+use mootlog_protocol::Release;
+
+use super::{Script, Shape, one_of};
+
+/// Most are upgraded one broker at a time, without regard to the faults. Some stop halfway, or finalise nothing.
+pub(super) fn draw(shape: &Shape, rng: &mut Rng, script: &mut Script) {
+    let later = Vec::from_iter(Release::ALL.iter().filter(|release| **release > shape.release));
+    if later.is_empty() || rng.one_in(3) {
+        return;
+    }
+    let target = if rng.one_in(3) { *one_of(rng, &later) } else { Release::default() };
+    let (mut at, pace) = (rng.range(shape.start..=shape.end / 2), one_of(rng, &[50, 400, 1500]));
+    for broker in 1..=shape.brokers - u64::from(rng.one_in(6)) {
+        script.at(at, format!("upgrade {broker} to={target}"));
+        at += rng.range(pace / 2..=pace);
+    }
+    for _ in 0..rng.below(3) {
+        at += rng.range(300..=2000);
+        script.at(at, "finalize-upgrade".into());
+    }
+}
