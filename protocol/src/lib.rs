@@ -12,4 +12,4 @@ pub mod settings;
 pub mod wire;
 
 pub use call::{Call, CallId, ConnectionId, Principal};
-pub use release::{Behaviour, Release, UnknownRelease};
+pub use release::{Behaviour, Quirks, Release, UnknownRelease};

@@ -55,6 +55,8 @@ pub struct LogConfig {
     pub flush_interval: Duration,
     /// The broker's `producer.id.expiration.ms`.
     pub producer_id_expiration: Duration,
+    /// Whether the last stable offset stops at the log's start even inside a batch, as before Kafka 4.0.
+    pub stable_offset_is_log_start: bool,
 }
 
 /// Whose clock a record's timestamp comes from.
@@ -92,6 +94,7 @@ impl Default for LogConfig {
             flush_messages: u64::MAX,
             flush_interval: Duration::MAX,
             producer_id_expiration: DAY,
+            stable_offset_is_log_start: false,
         }
     }
 }

@@ -24,6 +24,7 @@ import (
 var (
 	first    = flag.String("a", "", "the reference: a program with a `serve` command, or HOST:PORT of a running cluster of one broker")
 	second   = flag.String("b", "", "what to compare with it, likewise; if it equals -a, one cluster plays both parts")
+	release  = flag.String("kafka-version", "", "start both programs as this release, such as 3.9")
 	seeds    = flag.String("seeds", "1..100", "seeds and ranges of them, such as 1..100,250")
 	onlyArea = flag.String("area", "", "play only this area: "+strings.Join(areaNames(), ", "))
 	jobs     = flag.Int("jobs", 4, "how many seeds to play at once")

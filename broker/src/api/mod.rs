@@ -83,7 +83,10 @@ pub(crate) fn handle(
             services.reply(call.id, transactions.list_transactions(services, &request))
         }
         // These are the versions from which a client knows THROTTLING_QUOTA_EXCEEDED (KIP-599).
-        Request::CreateTopics(request) => services.mutate(call, 6, topics::create(request)),
+        Request::CreateTopics(request) => {
+            let step = topics::create(request, &services.admin_context(&call));
+            services.mutate(call, 6, step)
+        }
         Request::DeleteTopics(request) => services.mutate(call, 5, topics::delete(request)),
         Request::CreatePartitions(request) => services.mutate(call, 3, topics::grow(request)),
         Request::DescribeTopicPartitions(request) => {

@@ -1,5 +1,7 @@
 //! ListOffsets and OffsetForLeaderEpoch.
 
+use std::collections::BTreeMap;
+
 use kafka_protocol::messages::list_offsets_request::ListOffsetsPartition;
 use kafka_protocol::messages::list_offsets_response::{
     ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
@@ -10,10 +12,12 @@ use kafka_protocol::messages::offset_for_leader_epoch_response::{
 };
 use kafka_protocol::messages::{
     ListOffsetsRequest, ListOffsetsResponse, OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse,
+    TopicName,
 };
 use mootlog_base::{ErrorCode, LeaderEpoch, WallTime, merge_mentions};
 use mootlog_protocol::Call;
 use mootlog_replica::{EpochEnd, Isolation, ListedOffset, OffsetQuery};
+use mootlog_storage::Codec;
 
 use crate::api::Services;
 
@@ -30,14 +34,30 @@ impl Services {
             |(topic, index, _)| (*topic, *index),
             |(.., wanted), _again| *wanted = Err(ErrorCode::INVALID_REQUEST),
         );
-        let topics = named.chunk_by(|a, b| a.0 == b.0).map(|named| {
-            let partitions = named.iter().map(|(topic, index, wanted)| {
-                let listed = wanted.and_then(|wanted| self.list_offset(call, &request, topic, wanted));
-                listed_reply(*index, listed, call.version)
+        let answer = |topic: &str, index, wanted: Result<&ListOffsetsPartition, ErrorCode>| {
+            let listed = wanted.and_then(|wanted| self.list_offset(call, &request, topic, wanted));
+            listed_reply(index, listed, call.version)
+        };
+        let reply = |name: &TopicName, partitions| {
+            ListOffsetsTopicResponse::default().with_name(name.clone()).with_partitions(partitions)
+        };
+        if self.quirks().lists_each_mention {
+            let named =
+                BTreeMap::from_iter(named.iter().map(|(topic, index, wanted)| ((*topic, *index), *wanted)));
+            let topics = request.topics.iter().map(|topic| {
+                let indexes = topic.partitions.iter().map(|it| it.partition_index);
+                reply(
+                    &topic.name,
+                    indexes.map(|it| answer(&topic.name, it, named[&(&topic.name, it)])).collect(),
+                )
             });
-            ListOffsetsTopicResponse::default()
-                .with_name(named[0].0.clone())
-                .with_partitions(partitions.collect())
+            return ListOffsetsResponse::default().with_topics(topics.collect());
+        }
+        let topics = named.chunk_by(|a, b| a.0 == b.0).map(|named| {
+            reply(
+                named[0].0,
+                named.iter().map(|(topic, index, wanted)| answer(topic, *index, *wanted)).collect(),
+            )
         });
         ListOffsetsResponse::default().with_topics(topics.collect())
     }
@@ -49,6 +69,7 @@ impl Services {
         topic: &str,
         wanted: &ListOffsetsPartition,
     ) -> Result<Option<ListedOffset>, ErrorCode> {
+        let quirks = self.quirks();
         let query = match (wanted.timestamp, call.version) {
             (time @ 0.., _) => Some(OffsetQuery::Time(WallTime(time))),
             (-1, _) => Some(OffsetQuery::Latest),
@@ -56,7 +77,10 @@ impl Services {
             (-3, 7..) => Some(OffsetQuery::MaxTimestamp),
             // The last offset in tiered storage, where there is nothing.
             (-5, 9..) => None,
-            _ => return Err(ErrorCode::UNSUPPORTED_VERSION),
+            _ if !quirks.ignores_timestamp_versions => return Err(ErrorCode::UNSUPPORTED_VERSION),
+            (-3, _) => Some(OffsetQuery::MaxTimestamp),
+            (-4, _) if !quirks.lacks_earliest_local => Some(OffsetQuery::Earliest),
+            (time, _) => Some(OffsetQuery::Time(WallTime(time))),
         };
         let replica = self.replica_named(topic, wanted.partition_index)?;
         replica.check_epoch(claimed_epoch(wanted.current_leader_epoch))?;
@@ -68,7 +92,18 @@ impl Services {
             (CONSUMER, _) => Isolation::ReadUncommitted,
             _ => Isolation::LogEnd,
         };
-        query.map_or(Ok(None), |query| replica.list_offset(query, isolation, &self.probes))
+        let mut listed =
+            query.map_or(Ok(None), |query| replica.list_offset(query, isolation, &self.probes))?;
+        if let Some(found) = &mut listed
+            && query == Some(OffsetQuery::MaxTimestamp)
+            && quirks.greatest_time_ends_batch
+        {
+            let log = replica.log();
+            let read = log.read(found.offset, log.end_offset(), 0, true).map_err(|error| error.code)?;
+            let batch = read.batches().flatten().find(|batch| batch.codec() != Some(Codec::None));
+            found.offset = batch.map_or(found.offset, |batch| batch.last_offset());
+        }
+        Ok(listed)
     }
 
     pub(super) fn epoch_ends(&self, request: OffsetForLeaderEpochRequest) -> OffsetForLeaderEpochResponse {

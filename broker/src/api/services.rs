@@ -13,7 +13,7 @@ use mootlog_metadata::quorum::{ClientConfig, ControllerClient, ControllerRequest
 use mootlog_metadata::{IsrProposal, TopicImage};
 use mootlog_protocol::settings::{SettingsView, keys};
 use mootlog_protocol::wire::{BrokerAddress, Response};
-use mootlog_protocol::{Behaviour, Call, CallId};
+use mootlog_protocol::{Behaviour, Call, CallId, Quirks};
 use mootlog_replica::{Partition, ReplicaConfig, ReplicaManager, TopicConfig, WaitId};
 use mootlog_storage::{Disk, DiskError};
 
@@ -115,6 +115,10 @@ impl Services {
 
     pub(crate) fn behaviour(&self) -> Behaviour {
         self.config.release().behaviour()
+    }
+
+    pub(crate) fn quirks(&self) -> Quirks {
+        self.config.release().quirks()
     }
 
     pub(crate) fn reread_settings(&mut self) {

@@ -93,7 +93,10 @@ impl Services {
         let (id, protocol) =
             (id.as_str().into(), if call.version >= 12 { Protocol::V2 } else { Protocol::V1 });
         let clearances = (request.transactional())
-            .map(|(id, header)| (id, self.guard(id, producer, header.base_sequence(), protocol)))
+            .map(|(id, header)| {
+                let own = Producer { id: header.producer_id(), epoch: header.producer_epoch() };
+                (id, self.guard(id, own, header.base_sequence(), protocol))
+            })
             .collect();
         let enlistment = Enlistment { id, producer, partitions: Vec::new(), protocol };
         self.verify(groups, call, Write::Records(request), clearances, enlistment);
@@ -262,11 +265,12 @@ impl Services {
         sequence: i32,
         protocol: Protocol,
     ) -> Result<Option<VerificationGuard>, ApiError> {
+        let starts_at_zero = protocol == Protocol::V2 && !self.quirks().takes_any_first_sequence;
         self.replicas.begin_verification(
             id,
             (producer.id, producer.epoch),
             sequence,
-            protocol == Protocol::V2,
+            starts_at_zero,
             self.now,
         )
     }

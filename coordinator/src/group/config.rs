@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use mootlog_base::NodeId;
 use mootlog_metadata::MetadataImage;
+use mootlog_protocol::Quirks;
 use mootlog_protocol::settings::{GroupView, Settings, keys};
 
 use super::assignor::Assignor;
@@ -16,6 +17,7 @@ const MAX_MEMBERS_PER_GROUP: usize = 100_000;
 pub(super) struct GroupConfig {
     /// Whether it is the coordinator that Kafka has from 4.0.
     pub(super) is_new: bool,
+    pub(super) quirks: Quirks,
     pub(super) max_groups: usize,
     /// The most pending members that a classic group remembers.
     pub(super) max_pending_members: usize,
@@ -40,6 +42,7 @@ impl GroupConfig {
         let policy = settings.get(keys::CONSUMER_MIGRATION_POLICY);
         Self {
             is_new: settings.release().behaviour().has_new_group_coordinator,
+            quirks: settings.release().quirks(),
             max_groups: MAX_GROUPS_PER_BROKER,
             max_pending_members: MAX_MEMBERS_PER_GROUP,
             classic_max_size: settings.get(keys::GROUP_MAX_SIZE).min(MAX_MEMBERS_PER_GROUP),

@@ -35,16 +35,8 @@ impl Controller {
         let metadata_version = of_metadata
             .filter(|it| self.check_update(it, it.level).is_ok())
             .map_or(self.image.feature_level(METADATA_VERSION), |it| it.level);
-        let check = |update: &FeatureUpdate| {
-            // The releases that update atomically also refuse to turn off a feature that does not exist.
-            if is_atomic && self.config.supported_features.iter().all(|it| it.name != update.name) {
-                return Err(
-                    ErrorCode::INVALID_UPDATE_VERSION.because(format!("there is no feature {}", update.name))
-                );
-            }
-            self.check_update(update, metadata_version)
-        };
-        let outcomes: Outcomes<String> = updates.iter().map(|it| (it.name.clone(), check(it))).collect();
+        let outcomes: Outcomes<String> =
+            updates.iter().map(|it| (it.name.clone(), self.check_update(it, metadata_version))).collect();
         if validate_only || (is_atomic && outcomes.iter().any(|(_, outcome)| outcome.is_err())) {
             return outcomes;
         }
@@ -80,7 +72,9 @@ impl Controller {
         };
         self.lacking_support(name, level).map_or(Ok(()), refuse)?;
         let crosses_format = FORMAT_CHANGES.iter().any(|changed| (level + 1..=current).contains(changed));
+        let is_unknown = self.config.supported_features.iter().all(|it| it.name != *name);
         let reason = match (name.as_str(), change) {
+            _ if is_unknown && !self.config.turns_off_unknown_features => "there is no such feature".into(),
             (_, None) => "that is no kind of change".into(),
             (_, Some(FeatureChange::Upgrade)) if level < current => {
                 format!("it is at {current}, so that is no upgrade")

@@ -48,6 +48,8 @@ pub struct ControllerConfig {
     pub initial_features: Vec<(&'static str, i32)>,
     /// The levels at which this controller can run.
     pub supported_features: Vec<SupportedFeature>,
+    /// Whether a feature that it does not know may be set to level 0.
+    pub turns_off_unknown_features: bool,
     /// `num.partitions`.
     pub num_partitions: i32,
     /// `default.replication.factor`.
@@ -84,6 +86,7 @@ impl ControllerConfig {
             obeys_unclean_setting: true,
             initial_features: FEATURES.into(),
             supported_features: FEATURES.map(|(name, level)| SupportedFeature::new(name, 0..=level)).into(),
+            turns_off_unknown_features: false,
             num_partitions: 1,
             default_replication_factor: 1,
             auto_leader_rebalance: true,
@@ -103,6 +106,7 @@ impl ControllerConfig {
             schema: other.schema.clone(),
             obeys_unclean_setting: other.obeys_unclean_setting,
             supported_features: other.supported_features.clone(),
+            turns_off_unknown_features: other.turns_off_unknown_features,
             ..self.clone()
         }
     }

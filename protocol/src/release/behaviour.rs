@@ -35,7 +35,7 @@ impl Release {
             verifies_writes: self >= V3_6,
             verifies_offset_commits: self >= V3_7,
             has_abortable_error: self >= V3_8,
-            init_clears_start_time: self >= V4_0,
+            init_clears_start_time: self >= V4_1,
             watermark_needs_min_isr: self >= V3_7,
             obeys_unclean_setting: self >= V3_9,
             has_new_group_coordinator: self >= V4_0,

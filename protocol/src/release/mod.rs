@@ -3,6 +3,7 @@
 mod apis;
 mod behaviour;
 mod features;
+mod quirks;
 
 use std::fmt;
 use std::str::FromStr;
@@ -10,6 +11,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 pub use behaviour::Behaviour;
+pub use quirks::Quirks;
 
 /// A release of Apache Kafka in KRaft mode, at its newest patch. It is read from text such as `"3.9"`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -196,7 +196,7 @@ impl GroupView<'_> {
             let value = set.as_ref().and_then(|layer| layer.value.clone());
             Described::new(definition, value, Vec::from_iter(set))
         };
-        group::ALL.iter().map(describe).collect()
+        group::ALL.iter().filter(|it| it.is_in(self.broker.settings.release)).map(describe).collect()
     }
 }
 

@@ -4,7 +4,7 @@ use super::definition::{Definition, Rule};
 use super::{Settings, keys};
 use crate::Release::{self, *};
 
-/// The first release to list each of these settings, of brokers or of topics.
+/// The first release to list each of these settings, of brokers, topics or groups.
 const ADDED: &[(Release, &str)] = &[
     (
         V3_4,
@@ -69,7 +69,9 @@ const ADDED: &[(Release, &str)] = &[
     (
         V4_1,
         "\
-        group.share.assignors group.share.max.share.sessions group.streams.heartbeat.interval.ms \
+        group.share.assignors group.share.max.share.sessions internal.segment.bytes share.isolation.level streams.heartbeat.interval.ms \
+        streams.num.standby.replicas streams.session.timeout.ms \
+        group.streams.heartbeat.interval.ms \
         group.streams.max.heartbeat.interval.ms group.streams.max.session.timeout.ms group.streams.max.size \
         group.streams.max.standby.replicas group.streams.min.heartbeat.interval.ms \
         group.streams.min.session.timeout.ms group.streams.num.standby.replicas group.streams.session.timeout.ms \
@@ -112,6 +114,10 @@ const DROPPED: &[(Release, &str)] = &[
     ),
 ];
 
+/// The settings of topics that a release takes before it lists them. Only commands may give it the first.
+const ALWAYS_TAKEN: [&str; 4] =
+    ["internal.segment.bytes", "local.retention.bytes", "local.retention.ms", "remote.storage.enable"];
+
 /// A setting's default up to and including a release, the oldest first.
 const EARLIER_DEFAULTS: &[(&str, Release, &str)] = &[
     ("group.consumer.migration.policy", V3_9, "disabled"),
@@ -150,6 +156,10 @@ impl Definition {
         !self.is_later_than(release) && !self.is_dropped_by(release)
     }
 
+    pub(super) fn is_taken_by(&self, release: Release) -> bool {
+        self.is_in(release) || ALWAYS_TAKEN.contains(&self.name)
+    }
+
     /// It, with the default and the rule that it has in `release`.
     pub(super) fn of(mut self, release: Release) -> Self {
         let earlier = EARLIER_DEFAULTS.iter().find(|(name, last, _)| release <= *last && *name == self.name);
@@ -184,14 +194,15 @@ mod tests {
     use mootlog_metadata::ConfigResource;
     use mootlog_metadata::quorum::ConfigSchema;
 
-    use super::super::{SettingEffect, catalog, topic};
+    use super::super::{SettingEffect, catalog, group, topic};
     use super::*;
 
     #[test]
     fn the_tables_name_only_settings_that_exist() {
         let listed = ADDED.iter().chain(DROPPED).flat_map(|(_, names)| names.split(' '));
         for name in listed.chain(EARLIER_DEFAULTS.iter().map(|it| it.0)) {
-            assert!(catalog::find(name).is_some() || topic::find(name).is_some(), "{name}");
+            let is_of_groups = group::ALL.iter().any(|it| it.name == name);
+            assert!(is_of_groups || catalog::find(name).is_some() || topic::find(name).is_some(), "{name}");
         }
     }
 

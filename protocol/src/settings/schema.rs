@@ -28,6 +28,7 @@ impl Settings {
         config.obeys_unclean_setting = self.release.behaviour().obeys_unclean_setting;
         config.initial_features = self.release.initial_features();
         config.supported_features = self.release.supported_features();
+        config.turns_off_unknown_features = self.release.quirks().turns_off_unknown_features;
         config.num_partitions = self.get(keys::NUM_PARTITIONS);
         config.default_replication_factor = self.get(keys::DEFAULT_REPLICATION_FACTOR);
         config.auto_leader_rebalance = self.get(keys::AUTO_LEADER_REBALANCE);
@@ -38,6 +39,17 @@ impl Settings {
             self.window(keys::CONTROLLER_QUOTA_SAMPLES, keys::CONTROLLER_QUOTA_SAMPLE).whole();
         config.snapshot_threshold_bytes = self.get(keys::METADATA_BYTES_BETWEEN_SNAPSHOTS);
         config
+    }
+
+    /// Refuses a topic's setting that a command may give under any release, but a client only under those that have it.
+    pub fn check_from_client<'a>(&self, mut names: impl Iterator<Item = &'a str>) -> Result<(), ApiError> {
+        let (own, release) = (&topic::INTERNAL_SEGMENT_BYTES.definition, self.release);
+        if own.is_later_than(release) && names.any(|name| name == own.name) {
+            return Err(
+                ErrorCode::INVALID_CONFIG.because(format!("Kafka {release} has no setting {}", own.name))
+            );
+        }
+        Ok(())
     }
 }
 
@@ -97,7 +109,7 @@ fn check_each(
 ) -> Result<(), SettingError> {
     for (name, value) in configs {
         let found = known.clone().find(|definition| definition.name == name);
-        if found.is_some_and(|definition| !definition.is_in(release)) {
+        if found.is_some_and(|definition| !definition.is_taken_by(release)) {
             return Err(SettingError::Conflict(format!("Kafka {release} has no setting {name}")));
         }
         let Some(definition) = found else {

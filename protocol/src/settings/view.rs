@@ -172,6 +172,7 @@ impl<'a> TopicView<'a> {
             count => count.unsigned_abs(),
         };
         config.flush_interval = span(topic::FLUSH_INTERVAL);
+        config.stable_offset_is_log_start = release.quirks().stable_offset_is_log_start;
         // A producer lasted as long as a transactional id, until it got a setting of its own (KIP-854).
         let own = keys::PRODUCER_ID_EXPIRATION;
         let is_shared =
@@ -209,7 +210,10 @@ impl<'a> TopicView<'a> {
             let message = format!("min.compaction.lag.ms={min} may not exceed max.compaction.lag.ms={max}");
             return Err(SettingError::Conflict(message));
         }
-        if self.value(topic::REMOTE_STORAGE).flag() {
+        // Before tiered storage was released, Kafka stored this setting and did nothing about it.
+        if self.value(topic::REMOTE_STORAGE).flag()
+            && topic::REMOTE_STORAGE.definition.is_in(self.broker.settings.release)
+        {
             let name = topic::REMOTE_STORAGE.definition.name.into();
             return Err(SettingError::NotImplemented { name, feature: "tiered storage" });
         }

@@ -124,7 +124,9 @@ impl Log {
         let unstable = self.files.as_ref().and_then(|files| {
             let (first, start) = (files.producers.first_unstable_offset()?, files.start());
             // If the transaction's first records have been deleted, Kafka gives the first batch that is left.
-            Some(if first < start { files.start_of_first_batch().unwrap_or(start) } else { first })
+            let first_batch =
+                || files.start_of_first_batch().ok().filter(|_| !self.config().stable_offset_is_log_start);
+            Some(if first < start { first_batch().unwrap_or(start) } else { first })
         });
         unstable.unwrap_or(Offset::MAX).min(self.high_watermark())
     }

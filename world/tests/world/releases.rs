@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse, MetadataRequest};
-use mootlog_base::TopicPartition;
+use kafka_protocol::messages::{
+    ApiVersionsRequest, ApiVersionsResponse, ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse,
+    MetadataRequest,
+};
+use mootlog_base::{ErrorCode, TopicPartition};
 use mootlog_protocol::Release::{self, *};
 use mootlog_storage::Disk;
 use mootlog_world::{NodeStatus, PartitionInfo};
@@ -67,6 +70,24 @@ fn a_broker_lists_its_own_release_and_the_clusters_levels() {
         [(7, 27)]
     );
     assert_eq!(Vec::from_iter(reply.finalized_features.iter().map(|it| it.max_version_level)), [7]);
+}
+
+#[test]
+fn the_consumer_protocol_waits_for_its_feature_level() {
+    let mut cluster = Cluster::start_with(WorldConfig::new(Settings::new(V3_9, 1), 0));
+    for (line, connection, expected) in [
+        ("settle", 2, ErrorCode::UNSUPPORTED_VERSION),
+        ("upgrade 1 to=4.1", 3, ErrorCode::UNSUPPORTED_VERSION),
+        // It now gets as far as to find that the request names no group.
+        ("set-feature group.version=1", 4, ErrorCode::INVALID_REQUEST),
+    ] {
+        cluster.command(line);
+        assert!(cluster.admits(ConnectionId(connection)));
+        let request = frame(&ConsumerGroupHeartbeatRequest::default(), 0);
+        let reply: ConsumerGroupHeartbeatResponse =
+            last_reply(&cluster.run(Input::Bytes(ConnectionId(connection), request)), 0).unwrap();
+        assert_eq!(ErrorCode(reply.error_code), expected, "{line}");
+    }
 }
 
 #[test]

@@ -33,7 +33,7 @@ pub(crate) fn replace(request: AlterConfigsRequest, context: &Context<'_>) -> St
             });
         ((part.resource_type, part.resource_name), change)
     });
-    alter(changes.collect(), request.validate_only, |outcomes| {
+    alter(changes.collect(), request.validate_only, context, |outcomes| {
         let responses = outcomes.into_iter().map(|((kind, name), outcome)| {
             with_status!(alter_configs_response::AlterConfigsResourceResponse, &outcome)
                 .with_resource_type(kind)
@@ -52,7 +52,7 @@ pub(crate) fn edit(request: IncrementalAlterConfigsRequest, context: &Context<'_
             });
         ((part.resource_type, part.resource_name), change)
     });
-    alter(changes.collect(), request.validate_only, |outcomes| {
+    alter(changes.collect(), request.validate_only, context, |outcomes| {
         let responses = outcomes.into_iter().map(|((kind, name), outcome)| {
             with_status!(incremental_alter_configs_response::AlterConfigsResourceResponse, &outcome)
                 .with_resource_type(kind)
@@ -69,7 +69,7 @@ fn stored(
     for_loggers: ErrorCode,
     context: &Context<'_>,
 ) -> Result<ConfigResource, ApiError> {
-    match Resource::named(kind, name, context.broker)? {
+    match Resource::named(kind, name, context)? {
         Resource::Stored(resource) => Ok(resource),
         Resource::Loggers => Err(for_loggers.because("mootlog has no Log4j loggers")),
         Resource::ClientMetrics => {
@@ -94,10 +94,19 @@ fn one_edit(config: &AlterableConfig) -> Result<(String, ConfigOp, Option<String
 
 /// Asks the controller for those of the changes that this broker has not already refused.
 fn alter(
-    parts: Vec<(Named, Result<ConfigChange, ApiError>)>,
+    mut parts: Vec<(Named, Result<ConfigChange, ApiError>)>,
     validate_only: bool,
+    context: &Context<'_>,
     respond: fn(Outcomes<Named>) -> Response,
 ) -> Step {
+    for (_, part) in &mut parts {
+        let of_topic = part.iter().filter(|it| matches!(it.resource, ConfigResource::Topic(_)));
+        let set =
+            of_topic.flat_map(|it| &it.edits).filter(|(_, operation, _)| *operation != ConfigOp::Delete);
+        if let Err(error) = context.settings.check_from_client(set.map(|(name, ..)| name.as_str())) {
+            *part = Err(error);
+        }
+    }
     let changes = parts.iter().filter_map(|(_, change)| change.as_ref().ok().cloned()).collect();
     Step::ask(ControllerRequest::AlterConfigs { changes, validate_only }, None, move |answer, _| {
         let outcomes = payload!(answer, AlterConfigs).map(BTreeMap::from_iter);

@@ -13,7 +13,7 @@ use mootlog_protocol::wire::{text, topic_name};
 use super::Context;
 use super::forward::{Step, payload, with_status};
 
-const METADATA_TOPIC: &str = "__cluster_metadata";
+pub(super) const METADATA_TOPIC: &str = "__cluster_metadata";
 
 pub(crate) fn describe(request: &DescribeClusterRequest, context: &Context<'_>) -> DescribeClusterResponse {
     let endpoint = match request.endpoint_type {

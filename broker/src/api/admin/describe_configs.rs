@@ -27,7 +27,7 @@ pub(crate) fn describe(request: &DescribeConfigsRequest, context: &Context<'_>) 
     let mut response = DescribeConfigsResponse::default();
     let mut described = 0;
     // As in Kafka, one resource of an unknown type fails them all.
-    let known = request.resources.iter().try_for_each(|it| Resource::check_kind(it.resource_type));
+    let known = request.resources.iter().try_for_each(|it| Resource::check_kind(it.resource_type, context));
     for resource in &request.resources {
         let outcome = if let Err(error) = &known {
             Err(error.clone())
@@ -57,7 +57,7 @@ fn settings_of(
     context: &Context<'_>,
 ) -> Result<Vec<Described>, ApiError> {
     let Resource::Stored(resource) =
-        Resource::named(resource.resource_type, &resource.resource_name, context.broker)?
+        Resource::named(resource.resource_type, &resource.resource_name, context)?
     else {
         return Ok(Vec::new());
     };

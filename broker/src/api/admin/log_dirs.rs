@@ -30,7 +30,7 @@ pub(crate) fn describe(request: &DescribeLogDirsRequest, context: &Context<'_>) 
         let listed = DescribeLogDirsTopic::default().with_name(topic_name(topic.name()));
         (!partitions.is_empty()).then(|| listed.with_partitions(partitions))
     };
-    let topics = match &request.topics {
+    let mut topics: Vec<DescribeLogDirsTopic> = match &request.topics {
         None => {
             let whole = |topic: &TopicImage| stored(topic, topic.partitions().map(|(id, _)| id).collect());
             context.image.topics().filter_map(whole).collect()
@@ -47,6 +47,11 @@ pub(crate) fn describe(request: &DescribeLogDirsRequest, context: &Context<'_>) 
             wanted.into_iter().filter_map(part).collect()
         }
     };
+    if context.quirks().lists_unasked_topics {
+        let mut unasked = BTreeSet::from_iter(context.replicas.partitions().map(|it| topic_name(it.topic())));
+        topics.iter().for_each(|it| _ = unasked.remove(&it.name));
+        topics.extend(unasked.into_iter().map(|name| DescribeLogDirsTopic::default().with_name(name)));
+    }
     let result = DescribeLogDirsResult::default().with_log_dir(text(directory(context))).with_topics(topics);
     DescribeLogDirsResponse::default().with_results(vec![result])
 }

@@ -24,6 +24,7 @@ use kafka_protocol::messages::BrokerId;
 use mootlog_base::{NodeId, Uuid};
 use mootlog_metadata::record::Endpoint;
 use mootlog_metadata::{BrokerRegistration, MetadataImage};
+use mootlog_protocol::Quirks;
 use mootlog_protocol::settings::{Settings, SettingsView};
 use mootlog_replica::ReplicaManager;
 
@@ -51,6 +52,10 @@ pub(crate) struct Context<'a> {
 impl Context<'_> {
     fn view(&self) -> SettingsView<'_> {
         self.settings.view(self.broker, self.image)
+    }
+
+    fn quirks(&self) -> Quirks {
+        self.settings.release().quirks()
     }
 
     /// The brokers that have the request's listener, each with its endpoint for it.

@@ -2,7 +2,7 @@
 
 use kafka_protocol::messages::list_config_resources_response::ConfigResource as Listed;
 use kafka_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesResponse};
-use mootlog_base::{ApiError, ErrorCode, NodeId};
+use mootlog_base::{ApiError, ErrorCode};
 use mootlog_metadata::ConfigResource;
 use mootlog_protocol::wire::text;
 
@@ -27,8 +27,9 @@ pub(super) enum Resource {
 
 impl Resource {
     /// A broker answers only for itself, as it does not know the static settings of the others.
-    pub(super) fn named(kind: i8, name: &str, this_broker: NodeId) -> Result<Self, ApiError> {
-        Self::check_kind(kind)?;
+    pub(super) fn named(kind: i8, name: &str, context: &Context<'_>) -> Result<Self, ApiError> {
+        Self::check_kind(kind, context)?;
+        let this_broker = context.broker;
         match kind {
             BROKER if name.is_empty() => Ok(Self::Stored(ConfigResource::Cluster)),
             BROKER | BROKER_LOGGER if name.parse() != Ok(this_broker.0) => Err(ErrorCode::INVALID_REQUEST
@@ -39,9 +40,12 @@ impl Resource {
         }
     }
 
-    pub(super) fn check_kind(kind: i8) -> Result<(), ApiError> {
+    pub(super) fn check_kind(kind: i8, context: &Context<'_>) -> Result<(), ApiError> {
         let unknown = || ErrorCode::INVALID_REQUEST.because(format!("there is no resource type {kind}"));
-        KINDS.contains(&kind).then_some(()).ok_or_else(unknown)
+        let quirks = context.quirks();
+        let is_later = (kind == GROUP && quirks.lacks_group_settings)
+            || (kind == CLIENT_METRICS && quirks.lacks_client_metrics);
+        (KINDS.contains(&kind) && !is_later).then_some(()).ok_or_else(unknown)
     }
 }
 

@@ -17,19 +17,28 @@ use mootlog_metadata::quorum::{ControllerRequest, CreatedTopic, NewPartitions, N
 use mootlog_protocol::wire::{text, topic_id, topic_name, wire_uuid};
 
 use super::alter_configs::warn_of_idle_settings;
+use super::cluster::METADATA_TOPIC;
 use super::describe_configs::{self, MAX_DESCRIBED_SETTINGS};
 use super::forward::{Step, or_each_failed, payload, with_status};
 use super::{Context, node_ids};
 
-pub(crate) fn create(request: CreateTopicsRequest) -> Step {
-    let topics: Vec<NewTopic> = request.topics.iter().map(new_topic).collect();
+pub(crate) fn create(request: CreateTopicsRequest, context: &Context<'_>) -> Step {
+    let (mut topics, mut refused) = (Vec::new(), Vec::new());
+    for topic in request.topics.iter().map(new_topic) {
+        match check_for_release(&topic, context) {
+            Ok(()) => topics.push(topic),
+            Err(error) => refused.push((topic.name, Err(error))),
+        }
+    }
     let names = topics.iter().map(|topic| topic.name.clone()).collect();
     let validate_only = request.validate_only;
     let ask = ControllerRequest::CreateTopics { topics, validate_only };
     Step::ask(ask, Some(request.timeout_ms), move |answer, context| {
         let mut response = CreateTopicsResponse::default();
         let mut described = 0;
-        for (name, outcome) in or_each_failed(payload!(answer, CreateTopics), names) {
+        for (name, outcome) in
+            or_each_failed(payload!(answer, CreateTopics), names).into_iter().chain(refused)
+        {
             let mut result = with_status!(CreatableTopicResult, &outcome).with_name(topic_name(&name));
             if let Ok(topic) = outcome {
                 let may_see = context.rights.allows(Operation::DESCRIBE_CONFIGS, ResourceType::TOPIC, &name);
@@ -53,6 +62,13 @@ pub(crate) fn create(request: CreateTopicsRequest) -> Step {
         }
         response
     })
+}
+
+fn check_for_release(topic: &NewTopic, context: &Context<'_>) -> Result<(), ApiError> {
+    if topic.name.as_str() == METADATA_TOPIC && context.quirks().denies_metadata_topic {
+        return Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED.because("that is the name of the metadata log"));
+    }
+    context.settings.check_from_client(topic.configs.iter().map(|(name, _)| name.as_str()))
 }
 
 fn new_topic(topic: &CreatableTopic) -> NewTopic {

@@ -48,11 +48,11 @@ impl Admitted {
             .filter(|(_, header)| header.is_transactional() && header.producer_id().known().is_some())
     }
 
-    fn find_producer(&self) -> Result<Option<Producer>, ApiError> {
+    fn find_producer(&self, must_be_one: bool) -> Result<Option<Producer>, ApiError> {
         let mut producers =
             self.transactional().map(|(_, it)| Producer { id: it.producer_id(), epoch: it.producer_epoch() });
         let first = producers.next();
-        if producers.any(|other| Some(other) != first) {
+        if must_be_one && producers.any(|other| Some(other) != first) {
             let reason = "one request holds two producers' transactions";
             return Err(ErrorCode::INVALID_PRODUCER_ID_MAPPING.because(reason));
         }
@@ -89,7 +89,7 @@ impl Services {
             parts,
             producer: None,
         };
-        match authorized.and_then(|()| admitted.find_producer()) {
+        match authorized.and_then(|()| admitted.find_producer(self.behaviour().verifies_writes)) {
             Ok(producer) => admitted.producer = producer,
             Err(error) => {
                 for part in &mut admitted.parts {

@@ -141,10 +141,11 @@ impl Services {
 
     /// The checks between the transaction coordinator's answer and the log. Returns the guard for the append.
     fn clear(&self, produce: &Produce<'_>, id: PartitionId) -> Result<Option<VerificationGuard>, ApiError> {
-        let guard = produce.clearances.get(&id).cloned().unwrap_or(Ok(None))?;
-        if !(-1..=1).contains(&produce.acks) {
+        let clearance = produce.clearances.get(&id).cloned().unwrap_or(Ok(None));
+        if !(-1..=1).contains(&produce.acks) && (clearance.is_ok() || self.quirks().checks_acks_first) {
             return Err(ErrorCode::INVALID_REQUIRED_ACKS.into());
         }
+        let guard = clearance?;
         let topic = self.controller.image().topic(id.topic).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
         if TopicName::is_internal(topic.name()) && produce.call.client_id.as_str() != ADMIN_CLIENT {
             return Err(ErrorCode::INVALID_TOPIC_EXCEPTION.because("only a coordinator writes to this topic"));

@@ -48,9 +48,12 @@ fn encoded_size(version: i16, message: &impl Encodable) -> usize {
 
 impl GroupCoordinator {
     pub fn list_groups(&mut self, host: &mut dyn Host, call: &Call, request: ListGroupsRequest) {
+        let by_case = self.config.quirks.matches_states_by_case;
+        let plain =
+            move |name: &str| if by_case { name.to_owned() } else { name.trim().to_ascii_lowercase() };
         let filter = |names: &[StrBytes]| {
-            let names: BTreeSet<_> = names.iter().map(|name| name.trim().to_ascii_lowercase()).collect();
-            move |name: &str| names.is_empty() || names.contains(&name.to_ascii_lowercase())
+            let names: BTreeSet<_> = names.iter().map(|name| plain(name)).collect();
+            move |name: &str| names.is_empty() || names.contains(&plain(name))
         };
         let (state_wanted, kind_wanted) = (filter(&request.states_filter), filter(&request.types_filter));
         let outcomes = self.shards.iter().map(|(partition, shard)| {

@@ -29,7 +29,7 @@ impl GroupCoordinator {
                 budget.spend(|| group.fetch(cx, asked, stable), size)
             })
         });
-        let outcomes = outcomes.collect();
+        let (outcomes, hides_error) = (outcomes.collect(), self.config.quirks.hides_offset_fetch_error);
         self.answer_each(host, call, outcomes, move |results| {
             // Only a fetch of stable offsets waits for the log in Kafka, and this is its error if that times out.
             let results = results.into_iter().map(|result| match code_of(&result) {
@@ -39,7 +39,12 @@ impl GroupCoordinator {
             let mut answers = asked.into_iter().zip(results);
             if version < 8 {
                 let (asked, result) = answers.next().expect("an old request is about one group");
-                return unbatched(version, asked, result);
+                let is_hidden = hides_error && version == 1;
+                return unbatched(
+                    version,
+                    asked,
+                    result.or_else(|error| if is_hidden { Ok(Vec::new()) } else { Err(error) }),
+                );
             }
             let groups = answers.map(|(asked, result)| {
                 OffsetFetchResponseGroup::default()
