@@ -90,7 +90,7 @@ fn censor(response: &mut Response, rights: &Rights, version: i16) {
     let sees = |kind, name: &str| rights.allows(Operation::DESCRIBE, kind, name);
     let narrow = |operations: &mut i32, group: &str| {
         if *operations != i32::MIN {
-            *operations = rights.operations(ResourceType::GROUP, group);
+            *operations &= rights.operations(ResourceType::GROUP, group);
         }
     };
     match response {

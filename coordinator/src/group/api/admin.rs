@@ -27,12 +27,18 @@ use crate::group::membership::Membership;
 use crate::group::waits::Outcome;
 use crate::host::Host;
 
-/// With no authoriser anyone may read, delete and describe a group, and describe and alter its settings.
-const ALL_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
+/// With no authoriser anyone may read, delete and describe a group,
+const GROUP_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8;
+/// and describe and alter its settings, in a release where it has any.
+const SETTINGS_OPERATIONS: i32 = 1 << 10 | 1 << 11;
 const OPERATIONS_NOT_ASKED_FOR: i32 = i32::MIN;
 
-fn operations(asked_for: bool) -> i32 {
-    if asked_for { ALL_OPERATIONS } else { OPERATIONS_NOT_ASKED_FOR }
+fn operations(asked_for: bool, has_settings: bool) -> i32 {
+    match (asked_for, has_settings) {
+        (false, _) => OPERATIONS_NOT_ASKED_FOR,
+        (true, false) => GROUP_OPERATIONS,
+        (true, true) => GROUP_OPERATIONS | SETTINGS_OPERATIONS,
+    }
 }
 
 fn not_found(cx: &Context, membership: &Membership) -> ApiError {
@@ -84,10 +90,11 @@ impl GroupCoordinator {
 
     pub fn describe_groups(&mut self, host: &mut dyn Host, call: &Call, request: DescribeGroupsRequest) {
         let (version, mut budget) = (call.version, ReplyBudget::new());
+        let has_settings = !self.config.quirks.lacks_group_settings;
         let outcomes = request.groups.iter().map(|id| {
             self.operate(host, id, |group, cx| match &group.membership {
                 Membership::Classic(group) => {
-                    budget.spend(|| Ok(describe(group)), |it| encoded_size(version, it))
+                    budget.spend(|| Ok(describe(group, cx.config.is_new)), |it| encoded_size(version, it))
                 }
                 other => Err(not_found(cx, other)),
             })
@@ -97,7 +104,7 @@ impl GroupCoordinator {
             let groups = request.groups.into_iter().zip(results).map(|(id, result)| {
                 let group = result.unwrap_or_else(|error| undescribed(version, error));
                 let asked_for = request.include_authorized_operations && group.error_code == 0;
-                group.with_group_id(id).with_authorized_operations(operations(asked_for))
+                group.with_group_id(id).with_authorized_operations(operations(asked_for, has_settings))
             });
             DescribeGroupsResponse::default().with_groups(groups.collect())
         });
@@ -125,7 +132,7 @@ impl GroupCoordinator {
             let groups = request.group_ids.into_iter().zip(results).map(|(id, result)| match result {
                 Ok(group) => group
                     .with_group_id(id)
-                    .with_authorized_operations(operations(request.include_authorized_operations)),
+                    .with_authorized_operations(operations(request.include_authorized_operations, true)),
                 Err(error) => consumer_reply::DescribedGroup::default()
                     .with_group_id(id)
                     .with_error_code(error.code.0)
@@ -157,8 +164,9 @@ impl GroupCoordinator {
     }
 }
 
-/// Kafka shows the protocol and the members' metadata only for a stable group, but always their last assignments.
-fn describe(group: &ClassicGroup) -> DescribedGroup {
+/// Kafka shows the protocol and the members' metadata only for a stable group, and the new coordinator always their
+/// last assignments.
+fn describe(group: &ClassicGroup, is_new: bool) -> DescribedGroup {
     let members = group.members().iter().map(|(id, member)| {
         DescribedGroupMember::default()
             .with_member_id(id.clone())
@@ -170,7 +178,11 @@ fn describe(group: &ClassicGroup) -> DescribedGroup {
             } else {
                 Bytes::new()
             })
-            .with_member_assignment(member.assignment.clone())
+            .with_member_assignment(if is_new || group.is_stable() {
+                member.assignment.clone()
+            } else {
+                Bytes::new()
+            })
     });
     DescribedGroup::default()
         .with_group_state(group.state_name().into())

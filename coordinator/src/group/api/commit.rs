@@ -90,8 +90,27 @@ fn partition_errors(errors: Vec<ErrorCode>, of_group: ErrorCode) -> impl FnMut()
     }
 }
 
+/// The older coordinator keeps a request's offsets in a map, so it answers once for a partition that is named twice.
+macro_rules! keep_last_mentions {
+    ($topics:expr, $image:expr) => {
+        let mut seen = BTreeSet::new();
+        for topic in $topics.iter_mut().rev() {
+            topic.partitions.reverse();
+            topic.partitions.retain(|it| {
+                check_partition($image, &topic.name, it.partition_index).is_err()
+                    || seen.insert((topic.name.clone(), it.partition_index))
+            });
+            topic.partitions.reverse();
+        }
+        $topics.retain(|topic| !topic.partitions.is_empty());
+    };
+}
+
 impl GroupCoordinator {
-    pub fn offset_commit(&mut self, host: &mut dyn Host, call: &Call, request: OffsetCommitRequest) {
+    pub fn offset_commit(&mut self, host: &mut dyn Host, call: &Call, mut request: OffsetCommitRequest) {
+        if !self.config.is_new {
+            keep_last_mentions!(request.topics, host.image());
+        }
         let mut checked = self.start_checks(host, request.retention_time_ms);
         for topic in &request.topics {
             for it in &topic.partitions {
@@ -154,9 +173,12 @@ impl GroupCoordinator {
         &mut self,
         host: &mut dyn Host,
         call: &Call,
-        request: TxnOffsetCommitRequest,
+        mut request: TxnOffsetCommitRequest,
         verified: Result<(), ErrorCode>,
     ) {
+        if !self.config.is_new {
+            keep_last_mentions!(request.topics, host.image());
+        }
         let mut checked = self.start_checks(host, -1);
         for topic in &request.topics {
             for it in &topic.partitions {
@@ -256,7 +278,7 @@ impl Group {
             Membership::Classic(_) | Membership::Consumer(_) => {}
         }
         let is_subscribed_to = self.membership.subscription();
-        let (mut to_delete, mut topics) = (BTreeSet::new(), Vec::new());
+        let (mut to_delete, mut topics) = (BTreeSet::new(), Vec::<OffsetDeleteResponseTopic>::new());
         for topic in &request.topics {
             let name = TopicName::from(topic.name.as_str());
             let in_use = is_subscribed_to(&name);
@@ -281,6 +303,10 @@ impl Group {
             );
         }
         self.offsets.delete(cx, to_delete)?;
+        let mut answers = topics.iter().flat_map(|topic| &topic.partitions);
+        if answers.any(|it| it.error_code == 0) {
+            self.delete_if_bare(cx)?;
+        }
         Ok(topics)
     }
 }
