@@ -38,10 +38,7 @@ impl GroupCoordinator {
         }
         for (partition, id) in affected {
             self.visit(host, partition, &id, |group, cx| {
-                group
-                    .delete_orphans(cx)
-                    .and_then(|()| group.delete_if_bare(cx))
-                    .unwrap_or_else(|_| cx.review_soon())
+                group.delete_orphans(cx).unwrap_or_else(|_| cx.review_soon())
             });
         }
     }
@@ -82,13 +79,6 @@ impl Group {
             Membership::Absent | Membership::Classic(_) | Membership::Consumer(_) => {}
         }
         Ok(())
-    }
-
-    /// The older coordinator deletes an empty group as soon as a deletion has left it no offsets.
-    pub(super) fn delete_if_bare(&mut self, cx: &mut Context) -> Result<(), ErrorCode> {
-        let is_empty =
-            matches!(&self.membership, Membership::Classic(it) if it.is_empty() && !it.has_pending_members());
-        if !cx.config.is_new && is_empty && self.offsets.is_empty() { self.delete(cx) } else { Ok(()) }
     }
 
     /// Deletes an empty group with its offsets.

@@ -181,11 +181,12 @@ class Cluster {
 
 /** @type {typeof api.startCluster} */
 async function startCluster(options = {}) {
-  const { topics = [], brokers = 3, settings = {}, chaos, strict, allow = [], flags = [], ...security } = options;
-  const { users = {}, tls, acls = [], ...unknown } = security;
+  const { topics = [], brokers = 3, settings = {}, chaos, strict, allow = [], flags = [], ...others } = options;
+  const { kafkaVersion, users = {}, tls, acls = [], ...unknown } = others;
   for (const name of Object.keys(unknown)) throw new TypeError(`mootlog has no option ${name}`);
   const process = new Process([
     `--brokers=${brokers}`,
+    ...(kafkaVersion === undefined ? [] : [`--kafka-version=${kafkaVersion}`]),
     ...topics.map((topic) => `--topic=${topic}`),
     ...pairs(settings).map((pair) => `-c${pair}`),
     ...(chaos === undefined ? [] : [`--chaos=${chaos}`]),

@@ -29,6 +29,8 @@ export interface Options {
   topics?: readonly string[];
   /** How many, by default three. Their ids count from 1. */
   brokers?: number;
+  /** The release of Kafka to behave as, such as `3.9`. The default is 4.1. */
+  kafkaVersion?: string;
   /** Kafka's broker settings. */
   settings?: Settings;
   /** The seed of faults that heal, and that Kafka promises to survive. */

@@ -33,6 +33,12 @@ def test_markers_add_up(kafka_cluster):
     assert (len(state["brokers"]), len(state["partitions"])) == (2, 3)
 
 
+@pytest.mark.mootlog(kafka_version="3.9")
+def test_a_cluster_behaves_as_the_release_that_is_named(kafka_cluster):
+    kafka_cluster.ctl("upgrade 1 to=4.1")
+    assert [broker["kafka_version"] for broker in kafka_cluster.ctl("state")["brokers"]] == ["4.1", "3.9", "3.9"]
+
+
 @pytest.mark.parametrize("fault", ["kill", "stop", "pause", "isolate"])
 def test_a_fault_moves_the_leader_and_can_be_cured(kafka_cluster, fault):
     first = kafka_cluster.leader("orders")

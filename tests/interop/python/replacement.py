@@ -67,12 +67,12 @@ def read(reader: Confluent | KafkaPython, total: int) -> None:
     reader.seen.expect(total)
 
 
-def main() -> None:
+def outlive(changes: list[str]) -> None:
     ctl("create-topic", f"{TOPIC}:{PARTITIONS}:3", "min.insync.replicas=2")
     clients: list[Confluent | KafkaPython] = [Confluent(), KafkaPython()]
     total = 0
     # Each change comes while one client's writes are on their way, and the other's follow it.
-    for turn, change in enumerate(["settle", *CHANGES]):
+    for turn, change in enumerate(["settle", *changes]):
         for place, writer in enumerate(clients if turn % 2 else clients[::-1]):
             writer.send(range(total, total + ROUND))
             if place == 0:
@@ -86,4 +86,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    outlive(CHANGES)

@@ -278,7 +278,7 @@ impl Group {
             Membership::Classic(_) | Membership::Consumer(_) => {}
         }
         let is_subscribed_to = self.membership.subscription();
-        let (mut to_delete, mut topics) = (BTreeSet::new(), Vec::<OffsetDeleteResponseTopic>::new());
+        let (mut to_delete, mut topics) = (BTreeSet::new(), Vec::new());
         for topic in &request.topics {
             let name = TopicName::from(topic.name.as_str());
             let in_use = is_subscribed_to(&name);
@@ -303,10 +303,6 @@ impl Group {
             );
         }
         self.offsets.delete(cx, to_delete)?;
-        let mut answers = topics.iter().flat_map(|topic| &topic.partitions);
-        if answers.any(|it| it.error_code == 0) {
-            self.delete_if_bare(cx)?;
-        }
         Ok(topics)
     }
 }

@@ -34,6 +34,7 @@ class Cluster:
         *,
         topics: str | Iterable[str] = (),
         brokers: int = 3,
+        kafka_version: str | None = None,
         settings: Settings | None = None,
         chaos: int | None = None,
         users: Mapping[str, str] | None = None,
@@ -48,6 +49,7 @@ class Cluster:
         Args:
             topics: Each is like `orders` or `orders:PARTITIONS:REPLICAS`.
             brokers: How many. Their ids count from 1.
+            kafka_version: The release of Kafka to behave as, such as `3.9`. The default is 4.1.
             settings: Kafka's broker settings.
             chaos: The seed of faults that heal, and that Kafka promises to survive.
             users: Each name with its password. Clients must then log in.
@@ -58,6 +60,7 @@ class Cluster:
             flags: Further flags of `mootlog serve`.
         """
         words = [f"--brokers={brokers}", *_repeated("--topic", topics), *_repeated("--allow", allow)]
+        words += [] if kafka_version is None else [f"--kafka-version={kafka_version}"]
         words += [f"-c{pair}" for pair in _pairs(settings)]
         words += [] if chaos is None else [f"--chaos={chaos}"]
         words += [f"--user={name}:{password}" for name, password in (users or {}).items()]

@@ -20,6 +20,8 @@ pub(super) struct Held<A> {
     deadline: Option<MonoTime>,
     /// The error that it gives at its deadline.
     pub(super) timed_out: ErrorCode,
+    /// What it gives in place of any refusal, if the release hides those from this request.
+    pub(super) for_refusal: Option<A>,
 }
 
 impl<A: Refusable> Held<A> {
@@ -29,7 +31,14 @@ impl<A: Refusable> Held<A> {
 
     pub(super) fn until(due: A, committed: std::ops::Range<Offset>, deadline: MonoTime) -> Self {
         let timed_out = ErrorCode::COORDINATOR_NOT_AVAILABLE;
-        Self { due, may: committed.start, must: committed.end, deadline: Some(deadline), timed_out }
+        Self {
+            due,
+            may: committed.start,
+            must: committed.end,
+            deadline: Some(deadline),
+            timed_out,
+            for_refusal: None,
+        }
     }
 
     /// Judges what the turn has answered, if anything. A broker that leads no more has no high watermark.
@@ -41,10 +50,12 @@ impl<A: Refusable> Held<A> {
         given: Option<&A>,
     ) -> Verdict {
         let is_expired = self.deadline.is_some_and(|deadline| deadline <= turn.now.mono);
+        let refuses =
+            |given: &A, code| self.for_refusal.as_ref().map_or(given.is_refusal(code), |it| it == given);
         let is_right = match (given, high_watermark) {
-            (Some(given), _) if is_expired && given.is_refusal(self.timed_out) => true,
+            (Some(given), _) if is_expired && refuses(given, self.timed_out) => true,
             (Some(given), Some(committed)) => *given == self.due && committed >= self.may,
-            (Some(given), None) => given.is_refusal(ErrorCode::NOT_COORDINATOR),
+            (Some(given), None) => refuses(given, ErrorCode::NOT_COORDINATOR),
             (None, Some(committed)) => committed < self.must && !(is_expired && turn.is_timers),
             (None, None) => false,
         };

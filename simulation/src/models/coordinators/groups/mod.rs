@@ -107,7 +107,9 @@ impl Groups {
             });
             let held = entry.calls.iter().filter(|(_, held)| held.is_some()).map(|(call, _)| *call);
             for call in parked.chain(held) {
-                let moved = Held::at_once(ErrorCode::NOT_COORDINATOR.into());
+                let mut moved = Held::at_once(ErrorCode::NOT_COORDINATOR.into());
+                moved.for_refusal =
+                    entry.calls.get(&call).and_then(|held| held.as_ref()?.for_refusal.clone());
                 moved.check(GROUP, turn, None, answer_to(turn, call).as_ref()).map_err(in_group(&id))?;
             }
         }
@@ -253,6 +255,13 @@ impl Entry {
             let is_stable_fetch = |it: &Tapped| matches!(it, Tapped::Request(asked, Request::OffsetFetch(it)) if asked.id == call && it.require_stable);
             if turn.all().any(is_stable_fetch) {
                 held.timed_out = ErrorCode::NOT_COORDINATOR;
+            }
+            let is_first_fetch = |it: &Tapped| matches!(it, Tapped::Request(asked, Request::OffsetFetch(_)) if asked.id == call && asked.version == 1);
+            if turn.release().quirks().hides_offset_fetch_error && turn.all().any(is_first_fetch) {
+                held.for_refusal = Some(Answer::Offsets(Vec::new()));
+                if matches!(held.due, Answer::Code(_)) {
+                    held.due = Answer::Offsets(Vec::new());
+                }
             }
             self.calls.insert(call, Some(held));
         }

@@ -23,6 +23,9 @@ final class Fixture {
         Stream.of(options.allow()).forEach(kind -> flags.add("--allow=" + kind));
         Stream.of(options.users()).forEach(user -> flags.add("--user=" + user));
         Stream.of(options.acls()).forEach(rights -> flags.add("--acl=" + rights));
+        if (!options.kafkaVersion().isEmpty()) {
+            flags.add("--kafka-version=" + options.kafkaVersion());
+        }
         if (options.tls()) {
             flags.add("--tls");
         }

@@ -29,6 +29,9 @@ public @interface Mootlog {
     /** How many brokers. Their ids count from 1. */
     int brokers() default 3;
 
+    /** The release of Kafka to behave as, such as {@code 3.9}. The default is 4.1. */
+    String kafkaVersion() default "";
+
     /** Kafka's broker settings, each like {@code KEY=VALUE}. */
     String[] settings() default {};
 
