@@ -79,22 +79,3 @@ fn an_error_names_the_line_and_the_word() {
         assert!(error.line == 4 && error.reason.contains(word), "{command}: {error}");
     }
 }
-
-#[cfg(feature = "planted-bugs")]
-#[test]
-fn each_replication_bug_of_kafka_breaks_its_own_scenario() {
-    use mootlog_base::Bug::*;
-    let historical = [
-        Kafka2334, Kafka6361, Kafka7128, Kafka7164, Kafka7415, Kafka9491, Kafka13091, Kafka13141, Kafka13790,
-        Kafka13916, Kafka14616, Kafka14617, Kafka14704, Kafka15021, Kafka18991,
-    ];
-    let named_for = historical.map(|bug| (bug, bug.name()));
-    let others = [
-        (AcceptStalePartitionEpoch, "leader-skips-stale-update"),
-        (Kafka13790, "isr-change-keeps-epoch-start"),
-    ];
-    for (bug, name) in named_for.into_iter().chain(others) {
-        let played = play(&folder(&format!("tests/scenarios/{name}.scenario")), &Runner::new().plant(bug));
-        assert!(played.mismatch.is_some(), "{name} does not notice {bug:?}");
-    }
-}

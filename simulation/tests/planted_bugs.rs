@@ -71,3 +71,35 @@ fn each_of_kafkas_rules_breaks_its_story() {
         }
     }
 }
+
+#[allow(clippy::disallowed_methods, reason = "the files are read from the host")]
+fn scenario(name: &str) -> Scenario {
+    let path = format!("{}/../tests/scenarios/{name}.scenario", env!("CARGO_MANIFEST_DIR"));
+    Scenario::parse(&std::fs::read(path).unwrap()).unwrap()
+}
+
+#[test]
+fn each_replication_bug_of_kafka_breaks_its_own_scenario() {
+    use mootlog_base::Bug::*;
+    let historical = [
+        Kafka2334, Kafka6361, Kafka7128, Kafka7164, Kafka7415, Kafka9491, Kafka13091, Kafka13141, Kafka13790,
+        Kafka13916, Kafka14616, Kafka14617, Kafka14704, Kafka15021, Kafka18991,
+    ];
+    let named_for = historical.map(|bug| (bug, bug.name()));
+    let others = [
+        (AcceptStalePartitionEpoch, "leader-skips-stale-update"),
+        (Kafka13790, "isr-change-keeps-epoch-start"),
+    ];
+    for (bug, name) in named_for.into_iter().chain(others) {
+        let played = Runner::new().plant(bug).play(&scenario(name)).unwrap();
+        assert!(played.mismatch.is_some(), "{name} does not notice {bug:?}");
+    }
+}
+
+/// The same build runs a campaign, which a debug build would take many minutes for.
+#[test]
+#[cfg_attr(debug_assertions, ignore = "it needs an optimised build")]
+fn a_thousand_seeds_pass_without_a_bug() {
+    let failures = (0..1000).filter_map(|seed| Some((seed, Runner::new().run(&draw_plan(seed)).failure?)));
+    assert_eq!(Vec::from_iter(failures), []);
+}

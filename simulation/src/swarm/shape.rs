@@ -144,6 +144,7 @@ impl Topic {
         sometimes(rng, 4, "max.message.bytes", &["2500"]);
         sometimes(rng, 4, "index.interval.bytes", &["1", "500"]);
         sometimes(rng, 8, "flush.messages", &["1", "50"]);
+        sometimes(rng, 8, "flush.ms", &["0", "200"]);
         sometimes(rng, 8, "message.timestamp.type", &["LogAppendTime"]);
         sometimes(rng, 8, "compression.type", &Codec::ALL.map(Codec::name));
         if lossy {

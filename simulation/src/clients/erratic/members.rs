@@ -124,7 +124,8 @@ impl Member {
             0..=2 => self.subscribe(group.topic, out.rng()),
             // It is restarted, perhaps in the other protocol.
             3..=5 => {
-                self.is_classic ^= !self.is_old && self.is_classic != other.is_classic && out.rng().one_in(2);
+                self.is_classic ^=
+                    !self.is_old && !(self.is_classic && other.is_classic) && out.rng().one_in(2);
                 self.start_over();
             }
             _ => {}
@@ -169,7 +170,7 @@ impl Member {
         let rack = (self.protocols.len() > 1).then(|| "west".into());
         let metadata = match out.rng().below(60) {
             0 => Bytes::from_static(b"?"),
-            1 => Bytes::from_static(b"\0\0"),
+            1 | 2 => Bytes::from_static(b"\0\0"),
             _ if self.is_old => embed(&subscription, 1),
             _ => embed(&subscription.with_rack_id(rack), 3),
         };

@@ -35,7 +35,7 @@ impl Crash {
         (!before.is_unknown && turn.is_healthy && !turn.has_rotted).then(|| Self {
             disk: Arc::new(disk),
             batches: before.batches_from(Offset::ZERO).to_vec(),
-            synced: before.segments.active_base(),
+            synced: before.segments.active_base().max(before.flushed),
             highest_start: before.highest_start,
         })
     }

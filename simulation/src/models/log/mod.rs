@@ -11,7 +11,7 @@ mod segments;
 
 use std::time::Duration;
 
-use mootlog_base::{Offset, WallTime};
+use mootlog_base::{MonoTime, Offset, WallTime};
 use mootlog_replica::{Change, Partition};
 use mootlog_storage::{Batch, Log};
 
@@ -66,8 +66,10 @@ pub(super) struct LogModel {
     highest_start: Offset,
     highest_watermark: Offset,
     latest_time: WallTime,
-    /// The offset below which `flush.messages` has had the records synced.
+    /// The offset below which `flush.messages` and `flush.ms` have had the records synced.
     flushed: Offset,
+    /// When `flush.ms` will have synced which records.
+    flushing: Option<(MonoTime, Offset)>,
     checkpointed: Checkpointed,
     /// Whether a cut has lowered the high watermark, so that the checkpoint must follow before the next append.
     is_overstated: bool,
@@ -146,7 +148,7 @@ impl LogModel {
             self.cleaned = self.cleaned.map(|it| it.min(after.end));
             self.highest_start = self.highest_start.min(after.end);
             self.is_overstated |= after.end < before.high_watermark;
-            self.has_lost_tail = true;
+            (self.has_lost_tail, self.flushing) = (true, None);
             self.rebuild_producers(turn, log, false)?;
         }
         if after.start > before.start {
@@ -207,6 +209,8 @@ impl LogModel {
         if turn.is_healthy {
             let unflushed = i64::try_from(log.config().flush_messages).unwrap_or(i64::MAX) - 1;
             self.flushed = self.flushed.max(self.bounds.end - unflushed);
+            let interval = Some(log.config().flush_interval).filter(|it| it.as_secs() < 3600);
+            self.flushing = self.flushing.or(interval.map(|it| (turn.now.mono + it, self.bounds.end)));
         }
         if added.iter().any(|batch| batch.producer_id().known().is_some())
             && !turn.reported(real.id(), |it| *it == Change::ProducersExpired)
@@ -231,6 +235,11 @@ impl LogModel {
             !self.expiry.is_overdue(is_due, upkeep.producers, turn),
             "keeps an idle producer"
         );
+        if let Some((_, end)) =
+            self.flushing.take_if(|(due, _)| *due <= turn.now.mono).filter(|_| turn.is_healthy)
+        {
+            self.flushed = self.flushed.max(end);
+        }
         self.checkpointed.pass(turn, self.bounds, upkeep.checkpoints);
         Ok(())
     }
@@ -253,7 +262,7 @@ impl LogModel {
             || !is_readable(log)
             || self.segments.reread(turn.disk, log).is_none();
         self.cleaned = self.cleaned.map(|it| it.min(self.bounds.end));
-        (self.retention, self.cleaning, self.expiry) = Default::default();
+        (self.retention, self.cleaning, self.expiry, self.flushing) = Default::default();
         self.checkpointed = Checkpointed::default();
         (self.producers.may_have_lost_any, self.has_lost_tail) = (true, true);
         if !self.is_unknown {

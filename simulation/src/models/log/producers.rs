@@ -100,8 +100,9 @@ impl Producers {
         // Retention, expiry or truncation may have taken all that an unknown producer wrote.
         let Some(producer) = self.known.get(&batch.producer_id()) else { return Admission::Append };
         let (first, is_same_epoch) = (batch.base_sequence(), batch.producer_epoch() == producer.epoch);
+        // A leader that had forgotten the producer may have written a batch twice. The older one counts.
         let original =
-            producer.window.iter().find(|it| is_same_epoch && (it.0, it.1) == (first, last_sequence(batch)));
+            producer.window.iter().rfind(|it| is_same_epoch && (it.0, it.1) == (first, last_sequence(batch)));
         let next =
             if is_same_epoch && producer.last_sequence < i32::MAX { producer.last_sequence + 1 } else { 0 };
         // Markers and a transaction's offsets have no sequence.
@@ -138,6 +139,17 @@ impl Producers {
         self.known
             .get(&batch.producer_id())
             .is_some_and(|it| it.is_unsure && it.epoch == batch.producer_epoch())
+    }
+
+    pub(in crate::models) fn is_fenced(&self, batch: &Batch) -> bool {
+        self.known.get(&batch.producer_id()).is_some_and(|it| batch.producer_epoch() < it.epoch)
+    }
+
+    /// Whether the log remembers any batch of this batch's producer, if that is known.
+    pub(in crate::models) fn has_batches(&self, batch: &Batch) -> Option<bool> {
+        self.known
+            .get(&batch.producer_id())
+            .map_or(Some(false), |it| (!it.is_unsure).then_some(!it.window.is_empty()))
     }
 
     pub(in crate::models) fn has_open_transaction(&self, batch: &Batch) -> bool {

@@ -88,6 +88,15 @@ impl LogModel {
             fetched.records.len()
         );
 
+        // Kafka leaves the list out together with a first batch that is over the limit.
+        let is_cut_off = bytes == 0 && offset < self.stable;
+        let has_list = isolation == Isolation::ReadCommitted && !is_cut_off;
+        must!(
+            READ,
+            fetched.aborted.is_some() == has_list,
+            "answers {spec:?} with the aborts {:?}",
+            fetched.aborted
+        );
         let all = self.segments.from(offset);
         for (place, batch) in all.iter().enumerate().take(fetched.records.batches().count()) {
             if isolation == Isolation::ReadCommitted

@@ -77,6 +77,9 @@ impl LogModel {
         match old.filter(|old| !old.is_unknown) {
             Some(old) => {
                 new.check_remains(&old, harm, was_clean)?;
+                if harm == Harm::None && turn.has_plain_time() {
+                    new.check_snapshot(&old, log)?;
+                }
                 new.highest_start = new.highest_start.max(old.highest_start.min(new.bounds.end));
                 new.highest_watermark = old.highest_watermark;
                 new.has_lost_tail = old.has_lost_tail || new.bounds.end < old.bounds.end;
@@ -127,6 +130,16 @@ impl LogModel {
             let is_kept = start >= least.start && committed >= least.high_watermark.min(end);
             must!(RECOVERY, is_kept, "recovers {now:?}, though its checkpoints must say {least:?}");
         }
+        Ok(())
+    }
+
+    /// The snapshot of the last sealed segment keeps a producer even if its batches have been deleted (KIP-360).
+    fn check_snapshot(&self, old: &Self, log: &Log) -> Verdict {
+        let cutoff = self.latest_time.max(old.latest_time) - log.config().producer_id_expiration;
+        let has_snapshot = old.segments.active_base() > old.highest_start && !old.has_lost_tail;
+        let mut due = old.producers.known.iter().filter(|(_, it)| has_snapshot && it.timestamp > cutoff);
+        let lost = due.find(|(id, _)| !self.producers.known.contains_key(id));
+        must!(PRODUCERS, lost.is_none(), "has forgotten {lost:?} in a restart");
         Ok(())
     }
 

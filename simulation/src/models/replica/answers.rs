@@ -9,7 +9,7 @@ use super::{Replica, Replicas, Timing};
 use crate::models::log::{Standing, begins_with};
 use crate::models::{Turn, Verdict, about, must, must_have};
 
-const ANSWER: &str = "fetch-answer";
+pub(super) const ANSWER: &str = "fetch-answer";
 
 impl Sessions {
     pub(super) fn check_answers(&mut self, turn: &Turn<'_>, replicas: &Replicas, timing: &Timing) -> Verdict {

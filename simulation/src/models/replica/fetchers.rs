@@ -70,6 +70,12 @@ impl Fetchers {
                 let is_told = is_in_doubt || fetcher.told.get(id) == Some(&position);
                 let has_moved =
                     follower.was_told && fetcher.told.contains_key(id) && fetcher.refused_at.is_none();
+                let must_sit_out = std::mem::take(&mut follower.is_refused) && fetcher.refused_at.is_none();
+                must!(
+                    FOLLOWER,
+                    !(must_sit_out && fetcher.told.contains_key(id)),
+                    "asks broker {leader} again at once after an error"
+                );
                 let is_overdue = follower.telling.is_overdue(!is_told, timing.fetch_backoff * 2, turn);
                 must!(
                     FOLLOWER,

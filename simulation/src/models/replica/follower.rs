@@ -24,6 +24,8 @@ pub(super) struct Follower {
     /// Whether the leader had been told its position before this turn.
     pub(super) was_told: bool,
     pub(super) telling: Duty,
+    /// Whether this turn has brought it an error, after which it must sit out a while.
+    pub(super) is_refused: bool,
 }
 
 impl Follower {
@@ -94,7 +96,13 @@ impl Replica {
                 self.role = Role::Follows(Follower::default());
                 before
             }
-            Answer::OutOfRange { .. } | Answer::Refused(_) => before,
+            Answer::Refused(_) => {
+                if let Role::Follows(follower) = &mut self.role {
+                    follower.is_refused = true;
+                }
+                before
+            }
+            Answer::OutOfRange { .. } => before,
         }
     }
 

@@ -47,6 +47,8 @@ struct Due {
     must_give_up: bool,
     is_connected: bool,
     is_heartbeat: bool,
+    /// Whether its search may have been lost on the way to a controller.
+    is_search_lost: bool,
 }
 
 impl Link {
@@ -90,7 +92,7 @@ impl Link {
         let is_ending = broker.epoch().is_none() && broker.is_stopping();
         must!(
             LINK,
-            is_heard || is_ending || !(due.is_heartbeat || due.is_connected),
+            is_heard || is_ending || !(due.is_heartbeat || due.is_connected || due.is_search_lost),
             "does not report to the controller"
         );
         must!(LINK, has_fetched || !has_new_image, "does not ask for more of the metadata log");
@@ -144,14 +146,18 @@ impl Link {
             (due.is_heartbeat, self.next_heartbeat) = (true, Some(now + interval()));
         }
         match turn.received() {
-            Some((from, Message::Reset)) => due.must_give_up = self.controller.is_some_and(|it| it.0 == from),
-            Some((from, Message::Quorum(message))) => self.take_message(from, &message.0, &mut due),
+            Some((from, Message::Reset)) => {
+                due.must_give_up = self.controller.is_some_and(|it| it.0 == from);
+                due.is_search_lost =
+                    self.controller.is_none() && turn.world.config().controller_ids().any(|id| id == from);
+            }
+            Some((from, Message::Quorum(message))) => self.take_message(turn, from, &message.0, &mut due),
             _ => {}
         }
         due
     }
 
-    fn take_message(&mut self, from: NodeId, body: &Body, due: &mut Due) {
+    fn take_message(&mut self, turn: &Turn<'_>, from: NodeId, body: &Body, due: &mut Due) {
         let (term, is_current) = match body {
             Body::Elected(term) => (*term, false),
             Body::Reply(connection, _) => {
@@ -161,7 +167,9 @@ impl Link {
         };
         let known = self.term.unwrap_or(LeaderEpoch::ZERO);
         let is_taken = |offer: &Connection| {
-            let is_own = self.incarnation.is_none_or(|own| own == offer.attempt.incarnation);
+            // The first search of a broker that was restarted at once is not seen.
+            let is_own =
+                self.incarnation.map_or(turn.sent().next().is_some(), |own| own == offer.attempt.incarnation);
             self.controller.is_none() && is_own && offer.attempt.number == self.attempt && term >= known
         };
         match body {

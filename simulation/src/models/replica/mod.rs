@@ -13,6 +13,7 @@ mod proposals;
 mod reports;
 mod roles;
 mod sessions;
+mod verifications;
 mod writes;
 
 use std::collections::BTreeMap;
@@ -48,6 +49,8 @@ pub(super) struct BrokerModel {
     harm: Harm,
     /// Whether the last run that recovered its logs stopped cleanly, unless a fault of the disk may hide that.
     was_clean: Option<bool>,
+    /// How many logs it has set aside.
+    strays: usize,
 }
 
 /// What ends with a broker's process.
@@ -55,6 +58,8 @@ pub(super) struct BrokerModel {
 struct Run {
     /// The last that it applied.
     image: MetadataImage,
+    /// Whether it has been sent a snapshot in place of the metadata log.
+    has_snapshot: bool,
     timing: Timing,
     replicas: Replicas,
     sessions: Sessions,
@@ -209,6 +214,7 @@ impl BrokerModel {
             (replica.before, replica.min_isr_before, replica.is_updated) =
                 (replica.log.bounds, replica.min_isr(), false);
         });
+        self.run.has_snapshot |= reports::brings_snapshot(turn);
         let image_before = self.run.image.end_offset();
         let is_applied = broker.image().end_offset() != image_before;
         if is_applied {
@@ -237,6 +243,8 @@ impl BrokerModel {
                     .map_err(about(*id))?;
             }
             sessions.check_answers(turn, replicas, timing)?;
+            let deadline = sessions.of.values().filter_map(|session| session.deadline).min();
+            turn.check_wakes_by(answers::ANSWER, deadline.filter(|_| turn.is_timers))?;
             fetchers.check_fetches(turn, replicas, timing)?;
             writes.check_written(turn, image, replicas)?;
         }

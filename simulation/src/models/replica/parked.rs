@@ -152,7 +152,17 @@ impl Parked {
             }
             given.is_none()
         });
-        verdict
+        // Most turns leave the timers as they were.
+        let has_set_timers = turn.is_timers || turn.all().any(|it| matches!(it, Tapped::Request(..)));
+        let deadline = self
+            .0
+            .iter()
+            .filter(|it| {
+                has_set_timers && replicas.get(&it.partition).is_some_and(|it| it.log.is_predictable(turn))
+            })
+            .map(|it| it.deadline)
+            .min();
+        verdict.and_then(|()| turn.check_wakes_by(PARKED, deadline))
     }
 }
 

@@ -8,6 +8,10 @@ use crate::models::{Turn, Verdict, must, must_have};
 
 const REPORT: &str = "broker-report";
 
+pub(super) fn brings_snapshot(turn: &Turn<'_>) -> bool {
+    matches!(turn.received(), Some((_, Message::Quorum(message))) if matches!(message.0, Body::Reply(_, Reply::Snapshot { .. })))
+}
+
 /// `published` is where its image ended before the turn, and `was_clean` is about its last stop.
 pub(super) fn check(turn: &Turn<'_>, broker: &Broker, published: Offset, was_clean: Option<bool>) -> Verdict {
     let (image, end) = (broker.image(), broker.image().end_offset());

@@ -10,7 +10,7 @@ use mootlog_storage::Disk;
 
 use super::{BrokerModel, Follower, Leader, Replica, Role, Timing};
 use crate::models::log::{Epochs, LogModel};
-use crate::models::{Turn, Verdict, about, must, must_have};
+use crate::models::{Harm, Turn, Verdict, about, must, must_have};
 
 const ROLE: &str = "replica-role";
 
@@ -75,6 +75,15 @@ impl BrokerModel {
             }
         }
         if is_first {
+            // Only a snapshot can hide that a log was taken from this broker while it was down.
+            let strays =
+                turn.disk.list("").unwrap_or_default().iter().filter(|it| it.ends_with("-stray")).count();
+            let known = std::mem::replace(&mut self.strays, strays);
+            must!(
+                ROLE,
+                strays <= known || self.run.has_snapshot || self.harm == Harm::Any,
+                "sets a log aside that it should delete"
+            );
             (self.remains, self.harm) = Default::default();
         }
         must_have!(

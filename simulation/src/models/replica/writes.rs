@@ -1,10 +1,9 @@
 //! What a Produce must be answered, in the order of Kafka's checks (KIP-98, KIP-890).
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
-use mootlog_base::{ErrorCode, Offset, PartitionId, ProducerId, RarePath, TopicName};
+use mootlog_base::{ErrorCode, Offset, PartitionId, RarePath, TopicName};
 use mootlog_broker::LogAccess;
 use mootlog_metadata::MetadataImage;
 use mootlog_protocol::settings::keys;
@@ -16,6 +15,7 @@ use mootlog_world::Tapped;
 use super::batches::{check_stored, flaw, is_malformed};
 use super::markers::{check_coordinators_markers, check_marker};
 use super::parked::{Awaited, Parked};
+use super::verifications::Verifications;
 use super::{Replica, Replicas};
 use crate::models::log::Admission;
 use crate::models::{Turn, Verdict, about, must};
@@ -28,9 +28,7 @@ pub(super) struct Writes {
     open: Vec<Write>,
     /// The batch that this turn has taken, as it was sent.
     appended: Option<(PartitionId, Batch)>,
-    /// The lowest sequence of each producer's writes that have come since its last transactional one was stored.
-    /// Until that one is, the later ones are refused (KAFKA-14884).
-    verifying: BTreeMap<(PartitionId, ProducerId), i32>,
+    verifications: Verifications,
 }
 
 #[derive(Debug)]
@@ -114,11 +112,19 @@ impl Writes {
         }
         let is_open = |it: &Replica| it.log.is_unknown || it.log.producers.has_open_transaction(&batch);
         let is_first = batch.is_transactional() && !replicas.get(&partition).is_some_and(is_open);
-        if batch.is_transactional()
-            && !replicas.get(&partition).is_some_and(|it| !it.log.is_unknown && is_open(it))
+        if let Some((replica, config)) = replicas.get(&partition).zip(config_of(turn, partition))
+            && batch.is_transactional()
         {
-            let lowest = self.verifying.entry((partition, batch.producer_id())).or_insert(i32::MAX);
-            *lowest = batch.base_sequence().min(*lowest);
+            let is_plain = replica.log.is_predictable(turn)
+                && turn.has_plain_time()
+                && !is_malformed(&batch)
+                && request.transactional_id.is_some();
+            self.verifications.take(
+                (partition, replica),
+                &batch,
+                call.version >= 12,
+                (is_plain, config.producer_id_expiration),
+            );
         }
         let verifies = || {
             let settings = turn.world.config().settings.view(turn.node, image);
@@ -157,25 +163,27 @@ impl Writes {
         };
         let Some(replica) = replica.filter(|it| it.log.is_predictable(turn)) else { return Ok(()) };
         let is_stale = write.is_overtaken && !replica.log.producers.has_open_transaction(batch);
-        let lowest = self.verifying.get(&(write.partition, batch.producer_id()));
+        let is_barred = self.verifications.bars(write.partition, replica, batch);
+        let may_be_barred = is_barred != Some(false);
         let is_right = match given {
-            Admission::Append => due == given && !is_stale,
+            Admission::Append => due == given && !is_stale && is_barred != Some(true),
             Admission::Retry(offset) => match due {
                 Admission::Retry(original) if offset == Offset::NONE => original < replica.log.bounds.start,
-                Admission::Refuse(_) if replica.log.producers.may_remember(batch) => true,
+                Admission::Refuse(_) | Admission::Retry(_) if replica.log.producers.may_remember(batch) => {
+                    true
+                }
                 _ => due == given || (write.needs_coordinator && offset == Offset::NONE),
             },
             // Under acks=0 a refusal is a closed connection, which names no error.
-            Admission::Refuse(ErrorCode::NONE) => due != Admission::Append || lowest.is_some(),
+            Admission::Refuse(ErrorCode::NONE) => due != Admission::Append || may_be_barred,
             Admission::Refuse(code) => {
                 due == given
-                    || write.needs_coordinator
+                    || (write.needs_coordinator && code != ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER)
                     || is_malformed(batch)
                     || (code == ErrorCode::NOT_ENOUGH_REPLICAS
                         && write.acks == -1
                         && turn.rare_paths.contains(&RarePath::RetriableProduceError))
-                    || (code == ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER
-                        && lowest.is_some_and(|lowest| batch.base_sequence() > *lowest))
+                    || (code == ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER && may_be_barred)
                     || (matches!(code, ErrorCode::MESSAGE_TOO_LARGE | ErrorCode::RECORD_LIST_TOO_LARGE)
                         && config.is_some_and(|it| it.compression.is_some()))
             }
@@ -205,7 +213,6 @@ impl Writes {
         }
         for (id, replica) in replicas.iter().filter(|(_, it)| it.log.bounds.end > it.before.end) {
             for batch in replica.added().iter().filter(|batch| batch.is_transactional()) {
-                self.verifying.remove(&(*id, batch.producer_id()));
                 let overtaken = self
                     .open
                     .iter_mut()
@@ -213,6 +220,7 @@ impl Writes {
                 overtaken.for_each(|write| write.is_overtaken |= batch.is_control());
             }
         }
+        self.verifications.take_written(replicas);
         check_coordinators_markers(turn, image, replicas)
     }
 }

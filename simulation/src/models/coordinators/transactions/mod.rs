@@ -193,8 +193,11 @@ impl Transactions {
             // What changes nothing may be judged by the last state that the coordinator has seen commit.
             Some(other) => {
                 let older = decide(entry.and_then(|entry| entry.previous.as_ref()));
-                let may_look = asked.only_verifies
-                    || matches!(question, Question::End { is_second_protocol: false, .. } if other.is_err());
+                let may_look = match question {
+                    Question::End { is_second_protocol: false, .. } => other.is_err(),
+                    Question::End { .. } => entry.is_some_and(|entry| entry.previous.is_none()),
+                    Question::Init { .. } | Question::Add(..) => asked.only_verifies,
+                };
                 is_in_doubt && may_look && asked.worded(older.answer).0 == other
             }
         };
