@@ -124,8 +124,8 @@ impl Member {
             0..=2 => self.subscribe(group.topic, out.rng()),
             // It is restarted, perhaps in the other protocol.
             3..=5 => {
-                self.is_classic ^=
-                    !self.is_old && !(self.is_classic && other.is_classic) && out.rng().one_in(2);
+                let stays = self.is_old || (self.is_classic && other.is_classic);
+                self.is_classic ^= !stays && out.rng().one_in(2);
                 self.start_over();
             }
             _ => {}
