@@ -17,4 +17,4 @@ pub use log_access::{LogAccess, Span, Spans, Write};
 pub use message::{Message, Traffic};
 pub use node::Broker;
 pub use outgoing::{BrokerEvent, Outgoing, Token};
-pub use security::{Admission, Clearance, Demand, sasl};
+pub use security::{Admission, Clearance, Demand, java_address, sasl};

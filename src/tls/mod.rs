@@ -1,6 +1,7 @@
 //! TLS, which ends here: the world sees only plain bytes and the subject of a client's certificate.
 
 mod authority;
+mod listed;
 mod session;
 mod stores;
 mod subject;
@@ -17,6 +18,7 @@ use rustls::sign::CertifiedKey;
 use rustls::{RootCertStore, ServerConfig, version};
 
 use authority::Authority;
+use listed::Listed;
 pub(crate) use session::{Acceptor, Session};
 
 use crate::Error;
@@ -142,12 +144,13 @@ fn verifier(
         return Ok(WebPkiClientVerifier::no_client_auth());
     }
     let mut roots = RootCertStore::empty();
-    for certificate in trusted.into_iter().chain(own.map(|it| it.authority.certificate())) {
+    for certificate in trusted.iter().cloned().chain(own.map(|it| it.authority.certificate())) {
         roots.add(certificate).map_err(|error| format!("a trusted certificate cannot be read: {error}"))?;
     }
     let builder = WebPkiClientVerifier::builder_with_provider(Arc::new(roots), provider);
     let builder = if demand == "requested" { builder.allow_unauthenticated() } else { builder };
-    builder
+    let others = builder
         .build()
-        .map_err(|_| "it asks for certificates and trusts none; set ssl.truststore.location".into())
+        .map_err(|_| "it asks for certificates and trusts none; set ssl.truststore.location")?;
+    Ok(Arc::new(Listed { certificates: trusted, others }))
 }

@@ -13,12 +13,20 @@ use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 const METADATA: &[u8] = b"\0\0\0\x11\0\x03\0\x01\0\0\0\x01\0\0\0\0\0\x01\0\x01t";
 
 /// Asks for the topic with the cluster's own client settings.
-#[allow(deprecated, reason = "the build has only one provider to choose")]
 fn ask(cluster: &Cluster) -> std::io::Result<()> {
-    let (settings, mut trusted) = (cluster.client_config(), RootCertStore::empty());
-    trusted.add(CertificateDer::from_pem_file(&settings["ssl.ca.location"]).unwrap()).unwrap();
+    let settings = cluster.client_config();
     let certificate = CertificateDer::from_pem_file(&settings["ssl.certificate.location"]).unwrap();
-    let key = PrivateKeyDer::from_pem_file(&settings["ssl.key.location"]).unwrap();
+    ask_as(cluster, certificate, PrivateKeyDer::from_pem_file(&settings["ssl.key.location"]).unwrap())
+}
+
+#[allow(deprecated, reason = "the build has only one provider to choose")]
+fn ask_as(
+    cluster: &Cluster,
+    certificate: CertificateDer<'static>,
+    key: PrivateKeyDer<'static>,
+) -> std::io::Result<()> {
+    let mut trusted = RootCertStore::empty();
+    trusted.add(CertificateDer::from_pem_file(&cluster.client_config()["ssl.ca.location"]).unwrap()).unwrap();
     let config =
         ClientConfig::builder().with_root_certificates(trusted).with_client_auth_cert(vec![certificate], key);
     let client = ClientConnection::new(Arc::new(config.unwrap()), "localhost".try_into().unwrap()).unwrap();
@@ -62,4 +70,19 @@ fn a_certificate_names_its_client_and_its_folder_goes_with_the_cluster() {
     let folder = cluster.security_dir().unwrap().to_owned();
     drop(cluster);
     assert!(!folder.exists());
+}
+
+#[test]
+fn a_self_signed_certificate_is_taken_only_if_it_is_in_the_trust_store() {
+    let [listed, other] = [(); 2].map(|()| {
+        let (mut params, key) = (rcgen::CertificateParams::default(), rcgen::KeyPair::generate().unwrap());
+        params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        (params.self_signed(&key).unwrap(), key)
+    });
+    let cluster = Cluster::builder().brokers(1).tls().config("ssl.client.auth", "required");
+    let cluster = cluster.config("ssl.truststore.certificates", listed.0.pem()).start().unwrap();
+    for ((certificate, key), is_taken) in [(listed, true), (other, false)] {
+        let asked = ask_as(&cluster, certificate.der().clone(), key.serialize_der().try_into().unwrap());
+        assert_eq!(asked.is_ok(), is_taken, "{asked:?}");
+    }
 }

@@ -20,6 +20,7 @@ pub use check::{Clearance, Demand};
 pub use connections::Admission;
 pub(crate) use quotas::metered;
 pub(crate) use rights::Rights;
+pub use rights::java_address;
 
 use crate::api::Services;
 use crate::{Broker, Outgoing};

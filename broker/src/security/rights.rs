@@ -125,7 +125,7 @@ impl Rights {
 }
 
 /// An address as Java prints it, which is how an entry must spell it: `::1` is `0:0:0:0:0:0:0:1`.
-pub(super) fn java_address(host: &str) -> String {
+pub fn java_address(host: &str) -> String {
     match host.contains(':').then(|| host.parse().ok()).flatten().map(|it: IpAddr| it.to_canonical()) {
         Some(IpAddr::V6(address)) => address.segments().map(|it| format!("{it:x}")).join(":"),
         Some(IpAddr::V4(address)) => address.to_string(),

@@ -1,8 +1,11 @@
 //! The commands about users, their rights and their quotas.
 
 use std::fmt;
+use std::net::IpAddr;
 use std::str::FromStr;
 
+use mootlog_base::TopicName;
+use mootlog_broker::java_address;
 use mootlog_metadata::access::{Acl, Operation, Pattern, Permission, QuotaEntity, ResourceType};
 use mootlog_metadata::quorum::QuotaChange;
 use mootlog_protocol::settings::HIDDEN;
@@ -153,7 +156,7 @@ impl Rights {
                     pattern: if prefix.is_some() { Pattern::PREFIXED } else { Pattern::LITERAL },
                     name: prefix.unwrap_or(name).into(),
                     principal: self.principal(),
-                    host: self.host.as_deref().unwrap_or(Acl::WILDCARD).into(),
+                    host: java_address(self.host.as_deref().unwrap_or(Acl::WILDCARD)),
                     operation,
                     permission,
                 }
@@ -197,7 +200,18 @@ impl Argument for Rights {
         {
             return Err(format!("none of these resources has the operation {idle}"));
         }
-        Ok(Self { user, operations, resources, host: words.named("host")? })
+        // An entry that can match nothing would make a denial do nothing, in silence.
+        for (_, name) in
+            resources.iter().filter(|(kind, name)| *kind == ResourceType::TOPIC && name != Acl::WILDCARD)
+        {
+            TopicName::check(name.strip_suffix('*').unwrap_or(name))
+                .map_err(|why| format!("{why}; give topic= once for each name or prefix"))?;
+        }
+        let host: Option<String> = words.named("host")?;
+        if let Some(host) = host.as_ref().filter(|it| *it != Acl::WILDCARD && it.parse::<IpAddr>().is_err()) {
+            return Err(format!("a host is an address such as 127.0.0.1, not {host:?}"));
+        }
+        Ok(Self { user, operations, resources, host })
     }
 
     fn put(&self, line: &mut Vec<String>) {
@@ -259,4 +273,10 @@ impl Quota {
         });
         Ok(QuotaChange { entity: QuotaEntity::of(parts), edits: edits.collect::<Result<_, _>>()? })
     }
+}
+
+#[test]
+fn an_address_is_spelt_as_the_authorizer_compares_it() {
+    let rights: Rights = "ann read topic=orders host=::1".parse().unwrap();
+    assert_eq!(rights.acls(Permission::DENY)[0].host, "0:0:0:0:0:0:0:1");
 }

@@ -46,6 +46,12 @@ pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
             "this container is a whole cluster, whose first broker has the id 1, and it joins no other"
         );
     }
+    if variable("KAFKA_OPTS").is_some_and(|options| options.contains("java.security.auth.login.config")) {
+        tracing::warn!(
+            "the JAAS file in KAFKA_OPTS is not read; put its entry in KAFKA_LISTENER_NAME_<LISTENER>_PLAIN_SASL_JAAS_CONFIG, \
+             or give MOOTLOG_FLAGS=\"--user NAME:PASSWORD\""
+        );
+    }
     complete_listeners(&mut given, &variable("HOSTNAME").unwrap_or_else(|| "localhost".into()));
     let folders = ["log.dirs", "log.dir"].map(|name| given.remove(name)).into_iter().flatten().next();
     let folder = folders.as_deref().and_then(|list| list.split(',').next()).unwrap_or(USUAL_DATA_DIR).trim();
