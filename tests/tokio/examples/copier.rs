@@ -2,9 +2,10 @@
 //!
 //! `cargo run --release --example copier` tries 1,000 seeds, and then shows the faulty copier's failure.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use krafka::consumer::{AutoOffsetReset, IsolationLevel};
+use krafka::consumer::{AutoOffsetReset, Consumer, IsolationLevel};
 use krafka::{Kafka, Record, producer::TopicPartitionOffset};
 use mootlog::simulation::{Simulation, SimulationBuilder};
 use mootlog_tokio::{Error, Host, Processes};
@@ -20,6 +21,14 @@ async fn place_orders(host: Host) -> Result<(), Error> {
     Ok(())
 }
 
+/// krafka does not ask again for a leader that stays down, nor for a coordinator that was down when it last asked.
+async fn renew_metadata(consumer: Arc<Consumer>) {
+    loop {
+        _ = consumer.fetch_metadata(Some("orders")).await;
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
 async fn copy(host: Host, offsets_in_transaction: bool) -> Result<(), Error> {
     let kafka = Kafka::builder(host.bootstrap().join(",")).metadata_max_age(Duration::from_secs(5));
     let kafka = kafka.client_id("copier").connect().await?;
@@ -31,9 +40,9 @@ async fn copy(host: Host, offsets_in_transaction: bool) -> Result<(), Error> {
         consumer.session_timeout(Duration::from_secs(6)).heartbeat_interval(Duration::from_secs(1));
     let consumer = consumer.auto_offset_reset(AutoOffsetReset::Earliest).build().await?;
     consumer.subscribe(["orders"]).await?;
+    let consumer = Arc::new(consumer);
+    tokio::spawn(renew_metadata(consumer.clone()));
     loop {
-        // This renews old metadata. krafka's consumer would wait for ever for a leader that stays down.
-        consumer.fetch_metadata(Some("orders")).await?;
         let orders = consumer.poll(Duration::from_secs(1)).await?;
         let Some(last) = orders.last() else { continue };
         producer.begin()?;
