@@ -46,6 +46,31 @@ fn the_image_is_kafkas() {
 }
 
 #[test]
+fn a_log_of_kafka_3_3_is_read_and_explained_by_its_own_rules() {
+    let log = Log::copy_of("3.3-snapshot");
+    let mut from_snapshot = log.replay("--json").says(&[]).json();
+    assert_covers(&from_snapshot, &answer("3.3-snapshot", "metadata.json"));
+    fs::remove_file(log.snapshot(37)).unwrap();
+    let mut from_log = log.replay("--json").says(&[]).json();
+    assert_ne!(from_snapshot["covered"].take(), from_log["covered"].take());
+    assert_eq!(from_snapshot, from_log);
+    log.replay("--partition orders-2")
+        .says(&["controlled shutdown; at this metadata.version, a smaller ISR starts"]);
+    log.replay("--partition lone-0").says(&["broker 2 stays in the ISR, and only it can lead again"]);
+}
+
+#[test]
+fn the_rules_change_where_the_log_is_upgraded() {
+    let history = replay(recording("3.9-eventful"), "--since 0 --json").says(&[]).lines();
+    let offsets_of = |words: &str| {
+        let is_told = |line: &&Value| line["inferred_cause"].as_str().is_some_and(|it| it.contains(words));
+        Vec::from_iter(history.iter().filter(is_told).filter_map(|line| line["offset"].as_i64()))
+    };
+    let (old, new) = (offsets_of("starts a new leader epoch"), offsets_of("assigned to a log directory"));
+    assert!(!old.is_empty() && old.last() < new.first(), "{old:?} {new:?}");
+}
+
+#[test]
 fn the_replica_manager_does_what_the_live_broker_did() {
     let same = |a: &Value, b: &Value, fields: &[&str]| fields.iter().all(|field| a[field] == b[field]);
     for name in RECORDINGS {

@@ -19,6 +19,8 @@ pub const SHARE_VERSION: &str = "share.version";
 const FIRST_WITH_SCRAM: i32 = 11;
 /// 3.6-IV0.
 const FIRST_TO_KEEP_EPOCH_ON_SHRINK: i32 = 12;
+/// 3.7-IV2.
+const FIRST_WITH_DIRECTORIES: i32 = 17;
 
 /// What the finalised levels decide, whichever release each node runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +30,8 @@ pub struct FeatureRules {
     pub has_elr: bool,
     /// Whether a change that takes a replica out of the ISR also raises the leader epoch (KAFKA-15021).
     pub shrink_starts_epoch: bool,
+    /// Whether the log says which directory of its broker holds each replica (KIP-858).
+    pub has_directories: bool,
     /// Whether the log can hold SCRAM credentials.
     pub has_scram: bool,
     /// Whether groups may use the consumer protocol.
@@ -46,6 +50,7 @@ impl MetadataImage {
         FeatureRules {
             has_elr: has(ELR_VERSION, 1),
             shrink_starts_epoch: !has(METADATA_VERSION, FIRST_TO_KEEP_EPOCH_ON_SHRINK),
+            has_directories: has(METADATA_VERSION, FIRST_WITH_DIRECTORIES),
             has_scram: has(METADATA_VERSION, FIRST_WITH_SCRAM),
             has_consumer_protocol: has(GROUP_VERSION, 1),
             has_flexible_transaction_log: has(TRANSACTION_VERSION, 1),

@@ -7,6 +7,7 @@
 use std::collections::BTreeSet;
 
 use mootlog_base::{NodeId, PartitionId};
+use mootlog_metadata::features::FeatureRules;
 use mootlog_metadata::record::PartitionChangeRecord;
 use mootlog_metadata::{PartitionDelta, PartitionState};
 
@@ -56,12 +57,12 @@ pub(super) struct Change<'a> {
 }
 
 impl Change<'_> {
-    /// The cause in words, for the partition `id`.
-    pub(super) fn cause(self, id: PartitionId, neighbours: &Neighbours) -> String {
+    /// The cause in words, for the partition `id`, under the `rules` that the log had finalised by then.
+    pub(super) fn cause(self, id: PartitionId, neighbours: &Neighbours, rules: FeatureRules) -> String {
         let cause = self.by_broker(neighbours).or_else(|| self.by_reassignment());
         let cause = cause.or_else(|| self.by_election()).or_else(|| self.by_isr(id, neighbours));
-        let cause = cause.unwrap_or_else(|| self.by_bookkeeping().into());
-        match self.election_note() {
+        let cause = cause.unwrap_or_else(|| self.by_bookkeeping(rules).into());
+        match self.election_note(rules).or_else(|| self.epoch_note(rules)) {
             Some(note) => format!("{cause}; {note}"),
             None => cause,
         }
@@ -155,12 +156,12 @@ impl Change<'_> {
         causes.into_iter().flatten().reduce(|joined, left| format!("{joined} and {left}"))
     }
 
-    fn by_bookkeeping(self) -> &'static str {
+    fn by_bookkeeping(self, rules: FeatureRules) -> &'static str {
         let Self { old, new } = self;
         let has_elr = |state: &PartitionState| !state.elr.is_empty() || !state.last_known_elr.is_empty();
         if old.recovering && !new.recovering {
             "the leader reported that it has recovered"
-        } else if self.is_empty() {
+        } else if self.is_empty() && rules.has_directories {
             "a replica was assigned to a log directory"
         } else if has_elr(old) && !has_elr(new) {
             "the eligible leader replicas were voided, as when min.insync.replicas changes"
@@ -169,10 +170,25 @@ impl Change<'_> {
         }
     }
 
-    fn election_note(self) -> Option<String> {
+    /// Why the same leader has a new epoch (KAFKA-15021).
+    fn epoch_note(self, rules: FeatureRules) -> Option<String> {
+        let Self { old, new } = self;
+        let has_shrunk = old.isr.iter().any(|id| !new.isr.contains(id) && new.replicas.contains(id));
+        (rules.shrink_starts_epoch
+            && has_shrunk
+            && new.leader == old.leader
+            && new.leader_epoch > old.leader_epoch)
+            .then(|| "at this metadata.version, a smaller ISR starts a new leader epoch".into())
+    }
+
+    fn election_note(self, rules: FeatureRules) -> Option<String> {
         let Self { old, new } = self;
         match new.leader {
             leader if leader == old.leader => None,
+            None if !rules.has_elr && new.isr.len() == 1 => Some(format!(
+                "without eligible leader replicas broker {} stays in the ISR, and only it can lead again",
+                new.isr[0]
+            )),
             None => Some("no replica that is known to be complete could lead".into()),
             Some(id) if new.is_unclean_election_after(old) => {
                 Some(format!("UNCLEAN election of broker {id}, so acknowledged records may be lost"))

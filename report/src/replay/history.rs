@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use mootlog_base::{NodeId, Offset, TopicPartition};
+use mootlog_metadata::features::FeatureRules;
 use mootlog_metadata::record::MetadataRecord;
 use mootlog_metadata::{MetadataImage, PartitionDelta};
 use serde::Serialize;
@@ -28,7 +29,7 @@ pub(super) struct History<'a, W> {
     json: bool,
     filter: Filter,
     /// The current run of changes. The record that explains them may be still to come.
-    waiting: Vec<(Place, PartitionDelta)>,
+    waiting: Vec<(Place, FeatureRules, PartitionDelta)>,
     neighbours: Neighbours,
 }
 
@@ -65,7 +66,7 @@ impl<'a, W: Write> History<'a, W> {
         step.delta.partitions().iter().for_each(|change| self.neighbours.note(change));
         let admitted =
             step.delta.partitions().iter().filter(|delta| self.filter.admits(&delta.topic, delta.id));
-        self.waiting.extend(admitted.map(|delta| (step.place, delta.clone())));
+        self.waiting.extend(admitted.map(|delta| (step.place, step.image.rules(), delta.clone())));
     }
 
     /// A record that is no partition change comes after one run of changes and before the next.
@@ -101,12 +102,14 @@ impl<'a, W: Write> History<'a, W> {
     }
 
     fn print_waiting(&mut self) -> io::Result<()> {
-        for (place, PartitionDelta { id, topic, before, after, .. }) in std::mem::take(&mut self.waiting) {
+        for (place, rules, PartitionDelta { id, topic, before, after, .. }) in
+            std::mem::take(&mut self.waiting)
+        {
             let (event, words, cause) = match (before.as_deref(), after.as_deref()) {
                 (Some(old), Some(new)) => (
                     "changed",
                     describe(Some(old), new),
-                    Some(Change { old, new }.cause(id, &self.neighbours)),
+                    Some(Change { old, new }.cause(id, &self.neighbours, rules)),
                 ),
                 (None, Some(new)) => ("created", format!("created: {}", describe(None, new)), None),
                 (_, None) => ("deleted", "deleted".into(), None),
