@@ -132,6 +132,20 @@ fn a_broker_that_a_trigger_replaced_is_back_for_the_users_fault() -> Outcome {
 }
 
 #[test]
+fn the_timeline_shows_when_a_broker_was_part_of_the_cluster() -> Outcome {
+    let (cluster, _) = orders();
+    ctl(&cluster, "add-broker; remove-broker 1")?;
+    let picture = serde_json::to_value(cluster.timeline()?.0)?;
+    let bands = |place: usize| picture["nodes"][place]["bands"].as_array().unwrap();
+    assert_eq!(bands(0).last().unwrap()["text"], "removed");
+    assert_eq!(
+        (&bands(3)[0]["text"], &bands(3).last().unwrap()["text"]),
+        (&"not yet added".into(), &"".into())
+    );
+    Ok(())
+}
+
+#[test]
 fn a_recording_repeats_the_new_addresses() -> Outcome {
     let folder = tempfile::tempdir()?;
     let path = folder.path().join("run.rec");

@@ -78,6 +78,14 @@ impl Cluster {
         }
     }
 
+    /// A broker joins late. Its lane would otherwise show it as running from the start.
+    pub(super) fn add(&mut self, id: NodeId) {
+        let story = &mut self.nodes.entry(id).or_default().story;
+        if story.bands.is_empty() {
+            story.enter(Moment::default(), State::phase("down", "not yet added"));
+        }
+    }
+
     /// A node has this status, or is running.
     pub(super) fn set_status(&mut self, clock: &mut Clock, id: NodeId, status: Option<String>) {
         self.nodes.entry(id).or_default().status = status;

@@ -90,6 +90,11 @@ impl Observer {
         self.timeline.rule(fault, (broker, client), label, done);
     }
 
+    /// A broker is about to start for the first time, in a cluster that is running.
+    pub fn add_broker(&mut self, broker: NodeId) {
+        self.timeline.cluster.add(broker);
+    }
+
     /// A node has this status, or is running.
     pub fn status(&mut self, node: NodeId, status: Option<String>) {
         self.timeline.cluster.set_status(&mut self.timeline.clock, node, status);

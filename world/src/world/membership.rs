@@ -162,6 +162,7 @@ impl World {
         self.machines.add(Machine::new(broker, self.machines[FIRST_CONTROLLER].release, disk));
         self.releases_changed();
         self.network.add(broker);
+        self.timeline.iter_mut().for_each(|observer| observer.add_broker(broker));
         self.start(broker).inspect_err(|_| self.begin_halt(broker))
     }
 
