@@ -8,7 +8,7 @@ use bytes::{Bytes, BytesMut};
 use mootlog_base::{LeaderEpoch, Now, Offset, Probes, TopicId, TopicPartition};
 use mootlog_storage::{
     BatchHeader, Batches, CheckedBatch, Codec, Log, LogConfig, LogDir, MemoryDisk, Origin, TimestampType,
-    check_produced, peek_produced,
+    check_produced, peek_message_set, peek_produced,
 };
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -27,6 +27,7 @@ fn read_as_is(wire: &[u8]) {
         Now::default().wall,
         &Probes::default(),
     ));
+    drop(peek_message_set(wire, &mut (1 << 20)));
     for batch in Batches::new(Bytes::copy_from_slice(wire)).flatten() {
         drop((batch.for_each_record(drop), batch.marker()));
     }

@@ -7,9 +7,8 @@
 use std::sync::Arc;
 
 use mootlog_base::{NodeId, Now, Probes};
-use mootlog_protocol::ConnectionId;
 use mootlog_protocol::settings::Settings;
-use mootlog_protocol::wire::SERVED;
+use mootlog_protocol::{ConnectionId, Release};
 use mootlog_storage::MemoryDisk;
 use mootlog_world::{CommandId, Input, Output, World, WorldConfig};
 
@@ -34,7 +33,9 @@ fn ask(world: &mut World, connection: ConnectionId, key: i16, version: i16, body
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let config = WorldConfig::new(Settings::for_brokers(1), 0);
+    // The last release with the old versions, or the newest.
+    let release = if input.len().is_multiple_of(2) { Release::V3_9 } else { Release::default() };
+    let config = WorldConfig::new(Settings::new(release, 1), 0);
     let mut world =
         World::new(config, |_| Arc::new(MemoryDisk::new()), Probes::default(), Now::default()).unwrap();
     let mut connections = (1..).map(ConnectionId);
@@ -48,7 +49,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut rest = input;
     for _ in 0..MAX_REQUESTS {
         let [api, version, length, following @ ..] = rest else { break };
-        let api = &SERVED[usize::from(*api) % SERVED.len()];
+        let api = &release.apis()[usize::from(*api) % release.apis().len()];
         let version = api.versions.start() + i16::from(*version) % api.versions.len() as i16;
         let body;
         (body, rest) = following.split_at(following.len().min(usize::from(*length)));

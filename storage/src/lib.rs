@@ -47,7 +47,9 @@ pub use batch::{
     RecordHeader, contains_sound_batch,
 };
 #[doc(hidden)]
-pub use batch::{check_produced, peek_produced};
+pub use batch::{
+    Converted, MessageFormat, check_produced, convert_down, is_message_set, peek_message_set, peek_produced,
+};
 pub use chunks::Chunks;
 pub use codec::{Codec, CompressionLevels, InflateError, MAX_INFLATED_BYTES, MAX_INFLATED_REQUEST_BYTES};
 pub use config::{LogConfig, TimestampType};

@@ -35,7 +35,7 @@ super::sites! {
         Kafka14616 = "kafka-14616",
         /// A reply to a fetch from an earlier leader epoch is acted on.
         Kafka18991 = "kafka-18991",
-        /// The checksum is skipped when a batch is rebuilt.
+        /// The checksums inside a compressed message of format 0 or 1 are skipped when it must be rebuilt.
         Kafka8722 = "kafka-8722",
         /// An unknown producer must start at sequence 0.
         RefuseUnknownProducer = "refuse-unknown-producer",

@@ -14,12 +14,18 @@ use kafka_protocol::messages::{
     ListOffsetsRequest, ListOffsetsResponse, OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse,
     TopicName,
 };
-use mootlog_base::{ErrorCode, LeaderEpoch, WallTime, merge_mentions};
+use mootlog_base::{ErrorCode, LeaderEpoch, Offset, WallTime, merge_mentions};
 use mootlog_protocol::Call;
+use mootlog_protocol::wire::{max_offsets, with_offset_list};
 use mootlog_replica::{EpochEnd, Isolation, ListedOffset, OffsetQuery};
 use mootlog_storage::Codec;
 
 use crate::api::Services;
+
+const LATEST: i64 = -1;
+const EARLIEST: i64 = -2;
+/// The most segments that one request of version 0 has looked at. It may name a long log again and again.
+const MAX_LISTED_OFFSETS: usize = 4_000_000;
 
 const CONSUMER: i32 = -1;
 /// The replica id that Kafka's debugging tools send. Only with it may ListOffsets ask a follower.
@@ -27,6 +33,9 @@ const DEBUGGER: i32 = -2;
 
 impl Services {
     pub(super) fn list_offsets(&self, call: &Call, request: ListOffsetsRequest) -> ListOffsetsResponse {
+        if call.version == 0 {
+            return self.list_segment_starts(request);
+        }
         let mentions = (request.topics.iter())
             .flat_map(|topic| topic.partitions.iter().map(|it| (&topic.name, it.partition_index, Ok(it))));
         let named = merge_mentions(
@@ -72,8 +81,8 @@ impl Services {
         let quirks = self.quirks();
         let query = match (wanted.timestamp, call.version) {
             (time @ 0.., _) => Some(OffsetQuery::Time(WallTime(time))),
-            (-1, _) => Some(OffsetQuery::Latest),
-            (-2, _) | (-4, 8..) => Some(OffsetQuery::Earliest),
+            (LATEST, _) => Some(OffsetQuery::Latest),
+            (EARLIEST, _) | (-4, 8..) => Some(OffsetQuery::Earliest),
             (-3, 7..) => Some(OffsetQuery::MaxTimestamp),
             // The last offset in tiered storage, where there is nothing.
             (-5, 9..) => None,
@@ -104,6 +113,54 @@ impl Services {
             found.offset = batch.map_or(found.offset, |batch| batch.last_offset());
         }
         Ok(listed)
+    }
+
+    /// Version 0 knows no record's time. It lists where segments begin, the newest first.
+    fn list_segment_starts(&self, request: ListOffsetsRequest) -> ListOffsetsResponse {
+        let (replica_id, mut room) = (request.replica_id.0, MAX_LISTED_OFFSETS);
+        let topics = request.topics.into_iter().map(|topic| {
+            let partitions = topic.partitions.iter().map(|wanted| {
+                let reply =
+                    ListOffsetsPartitionResponse::default().with_partition_index(wanted.partition_index);
+                match self.segment_starts(replica_id, &topic.name, wanted, &mut room) {
+                    Ok(offsets) => with_offset_list(reply, &offsets),
+                    Err(code) => reply.with_error_code(code.0),
+                }
+            });
+            ListOffsetsTopicResponse::default().with_partitions(partitions.collect()).with_name(topic.name)
+        });
+        ListOffsetsResponse::default().with_topics(topics.collect())
+    }
+
+    fn segment_starts(
+        &self,
+        replica_id: i32,
+        topic: &str,
+        wanted: &ListOffsetsPartition,
+        room: &mut usize,
+    ) -> Result<Vec<Offset>, ErrorCode> {
+        let replica = self.replica_named(topic, wanted.partition_index)?;
+        if replica_id != DEBUGGER {
+            replica.check_leader(None)?;
+        }
+        let log = replica.log();
+        *room = room.checked_sub(log.segment_count() + 1).ok_or(ErrorCode::POLICY_VIOLATION)?;
+        let mut starts = Vec::from_iter(log.segment_starts());
+        if starts.last().is_none_or(|(start, _)| *start < log.end_offset()) {
+            starts.push((log.end_offset(), self.now.wall));
+        }
+        let count = match wanted.timestamp {
+            LATEST => starts.len(),
+            EARLIEST => 1,
+            time => starts.iter().rposition(|(_, written)| written.0 <= time).map_or(0, |place| place + 1),
+        };
+        let most = usize::try_from(max_offsets(wanted)).map_err(|_| ErrorCode::UNKNOWN_SERVER_ERROR)?;
+        let mut offsets = Vec::from_iter(starts[..count].iter().rev().take(most).map(|(start, _)| *start));
+        let uncommitted = offsets.partition_point(|offset| *offset > log.high_watermark());
+        if replica_id == CONSUMER && uncommitted > 0 {
+            offsets.splice(..uncommitted, [log.high_watermark()]);
+        }
+        Ok(offsets)
     }
 
     pub(super) fn epoch_ends(&self, request: OffsetForLeaderEpochRequest) -> OffsetForLeaderEpochResponse {

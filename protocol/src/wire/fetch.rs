@@ -69,7 +69,9 @@ struct Writer {
 
 impl Encode for FetchResponse {
     fn encode(&self, version: i16, head: &mut BytesMut) -> Result<Chunks, WireError> {
-        head.put_i32(self.throttle_time_ms);
+        if version >= 1 {
+            head.put_i32(self.throttle_time_ms);
+        }
         if version >= 7 {
             head.put_i16(self.error.0);
             head.put_i32(self.session_id);
@@ -117,6 +119,9 @@ impl Writer {
         self.out.put_i32(partition.index.0);
         self.out.put_i16(partition.error.0);
         self.out.put_i64(partition.high_watermark.0);
+        if self.version < 4 {
+            return self.records(&partition.fetched.records);
+        }
         self.out.put_i64(partition.last_stable_offset.0);
         if self.version >= 5 {
             self.out.put_i64(partition.log_start.0);

@@ -6,7 +6,7 @@ use kafka_protocol::protocol::StrBytes;
 use mootlog_storage::Chunks;
 
 use super::reader::Reader;
-use super::{Request, Response, ServedApi, WireError};
+use super::{Request, Response, ServedApi, WireError, legacy};
 use crate::Release;
 
 /// The most bytes in a request other than Produce. Decoded, one takes some tens of times its size.
@@ -46,12 +46,18 @@ pub fn decode_request(frame: BytesMut, release: Release) -> Result<(Header, StrB
             api.name, api.versions
         )));
     }
-    reader.flexible = api.key.request_header_version(version) >= 2;
+    // No old version is flexible, though the crate says so of one that it does not know.
+    let old = legacy::layout(api.key, version);
+    reader.flexible = old.is_none() && api.key.request_header_version(version) >= 2;
     reader.skip_tags()?;
     let request = if api.key != ApiKey::Produce && reader.bytes.len() > MAX_CONTROL_REQUEST_BYTES {
         Err(WireError(format!("it is over the limit of {MAX_CONTROL_REQUEST_BYTES} bytes")))
     } else {
-        Request::decode(api.key, version, reader).and_then(within_limits)
+        match old {
+            Some(layout) => layout.decode(api.key, version, reader),
+            None => Request::decode(api.key, version, reader),
+        }
+        .and_then(within_limits)
     };
     let mut request =
         request.map_err(|error| WireError(format!("{} v{version} is malformed: {error}", api.name)))?;
@@ -86,10 +92,14 @@ pub fn encode_response(header: Header, response: &Response) -> Result<Chunks, Wi
     let mut head = BytesMut::with_capacity(128);
     head.put_i32(0);
     head.put_i32(header.correlation_id);
-    if header.api.key.response_header_version(version) >= 1 {
+    let old = legacy::layout(header.api.key, version);
+    if old.is_none() && header.api.key.response_header_version(version) >= 1 {
         head.put_u8(0);
     }
-    let rest = response.encode(version, &mut head)?;
+    let rest = match old {
+        Some(layout) => layout.encode(response, version, &mut head)?,
+        None => response.encode(version, &mut head)?,
+    };
     let length = i32::try_from(head.len() + rest.len() - 4);
     head[..4].copy_from_slice(&length.map_err(|_| WireError("it is over 2 GiB".into()))?.to_be_bytes());
     Ok([head.freeze()].into_iter().chain(rest).collect())

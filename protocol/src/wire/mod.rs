@@ -9,6 +9,7 @@ mod convert;
 mod fetch;
 mod frame;
 mod guard;
+mod legacy;
 mod produce;
 mod reader;
 
@@ -20,6 +21,7 @@ pub use fetch::{BrokerAddress, FetchResponse, FetchedPartition};
 pub use frame::MAX_CONTROL_REQUEST_BYTES;
 pub use frame::{Header, decode_request, encode_response};
 pub use guard::decode_guarded;
+pub use legacy::{commit_time, max_offsets, with_offset_list};
 pub use produce::ProduceRequest;
 
 /// Bytes that are not the Kafka message that they should be.

@@ -36,7 +36,7 @@ pub struct ProduceTopic {
 impl Decode for ProduceRequest {
     fn decode(mut reader: Reader, version: i16) -> Result<Self, WireError> {
         let frame_bytes = reader.bytes.len();
-        let transactional_id = reader.nullable_string()?;
+        let transactional_id = if version >= 3 { reader.nullable_string()? } else { None };
         let (acks, timeout) = (reader.bytes.try_get_i16()?, millis(reader.bytes.try_get_i32()?));
         let (mut topic_room, mut partition_room) = (MAX_ENTRIES, MAX_ENTRIES);
         let topics = array(&mut reader, &mut topic_room, |reader| {

@@ -5,6 +5,7 @@ pub(crate) mod consumer;
 pub(crate) mod erratic;
 pub(crate) mod group;
 pub(crate) mod guest;
+pub(crate) mod legacy;
 mod payload;
 pub(crate) mod producer;
 pub(crate) mod single;

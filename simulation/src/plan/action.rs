@@ -34,6 +34,7 @@ pub enum SimulatorAction {
     Zombie { name: String, partition: TopicPartition, requests: Option<Count<1, 10_000>>, transactions: bool },
     Erratic { name: String, topic: String, requests: Option<Count<1, 10_000>>, transactions: bool },
     Guest { name: String, partition: TopicPartition, requests: Option<Count<1, 10_000>> },
+    LegacyProducer { name: String, partition: TopicPartition, requests: Option<Count<1, 10_000>> },
     BadProposal(TopicPartition, Flaw),
     ReassignStrictly(TopicPartition, Option<Vec<NodeId>>),
     ElectLeaders(Election),
@@ -89,6 +90,9 @@ mootlog_world::syntax! {
         name, partition, requests = "requests" => Guest { name, partition, requests };
     "reassign-strictly" "TOPIC-P BROKER,...|cancel" "Ask for a reassignment that may not change the number of replicas":
         partition, replicas => ReassignStrictly(partition, replicas);
+    "legacy-producer" "NAME TOPIC-P [requests=N]"
+        "Start a producer of message formats 0 and 1, which damages some messages; it needs a release before 4.0":
+        name, partition, requests = "requests" => LegacyProducer { name, partition, requests };
     "bad-proposal" "TOPIC-P old-leader|old-state|future|from-follower|no-leader|stranger|twice|old-run|recovering"
         "Send the controller an ISR proposal that it must refuse": partition, flaw => BadProposal(partition, flaw);
     "elect-leaders" "preferred|unclean" "Ask for that election wherever it is needed": election => ElectLeaders(election);

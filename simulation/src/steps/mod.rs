@@ -17,7 +17,7 @@ pub(crate) use rot::Flip;
 
 use crate::clients::group::member;
 use crate::clients::transaction::{copier, reader};
-use crate::clients::{consumer, erratic, guest, producer, single, trim, zombie};
+use crate::clients::{consumer, erratic, guest, legacy, producer, single, trim, zombie};
 use crate::engine::{DOWNTIME, Simulation};
 use crate::outcome::SimulationError;
 use crate::plan::{Action, Instruction, SimulatorAction};
@@ -97,6 +97,9 @@ impl Simulation {
                 guest::spawn(self, name, partition, requests.map_or(30, |it| it.0))
             }
             ReassignStrictly(partition, replicas) => self.reassign_strictly(partition, replicas.clone()),
+            LegacyProducer { name, partition, requests } => {
+                legacy::spawn(self, name, partition, requests.map_or(30, |it| it.0))
+            }
             BadProposal(partition, flaw) => self.send_bad_proposal(partition, *flaw),
             ElectLeaders(election) => self.elect_leaders(*election),
             SlowDisk(node, latency) => self.slow_disk(*node, latency.0),

@@ -7,7 +7,7 @@ use bytes::BytesMut;
 use mootlog_base::{Bug, ErrorCode, LeaderEpoch, Mark, Offset, Probes, ProducerEpoch, ProducerId, WallTime};
 
 use super::header::{self, at, flag};
-use super::record::{RawRecord, walk};
+use super::record::walk;
 use super::{Batch, BatchBuilder, BatchError, BatchHeader, RecordError, SoundBatch, request};
 use crate::{Codec, LogConfig, MAX_INFLATED_BYTES, TimestampType};
 
@@ -194,20 +194,13 @@ impl Survey {
         config: &LogConfig,
         now: WallTime,
     ) -> Result<Self, BatchError> {
-        let rules = Rules {
-            needs_key: config.compact,
-            checks_time: config.timestamp_type == TimestampType::CreateTime,
-            allowed: now - config.timestamp_before_max..=now + config.timestamp_after_max,
-            claims_append_time: header.is_log_append_time(),
-        };
+        let rules = Rules::new(config, now, header.is_log_append_time());
         let mut survey = Self { max_timestamp: WallTime::NONE, in_sequence: true };
         let mut refusal = None;
         walk(header, records, |index, record| {
             survey.max_timestamp = survey.max_timestamp.max(record.timestamp);
             survey.in_sequence &= record.offset_delta == index;
-            if let Some(breach) = rules.breach(&record) {
-                rules.report(breach, index, &mut refusal);
-            }
+            rules.judge(index, record.key, record.timestamp, &mut refusal);
         })?;
         refusal.map_or(Ok(survey), Err)
     }
@@ -227,7 +220,7 @@ impl Survey {
 }
 
 /// What a topic asks of each record.
-struct Rules {
+pub(super) struct Rules {
     needs_key: bool,
     checks_time: bool,
     allowed: RangeInclusive<WallTime>,
@@ -242,14 +235,33 @@ enum Breach {
 }
 
 impl Rules {
+    pub(super) fn new(config: &LogConfig, now: WallTime, claims_append_time: bool) -> Self {
+        Self {
+            needs_key: config.compact,
+            checks_time: config.timestamp_type == TimestampType::CreateTime,
+            allowed: now - config.timestamp_before_max..=now + config.timestamp_after_max,
+            claims_append_time,
+        }
+    }
+
+    /// Adds a record to the refusal of its batch, if it breaks a rule.
     #[inline(always)]
-    fn breach(&self, record: &RawRecord<'_>) -> Option<Breach> {
-        if self.needs_key && record.key.is_none() {
+    pub(super) fn judge(
+        &self,
+        index: i32,
+        key: Option<&[u8]>,
+        timestamp: WallTime,
+        refusal: &mut Option<BatchError>,
+    ) {
+        let breach = if self.needs_key && key.is_none() {
             Some(Breach::NoKey)
-        } else if self.checks_time && record.timestamp != WallTime::NONE {
-            (!self.allowed.contains(&record.timestamp)).then_some(Breach::Timestamp(record.timestamp))
+        } else if self.checks_time && timestamp != WallTime::NONE {
+            (!self.allowed.contains(&timestamp)).then_some(Breach::Timestamp(timestamp))
         } else {
             self.claims_append_time.then_some(Breach::AppendTime)
+        };
+        if let Some(breach) = breach {
+            self.report(breach, index, refusal);
         }
     }
 

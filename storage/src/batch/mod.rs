@@ -4,6 +4,7 @@ mod builder;
 mod checked;
 mod error;
 mod header;
+mod legacy;
 mod record;
 mod request;
 
@@ -18,6 +19,7 @@ pub(crate) use checked::check_size;
 pub use checked::{CheckedBatch, Hazard};
 pub use error::{BatchError, RecordError};
 pub use header::BatchHeader;
+pub use legacy::{Converted, MessageFormat, convert_down, is_message_set, peek_message_set};
 pub(crate) use record::{RawRecord, walk};
 pub use record::{Record, RecordHeader};
 pub use request::{check_produced, peek_produced};

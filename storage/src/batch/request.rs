@@ -11,7 +11,7 @@ const MIN_LENGTH: i32 = 14;
 const FIRST_VERSION_WITH_ZSTD: i16 = 7;
 
 /// The batch or legacy message that `records` starts with, unless it is cut short.
-fn first_entry(records: &[u8]) -> Result<Option<&[u8]>, BatchError> {
+pub(super) fn first_entry(records: &[u8]) -> Result<Option<&[u8]>, BatchError> {
     let Some(length) = records.get(at::LENGTH..).and_then(<[u8]>::first_chunk) else { return Ok(None) };
     let length = i32::from_be_bytes(*length);
     if length < MIN_LENGTH {
@@ -55,7 +55,10 @@ pub(super) fn first_batch(records: &[u8]) -> Result<&[u8], BatchError> {
     match first_entry(records)? {
         None => Err(BatchError::invalid("the partition's records hold no complete batch")),
         Some(batch) if batch[at::MAGIC] == MAGIC => Ok(batch),
-        Some(old) => Err(BatchError::invalid(format!("magic {} is no longer accepted", old[at::MAGIC]))),
+        Some(old) => Err(BatchError::invalid(format!(
+            "magic {} needs Produce v2 or older, which Kafka 4 lacks",
+            old[at::MAGIC]
+        ))),
     }
 }
 

@@ -19,6 +19,18 @@ fn header_checksum(descriptor: &[u8]) -> u8 {
     (XxHash32::oneshot(0, descriptor) >> 8) as u8
 }
 
+/// The length of the descriptor that begins with these flags.
+fn descriptor_length(flags: Option<&u8>) -> usize {
+    if flags.is_some_and(|flags| flags & CONTENT_SIZE != 0) { 10 } else { 2 }
+}
+
+pub(super) fn set_header_checksum(frame: &mut [u8], covers_magic: bool) {
+    let end = MAGIC.len() + descriptor_length(frame.get(MAGIC.len()));
+    if let Some((header, [checksum, ..])) = frame.split_at_mut_checked(end) {
+        *checksum = header_checksum(if covers_magic { header } else { &header[MAGIC.len()..] });
+    }
+}
+
 /// Writes no block checksums, on which some consumers have choked.
 pub(super) fn compress(plain: &[u8], out: &mut Vec<u8>) {
     let descriptor = [VERSION_1 | INDEPENDENT_BLOCKS, BLOCKS_OF_64_KIB];
@@ -70,8 +82,7 @@ fn read_header(frame: &mut &[u8]) -> Result<(u8, usize), InflateError> {
     if take(frame, MAGIC.len())? != MAGIC {
         return Err(malformed("not an LZ4 frame"));
     }
-    let sized = frame.first().is_some_and(|flags| flags & CONTENT_SIZE != 0);
-    let descriptor = take(frame, if sized { 10 } else { 2 })?;
+    let descriptor = take(frame, descriptor_length(frame.first()))?;
     let (flags, sizes) = (descriptor[0], descriptor[1]);
     if flags & 0xc3 != VERSION_1 {
         Err(malformed("the frame has an unknown version, a reserved flag or a dictionary"))

@@ -154,6 +154,15 @@ impl Codec {
         self == Self::Lz4 && payload.get(LZ4_FLAGS_AT).is_some_and(|flags| flags & LZ4_BLOCK_CHECKSUMS != 0)
     }
 
+    /// Rewrites the checksum of an LZ4 frame's header. In message format 0 it `covers_magic` by mistake (KIP-57).
+    #[cfg_attr(not(feature = "codecs"), allow(unused_variables))]
+    pub(crate) fn set_header_checksum(self, payload: &mut [u8], covers_magic: bool) {
+        #[cfg(feature = "codecs")]
+        if self == Self::Lz4 {
+            lz4::set_header_checksum(payload, covers_magic);
+        }
+    }
+
     /// Refuses a codec that this build lacks.
     pub(crate) fn check_built(self) -> Result<(), InflateError> {
         if cfg!(feature = "codecs") || self == Self::None {

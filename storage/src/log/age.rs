@@ -48,6 +48,12 @@ impl Log {
         if is_old { self.roll() } else { Ok(()) }
     }
 
+    /// Each segment's first offset that is not deleted, with when it was last written to. The oldest comes first.
+    pub fn segment_starts(&self) -> impl Iterator<Item = (Offset, WallTime)> {
+        let written = |segment: &Segment| segment.last_write() - self.ages().added_since(segment.end() - 1);
+        self.segments().iter().map(move |segment| (segment.base().max(self.start_offset()), written(segment)))
+    }
+
     /// Starts a new segment, unless the active one is empty.
     pub fn roll(&mut self) -> Result<(), DiskError> {
         self.repair()?;

@@ -150,6 +150,10 @@ impl Segment {
         self.first_write
     }
 
+    pub(crate) fn last_write(&self) -> WallTime {
+        self.last_write
+    }
+
     /// Its greatest timestamp or, if no record has one, when it was last written to.
     pub(crate) fn last_activity(&self) -> WallTime {
         if self.newest.timestamp.0 >= 0 { self.newest.timestamp } else { self.last_write }

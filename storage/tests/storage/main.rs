@@ -6,6 +6,7 @@ mod codecs;
 mod crashes;
 mod directory;
 mod fuse;
+mod legacy;
 mod logs;
 mod producers;
 mod rig;

@@ -1,5 +1,6 @@
 //! Fetch, from clients. Followers fetch through messages of their own.
 
+mod legacy;
 mod limits;
 mod read;
 mod session;
@@ -133,7 +134,13 @@ impl Services {
                 FetchResponse { session_id: session.unwrap_or(0), ..Default::default() },
             );
         }
+        let converted = self.fit_to_old_client(fetch, &mut response);
         self.tell_fetched(fetch, &response);
+        response
+            .partitions
+            .iter_mut()
+            .zip(converted)
+            .for_each(|(reply, messages)| reply.fetched.records = messages);
         if let Some(id) = fetch.session {
             response.session_id = id;
             self.fetches.sessions.tell(id, &mut response.partitions, fetch.incremental);

@@ -106,7 +106,8 @@ impl Services {
                 fetch.max_bytes.saturating_sub(bytes_so_far)
             };
             spec.max_bytes = spec.max_bytes.min(room);
-            reply.fetched = replica.fetch(&spec, bytes_so_far == 0)?;
+            // Before version 3, not even a first batch may exceed the limit (KIP-74).
+            reply.fetched = replica.fetch(&spec, bytes_so_far == 0 && fetch.call.version >= 3)?;
         }
         let log = replica.log();
         (reply.high_watermark, reply.last_stable_offset) = (log.high_watermark(), log.last_stable_offset());

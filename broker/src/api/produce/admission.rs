@@ -9,6 +9,7 @@ use mootlog_protocol::Call;
 use mootlog_protocol::wire::{ProduceRequest, TopicKey};
 use mootlog_storage::{BatchError, BatchHeader, RecordError, check_produced, peek_produced};
 
+use super::FIRST_VERSION_OF_BATCHES;
 use crate::api::Services;
 
 /// A request that has passed the checks which need no replica, with each of its partitions once.
@@ -109,7 +110,9 @@ impl Services {
     ) -> Result<PartitionId, Refusal> {
         let topic = topic.find(self.controller.image())?;
         topic.partition(index).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
-        records.map(|records| check_produced(records, call.version)).transpose()?;
+        // These checks came with batches.
+        let checked = records.filter(|_| call.version >= FIRST_VERSION_OF_BATCHES);
+        checked.map(|records| check_produced(records, call.version)).transpose()?;
         Ok(PartitionId::new(topic.id(), index))
     }
 }

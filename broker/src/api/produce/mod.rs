@@ -13,7 +13,7 @@ use mootlog_base::{ApiError, ErrorCode, PartitionId, ProducerId, RarePath, Topic
 use mootlog_protocol::Call;
 use mootlog_protocol::wire::{BrokerAddress, Response, TopicKey, text, wire_uuid};
 use mootlog_replica::Acks;
-use mootlog_storage::{Appended, BatchHeader, CheckedBatch, Log, Origin, VerificationGuard};
+use mootlog_storage::{Appended, BatchHeader, CheckedBatch, Log, Origin, VerificationGuard, is_message_set};
 
 pub(super) use admission::Admitted;
 use admission::Refusal;
@@ -25,6 +25,9 @@ use crate::log_access::{LogAccess, Span, Write};
 
 /// The client id with which Kafka lets its own tools write to internal topics.
 const ADMIN_CLIENT: &str = "__admin_client";
+
+/// The versions before it may also carry messages of format 0 or 1.
+const FIRST_VERSION_OF_BATCHES: i16 = 3;
 
 /// The most producer ids that one partition remembers before it refuses new ones.
 const MAX_PRODUCERS: usize = 1_000_000;
@@ -116,7 +119,8 @@ impl Services {
         };
         let log_start = self.replicas.partition(id).map_or(-1, |replica| replica.log().start_offset().0);
         let refusal = match appended {
-            Ok(appended) => {
+            Ok(None) => return reply.with_log_start_offset(log_start),
+            Ok(Some(appended)) => {
                 if produce.acks == -1 {
                     let end = appended.last_offset.next();
                     let wait = self.replicas.await_commit(id, end, produce.timeout, self.now);
@@ -153,21 +157,29 @@ impl Services {
         Ok(guard)
     }
 
+    /// An empty set of messages appends nothing.
     fn append_produced(
         &mut self,
         produce: &mut Produce<'_>,
         id: PartitionId,
         records: BytesMut,
         guard: Option<VerificationGuard>,
-    ) -> Result<Appended, Refusal> {
+    ) -> Result<Option<Appended>, Refusal> {
         let acks = if produce.acks == -1 { Acks::All } else { Acks::Leader };
         let log = self.replicas.writable(id, acks)?.log();
         if acks == Acks::All && self.probes.rare(RarePath::RetriableProduceError) {
             return Err(ErrorCode::NOT_ENOUGH_REPLICAS.into());
         }
-        let header = BatchHeader::parse(&records).ok();
         let (now, budget) = (self.now.wall, &mut produce.inflation_budget);
-        let batch = CheckedBatch::from_client_within(records, log.config(), now, &self.probes, budget)?;
+        let (header, batch) = if produce.call.version < FIRST_VERSION_OF_BATCHES && is_message_set(&records) {
+            let converted =
+                CheckedBatch::from_message_set(&records, log.config(), now, &self.probes, budget)?;
+            let Some((header, batch)) = converted else { return Ok(None) };
+            (Some(header), batch)
+        } else {
+            let header = BatchHeader::parse(&records).ok();
+            (header, CheckedBatch::from_client_within(records, log.config(), now, &self.probes, budget)?)
+        };
         self.check_limits(log, batch.header().producer_id(), acks)?;
         // A batch counts against the memory limit by its stored size, since the topic may have decompressed it.
         produce.room =
@@ -182,7 +194,7 @@ impl Services {
             let write = Write { client, partition: id, span, acks, header, deduplicated, hazard };
             self.outbox.push_back(Outgoing::Accessed(LogAccess::Stored(produce.call.id.connection, write)));
         }
-        Ok(appended)
+        Ok(Some(appended))
     }
 
     fn check_limits(&self, log: &Log, producer: ProducerId, acks: Acks) -> Result<(), ApiError> {

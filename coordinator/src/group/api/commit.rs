@@ -22,8 +22,9 @@ use mootlog_base::{
 };
 use mootlog_metadata::MetadataImage;
 use mootlog_protocol::Call;
+use mootlog_protocol::wire::commit_time;
 
-use super::{check_partition, code_of};
+use super::{ZOOKEEPER_VERSION, check_partition, code_of};
 use crate::codec::fits;
 use crate::group::classic::ClassicGroup;
 use crate::group::context::Context;
@@ -116,13 +117,16 @@ impl GroupCoordinator {
             for it in &topic.partitions {
                 let (at, metadata) =
                     ((topic.name.as_str(), it.partition_index), it.committed_metadata.as_ref());
+                checked.committed_at = commit_time(it, call.version).unwrap_or(host.now().wall);
                 checked.add(host.image(), at, it.committed_offset, it.committed_leader_epoch, metadata);
             }
         }
         let (instance, generation) =
             (request.group_instance_id.as_ref(), request.generation_id_or_member_epoch);
         let sender = Sender { member: &request.member_id, instance, generation };
-        let mut outcome = if checked.names_a_partition() {
+        let mut outcome = if call.version == ZOOKEEPER_VERSION {
+            Outcome::refused(ErrorCode::UNSUPPORTED_VERSION)
+        } else if checked.names_a_partition() {
             self.operate(host, &request.group_id, |group, cx| {
                 group.commit(cx, sender, CommitKind::Plain { version: call.version }, checked.offsets, None)
             })

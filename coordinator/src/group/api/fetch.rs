@@ -10,11 +10,12 @@ use mootlog_base::{ApiError, Bug, ErrorCode, Mark, TopicName, TopicPartition};
 use mootlog_protocol::Call;
 use mootlog_protocol::wire::topic_name;
 
-use super::{ENTRY_BYTES, ReplyBudget, code_of};
+use super::{ENTRY_BYTES, ReplyBudget, ZOOKEEPER_VERSION, code_of};
 use crate::group::context::Context;
 use crate::group::coordinator::{Group, GroupCoordinator};
 use crate::group::membership::Membership;
 use crate::group::sender::Sender;
+use crate::group::waits::Outcome;
 use crate::host::Host;
 
 type Topics = Vec<OffsetFetchResponseTopics>;
@@ -25,6 +26,9 @@ impl GroupCoordinator {
         let asked = if version >= 8 { request.groups } else { vec![batched(request)] };
         let mut budget = ReplyBudget::new();
         let outcomes = asked.iter().map(|asked| {
+            if version == ZOOKEEPER_VERSION {
+                return Outcome::refused(ErrorCode::UNSUPPORTED_VERSION);
+            }
             self.operate(host, &asked.group_id, |group, cx| {
                 budget.spend(|| group.fetch(cx, asked, stable), size)
             })

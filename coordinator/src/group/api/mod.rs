@@ -49,6 +49,9 @@ impl GroupCoordinator {
     }
 }
 
+/// This version of OffsetCommit and OffsetFetch means offsets that are kept in ZooKeeper.
+const ZOOKEEPER_VERSION: i16 = 0;
+
 /// The most that one reply tells about groups. A request can name a large group any number of times.
 const MAX_REPLY_BYTES: usize = 100 << 20;
 

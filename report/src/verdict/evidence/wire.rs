@@ -7,10 +7,11 @@ use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{ErrorCode, MonoTime, NodeId, Offset, PartitionId, ProducerId, TopicId};
 use mootlog_metadata::MetadataImage;
 use mootlog_protocol::wire::{Request, Response, millis, topic_id};
-use mootlog_storage::BatchHeader;
+use mootlog_storage::{BatchHeader, peek_message_set};
 use smallvec::SmallVec;
 
 use super::exchange::{Ask, Client, Exchange, Part, Reply};
+use super::writes::MAX_UNCHECKED_BYTES;
 
 /// One entry for each partition of a message. The messages have like fields but unlike types.
 macro_rules! entries {
@@ -172,10 +173,15 @@ fn parts(request: &Request, image: &MetadataImage) -> SmallVec<[Part; 1]> {
     let mut parts = SmallVec::new();
     match request {
         Request::Produce(request) => {
+            let mut budget = MAX_UNCHECKED_BYTES;
             for it in &request.topics {
                 let Ok(topic) = it.topic.find(image) else { continue };
                 parts.extend(it.partitions.iter().map(|(index, records)| {
-                    let header = records.as_ref().and_then(|records| BatchHeader::parse(records).ok());
+                    let header = records.as_ref().and_then(|records| {
+                        let converted =
+                            || peek_message_set(records, &mut budget).map(|batch| *batch.header());
+                        BatchHeader::parse(records).ok().or_else(converted)
+                    });
                     Part::new(PartitionId::new(topic.id(), *index), None, header)
                 }));
             }

@@ -7,7 +7,7 @@ use mootlog_base::{NodeId, PartitionId};
 use mootlog_broker::Write;
 use mootlog_protocol::ConnectionId;
 use mootlog_protocol::wire::Request;
-use mootlog_storage::{Batch, Log};
+use mootlog_storage::{Batch, Log, peek_message_set};
 
 use super::Evidence;
 use super::event::Event;
@@ -18,7 +18,7 @@ use super::records::{Fingerprint, fingerprints, fingerprints_of, fingerprints_wh
 use super::retries::{Attempt, Retry};
 
 /// How many bytes of one request's keys and values are read before a broker has checked them.
-const MAX_UNCHECKED_BYTES: usize = 16 << 20;
+pub(super) const MAX_UNCHECKED_BYTES: usize = 16 << 20;
 /// How many records are looked back on: acknowledged ones at a reset, and stored ones for a batch that comes late.
 const LOOK_BACK: i64 = 20_000;
 
@@ -49,7 +49,8 @@ impl Fold<'_> {
                 && part.records.is_empty()
                 && is_doubtful(part)
                 && let Some(bytes) = bytes
-                && let Ok(batch) = Batch::parse(Bytes::copy_from_slice(bytes))
+                && let Some(batch) = peek_message_set(bytes, &mut budget)
+                    .or_else(|| Batch::parse(Bytes::copy_from_slice(bytes)).ok())
             {
                 let (records, bytes) = fingerprints(&batch);
                 // A batch that cannot be decoded may have been inflated all the same.
