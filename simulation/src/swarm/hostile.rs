@@ -40,5 +40,8 @@ pub(super) fn draw(shape: &Shape, needs: &Needs, rng: &mut Rng, script: &mut Scr
         let (at, partition) = (shape.any_time(rng), shape.any_partition(rng));
         script.at(at, format!("delete-records {partition} before={}", rng.below(at / 25)));
     }
+    if shape.release.behaviour().has_old_message_formats && !rng.one_in(3) {
+        script.at(shape.start, format!("legacy-producer legacy {}", shape.any_partition(rng)));
+    }
     if has_transactions && zombies > 0 { "transaction.partition.verification.enable=false" } else { "" }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::RangeInclusive;
 
 use bytes::BytesMut;
-use mootlog_base::{Bug, ErrorCode, LeaderEpoch, Mark, Offset, Probes, ProducerEpoch, ProducerId, WallTime};
+use mootlog_base::{ErrorCode, LeaderEpoch, Mark, Offset, Probes, ProducerEpoch, ProducerId, WallTime};
 
 use super::header::{self, at, flag};
 use super::record::walk;
@@ -76,9 +76,7 @@ impl CheckedBatch {
         check_size(size, config, "as sent")?;
         let header = BatchHeader::parse(&bytes)?;
         let new_codec = config.compression.filter(|codec| Some(*codec) != header.codec());
-        if !(probes.planted(Bug::Kafka8722) && new_codec.is_some()) {
-            header::verify_checksum(&header, &bytes)?;
-        }
+        header::verify_checksum(&header, &bytes)?;
         let codec = super::known_codec(&header)?;
         check_header(&header)?;
 
