@@ -122,7 +122,7 @@ impl Writes {
             self.verifications.take(
                 (partition, replica),
                 &batch,
-                call.version >= 12,
+                call.version >= 12 && !turn.release().quirks().takes_any_first_sequence,
                 (is_plain, config.producer_id_expiration),
             );
         }

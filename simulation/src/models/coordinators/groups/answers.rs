@@ -64,6 +64,11 @@ impl Answer {
         if codes.iter().all(|code| *code == first) { Self::Code(first) } else { Self::Codes(codes) }
     }
 
+    pub(super) fn has_success(&self) -> bool {
+        *self == Self::Code(ErrorCode::NONE)
+            || matches!(self, Self::Codes(codes) if codes.contains(&ErrorCode::NONE))
+    }
+
     pub(super) fn offsets(offsets: Vec<(TopicPartition, Result<i64, ErrorCode>)>) -> Self {
         match offsets.first() {
             // Version 1 has no error of its own, so each partition carries it.

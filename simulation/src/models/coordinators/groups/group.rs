@@ -121,9 +121,17 @@ impl Group {
                 None => return at_once(step, Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)),
             },
             Request::OffsetFetch(request) => offsets.fetch(step.image, membership, request),
-            Request::OffsetDelete(request) => offsets
-                .delete(step.image, membership, request)
-                .and_then(|(answer, partitions)| self.delete_offsets(step, partitions).map(|()| answer)),
+            Request::OffsetDelete(request) => {
+                offsets.delete(step.image, membership, request).and_then(|(answer, partitions)| {
+                    // The older coordinator also deletes a group that this leaves unused.
+                    let is_bare =
+                        self.has_no_members() && offsets.partitions() == partitions && answer.has_success();
+                    if is_bare && !step.rules.is_new {
+                        step.check_writable()?;
+                    }
+                    self.delete_offsets(step, partitions).map(|()| answer)
+                })
+            }
             Request::DeleteGroups(_) => self.delete(step, offsets).map(|()| ErrorCode::NONE.into()),
 
             _ => return false,
@@ -274,6 +282,14 @@ impl Group {
         Ok(())
     }
 
+    fn has_no_members(&self) -> bool {
+        match &self.membership {
+            Membership::Absent => false,
+            Membership::Classic(group) => self.membership.is_empty() && group.pending.is_empty(),
+            Membership::Consumer(group) => group.members.is_empty(),
+        }
+    }
+
     /// A group with no members and no offsets goes at the next check, and so do offsets that have lapsed.
     pub(super) fn check_cleanup(
         &mut self,
@@ -281,14 +297,12 @@ impl Group {
         step: &mut Step<'_>,
         offsets: &Offsets,
     ) -> Verdict {
-        let is_unused = offsets.partitions().is_empty()
-            && match &self.membership {
-                Membership::Absent => false,
-                Membership::Classic(group) => self.membership.is_empty() && group.pending.is_empty(),
-                Membership::Consumer(group) => group.members.is_empty(),
-            };
+        let is_unused = offsets.partitions().is_empty() && self.has_no_members();
         let next = step.batches.get(step.writes.len()).map(|batch| &batch.content);
-        if is_unused && turn.is_timers && matches!(next, Some(Content::Membership(None))) {
+        if is_unused
+            && (turn.is_timers || !step.rules.is_new)
+            && matches!(next, Some(Content::Membership(None)))
+        {
             _ = self.delete(step, offsets);
             self.cleanup = Duty::default();
             return Ok(());

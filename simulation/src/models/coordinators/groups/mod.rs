@@ -73,11 +73,7 @@ impl Default for Entry {
 
 impl Groups {
     pub(super) fn load(shard: &Shard<'_>, stored: &StoredGroups) -> Self {
-        let mut groups = Self {
-            rules: Rules::of(shard.settings(), shard.turn.behaviour().has_new_group_coordinator),
-            entries: BTreeMap::new(),
-            told: Offset::ZERO,
-        };
+        let mut groups = Self { rules: Rules::of(shard), entries: BTreeMap::new(), told: Offset::ZERO };
         for batch in shard.earlier {
             let Some(Written { group, end, content }) = records::read(batch) else {
                 groups.end_transaction(batch);

@@ -6,12 +6,13 @@ use std::time::Duration;
 use mootlog_base::{ErrorCode, Now, Offset, Timers};
 use mootlog_metadata::MetadataImage;
 use mootlog_protocol::CallId;
-use mootlog_protocol::settings::{SettingsView, keys};
+use mootlog_protocol::settings::keys;
 
 use super::answers::Answer;
 use super::membership::Membership;
 use super::records::{Content, Written};
 use super::{Id, Partitions};
+use crate::models::coordinators::Shard;
 
 /// Those that are due at the same time fire in this order.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,7 +43,9 @@ pub(super) struct Rules {
 }
 
 impl Rules {
-    pub(super) fn of(settings: SettingsView<'_>, is_new: bool) -> Self {
+    pub(super) fn of(shard: &Shard<'_>) -> Self {
+        // Some defaults differ from release to release.
+        let settings = shard.turn.world.config().settings.read_by(shard.turn.release());
         let policy = settings.get(keys::CONSUMER_MIGRATION_POLICY);
         Self {
             classic_size: settings.get(keys::GROUP_MAX_SIZE),
@@ -50,7 +53,7 @@ impl Rules {
             sessions: settings.get(keys::GROUP_MIN_SESSION_TIMEOUT)
                 ..=settings.get(keys::GROUP_MAX_SESSION_TIMEOUT),
             initial_delay: settings.get(keys::GROUP_INITIAL_REBALANCE_DELAY),
-            is_new,
+            is_new: shard.turn.behaviour().has_new_group_coordinator,
             has_authorizer: settings.get(keys::AUTHORIZER),
             may_upgrade: policy == "bidirectional" || policy == "upgrade",
             may_downgrade: policy == "bidirectional" || policy == "downgrade",
