@@ -137,6 +137,10 @@ impl GroupCoordinator {
         if has_changed || exists != existed {
             host.tell(CoordinatorEvent::Group { id: id.clone(), reasons });
         }
+        if exists && !existed {
+            // A group can begin without a write, as when a member is given its id and never returns.
+            entry.review_at = Some(WallTime(i64::MIN));
+        }
         let review_at = entry.review_at.filter(|_| exists);
         let key = (partition, id.clone());
         match entry.timers.next_deadline().filter(|_| exists) {

@@ -182,6 +182,15 @@ fn a_pending_member_keeps_a_group_without_members_rebalancing() {
 }
 
 #[test]
+fn a_group_whose_only_member_never_returns_with_its_id_is_deleted() {
+    let mut rig = Rig::new();
+    rig.pending_member();
+    assert_eq!(rig.state(), "Empty 0 of 0");
+    rig.advance(600 * SECOND);
+    assert_eq!(rig.state(), "Dead");
+}
+
+#[test]
 fn offsets_are_in_use_for_the_topics_of_the_present_generation() {
     for (present, next, error) in [("x", "y", ErrorCode::GROUP_SUBSCRIBED_TO_TOPIC), ("y", "x", NONE)] {
         let mut rig = Rig::new();
