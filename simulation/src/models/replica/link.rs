@@ -168,8 +168,10 @@ impl Link {
         let known = self.term.unwrap_or(LeaderEpoch::ZERO);
         let is_taken = |offer: &Connection| {
             // The first search of a broker that was restarted at once is not seen.
-            let is_own =
-                self.incarnation.map_or(turn.sent().next().is_some(), |own| own == offer.attempt.incarnation);
+            let is_used = || {
+                turn.sent().any(|(_, it)| matches!(it, Message::Quorum(it) if matches!(&it.0, Body::Request(on, _) if on == offer)))
+            };
+            let is_own = self.incarnation.map_or_else(is_used, |own| own == offer.attempt.incarnation);
             self.controller.is_none() && is_own && offer.attempt.number == self.attempt && term >= known
         };
         match body {
