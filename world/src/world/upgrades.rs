@@ -73,8 +73,11 @@ impl World {
 
     /// Takes up the upgrades of an earlier world on the same disks. No node has started yet.
     pub(super) fn load_releases(&mut self) -> Result<(), String> {
-        for (id, release) in StoredReleases::load(&*self.machines[FIRST_CONTROLLER].disk)?.0 {
-            if self.machine(id).is_some() {
+        let stored = StoredReleases::load(&*self.machines[FIRST_CONTROLLER].disk)?;
+        // A crash while a broker is being added leaves it unlisted. The oldest release has every level in use.
+        let oldest = stored.iter().min();
+        for id in Vec::from_iter(self.broker_machines().map(|machine| machine.id)) {
+            if let Some(release) = stored.0.get(&id).copied().or(oldest) {
                 self.check_settings(id, release)?;
                 self.machines[id].release = release;
             }
