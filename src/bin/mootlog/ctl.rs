@@ -39,6 +39,9 @@ pub(crate) struct Args {
     /// For `acls`: list those that the clients' requests have needed, as kafka-acls commands
     #[arg(long)]
     needed: bool,
+    /// For `remove-broker`: go ahead even if partitions are left with fewer replicas
+    #[arg(long)]
+    shrink: bool,
     /// The command and its arguments
     #[arg(required = true, allow_negative_numbers = true, value_name = "COMMAND")]
     words: Vec<String>,
@@ -67,7 +70,16 @@ impl Args {
         if line.split_whitespace().next() == Some("ready") {
             line.insert_str(0, "wait ");
         }
-        match line.parse()? {
+        let command = match line.parse()? {
+            Command::RemoveBroker { broker, shrink } => {
+                Command::RemoveBroker { broker, shrink: shrink || self.shrink }
+            }
+            _ if self.shrink => {
+                return Err(CommandError::Malformed("--shrink is only for remove-broker".into()).into());
+            }
+            command => command,
+        };
+        match command {
             Command::Acls(needed) if !self.unclean => Ok(Command::Acls(needed || self.needed)),
             _ if self.needed => Err(CommandError::Malformed("--needed is only for acls".into()).into()),
             Command::Elect { partition, broker, unclean } => {
