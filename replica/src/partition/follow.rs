@@ -96,6 +96,9 @@ impl Partition {
             return Step::Ignore;
         }
         let done = match answer {
+            Answer::Records { records, log_start, .. } if self.differs_below(log_start, &records) => {
+                self.start_over(log_start, cx)
+            }
             Answer::Records { records, high_watermark, log_start } => self
                 .append_fetched(&records, cx, now)
                 .and_then(|()| self.adopt_watermarks(high_watermark, log_start, cx)),
@@ -190,11 +193,22 @@ impl Partition {
         if leader_end < self.log.end_offset() {
             return self.truncate(leader_end, cx);
         }
-        if leader_start > self.log.end_offset() {
-            cx.mark(Mark::FollowerStartedOver);
-            self.log.restart_at(leader_start)?;
-            cx.report(self.id, Change::StartedOver(leader_start));
-        }
+        if leader_start > self.log.end_offset() { self.start_over(leader_start, cx) } else { Ok(()) }
+    }
+
+    /// Whether this log ends at the leader's start, in the middle of the leader's first batch. The two then differ
+    /// where the leader no longer has the epochs to say so, and that batch could never be appended.
+    fn differs_below(&self, leader_start: Offset, records: &Chunks) -> bool {
+        let end = self.log.end_offset();
+        leader_start == end
+            && self.log.start_offset() < end
+            && records.batches().next().is_some_and(|first| first.is_ok_and(|it| it.base_offset() < end))
+    }
+
+    fn start_over(&mut self, leader_start: Offset, cx: &mut Context) -> Result<(), ApiError> {
+        cx.mark(Mark::FollowerStartedOver);
+        self.log.restart_at(leader_start)?;
+        cx.report(self.id, Change::StartedOver(leader_start));
         Ok(())
     }
 

@@ -24,7 +24,7 @@ impl Log {
             if kept < files.segments.len() {
                 self.dir.probes().mark(Mark::TruncatedIntoSealedSegment);
             }
-            let expiry_cutoff = files.clock - self.config.producer_id_expiration;
+            let (expiry_cutoff, start) = (files.clock - self.config.producer_id_expiration, files.start());
             files.change(|files| {
                 let base = files.segments[kept - 1].base();
                 files.remove_snapshots(|snapshot| snapshot > base)?;
@@ -33,6 +33,7 @@ impl Log {
                 files.points.cut(files.end());
                 files.rebuild_producers(files.end(), expiry_cutoff)
             })?;
+            self.checkpoint_if_start_is_below(start);
         }
         let end = self.end_offset();
         self.edit_epochs(|epochs| epochs.cut_tail(end));
@@ -46,12 +47,23 @@ impl Log {
         if self.has_files() || offset > Offset::ZERO {
             let stale_high_watermark =
                 self.dir.probes().planted(Bug::Kafka9491).then(|| self.high_watermark());
+            let start = self.start_offset();
             let files = self.create_files(Now::default())?;
             files.change(|files| files.restart_at(offset))?;
             files.points.set(Point::HighWatermark, stale_high_watermark.unwrap_or(offset));
+            self.checkpoint_if_start_is_below(start);
         }
         self.edit_epochs(|epochs| std::mem::take(epochs) != EpochCache::default());
         Ok(())
+    }
+
+    /// With its old start in the checkpoint, the log would come back from a crash empty at that offset, and a follower
+    /// would never fetch the records below it.
+    fn checkpoint_if_start_is_below(&self, old_start: Offset) {
+        if self.start_offset() < old_start {
+            // The cut stands either way, and the next append tries again.
+            _ = self.dir.checkpoints().write_if_overstated(&**self.dir.disk());
+        }
     }
 }
 

@@ -125,6 +125,22 @@ fn records_written_after_a_truncation_inherit_no_high_watermark() {
 }
 
 #[test]
+fn a_start_that_a_truncation_has_lowered_stays_low_through_a_crash() {
+    for has_started_over in [false, true] {
+        let mut rig = Rig::plain();
+        rig.fill([batch("a"), batch("b c")]);
+        match has_started_over {
+            true => rig.log.restart_at(Offset(9)).unwrap(),
+            false => _ = rig.log.advance_start_offset(Offset(3)).unwrap(),
+        }
+        rig.log.dir().write_checkpoints().unwrap();
+        rig.log.truncate_to(Offset(1)).unwrap();
+        rig.restart();
+        assert_eq!(rig.offsets(), [1; 3]);
+    }
+}
+
+#[test]
 fn a_log_that_lost_everything_up_to_its_start_restarts_there() {
     let mut rig = Rig::plain();
     rig.fill([batch("a b c")]);

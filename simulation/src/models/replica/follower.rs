@@ -72,7 +72,14 @@ impl Replica {
         let Some(reply) = reply.filter(|_| from == leader && fetch.broker_epoch == own_epoch) else {
             return before;
         };
+        let ends_inside = |records: &Chunks| matches!(records.batches().next(), Some(Ok(first)) if first.base_offset() < before.end);
         match reply.answer {
+            // The logs differ below the leader's start, where its epochs no longer show it.
+            Answer::Records { ref records, log_start, .. }
+                if before.start < log_start && log_start == before.end && ends_inside(records) =>
+            {
+                self.start_over(log_start)
+            }
             Answer::Records { ref records, high_watermark, log_start } => {
                 let Some(end) = self.end_after(turn, records) else { return before };
                 if let Role::Follows(follower) = &mut self.role {
@@ -88,10 +95,7 @@ impl Replica {
                 None => self.cut(at.end_offset),
             },
             Answer::OutOfRange { log_end, .. } if log_end < before.end => self.cut(log_end),
-            Answer::OutOfRange { log_start, .. } if log_start > before.end => {
-                self.log.epochs = Epochs::default();
-                Bounds { start: log_start, high_watermark: log_start, end: log_start }
-            }
+            Answer::OutOfRange { log_start, .. } if log_start > before.end => self.start_over(log_start),
             Answer::Refused(ErrorCode::FENCED_LEADER_EPOCH) => {
                 self.role = Role::Follows(Follower::default());
                 before
@@ -119,6 +123,11 @@ impl Replica {
             end = (batch.base_offset() >= end || holds_start).then(|| batch.next_offset())?;
         }
         Some(end)
+    }
+
+    fn start_over(&mut self, at: Offset) -> Bounds {
+        self.log.epochs = Epochs::default();
+        Bounds { start: at, high_watermark: at, end: at }
     }
 
     fn cut(&mut self, offset: Offset) -> Bounds {
