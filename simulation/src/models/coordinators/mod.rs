@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use kafka_protocol::messages::TxnOffsetCommitRequest;
 use mootlog_base::{LeaderEpoch, Offset, PartitionId, TopicName};
 use mootlog_broker::Broker;
+use mootlog_metadata::MetadataImage;
 use mootlog_protocol::CallId;
 use mootlog_protocol::settings::SettingsView;
 use mootlog_protocol::wire::Request;
@@ -35,6 +36,8 @@ pub(super) struct OwnLog<'a> {
 struct Shard<'a> {
     turn: &'a Turn<'a>,
     broker: &'a Broker,
+    /// The broker's image before this turn.
+    image_before: &'a MetadataImage,
     id: PartitionId,
     epoch: LeaderEpoch,
     /// How many partitions its topic has.
@@ -74,6 +77,7 @@ pub(super) struct Coordinators {
     /// A partition has no model for the rest of a leader epoch in which a fault of the disk has hidden its log.
     led: BTreeMap<PartitionId, (LeaderEpoch, Option<Model>)>,
     commits: Vec<(CallId, TxnOffsetCommitRequest)>,
+    image: MetadataImage,
 }
 
 #[derive(Debug)]
@@ -124,6 +128,7 @@ impl Coordinators {
                 let shard = Shard {
                     turn,
                     broker,
+                    image_before: &self.image,
                     id,
                     epoch,
                     partitions,
@@ -147,6 +152,9 @@ impl Coordinators {
             }
         }
         self.commits.retain(|(call, _)| turn.reply_to(*call).is_none());
+        if self.image.end_offset() != image.end_offset() {
+            self.image = image.clone();
+        }
         Ok(())
     }
 }

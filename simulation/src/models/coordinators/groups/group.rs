@@ -234,8 +234,13 @@ impl Group {
             }
             for record in records {
                 let place = self.due.iter().position(|due| *due == record);
-                let has_lapsed =
-                    || !turn.has_plain_time() || offsets.lapsed(step, &self.membership).contains(&record.1);
+                let has_lapsed = || {
+                    let ids = [step.image_before, step.image]
+                        .map(|it| it.topic_named(&record.1.topic).map(|it| it.id()));
+                    !turn.has_plain_time()
+                        || offsets.lapsed(step, &self.membership).contains(&record.1)
+                        || offsets.belongs_to_replaced_topic(&record.1, ids)
+                };
                 must!(
                     OFFSETS,
                     place.is_some() || (record.2.is_none() && has_lapsed()),

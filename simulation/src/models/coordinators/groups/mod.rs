@@ -10,11 +10,12 @@ mod migration;
 mod offsets;
 mod records;
 mod step;
+mod stored;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use kafka_protocol::protocol::StrBytes;
-use mootlog_base::{ErrorCode, LeaderEpoch, Offset, PartitionId, Timers};
+use mootlog_base::{ErrorCode, Offset, PartitionId, Timers};
 use mootlog_coordinator::group::GroupSummary;
 use mootlog_protocol::CallId;
 use mootlog_protocol::wire::{Request, Response, text};
@@ -28,6 +29,7 @@ use membership::Membership;
 use offsets::Offsets;
 use records::{Content, Written};
 use step::{Rules, Step, Timer, When};
+pub(in crate::models) use stored::StoredGroups;
 
 use super::Shard;
 use super::held::Held;
@@ -40,10 +42,6 @@ const CONSUMER: &str = "consumer";
 
 type Id = StrBytes;
 type Partitions = BTreeSet<PartitionId>;
-
-/// What each batch about members must load as, on any broker, by its leader epoch and its end.
-#[derive(Debug, Default)]
-pub(in crate::models) struct StoredGroups(BTreeMap<(PartitionId, LeaderEpoch, Offset), Membership>);
 
 #[derive(Debug)]
 pub(super) struct Groups {
@@ -72,7 +70,10 @@ impl Default for Entry {
 }
 
 impl Groups {
-    pub(super) fn load(shard: &Shard<'_>, stored: &StoredGroups) -> Self {
+    pub(super) fn load(shard: &Shard<'_>, stored: &mut StoredGroups) -> Self {
+        let kept: i64 = shard.earlier.iter().map(|it| i64::from(it.record_count())).sum();
+        let end = shard.earlier.last().map_or(Offset::ZERO, |it| it.next_offset());
+        stored.note_election(shard.id, end, kept < end.0);
         let mut groups = Self { rules: Rules::of(shard), entries: BTreeMap::new(), told: Offset::ZERO };
         for batch in shard.earlier {
             let Some(Written { group, end, content }) = records::read(batch) else {
@@ -84,8 +85,7 @@ impl Groups {
             match content {
                 Content::Offsets(..) => entry.apply(&content),
                 Content::Membership(_) => {
-                    entry.group =
-                        stored.0.get(&(shard.id, batch.leader_epoch(), end)).cloned().map(Group::new)
+                    entry.group = stored.get(shard.id, batch.leader_epoch(), end).cloned().map(Group::new)
                 }
             }
         }
@@ -136,6 +136,9 @@ impl Groups {
         // The model cannot tell in which order the coordinator took several inputs, nor what a command does.
         let is_exact = !turn.is_forced && asked.len() + usize::from(!markers.is_empty()) <= 1;
         let has_committed = shard.bounds.high_watermark != shard.before.high_watermark;
+        if has_committed {
+            stored.note_committed(shard.id, shard.bounds.high_watermark);
+        }
         for (id, entry) in &mut self.entries {
             let own = Vec::from_iter(written.iter().filter(|batch| batch.group == *id));
             let is_stirred = asked.contains(&id) || !own.is_empty() || entry.is_just_loaded || turn.is_forced;
@@ -203,6 +206,7 @@ impl Entry {
         let mut step = Step {
             now: turn.now,
             image: shard.broker.image(),
+            image_before: shard.image_before,
             rules,
             consumer_session: real
                 .as_ref()
@@ -240,7 +244,9 @@ impl Entry {
             must_have!(GROUP, "the state", outline, group.membership.outline());
         }
         must!(GROUP, batches.len() == writes.len(), "writes {batches:?}, and must write {writes:?}");
-        stored.0.extend(batches.iter().map(|batch| (shard.id, shard.epoch, batch.end)).zip(writes));
+        for (batch, membership) in batches.iter().zip(writes) {
+            stored.insert(shard.id, shard.epoch, batch.end, membership);
+        }
         for (call, when, answer) in answers {
             let mut held = match when {
                 When::AtOnce => Held::at_once(answer),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kafka_protocol::messages::{OffsetDeleteRequest, OffsetFetchRequest};
-use mootlog_base::{ErrorCode, ProducerId, TopicPartition};
+use mootlog_base::{ErrorCode, ProducerId, TopicId, TopicPartition};
 use mootlog_metadata::MetadataImage;
 
 use super::answers::{Answer, Sender};
@@ -28,6 +28,16 @@ fn is_orphan(image: &MetadataImage, partition: &TopicPartition, value: &Committe
 }
 
 impl Offsets {
+    /// Whether a partition has an offset without a topic id, and its topic was replaced in one step. The record cannot
+    /// show that it belongs to the old topic, but the coordinator has seen that one go.
+    pub(super) fn belongs_to_replaced_topic(
+        &self,
+        partition: &TopicPartition,
+        ids: [Option<TopicId>; 2],
+    ) -> bool {
+        matches!(ids, [Some(before), Some(now)] if before != now)
+            && self.all().any(|(of, value)| of == partition && value.topic.is_none())
+    }
     pub(super) fn apply(
         &mut self,
         producer: Option<ProducerId>,
@@ -180,5 +190,28 @@ impl Membership {
                 (_, None) => group.check_epoch(sender).or(Err(ErrorCode::ILLEGAL_GENERATION)),
             },
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mootlog_base::{Offset, Uuid, WallTime};
+
+    use super::*;
+
+    #[test]
+    fn only_an_offset_without_a_topic_id_is_excused_and_only_as_its_topic_is_replaced() {
+        let [old, new] = [1, 2].map(|id| Some(TopicId(Uuid::from_u128(id))));
+        let is_excused = |topic, ids| {
+            let (partition, mut offsets) = (TopicPartition::new("orders", 0), Offsets::default());
+            let value =
+                Committed { offset: 5, position: Offset::ZERO, at: WallTime(0), expires_at: None, topic };
+            offsets.apply(None, &partition, Some(&value));
+            offsets.belongs_to_replaced_topic(&partition, ids)
+        };
+        assert!(is_excused(None, [old, new]));
+        assert!(!is_excused(None, [old, old]));
+        assert!(!is_excused(None, [None, new]));
+        assert!(!is_excused(new, [old, new]));
     }
 }

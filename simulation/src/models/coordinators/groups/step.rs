@@ -75,6 +75,7 @@ pub(super) enum When {
 pub(super) struct Step<'a> {
     pub(super) now: Now,
     pub(super) image: &'a MetadataImage,
+    pub(super) image_before: &'a MetadataImage,
     pub(super) rules: &'a Rules,
     pub(super) consumer_session: Duration,
     pub(super) can_write: bool,
