@@ -34,7 +34,7 @@ fn ask(world: &mut World, connection: ConnectionId, key: i16, version: i16, body
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     // The last release with the old versions, or the newest.
-    let release = if input.len().is_multiple_of(2) { Release::V3_9 } else { Release::default() };
+    let release = if input.len().is_multiple_of(2) { Release::V3_9 } else { Release::NEWEST };
     let config = WorldConfig::new(Settings::new(release, 1), 0);
     let mut world =
         World::new(config, |_| Arc::new(MemoryDisk::new()), Probes::default(), Now::default()).unwrap();

@@ -12,8 +12,10 @@ pub const GROUP_VERSION: &str = "group.version";
 pub const TRANSACTION_VERSION: &str = "transaction.version";
 /// Level 1 keeps the controllers' voters in the log (KIP-853).
 pub const KRAFT_VERSION: &str = "kraft.version";
-/// Level 1 allows share groups (KIP-932).
+/// Level 1 allows share groups (KIP-932), and level 2 their dead letters (KIP-1191).
 pub const SHARE_VERSION: &str = "share.version";
+/// Level 1 allows Streams groups (KIP-1071).
+pub const STREAMS_VERSION: &str = "streams.version";
 
 /// 3.5-IV2.
 const FIRST_WITH_SCRAM: i32 = 11;
@@ -21,6 +23,8 @@ const FIRST_WITH_SCRAM: i32 = 11;
 const FIRST_TO_KEEP_EPOCH_ON_SHRINK: i32 = 12;
 /// 3.7-IV2.
 const FIRST_WITH_DIRECTORIES: i32 = 17;
+/// 4.4-IV2.
+const FIRST_TO_UNREGISTER_CONTROLLERS: i32 = 33;
 
 /// What the finalised levels decide, whichever release each node runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,12 +38,18 @@ pub struct FeatureRules {
     pub has_directories: bool,
     /// Whether the log can hold SCRAM credentials.
     pub has_scram: bool,
+    /// Whether it can say that a controller is no longer registered.
+    pub unregisters_controllers: bool,
     /// Whether groups may use the consumer protocol.
     pub has_consumer_protocol: bool,
     /// Whether `__transaction_state` is written in its flexible encoding.
     pub has_flexible_transaction_log: bool,
     /// Whether a producer can recover from an abort that its coordinator began.
     pub has_transactions_v2: bool,
+    /// Whether share groups are on.
+    pub has_share_groups: bool,
+    /// Whether a share group can send the records that it gives up to a topic of dead letters.
+    pub has_dead_letters: bool,
 }
 
 impl MetadataImage {
@@ -52,9 +62,12 @@ impl MetadataImage {
             shrink_starts_epoch: !has(METADATA_VERSION, FIRST_TO_KEEP_EPOCH_ON_SHRINK),
             has_directories: has(METADATA_VERSION, FIRST_WITH_DIRECTORIES),
             has_scram: has(METADATA_VERSION, FIRST_WITH_SCRAM),
+            unregisters_controllers: has(METADATA_VERSION, FIRST_TO_UNREGISTER_CONTROLLERS),
             has_consumer_protocol: has(GROUP_VERSION, 1),
             has_flexible_transaction_log: has(TRANSACTION_VERSION, 1),
             has_transactions_v2: has(TRANSACTION_VERSION, 2),
+            has_share_groups: has(SHARE_VERSION, 1),
+            has_dead_letters: has(SHARE_VERSION, 2),
         }
     }
 }

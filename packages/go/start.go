@@ -22,7 +22,7 @@ func Topics(topics ...string) Option { return repeated("--topic=", topics) }
 // Brokers says how many brokers there are, by default three. Their ids count from 1.
 func Brokers(count int) Option { return Flags("--brokers=" + strconv.Itoa(count)) }
 
-// KafkaVersion says which release of Kafka the cluster behaves as, from "3.3" to the default, "4.1".
+// KafkaVersion says which release of Kafka the cluster behaves as, from "3.3" to "4.4". The default is "4.1".
 func KafkaVersion(release string) Option { return Flags("--kafka-version=" + release) }
 
 // Setting sets one of Kafka's broker settings.

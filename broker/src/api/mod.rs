@@ -25,7 +25,7 @@ pub(crate) use services::{Asked, CONTROLLER_TIMEOUT, Services, Waiter};
 
 use admin::{
     Step, acls, alter_configs, cluster, credentials, describe_configs, describe_topics, features, log_dirs,
-    partitions, quotas, resource, share, tokens, topics, voters,
+    partitions, quotas, resource, share, streams, tokens, topics, voters,
 };
 use auto_creation::AutoCreation;
 use fetch::Fetches;
@@ -126,6 +126,14 @@ pub(crate) fn handle(
         }
         Request::RemoveRaftVoter(request) => {
             services.administer(call, |it| Step::reply(voters::remove(&request, it)))
+        }
+        Request::UnregisterController(request) => {
+            services.administer(call, |it| Step::reply(voters::unregister(&request, it)))
+        }
+        request @ (Request::StreamsGroupHeartbeat(_)
+        | Request::StreamsGroupDescribe(_)
+        | Request::StreamsGroupTopologyDescriptionUpdate(_)) => {
+            services.administer(call, |it| streams::refuse(request, it))
         }
         request @ (Request::ShareGroupHeartbeat(_)
         | Request::ShareGroupDescribe(_)

@@ -84,8 +84,8 @@ impl Services {
             (LATEST, _) => Some(OffsetQuery::Latest),
             (EARLIEST, _) | (-4, 8..) => Some(OffsetQuery::Earliest),
             (-3, 7..) => Some(OffsetQuery::MaxTimestamp),
-            // The last offset in tiered storage, where there is nothing.
-            (-5, 9..) => None,
+            // The last offset in tiered storage, where there is nothing, and the first that waits to go there.
+            (-5, 9..) | (-6, 11..) => None,
             _ if !quirks.ignores_timestamp_versions => return Err(ErrorCode::UNSUPPORTED_VERSION),
             (-3, _) => Some(OffsetQuery::MaxTimestamp),
             (-4, _) if !quirks.lacks_earliest_local => Some(OffsetQuery::Earliest),

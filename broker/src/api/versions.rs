@@ -24,6 +24,14 @@ impl Services {
         {
             return response.with_error_code(ErrorCode::INVALID_REQUEST.0);
         }
+        // A client that names the node which it expects has found another at that address (KIP-1242).
+        match (&request.cluster_id, request.node_id) {
+            (None, -1) => {}
+            (None, _) | (Some(_), -1) => return response.with_error_code(ErrorCode::INVALID_REQUEST.0),
+            (Some(cluster), node)
+                if node == self.id.0 && **cluster == *self.config.cluster_id.to_string() => {}
+            (Some(_), _) => return response.with_error_code(ErrorCode::REBOOTSTRAP_REQUIRED.0),
+        }
         let listed = apis.iter().filter(|api| is_listed(api.key, self.config.listing));
         let mut response = response.with_api_keys(listed.map(advertise).collect());
         response.api_keys.sort_by_key(|api| api.api_key);

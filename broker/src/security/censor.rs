@@ -172,6 +172,7 @@ fn explain(response: &mut Response) {
         UpdateFeatures,
         AddRaftVoter,
         RemoveRaftVoter,
+        UnregisterController,
         ConsumerGroupHeartbeat
     );
 }

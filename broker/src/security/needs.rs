@@ -48,6 +48,10 @@ impl Check {
             | DescribeShareGroupOffsets(_)
             | AlterShareGroupOffsets(_)
             | DeleteShareGroupOffsets(_) => true,
+            // Streams groups are off, which Kafka says before it looks at any right.
+            StreamsGroupHeartbeat(_) | StreamsGroupDescribe(_) | StreamsGroupTopologyDescriptionUpdate(_) => {
+                true
+            }
             // Their handlers ask as they go.
             Metadata(_) | Fetch(_) | DescribeCluster(_) => true,
             DescribeTopicPartitions(it) => {
@@ -128,9 +132,11 @@ impl Check {
             }
             CreateAcls(_) | DeleteAcls(_) | AlterUserScramCredentials(_) => self.cluster(Op::ALTER),
             ElectLeaders(_) | AlterPartitionReassignments(_) | UnregisterBroker(_) => self.cluster(Op::ALTER),
-            AlterReplicaLogDirs(_) | UpdateFeatures(_) | AddRaftVoter(_) | RemoveRaftVoter(_) => {
-                self.cluster(Op::ALTER)
-            }
+            AlterReplicaLogDirs(_)
+            | UpdateFeatures(_)
+            | AddRaftVoter(_)
+            | RemoveRaftVoter(_)
+            | UnregisterController(_) => self.cluster(Op::ALTER),
             InitializeShareGroupState(_)
             | ReadShareGroupState(_)
             | WriteShareGroupState(_)

@@ -7,11 +7,11 @@ use super::request::{FeatureChange, FeatureUpdate};
 use super::response::Outcomes;
 use crate::ConfigResource;
 use crate::change::MIN_INSYNC_REPLICAS;
-use crate::features::{ELR_VERSION, KRAFT_VERSION, METADATA_VERSION, SHARE_VERSION};
+use crate::features::{ELR_VERSION, KRAFT_VERSION, METADATA_VERSION};
 use crate::record::{ConfigRecord, FeatureLevelRecord, SupportedFeature};
 
 /// The levels of `metadata.version` that changed the log's records, and so cannot be gone back from.
-const FORMAT_CHANGES: [i32; 12] = [1, 3, 5, 6, 7, 8, 11, 13, 14, 15, 17, 23];
+const FORMAT_CHANGES: [i32; 15] = [1, 3, 5, 6, 7, 8, 11, 13, 14, 15, 17, 23, 30, 32, 33];
 /// 4.0-IV1, whose records have room for eligible leader replicas.
 const FIRST_WITH_ELR_RECORDS: i32 = 23;
 
@@ -87,7 +87,6 @@ impl Controller {
             (ELR_VERSION, _) if level > 0 && metadata_version < FIRST_WITH_ELR_RECORDS => {
                 format!("that needs {METADATA_VERSION} {FIRST_WITH_ELR_RECORDS} or higher")
             }
-            (SHARE_VERSION, _) if level > 0 => "mootlog has no share groups".into(),
             _ => return Ok(()),
         };
         refuse(reason)

@@ -25,6 +25,10 @@ pub struct Behaviour {
     pub has_old_message_formats: bool,
     /// UpdateFeatures changes every feature that it names, or none.
     pub updates_features_atomically: bool,
+    /// It has Streams groups (KIP-1071), which mootlog answers for as if `group.coordinator.rebalance.protocols` lacked them.
+    pub has_streams_groups: bool,
+    /// A group's targets are computed at most once in its assignment interval (KIP-1263).
+    pub assigns_at_intervals: bool,
 }
 
 impl Release {
@@ -41,6 +45,8 @@ impl Release {
             has_new_group_coordinator: self >= V4_0,
             has_old_message_formats: self < V4_0,
             updates_features_atomically: self >= V4_0,
+            has_streams_groups: self >= V4_2,
+            assigns_at_intervals: self >= V4_3,
         }
     }
 }

@@ -1,19 +1,24 @@
 //! The feature levels of each release.
 
 use mootlog_metadata::features::{
-    ELR_VERSION, GROUP_VERSION, KRAFT_VERSION, METADATA_VERSION, SHARE_VERSION, TRANSACTION_VERSION,
+    ELR_VERSION, GROUP_VERSION, KRAFT_VERSION, METADATA_VERSION, SHARE_VERSION, STREAMS_VERSION,
+    TRANSACTION_VERSION,
 };
 use mootlog_metadata::record::SupportedFeature;
 
 use super::Release::{self, *};
 
-/// Each feature but `metadata.version`: its highest level, the first release to have it, and the first to start with it.
-const FEATURES: [(&str, i32, Release, Option<Release>); 5] = [
-    (ELR_VERSION, 1, V4_0, Some(V4_1)),
-    (GROUP_VERSION, 1, V4_0, Some(V4_0)),
-    (KRAFT_VERSION, 1, V3_9, None),
-    (SHARE_VERSION, 1, V4_1, None),
-    (TRANSACTION_VERSION, 2, V4_0, Some(V4_0)),
+/// A feature's highest level from a release on, the oldest first.
+type Levels = &'static [(Release, i32)];
+
+/// Each feature but `metadata.version`, with its levels and the first release whose new clusters have it on.
+const FEATURES: [(&str, Levels, Option<Release>); 6] = [
+    (ELR_VERSION, &[(V4_0, 1)], Some(V4_1)),
+    (GROUP_VERSION, &[(V4_0, 1)], Some(V4_0)),
+    (KRAFT_VERSION, &[(V3_9, 1)], None),
+    (SHARE_VERSION, &[(V4_1, 1), (V4_4, 2)], Some(V4_2)),
+    (STREAMS_VERSION, &[(V4_2, 1)], Some(V4_2)),
+    (TRANSACTION_VERSION, &[(V4_0, 2)], Some(V4_0)),
 ];
 
 impl Release {
@@ -21,7 +26,7 @@ impl Release {
     #[doc(hidden)]
     pub fn initial_features(self) -> Vec<(&'static str, i32)> {
         let on = FEATURES.iter().filter(|(.., from)| from.is_some_and(|from| from <= self));
-        let on = on.map(|(name, level, ..)| (*name, *level));
+        let on = on.filter_map(|(name, levels, _)| Some((*name, self.highest(levels)?)));
         [(METADATA_VERSION, self.metadata_version())].into_iter().chain(on).collect()
     }
 
@@ -29,10 +34,15 @@ impl Release {
     #[doc(hidden)]
     pub fn supported_features(self) -> Vec<SupportedFeature> {
         let oldest = if self >= V4_0 { V3_3.metadata_version() } else { 1 };
-        let known = FEATURES.iter().filter(|(_, _, since, _)| *since <= self);
-        let known = known.map(|(name, level, ..)| SupportedFeature::new(*name, 0..=*level));
+        let known = FEATURES
+            .iter()
+            .filter_map(|(name, levels, _)| Some(SupportedFeature::new(*name, 0..=self.highest(levels)?)));
         let metadata = SupportedFeature::new(METADATA_VERSION, oldest..=self.metadata_version());
         [metadata].into_iter().chain(known).collect()
+    }
+
+    fn highest(self, levels: Levels) -> Option<i32> {
+        levels.iter().rfind(|(since, _)| *since <= self).map(|(_, level)| *level)
     }
 
     fn metadata_version(self) -> i32 {
@@ -46,6 +56,9 @@ impl Release {
             V3_9 => 21,
             V4_0 => 25,
             V4_1 => 27,
+            V4_2 => 29,
+            V4_3 => 30,
+            V4_4 => 33,
         }
     }
 }

@@ -37,6 +37,12 @@ pub enum Release {
     /// Kafka 4.1.
     #[default]
     V4_1,
+    /// Kafka 4.2.
+    V4_2,
+    /// Kafka 4.3.
+    V4_3,
+    /// Kafka 4.4.
+    V4_4,
 }
 
 impl Release {
@@ -51,7 +57,14 @@ impl Release {
         Self::V3_9,
         Self::V4_0,
         Self::V4_1,
+        Self::V4_2,
+        Self::V4_3,
+        Self::V4_4,
     ];
+
+    /// The last of them, which has every API and every feature.
+    #[doc(hidden)]
+    pub const NEWEST: Self = Self::ALL[Self::ALL.len() - 1];
 
     /// Its number, such as `3.9`.
     pub fn name(self) -> &'static str {
@@ -65,6 +78,9 @@ impl Release {
             Self::V3_9 => "3.9",
             Self::V4_0 => "4.0",
             Self::V4_1 => "4.1",
+            Self::V4_2 => "4.2",
+            Self::V4_3 => "4.3",
+            Self::V4_4 => "4.4",
         }
     }
 }
@@ -124,7 +140,7 @@ mod tests {
             assert_eq!(release.to_string().parse(), Ok(*release));
             assert_eq!(format!(" {release}.2\r\n").parse(), Ok(*release));
         }
-        for text in ["", "3", "3.2", "3.30", "4.10", "4.2", "3.9.", "3.9.x"] {
+        for text in ["", "3", "3.2", "3.30", "4.10", "4.5", "3.9.", "3.9.x"] {
             assert!(text.parse::<Release>().unwrap_err().to_string().contains("3.3, 3.4"), "{text}");
         }
     }
@@ -132,7 +148,10 @@ mod tests {
     #[test]
     fn an_api_has_the_versions_of_its_release() {
         let versions = |release: Release, key| release.api(key).map(|api| api.versions.clone());
-        assert_eq!(Release::default().apis(), SERVED);
+        assert_eq!(Release::NEWEST.apis(), SERVED);
+        assert_eq!(Vec::from_iter(Release::ALL[8..].iter().map(|it| it.apis().len())), [73, 75, 75, 77]);
+        assert_eq!(versions(Release::V4_1, ApiKey::OffsetCommit), Some(2..=9));
+        assert_eq!(versions(Release::V4_2, ApiKey::OffsetCommit), Some(2..=10));
         assert_eq!(versions(Release::V3_3, ApiKey::Fetch), Some(0..=13));
         assert_eq!(versions(Release::V3_8, ApiKey::Fetch), Some(0..=16));
         assert_eq!(versions(Release::V4_0, ApiKey::Fetch), Some(4..=17));

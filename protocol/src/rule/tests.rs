@@ -9,7 +9,7 @@ use mootlog_base::{ErrorCode, PartitionIndex};
 
 use super::*;
 use crate::Release;
-use crate::wire::{Request, Response, SERVED, decode_request};
+use crate::wire::{Request, Response, SERVED, decode_request, topic_id};
 
 /// No field of a reply holds this number by chance.
 const CODE: ErrorCode = ErrorCode(12_345);
@@ -33,6 +33,8 @@ fn topic() -> TopicName {
     named("orders")
 }
 
+const TOPIC_ID: uuid::Uuid = uuid::Uuid::from_u128(7);
+
 fn group() -> GroupId {
     named("billing")
 }
@@ -45,7 +47,11 @@ fn txn() -> TransactionalId {
 fn scopes(named: bool) -> [Scope; 4] {
     let name = |name| Some(String::from(if named { name } else { "other" }));
     [
-        Scope { topic: name("orders").map(|it| it.as_str().into()), ..Scope::default() },
+        Scope {
+            topic: name("orders").map(|it| it.as_str().into()),
+            topic_id: named.then(|| topic_id(TOPIC_ID)),
+            ..Scope::default()
+        },
         Scope { partition: Some(PartitionIndex(if named { 0 } else { 7 })), ..Scope::default() },
         Scope { group: name("billing"), ..Scope::default() },
         Scope { transactional_id: name("checkout"), ..Scope::default() },
@@ -57,7 +63,7 @@ fn decode<R: Asks>(request: &R, version: i16) -> Request {
     let header = RequestHeader::default().with_request_api_key(R::KEY).with_request_api_version(version);
     header.encode(&mut frame, R::header_version(version)).unwrap();
     request.encode(&mut frame, version).unwrap();
-    decode_request(frame, Release::default()).unwrap().2
+    decode_request(frame, Release::NEWEST).unwrap().2
 }
 
 /// Checks that the scopes select what the API's profile says, and that a client can read the code in each refusal.
@@ -112,7 +118,7 @@ fn honest_reply(api: ApiKey, version: i16) -> Response {
     if version < 8 {
         sample!(offsets { topics: [name: (topic()), partitions: []] });
     } else {
-        sample!(offsets { groups: [group_id: (group()), topics: [name: (topic()), partitions: []]] });
+        sample!(offsets { groups: [group_id: (group()), topics: [name: (topic()), topic_id: (TOPIC_ID), partitions: []]] });
     }
     match api {
         ApiKey::Metadata => metadata.into(),
@@ -144,13 +150,14 @@ fn every_api_is_refused_readably_at_every_version() {
         .with_partition_indexes(vec![0]);
     let fetched_in_group = offset_fetch_request::OffsetFetchRequestTopics::default()
         .with_name(topic())
+        .with_topic_id(TOPIC_ID)
         .with_partition_indexes(vec![0]);
     each! {
         ListOffsetsRequest { topics: [name: (topic()), partitions: []] }
         MetadataRequest { topics: (Some(vec![asked.clone()])) }
-        OffsetCommitRequest { group_id: (group()), topics: [name: (topic()), partitions: []] }
+        OffsetCommitRequest { group_id: (group()), topics: [name: (topic()), topic_id: (TOPIC_ID), partitions: []] }
         TxnOffsetCommitRequest {
-            transactional_id: (txn()), group_id: (group()), topics: [name: (topic()), partitions: []]
+            transactional_id: (txn()), group_id: (group()), topics: [name: (topic()), topic_id: (TOPIC_ID), partitions: []]
         }
         OffsetDeleteRequest { group_id: (group()), topics: [name: (topic()), partitions: []] }
         OffsetFetchRequest { group_id: (group()), topics: (Some(vec![fetched.clone()])) },
@@ -199,6 +206,8 @@ fn every_api_is_refused_readably_at_every_version() {
         WriteShareGroupStateRequest { topics: [partitions: []] }
         DeleteShareGroupStateRequest { topics: [partitions: []] }
         ReadShareGroupStateSummaryRequest { topics: [partitions: []] }
+        StreamsGroupHeartbeatRequest {} StreamsGroupDescribeRequest { group_ids: [] }
+        StreamsGroupTopologyDescriptionUpdateRequest {} UnregisterControllerRequest {}
         SaslHandshakeRequest {} SaslAuthenticateRequest {}
         DescribeUserScramCredentialsRequest {} DescribeClientQuotasRequest {}
         CreateDelegationTokenRequest {} RenewDelegationTokenRequest {}

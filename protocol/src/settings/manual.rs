@@ -87,7 +87,7 @@ fn the_manual_matches_the_settings() {
 
 #[test]
 fn the_manual_matches_the_apis() {
-    let mut apis = crate::wire::SERVED.to_vec();
+    let mut apis = crate::Release::default().apis().to_vec();
     apis.sort_by_key(|api| api.key as i16);
     let cells =
         apis.iter().map(|api| format!("{} {}–{}", api.name, api.versions.start(), api.versions.end()));

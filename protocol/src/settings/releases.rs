@@ -137,19 +137,19 @@ const EARLIER_DEFAULTS: &[(&str, Release, &str)] = &[
 const SMALL_SEGMENTS: [(&str, Release); 2] = [("log.segment.bytes", V3_9), ("segment.bytes", V4_0)];
 const RECORD_OVERHEAD_BYTES: i64 = 14;
 
-fn release_of(table: &[(Release, &str)], name: &str) -> Option<Release> {
-    table.iter().find(|(_, names)| names.split(' ').any(|it| it == name)).map(|(release, _)| *release)
+fn lists(names: &str, name: &str) -> bool {
+    names.split(' ').any(|it| it == name)
 }
 
 impl Definition {
     /// Whether `release` came before it.
     pub(super) fn is_later_than(&self, release: Release) -> bool {
-        release != Release::default() && release_of(ADDED, self.name).is_some_and(|first| release < first)
+        ADDED.iter().any(|(first, names)| release < *first && lists(names, self.name))
     }
 
     /// Whether `release` has dropped it.
     pub(super) fn is_dropped_by(&self, release: Release) -> bool {
-        release > V3_9 && release_of(DROPPED, self.name).is_some_and(|last| last < release)
+        DROPPED.iter().any(|(last, names)| *last < release && lists(names, self.name))
     }
 
     pub(super) fn is_in(&self, release: Release) -> bool {
@@ -215,7 +215,7 @@ mod tests {
         };
         assert_eq!(
             Vec::from_iter(Release::ALL.iter().map(listed)),
-            [248, 252, 252, 270, 285, 299, 316, 289, 316]
+            [248, 252, 252, 270, 285, 299, 316, 289, 316, 316, 316, 316]
         );
     }
 

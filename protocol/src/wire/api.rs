@@ -11,17 +11,17 @@ use mootlog_storage::Chunks;
 use super::reader::Reader;
 use super::{FetchResponse, ProduceRequest, WireError, decode_guarded};
 
-/// Calls the macro `$then` with a row for each API that brokers answer: its messages, the versions that Kafka 4.1
-/// serves, and `unthrottled` if its response has no throttle time.
+/// Calls the macro `$then` with a row for each API that brokers answer: its messages, the versions that the newest
+/// release serves, and `unthrottled` if its response has no throttle time.
 macro_rules! with_apis {
     ($then:ident) => {
         $then! {
             Produce(ProduceRequest, ProduceResponse) 3..=13,
             Fetch(FetchRequest, FetchResponse) 4..=18,
-            ListOffsets(ListOffsetsRequest, ListOffsetsResponse) 1..=10,
+            ListOffsets(ListOffsetsRequest, ListOffsetsResponse) 1..=11,
             Metadata(MetadataRequest, MetadataResponse) 0..=13,
-            OffsetCommit(OffsetCommitRequest, OffsetCommitResponse) 2..=9,
-            OffsetFetch(OffsetFetchRequest, OffsetFetchResponse) 1..=9,
+            OffsetCommit(OffsetCommitRequest, OffsetCommitResponse) 2..=10,
+            OffsetFetch(OffsetFetchRequest, OffsetFetchResponse) 1..=10,
             FindCoordinator(FindCoordinatorRequest, FindCoordinatorResponse) 0..=6,
             JoinGroup(JoinGroupRequest, JoinGroupResponse) 0..=9,
             Heartbeat(HeartbeatRequest, HeartbeatResponse) 0..=4,
@@ -30,7 +30,7 @@ macro_rules! with_apis {
             DescribeGroups(DescribeGroupsRequest, DescribeGroupsResponse) 0..=6,
             ListGroups(ListGroupsRequest, ListGroupsResponse) 0..=5,
             SaslHandshake(SaslHandshakeRequest, SaslHandshakeResponse) 0..=1; unthrottled,
-            ApiVersions(ApiVersionsRequest, ApiVersionsResponse) 0..=4,
+            ApiVersions(ApiVersionsRequest, ApiVersionsResponse) 0..=5,
             CreateTopics(CreateTopicsRequest, CreateTopicsResponse) 2..=7,
             DeleteTopics(DeleteTopicsRequest, DeleteTopicsResponse) 1..=6,
             DeleteRecords(DeleteRecordsRequest, DeleteRecordsResponse) 0..=2,
@@ -39,21 +39,21 @@ macro_rules! with_apis {
             AddPartitionsToTxn(AddPartitionsToTxnRequest, AddPartitionsToTxnResponse) 0..=5,
             AddOffsetsToTxn(AddOffsetsToTxnRequest, AddOffsetsToTxnResponse) 0..=4,
             EndTxn(EndTxnRequest, EndTxnResponse) 0..=5,
-            WriteTxnMarkers(WriteTxnMarkersRequest, WriteTxnMarkersResponse) 1..=1; unthrottled,
-            TxnOffsetCommit(TxnOffsetCommitRequest, TxnOffsetCommitResponse) 0..=5,
+            WriteTxnMarkers(WriteTxnMarkersRequest, WriteTxnMarkersResponse) 1..=2; unthrottled,
+            TxnOffsetCommit(TxnOffsetCommitRequest, TxnOffsetCommitResponse) 0..=6,
             DescribeAcls(DescribeAclsRequest, DescribeAclsResponse) 1..=3,
             CreateAcls(CreateAclsRequest, CreateAclsResponse) 1..=3,
             DeleteAcls(DeleteAclsRequest, DeleteAclsResponse) 1..=3,
             DescribeConfigs(DescribeConfigsRequest, DescribeConfigsResponse) 1..=4,
             AlterConfigs(AlterConfigsRequest, AlterConfigsResponse) 0..=2,
-            DescribeLogDirs(DescribeLogDirsRequest, DescribeLogDirsResponse) 1..=4,
+            DescribeLogDirs(DescribeLogDirsRequest, DescribeLogDirsResponse) 1..=5,
             SaslAuthenticate(SaslAuthenticateRequest, SaslAuthenticateResponse) 0..=2; unthrottled,
             CreatePartitions(CreatePartitionsRequest, CreatePartitionsResponse) 0..=3,
             CreateDelegationToken(CreateDelegationTokenRequest, CreateDelegationTokenResponse) 1..=3,
             RenewDelegationToken(RenewDelegationTokenRequest, RenewDelegationTokenResponse) 1..=2,
             ExpireDelegationToken(ExpireDelegationTokenRequest, ExpireDelegationTokenResponse) 1..=2,
             DescribeDelegationToken(DescribeDelegationTokenRequest, DescribeDelegationTokenResponse) 1..=3,
-            DeleteGroups(DeleteGroupsRequest, DeleteGroupsResponse) 0..=2,
+            DeleteGroups(DeleteGroupsRequest, DeleteGroupsResponse) 0..=3,
             ElectLeaders(ElectLeadersRequest, ElectLeadersResponse) 0..=2,
             IncrementalAlterConfigs(IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse) 0..=1,
             AlterPartitionReassignments(AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse) 0..=1,
@@ -75,20 +75,24 @@ macro_rules! with_apis {
             DescribeTopicPartitions(DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse) 0..=0,
             AlterReplicaLogDirs(AlterReplicaLogDirsRequest, AlterReplicaLogDirsResponse) 1..=2,
             UpdateFeatures(UpdateFeaturesRequest, UpdateFeaturesResponse) 0..=2,
-            AddRaftVoter(AddRaftVoterRequest, AddRaftVoterResponse) 0..=0,
+            AddRaftVoter(AddRaftVoterRequest, AddRaftVoterResponse) 0..=1,
             RemoveRaftVoter(RemoveRaftVoterRequest, RemoveRaftVoterResponse) 0..=0,
             ShareGroupHeartbeat(ShareGroupHeartbeatRequest, ShareGroupHeartbeatResponse) 1..=1,
             ShareGroupDescribe(ShareGroupDescribeRequest, ShareGroupDescribeResponse) 1..=1,
-            ShareFetch(ShareFetchRequest, ShareFetchResponse) 1..=1,
-            ShareAcknowledge(ShareAcknowledgeRequest, ShareAcknowledgeResponse) 1..=1,
-            DescribeShareGroupOffsets(DescribeShareGroupOffsetsRequest, DescribeShareGroupOffsetsResponse) 0..=0,
+            ShareFetch(ShareFetchRequest, ShareFetchResponse) 1..=2,
+            ShareAcknowledge(ShareAcknowledgeRequest, ShareAcknowledgeResponse) 1..=2,
+            DescribeShareGroupOffsets(DescribeShareGroupOffsetsRequest, DescribeShareGroupOffsetsResponse) 0..=1,
             AlterShareGroupOffsets(AlterShareGroupOffsetsRequest, AlterShareGroupOffsetsResponse) 0..=0,
             DeleteShareGroupOffsets(DeleteShareGroupOffsetsRequest, DeleteShareGroupOffsetsResponse) 0..=0,
             InitializeShareGroupState(InitializeShareGroupStateRequest, InitializeShareGroupStateResponse) 0..=0; unthrottled,
             ReadShareGroupState(ReadShareGroupStateRequest, ReadShareGroupStateResponse) 0..=0; unthrottled,
-            WriteShareGroupState(WriteShareGroupStateRequest, WriteShareGroupStateResponse) 0..=0; unthrottled,
+            WriteShareGroupState(WriteShareGroupStateRequest, WriteShareGroupStateResponse) 0..=1; unthrottled,
             DeleteShareGroupState(DeleteShareGroupStateRequest, DeleteShareGroupStateResponse) 0..=0; unthrottled,
-            ReadShareGroupStateSummary(ReadShareGroupStateSummaryRequest, ReadShareGroupStateSummaryResponse) 0..=0; unthrottled,
+            ReadShareGroupStateSummary(ReadShareGroupStateSummaryRequest, ReadShareGroupStateSummaryResponse) 0..=1; unthrottled,
+            StreamsGroupHeartbeat(StreamsGroupHeartbeatRequest, StreamsGroupHeartbeatResponse) 0..=1,
+            StreamsGroupDescribe(StreamsGroupDescribeRequest, StreamsGroupDescribeResponse) 0..=1,
+            StreamsGroupTopologyDescriptionUpdate(StreamsGroupTopologyDescriptionUpdateRequest, StreamsGroupTopologyDescriptionUpdateResponse) 0..=0,
+            UnregisterController(UnregisterControllerRequest, UnregisterControllerResponse) 0..=0,
         }
     };
 }
@@ -141,7 +145,7 @@ macro_rules! if_throttled {
 
 macro_rules! messages {
     ($($api:ident($request:ident, $response:ident) $versions:expr $(; $mark:ident)?,)*) => {
-        /// Every API that brokers answer, each at all the versions that Kafka 4.1 serves.
+        /// Every API that brokers answer, each at all the versions that the newest release serves.
         pub const SERVED: &[ServedApi] = &[$(ServedApi {
             key: ApiKey::$api,
             name: stringify!($api),

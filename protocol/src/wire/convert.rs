@@ -28,7 +28,7 @@ pub fn millis(millis: i32) -> Duration {
     Duration::from_millis(millis.max(0).unsigned_abs().into())
 }
 
-/// A topic as Produce and Fetch name it: by id in their newer versions (KIP-516).
+/// A topic as a request names it: by id in the newer versions of some (KIP-516).
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum TopicKey {
     Name(StrBytes),
@@ -36,6 +36,11 @@ pub enum TopicKey {
 }
 
 impl TopicKey {
+    /// The topic of an entry that has a name or an id, by its version. Only a response may have both.
+    pub fn either(name: &TopicName, id: uuid::Uuid) -> Self {
+        if name.is_empty() && !id.is_nil() { Self::Id(topic_id(id)) } else { Self::Name(name.0.clone()) }
+    }
+
     /// The topic in `image`, or the error for its absence.
     pub fn find<'a>(&self, image: &'a MetadataImage) -> Result<&'a TopicImage, ErrorCode> {
         match self {

@@ -58,7 +58,8 @@ impl Shape {
         let (lossy, lag) = (rng.one_in(3), one_of(rng, &[500, 500, 1000, 3000]));
         let names = &["orders", "events"][..1 + usize::from(rng.one_in(3))];
         let topics = names.iter().map(|name| Topic::draw(name, brokers, lossy, rng)).collect();
-        let release = if rng.one_in(5) { one_of(rng, Release::ALL) } else { Release::default() };
+        let up_to_default = &Release::ALL[..=Release::default() as usize];
+        let release = if rng.one_in(5) { one_of(rng, up_to_default) } else { Release::default() };
         let cluster = format!(
             "cluster seed={seed} brokers={brokers} controllers={controllers} kafka-version={release} replica.lag.time.max.ms={lag} {}",
             conditions(rng)

@@ -7,7 +7,8 @@ use super::{Script, Shape, one_of};
 
 /// Most are upgraded one broker at a time, without regard to the faults. Some stop halfway, or finalise nothing.
 pub(super) fn draw(shape: &Shape, rng: &mut Rng, script: &mut Script) {
-    let later = Vec::from_iter(Release::ALL.iter().filter(|release| **release > shape.release));
+    let is_later = |release: &&Release| **release > shape.release && **release <= Release::default();
+    let later = Vec::from_iter(Release::ALL.iter().filter(is_later));
     if later.is_empty() || rng.one_in(3) {
         return;
     }

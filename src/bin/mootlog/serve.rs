@@ -36,7 +36,7 @@ pub(crate) struct ClusterArgs {
     /// How many controllers; their ids count from 100
     #[arg(long, value_name = "N", default_value_t = 1)]
     controllers: usize,
-    /// The release of Kafka to behave as, from 3.3 to 4.1 [default: 4.1, or what the data directory holds]
+    /// The release of Kafka to behave as, from 3.3 to 4.4 [default: 4.1, or what the data directory holds]
     #[arg(long, value_name = "RELEASE")]
     kafka_version: Option<Release>,
     /// The address to listen on

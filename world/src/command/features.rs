@@ -11,7 +11,7 @@ pub struct FeatureLevels(pub Vec<(String, i32)>);
 
 impl Argument for FeatureLevels {
     fn take(words: &mut Words) -> Result<Self, String> {
-        let (known, mut levels) = (Release::default().supported_features(), Vec::<(String, i32)>::new());
+        let (known, mut levels) = (Release::NEWEST.supported_features(), Vec::<(String, i32)>::new());
         for (name, level) in <Vec<(String, String)>>::take(words)? {
             if known.iter().all(|it| it.name != name) {
                 let nearest = nearest(&name, known.iter().map(|it| it.name.as_str())).unwrap_or_default();

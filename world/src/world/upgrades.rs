@@ -62,9 +62,9 @@ impl World {
         self.machine(id).map(|machine| machine.release)
     }
 
-    /// Whether some broker runs a release before the newest.
+    /// Whether some broker runs a release before the default, to which a rolling upgrade leads.
     pub fn can_upgrade(&self) -> bool {
-        self.broker_machines().any(|machine| machine.release != Release::default())
+        self.broker_machines().any(|machine| machine.release < Release::default())
     }
 
     fn broker_machines(&self) -> impl Iterator<Item = &Machine> {

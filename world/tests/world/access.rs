@@ -12,7 +12,10 @@ use super::*;
 
 /// Brokers with an authorizer, whose one listener takes the PLAIN logins of `ann` and `bea`.
 pub(super) fn guarded(brokers: usize, seed: u64, more: &[(&str, &str)]) -> WorldConfig {
-    let mut settings = Settings::for_brokers(brokers);
+    guarded_as(Settings::for_brokers(brokers), seed, more)
+}
+
+pub(super) fn guarded_as(mut settings: Settings, seed: u64, more: &[(&str, &str)]) -> WorldConfig {
     let usual = [
         ("listener.security.protocol.map", "PLAINTEXT:SASL_PLAINTEXT"),
         ("sasl.enabled.mechanisms", "PLAIN"),
@@ -54,7 +57,11 @@ fn closes(outputs: &[Output]) -> bool {
 impl Cluster {
     /// With the topic `t` on broker 1, and `ann` logged in.
     pub(super) fn guarded(brokers: usize, more: &[(&str, &str)]) -> Self {
-        let mut cluster = Self::start_with(guarded(brokers, 0, more));
+        Self::logged_in(guarded(brokers, 0, more))
+    }
+
+    pub(super) fn logged_in(config: WorldConfig) -> Self {
+        let mut cluster = Self::start_with(config);
         cluster.command("create-topic t replicas=1");
         cluster.run(Input::Bytes(ADMIN, login("ann", "ann-hush")));
         cluster

@@ -190,7 +190,8 @@ fn bytes_that_are_not_kafka_close_only_their_connection() {
 
 #[test]
 fn arbitrary_bodies_of_every_api_and_version_harm_nobody() {
-    let (mut cluster, mut rng, mut next) = (Cluster::start(), Rng::new(0, "bodies"), 2..);
+    let newest = WorldConfig::new(Settings::new(mootlog_protocol::Release::NEWEST, 1), 0);
+    let (mut cluster, mut rng, mut next) = (Cluster::start_with(newest), Rng::new(0, "bodies"), 2..);
     cluster.command("create-topic orders");
     let pieces: [&[u8]; 8] =
         [b"\0", b"\0\0\0\0", b"\0\0\0\x01", b"\x01", b"\x02", b"\0\x01t", b"\x7f\xff\xff\xff", b"\xff\xff"];

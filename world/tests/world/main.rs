@@ -3,6 +3,7 @@
 mod access;
 mod access_draws;
 mod idle;
+mod later_releases;
 mod limits;
 mod live_settings;
 mod releases;

@@ -2,6 +2,7 @@
 
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::StrBytes;
+use mootlog_protocol::Release;
 use mootlog_protocol::wire::SERVED;
 
 use super::access::last_reply;
@@ -32,7 +33,8 @@ const OFF: &str = "error_code: 35";
 
 #[test]
 fn every_api_refuses_a_user_without_rights() {
-    let mut cluster = Cluster::guarded(1, &[]);
+    let mut cluster =
+        Cluster::logged_in(super::access::guarded_as(Settings::new(Release::NEWEST, 1), 0, &[]));
     let (id, batch) = (cluster.0.image().topic_named("t").unwrap().id(), cluster.write("t", b"tea"));
     let (id, before) = (mootlog_protocol::wire::wire_uuid(id), cluster.0.image().end_offset());
     let records = batch.topic_data[0].partition_data.clone();
@@ -86,7 +88,7 @@ fn every_api_refuses_a_user_without_rights() {
         GROUP => DescribeGroupsRequest { groups: (vec![t()]) };
         GROUP => ConsumerGroupDescribeRequest { group_ids: (vec![t()]) };
         GROUP => DeleteGroupsRequest { groups_names: (vec![t()]) };
-        GROUP => OffsetCommitRequest { group_id: (t()), topics: [name: (t()), partitions: []] };
+        GROUP => OffsetCommitRequest { group_id: (t()), topics: [name: (t()), topic_id: (id), partitions: []] };
         GROUP => OffsetDeleteRequest { group_id: (t()), topics: [name: (t()), partitions: []] };
         GROUP => OffsetFetchRequest { group_id: (t()), topics: (Some(vec![fetched.clone()])) }, from 8 { groups: [group_id: (t())] } GROUP;
         "groups: []" => ListGroupsRequest {};
@@ -116,6 +118,10 @@ fn every_api_refuses_a_user_without_rights() {
         CLUSTER => UpdateFeaturesRequest { feature_updates: [feature: ("group.version".into())] };
         CLUSTER => AddRaftVoterRequest {};
         CLUSTER => RemoveRaftVoterRequest {};
+        CLUSTER => UnregisterControllerRequest {};
+        OFF => StreamsGroupHeartbeatRequest {};
+        OFF => StreamsGroupDescribeRequest { group_ids: [] };
+        OFF => StreamsGroupTopologyDescriptionUpdateRequest {};
         CLUSTER => InitializeShareGroupStateRequest { topics: [partitions: []] };
         CLUSTER => ReadShareGroupStateRequest { topics: [partitions: []] };
         CLUSTER => WriteShareGroupStateRequest { topics: [partitions: []] };

@@ -14,6 +14,7 @@ pub(super) mod partitions;
 pub(super) mod quotas;
 pub(super) mod resource;
 pub(super) mod share;
+pub(super) mod streams;
 #[cfg(test)]
 mod tests;
 pub(super) mod tokens;

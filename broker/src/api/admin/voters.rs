@@ -1,7 +1,8 @@
-//! AddRaftVoter and RemoveRaftVoter, answered as by a Kafka whose controllers are a static quorum.
+//! AddRaftVoter, RemoveRaftVoter and UnregisterController, answered as by a Kafka whose controllers are a static quorum.
 
 use kafka_protocol::messages::{
     AddRaftVoterRequest, AddRaftVoterResponse, RemoveRaftVoterRequest, RemoveRaftVoterResponse,
+    UnregisterControllerRequest, UnregisterControllerResponse,
 };
 use mootlog_base::{ApiError, ErrorCode};
 
@@ -17,6 +18,20 @@ pub(crate) fn add(request: &AddRaftVoterRequest, context: &Context<'_>) -> AddRa
 pub(crate) fn remove(request: &RemoveRaftVoterRequest, context: &Context<'_>) -> RemoveRaftVoterResponse {
     let is_whole = request.voter_id >= 0 && !request.voter_directory_id.is_nil();
     with_status!(RemoveRaftVoterResponse, &change(request.cluster_id.as_deref(), is_whole, context))
+}
+
+/// No client can reach mootlog's controllers, so they never register.
+pub(crate) fn unregister(
+    request: &UnregisterControllerRequest,
+    context: &Context<'_>,
+) -> UnregisterControllerResponse {
+    let refusal = if context.image.rules().unregisters_controllers {
+        ErrorCode::CONTROLLER_ID_NOT_REGISTERED
+            .because(format!("controller {} is not registered", request.controller_id))
+    } else {
+        ErrorCode::UNSUPPORTED_VERSION.because("metadata.version is too old to unregister a controller")
+    };
+    with_status!(UnregisterControllerResponse, &Err::<(), _>(refusal))
 }
 
 fn change(cluster_id: Option<&str>, names_voter: bool, context: &Context<'_>) -> Result<(), ApiError> {

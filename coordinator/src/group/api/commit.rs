@@ -22,9 +22,9 @@ use mootlog_base::{
 };
 use mootlog_metadata::MetadataImage;
 use mootlog_protocol::Call;
-use mootlog_protocol::wire::commit_time;
+use mootlog_protocol::wire::{TopicKey, commit_time};
 
-use super::{ZOOKEEPER_VERSION, check_partition, code_of};
+use super::{FIRST_WITH_TOPIC_IDS, ZOOKEEPER_VERSION, check_partition, code_of, find_partition, topic_key};
 use crate::codec::fits;
 use crate::group::classic::ClassicGroup;
 use crate::group::context::Context;
@@ -35,6 +35,9 @@ use crate::group::records::OffsetValue;
 use crate::group::sender::{CommitKind, Sender};
 use crate::group::waits::Outcome;
 use crate::host::Host;
+
+/// From this version on, TxnOffsetCommit names topics by id.
+const FIRST_TXN_WITH_TOPIC_IDS: i16 = 6;
 
 /// The offsets of one request, divided into those to store and those refused for reasons of their own.
 struct CheckedOffsets {
@@ -50,7 +53,7 @@ impl CheckedOffsets {
     fn add(
         &mut self,
         image: &MetadataImage,
-        at: (&str, i32),
+        at: (&TopicKey, i32),
         offset: i64,
         epoch: i32,
         metadata: Option<&StrBytes>,
@@ -58,10 +61,10 @@ impl CheckedOffsets {
         // Despite the setting's name, Kafka measures a Java string: in UTF-16 code units.
         let too_long =
             |text: &StrBytes| !fits(text) || text.encode_utf16().count() > self.metadata_max_length;
-        let error = match image.topic_named(at.0).filter(|topic| topic.partition(at.1.into()).is_some()) {
-            None => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
-            Some(_) if metadata.is_some_and(too_long) => ErrorCode::OFFSET_METADATA_TOO_LARGE,
-            Some(topic) => {
+        let error = match find_partition(image, at.0, at.1) {
+            Err(unknown) => unknown,
+            Ok(_) if metadata.is_some_and(too_long) => ErrorCode::OFFSET_METADATA_TOO_LARGE,
+            Ok(topic) => {
                 let value = OffsetValue {
                     offset: Offset(offset),
                     leader_epoch: LeaderEpoch(epoch),
@@ -78,15 +81,19 @@ impl CheckedOffsets {
     }
 
     fn names_a_partition(&self) -> bool {
-        self.errors.iter().any(|error| *error != ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+        self.errors.iter().any(|error| !is_unknown(*error))
     }
+}
+
+fn is_unknown(error: ErrorCode) -> bool {
+    matches!(error, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::UNKNOWN_TOPIC_ID)
 }
 
 /// Yields each partition's error in turn. An error of the group replaces all but that of an unknown partition.
 fn partition_errors(errors: Vec<ErrorCode>, of_group: ErrorCode) -> impl FnMut() -> i16 {
     let mut errors = errors.into_iter();
     move || match errors.next().expect("each partition has been looked at") {
-        own if own == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION || !of_group.is_error() => own.0,
+        own if is_unknown(own) || !of_group.is_error() => own.0,
         _ => of_group.0,
     }
 }
@@ -114,9 +121,9 @@ impl GroupCoordinator {
         }
         let mut checked = self.start_checks(host, request.retention_time_ms);
         for topic in &request.topics {
+            let key = topic_key(&topic.name, topic.topic_id, call.version >= FIRST_WITH_TOPIC_IDS);
             for it in &topic.partitions {
-                let (at, metadata) =
-                    ((topic.name.as_str(), it.partition_index), it.committed_metadata.as_ref());
+                let (at, metadata) = ((&key, it.partition_index), it.committed_metadata.as_ref());
                 checked.committed_at = commit_time(it, call.version).unwrap_or(host.now().wall);
                 checked.add(host.image(), at, it.committed_offset, it.committed_leader_epoch, metadata);
             }
@@ -147,6 +154,7 @@ impl GroupCoordinator {
                 OffsetCommitResponseTopic::default()
                     .with_partitions(partitions.collect())
                     .with_name(topic.name)
+                    .with_topic_id(topic.topic_id)
             });
             OffsetCommitResponse::default().with_topics(topics.collect())
         });
@@ -159,7 +167,8 @@ impl GroupCoordinator {
         request: &TxnOffsetCommitRequest,
     ) -> Result<PartitionId, ErrorCode> {
         let names_a_partition = request.topics.iter().any(|topic| {
-            topic.partitions.iter().any(|it| check_partition(image, &topic.name, it.partition_index).is_ok())
+            let key = TopicKey::either(&topic.name, topic.topic_id);
+            topic.partitions.iter().any(|it| find_partition(image, &key, it.partition_index).is_ok())
         });
         if !names_a_partition {
             Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
@@ -185,14 +194,15 @@ impl GroupCoordinator {
         }
         let mut checked = self.start_checks(host, -1);
         for topic in &request.topics {
+            let key = topic_key(&topic.name, topic.topic_id, call.version >= FIRST_TXN_WITH_TOPIC_IDS);
             for it in &topic.partitions {
-                let (at, metadata) =
-                    ((topic.name.as_str(), it.partition_index), it.committed_metadata.as_ref());
+                let (at, metadata) = ((&key, it.partition_index), it.committed_metadata.as_ref());
                 checked.add(host.image(), at, it.committed_offset, it.committed_leader_epoch, metadata);
             }
         }
-        let instance = request.group_instance_id.as_ref();
-        let sender = Sender { member: &request.member_id, instance, generation: request.generation_id };
+        let (instance, generation) =
+            (request.group_instance_id.as_ref(), request.generation_id_or_member_epoch);
+        let sender = Sender { member: &request.member_id, instance, generation };
         let producer = (ProducerId(request.producer_id.0), ProducerEpoch(request.producer_epoch));
         let stores = !checked.offsets.is_empty();
         let outcome = match verified {
@@ -220,6 +230,7 @@ impl GroupCoordinator {
                 TxnOffsetCommitResponseTopic::default()
                     .with_partitions(partitions.collect())
                     .with_name(topic.name)
+                    .with_topic_id(topic.topic_id)
             });
             TxnOffsetCommitResponse::default().with_topics(topics.collect())
         });

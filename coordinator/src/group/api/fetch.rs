@@ -8,9 +8,9 @@ use kafka_protocol::messages::offset_fetch_response::{
 use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
 use mootlog_base::{ApiError, Bug, ErrorCode, Mark, TopicName, TopicPartition};
 use mootlog_protocol::Call;
-use mootlog_protocol::wire::topic_name;
+use mootlog_protocol::wire::{topic_id, topic_name, wire_uuid};
 
-use super::{ENTRY_BYTES, ReplyBudget, ZOOKEEPER_VERSION, code_of};
+use super::{ENTRY_BYTES, FIRST_WITH_TOPIC_IDS, ReplyBudget, ZOOKEEPER_VERSION, code_of};
 use crate::group::context::Context;
 use crate::group::coordinator::{Group, GroupCoordinator};
 use crate::group::membership::Membership;
@@ -30,7 +30,7 @@ impl GroupCoordinator {
                 return Outcome::refused(ErrorCode::UNSUPPORTED_VERSION);
             }
             self.operate(host, &asked.group_id, |group, cx| {
-                budget.spend(|| group.fetch(cx, asked, stable), size)
+                budget.spend(|| group.fetch(cx, asked, stable, version >= FIRST_WITH_TOPIC_IDS), size)
             })
         });
         let (outcomes, hides_error) = (outcomes.collect(), self.config.quirks.hides_offset_fetch_error);
@@ -62,29 +62,44 @@ impl GroupCoordinator {
 }
 
 impl Group {
-    fn fetch(&self, cx: &Context, asked: &OffsetFetchRequestGroup, stable: bool) -> Result<Topics, ApiError> {
+    fn fetch(
+        &self,
+        cx: &Context,
+        asked: &OffsetFetchRequestGroup,
+        stable: bool,
+        is_by_id: bool,
+    ) -> Result<Topics, ApiError> {
         if let Membership::Consumer(group) = &self.membership
             && (asked.member_id.is_some() || asked.member_epoch >= 0)
         {
             let member = &asked.member_id.clone().unwrap_or_default();
             group.check_epoch(Sender { member, instance: None, generation: asked.member_epoch })?;
         }
+        let image = cx.host.image();
         let Some(topics) = &asked.topics else {
             let all = Vec::from_iter(self.offsets.iter().map(|(partition, _)| partition));
-            let topics = all.chunk_by(|a, b| a.topic == b.topic).map(|topic| {
-                OffsetFetchResponseTopics::default().with_name(topic_name(&topic[0].topic)).with_partitions(
-                    topic.iter().map(|partition| self.offset(cx, partition, stable)).collect(),
-                )
+            let topics = all.chunk_by(|a, b| a.topic == b.topic).filter_map(|topic| {
+                let id = image.topic_named(&topic[0].topic).map(|it| wire_uuid(it.id()));
+                let partitions = topic.iter().map(|partition| self.offset(cx, partition, stable));
+                let answer = OffsetFetchResponseTopics::default().with_name(topic_name(&topic[0].topic));
+                let id = if is_by_id { id? } else { Default::default() };
+                Some(answer.with_topic_id(id).with_partitions(partitions.collect()))
             });
             return Ok(topics.collect());
         };
         let topics = topics.iter().map(|topic| {
-            let name = TopicName::from(topic.name.as_str());
-            let partitions =
-                topic.partition_indexes.iter().map(|index| TopicPartition::new(name.clone(), *index));
+            let name = match is_by_id {
+                true => image.topic(topic_id(topic.topic_id)).map(|it| it.name().clone()),
+                false => Some(TopicName::from(topic.name.as_str())),
+            };
+            let partitions = topic.partition_indexes.iter().map(|index| match &name {
+                Some(name) => self.offset(cx, &TopicPartition::new(name.clone(), *index), stable),
+                None => no_offset(*index).with_error_code(ErrorCode::UNKNOWN_TOPIC_ID.0),
+            });
             OffsetFetchResponseTopics::default()
                 .with_name(topic.name.clone())
-                .with_partitions(partitions.map(|partition| self.offset(cx, &partition, stable)).collect())
+                .with_topic_id(topic.topic_id)
+                .with_partitions(partitions.collect())
         });
         Ok(topics.collect())
     }

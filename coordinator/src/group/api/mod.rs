@@ -9,10 +9,11 @@ mod members;
 
 use std::collections::BTreeSet;
 
+use kafka_protocol::messages::TopicName;
 use mootlog_base::{ApiError, ErrorCode};
-use mootlog_metadata::MetadataImage;
+use mootlog_metadata::{MetadataImage, TopicImage};
 use mootlog_protocol::Call;
-use mootlog_protocol::wire::Response;
+use mootlog_protocol::wire::{Response, TopicKey, topic_id};
 
 use super::coordinator::GroupCoordinator;
 use super::waits::Outcome;
@@ -51,6 +52,8 @@ impl GroupCoordinator {
 
 /// This version of OffsetCommit and OffsetFetch means offsets that are kept in ZooKeeper.
 const ZOOKEEPER_VERSION: i16 = 0;
+/// From this one on, they name topics by id.
+const FIRST_WITH_TOPIC_IDS: i16 = 10;
 
 /// The most that one reply tells about groups. A request can name a large group any number of times.
 const MAX_REPLY_BYTES: usize = 100 << 20;
@@ -90,4 +93,18 @@ fn code_of<T>(result: &Result<T, ApiError>) -> ErrorCode {
 fn check_partition(image: &MetadataImage, topic: &str, index: i32) -> Result<(), ErrorCode> {
     let partition = image.topic_named(topic).and_then(|topic| topic.partition(index.into()));
     partition.map(|_| ()).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+}
+
+fn topic_key(name: &TopicName, id: uuid::Uuid, is_by_id: bool) -> TopicKey {
+    if is_by_id { TopicKey::Id(topic_id(id)) } else { TopicKey::Name(name.0.clone()) }
+}
+
+/// The topic, if it has this partition.
+fn find_partition<'a>(
+    image: &'a MetadataImage,
+    topic: &TopicKey,
+    index: i32,
+) -> Result<&'a TopicImage, ErrorCode> {
+    let topic = topic.find(image)?;
+    topic.partition(index.into()).map(|_| topic).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
 }

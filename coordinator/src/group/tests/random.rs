@@ -5,7 +5,7 @@
 use bytes::Bytes;
 use kafka_protocol::messages::ApiKey;
 use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestGroup;
-use mootlog_protocol::wire::SERVED;
+use mootlog_protocol::Release;
 
 use super::*;
 
@@ -14,7 +14,7 @@ const CONSUMER: &str = "consumer-";
 const INSTANCES: [&str; 2] = ["i", "j"];
 
 fn version(rng: &mut Rng, key: ApiKey) -> i16 {
-    let versions = SERVED.iter().find(|api| api.key == key).unwrap().versions.clone();
+    let versions = Release::default().api(key).unwrap().versions.clone();
     *rng.pick(&Vec::from_iter(versions)).unwrap()
 }
 

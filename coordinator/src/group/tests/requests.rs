@@ -148,7 +148,7 @@ pub(super) fn txn_commit(producer: i64, (id, generation): Classic, offset: i64) 
         .with_group_id(g())
         .with_producer_id(producer.into())
         .with_member_id(text(id))
-        .with_generation_id(generation)
+        .with_generation_id_or_member_epoch(generation)
         .with_topics(vec![topic])
 }
 

@@ -44,6 +44,9 @@ plain! {
     UpdateFeaturesRequest, UpdateFeaturesResponse, FORWARDED;
     AddRaftVoterRequest, AddRaftVoterResponse, LOCAL;
     RemoveRaftVoterRequest, RemoveRaftVoterResponse, LOCAL;
+    UnregisterControllerRequest, UnregisterControllerResponse, LOCAL;
+    StreamsGroupHeartbeatRequest, StreamsGroupHeartbeatResponse, OPEN;
+    StreamsGroupTopologyDescriptionUpdateRequest, StreamsGroupTopologyDescriptionUpdateResponse, OPEN;
 }
 
 /// The requests that are a list of changes to the ACLs.

@@ -47,12 +47,22 @@ macro_rules! refuse_whole {
     };
 }
 
+/// How an entry names its topic: by name or, if the API has such versions, by `$id`.
+macro_rules! key {
+    ($topic:ident.$name:ident) => {
+        named(&$topic.$name)
+    };
+    ($topic:ident.$name:ident | $id:ident) => {
+        TopicKey::either(&$topic.$name, $topic.$id)
+    };
+}
+
 /// The topics of a request, as [`Resources`] lists them. `$index` reads the number from a partition's entry.
 macro_rules! partitions {
-    ($topics:expr, $name:ident, $partitions:ident $(.$index:ident)?) => {
+    ($topics:expr, $name:ident $(| $id:ident)?, $partitions:ident $(.$index:ident)?) => {
         Vec::from_iter($topics.iter().map(|topic| {
             let partitions = topic.$partitions.iter().map(|it| PartitionIndex(it$(.$index)?.to_owned()));
-            (named(&topic.$name), partitions.collect())
+            (key!(topic.$name $(| $id)?), partitions.collect())
         }))
     };
 }
@@ -61,29 +71,29 @@ macro_rules! partitions {
 /// to set besides the error code.
 macro_rules! split_partitions {
     (
-        $refusal:ident, $topics:expr, $name:ident, $partitions:ident $(.$index:ident)? =>
+        $refusal:ident, $topics:expr, $name:ident $(| $id:ident)?, $partitions:ident $(.$index:ident)? =>
         $results:ident, $entries:ident.$entry_index:ident $(, $field:ident: $value:expr)*
     ) => {{
         let (mut taken, code) = (Vec::new(), $refusal.code);
         $topics.retain_mut(|topic| {
-            let key = named(&topic.$name);
+            let key = key!(topic.$name $(| $id)?);
             let is_selected = |index| $refusal.scope.has_partition(&key, PartitionIndex(index));
             let indexes = topic.$partitions.extract_if(.., |it| is_selected(it$(.$index)?.to_owned()));
             let indexes = Vec::from_iter(indexes.map(|it| it$(.$index)?));
             // A topic without partitions goes too, since even that can have an effect on a group or a transaction.
             let is_spared =
                 indexes.is_empty() && ($refusal.scope.partition.is_some() || !$refusal.scope.has_topic(&key));
-            taken.extend((!is_spared).then(|| (topic.$name.clone(), indexes)));
+            taken.extend((!is_spared).then(|| (key, (topic.$name.clone(), $(topic.$id)?), indexes)));
             is_spared || !topic.$partitions.is_empty()
         });
         Split::leaving(&$topics, move |response: &mut Self::Response| {
             // A topic that was refused in part is listed once, with all its partitions.
-            let places = response.$results.iter().enumerate().map(|(place, it)| (it.$name.clone(), place));
+            let places = response.$results.iter().enumerate().map(|(place, it)| (key!(it.$name $(| $id)?), place));
             let places = std::collections::BTreeMap::from_iter(places);
-            for (name, indexes) in taken {
-                let topic = match places.get(&name) {
+            for (key, (name, $($id)?), indexes) in taken {
+                let topic = match places.get(&key) {
                     Some(place) => &mut response.$results[*place],
-                    None => push!(response.$results, $name: name),
+                    None => push!(response.$results, $name: name $(, $id: $id)?),
                 };
                 for index in indexes {
                     push!(topic.$entries, $entry_index: index, error_code: code.0 $(, $field: $value)*);
@@ -111,6 +121,7 @@ mod offsets;
 mod records;
 mod security;
 mod share;
+mod streams;
 mod topics;
 mod transactions;
 
@@ -134,7 +145,7 @@ fn named(name: &TopicName) -> TopicKey {
 
 /// For the APIs that name a topic in either way.
 fn either(name: Option<&TopicName>, id: uuid::Uuid) -> TopicKey {
-    name.filter(|name| !name.is_empty() || id.is_nil()).map_or(TopicKey::Id(topic_id(id)), named)
+    name.map_or(TopicKey::Id(topic_id(id)), |name| TopicKey::either(name, id))
 }
 
 impl Resources {

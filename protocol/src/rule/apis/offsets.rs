@@ -16,12 +16,12 @@ impl Api for OffsetCommitRequest {
     codes_at!(topics.partitions.error_code);
 
     fn resources(&self, _: i16) -> Resources {
-        let topics = partitions!(self.topics, name, partitions.partition_index);
+        let topics = partitions!(self.topics, name | topic_id, partitions.partition_index);
         Resources { topics, ..Resources::of_member(&self.group_id, &self.member_id) }
     }
 
     fn refuse(&mut self, refusal: &Refusal) -> Split<Self::Response> {
-        split_partitions!(refusal, self.topics, name, partitions.partition_index => topics, partitions.partition_index)
+        split_partitions!(refusal, self.topics, name | topic_id, partitions.partition_index => topics, partitions.partition_index)
     }
 }
 
@@ -35,13 +35,13 @@ impl Api for TxnOffsetCommitRequest {
     codes_at!(topics.partitions.error_code);
 
     fn resources(&self, _: i16) -> Resources {
-        let topics = partitions!(self.topics, name, partitions.partition_index);
+        let topics = partitions!(self.topics, name | topic_id, partitions.partition_index);
         Resources { topics, ..Resources::of_member(&self.group_id, &self.member_id) }
             .in_transactions([&self.transactional_id])
     }
 
     fn refuse(&mut self, refusal: &Refusal) -> Split<Self::Response> {
-        split_partitions!(refusal, self.topics, name, partitions.partition_index => topics, partitions.partition_index)
+        split_partitions!(refusal, self.topics, name | topic_id, partitions.partition_index => topics, partitions.partition_index)
     }
 }
 
@@ -95,7 +95,9 @@ impl Api for OffsetFetchRequest {
         }
         let lists = self.groups.iter().flat_map(|it| &it.topics);
         Resources {
-            topics: lists.flat_map(|topics| partitions!(topics, name, partition_indexes)).collect(),
+            topics: lists
+                .flat_map(|topics| partitions!(topics, name | topic_id, partition_indexes))
+                .collect(),
             all_topics: self.groups.iter().any(|it| it.topics.is_none()),
             member_id: self.groups.iter().find_map(|it| it.member_id.clone().filter(|id| !id.is_empty())),
             ..Resources::of_groups(self.groups.iter().map(|it| &it.group_id))
@@ -116,10 +118,11 @@ impl Api for OffsetFetchRequest {
         // A request need not list the partitions that it asks for, so it is answered and then overwritten.
         Split::part(move |response: &mut Self::Response| {
             macro_rules! overwrite {
-                ($topics:expr) => {
-                    for topic in $topics {
-                        for it in &mut topic.partitions {
-                            if scope.has_partition(&named(&topic.name), PartitionIndex(it.partition_index)) {
+                ($topics:expr, |$topic:ident| $key:expr) => {
+                    for $topic in $topics {
+                        let key = $key;
+                        for it in &mut $topic.partitions {
+                            if scope.has_partition(&key, PartitionIndex(it.partition_index)) {
                                 (it.error_code, it.committed_offset, it.committed_leader_epoch) =
                                     (code.0, -1, -1);
                                 it.metadata = Some(StrBytes::default());
@@ -128,9 +131,12 @@ impl Api for OffsetFetchRequest {
                     }
                 };
             }
-            overwrite!(&mut response.topics);
+            overwrite!(&mut response.topics, |topic| named(&topic.name));
             let groups = response.groups.iter_mut().filter(|it| scope.has_group(&it.group_id));
-            overwrite!(groups.flat_map(|it| &mut it.topics));
+            overwrite!(groups.flat_map(|it| &mut it.topics), |topic| match version {
+                10.. => TopicKey::Id(topic_id(topic.topic_id)),
+                _ => named(&topic.name),
+            });
         })
     }
 }

@@ -18,8 +18,11 @@ macro_rules! entries {
     ($message:expr, $image:expr, |$id:ident, $it:ident| $entry:expr) => {
         entries!($message, name, partition_index, $image, |$id, $it| $entry)
     };
-    ($message:expr, $name:ident, $index:ident, $image:expr, |$id:ident, $it:ident| $entry:expr) => {{
-        let topics = $message.topics.iter().filter_map(|it| Some(($image.topic_named(&it.$name)?.id(), it)));
+    ($message:expr, $name:ident $(| $topic_id:ident)?, $index:ident, $image:expr, |$id:ident, $it:ident| $entry:expr) => {{
+        let topics = $message.topics.iter().filter_map(|it| {
+            let topic = $image.topic_named(&it.$name)$(.or_else(|| $image.topic(topic_id(it.$topic_id))))?;
+            Some((topic?.id(), it))
+        });
         topics.flat_map(|(topic, it)| {
             it.partitions.iter().map(move |$it| {
                 let $id = PartitionId::new(topic, $it.$index);
@@ -194,12 +197,16 @@ fn parts(request: &Request, image: &MetadataImage) -> SmallVec<[Part; 1]> {
                 }));
             }
         }
-        Request::OffsetCommit(request) => parts.extend(entries!(request, image, |id, it| {
-            Part::new(id, Offset(it.committed_offset).known(), None)
-        })),
-        Request::TxnOffsetCommit(request) => parts.extend(entries!(request, image, |id, it| {
-            Part::new(id, Offset(it.committed_offset).known(), None)
-        })),
+        Request::OffsetCommit(request) => {
+            parts.extend(entries!(request, name | topic_id, partition_index, image, |id, it| {
+                Part::new(id, Offset(it.committed_offset).known(), None)
+            }))
+        }
+        Request::TxnOffsetCommit(request) => {
+            parts.extend(entries!(request, name | topic_id, partition_index, image, |id, it| {
+                Part::new(id, Offset(it.committed_offset).known(), None)
+            }))
+        }
         Request::ListOffsets(request) => {
             parts.extend(entries!(request, image, |id, it| Part::new(id, None, None)))
         }
@@ -255,12 +262,14 @@ fn errors(response: &Response, image: &MetadataImage) -> BTreeMap<PartitionId, i
                 Some((PartitionId::new(it.topic.find(image).ok()?.id(), it.index), it.error.0))
             }))
         }
-        Response::OffsetCommit(response) => {
-            errors.extend(entries!(response, image, |id, it| (id, it.error_code)).filter(is_error))
-        }
-        Response::TxnOffsetCommit(response) => {
-            errors.extend(entries!(response, image, |id, it| (id, it.error_code)).filter(is_error))
-        }
+        Response::OffsetCommit(response) => errors.extend(
+            entries!(response, name | topic_id, partition_index, image, |id, it| (id, it.error_code))
+                .filter(is_error),
+        ),
+        Response::TxnOffsetCommit(response) => errors.extend(
+            entries!(response, name | topic_id, partition_index, image, |id, it| (id, it.error_code))
+                .filter(is_error),
+        ),
         Response::ListOffsets(response) => {
             errors.extend(entries!(response, image, |id, it| (id, it.error_code)).filter(is_error))
         }

@@ -127,7 +127,7 @@ impl Group<'_> {
             .with_group_id(self.id.clone().into())
             .with_member_id(sender.id)
             .with_group_instance_id(sender.instance)
-            .with_generation_id(sender.epoch)
+            .with_generation_id_or_member_epoch(sender.epoch)
             .with_topics(vec![topic])
     }
 }

@@ -113,7 +113,7 @@ impl Session {
             .with_group_id(self.group_id())
             .with_member_id(self.id.clone())
             .with_group_instance_id(self.instance(cx))
-            .with_generation_id(self.generation)
+            .with_generation_id_or_member_epoch(self.generation)
             .with_topics(vec![topic])
     }
 }

@@ -220,7 +220,7 @@ impl Group {
     ) -> Verdict {
         for it in &mut self.verifying {
             let (id, instance) = (&it.request.member_id, it.request.group_instance_id.as_ref());
-            let sender = Sender { id, instance, generation: it.request.generation_id };
+            let sender = Sender { id, instance, generation: it.request.generation_id_or_member_epoch };
             it.verdicts.push(self.membership.check_commit(sender, None));
         }
         for batch in written {
