@@ -27,6 +27,14 @@ fn bad_usage_is_one_line_that_names_it_and_status_2() {
 }
 
 #[test]
+fn the_end_of_an_unquoted_password_is_not_shown() {
+    for start in [&["--user", "alice:open"][..], &["--user=alice:open"], &["-c", "ssl.key.password=open"]] {
+        let said = String::from_utf8(mootlog(&[&["serve"], start, &["sesame"]].concat()).stderr).unwrap();
+        assert!(said.contains("put quotes around") && !said.contains("sesame"), "{said}");
+    }
+}
+
+#[test]
 fn every_help_shows_an_example() {
     let help = |args: &[&str]| String::from_utf8(mootlog(args).stdout).unwrap();
     let top = help(&["--help"]);

@@ -19,8 +19,9 @@ mod sim;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ErrorKind};
 use clap::{Parser, Subcommand};
+use mootlog_protocol::settings::is_secret;
 use tracing_subscriber::filter::Targets;
 
 /// A write keeps its buffer, so the heap of a cluster in memory is always growing. This grows it in large steps.
@@ -67,6 +68,12 @@ fn main() -> ExitCode {
             if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand =>
         {
             error.exit()
+        }
+        Err(error) if quotes_end_of_secret(&error) => {
+            return fail(
+                "unexpected argument after a password; put quotes around one that has a space",
+                USAGE,
+            );
         }
         Err(error) => return fail(&one_line(&error), USAGE),
     };
@@ -145,4 +152,19 @@ fn print(text: impl std::fmt::Display) -> std::io::Result<()> {
         Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
         other => other,
     }
+}
+
+/// The shell splits an unquoted password at its spaces, and the unexpected word is then a part of it.
+fn quotes_end_of_secret(error: &clap::Error) -> bool {
+    let word = error.get(ContextKind::InvalidArg).map(ToString::to_string);
+    let words = Vec::from_iter(std::env::args_os().map(|it| it.to_string_lossy().into_owned()));
+    let is_secret = |flag: &str, value: &str| {
+        flag == "--user"
+            || value.starts_with("--user=")
+            || value.split_once('=').is_some_and(|it| is_secret(it.0))
+    };
+    error.kind() == ErrorKind::UnknownArgument
+        && words
+            .windows(3)
+            .any(|it| is_secret(&it[0], &it[1]) && Some(&it[2]) == word.as_ref() && !it[2].starts_with('-'))
 }

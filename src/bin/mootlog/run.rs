@@ -50,7 +50,7 @@ pub(crate) struct Args {
     /// Do not count findings of this kind, from any client or from one; repeatable
     #[arg(long = "allow", value_name = "KIND[:CLIENT]")]
     allowed: Vec<Allow>,
-    /// Fail with 3 unless every key of one topic reaches another, as in 'orders -> invoices [exactly-once]'; repeatable
+    /// Fail unless every key of one topic reaches another, as in 'orders -> invoices [exactly-once]'; repeatable
     #[arg(long = "expect", value_name = "PIPELINE")]
     pub(crate) expectations: Vec<Expectation>,
     /// Print no verdict, as a run of a hunt does

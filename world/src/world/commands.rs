@@ -172,7 +172,7 @@ impl World {
             Command::Trace => self.begin_trace(),
             Command::Advance(span) if span > MAX_ADVANCE => {
                 return Err(CommandError::Refused(
-                    "advance fires every timer on the way, and goes at most a day".into(),
+                    "advance fires every timer on the way, and goes at most a day; to make data older than that, use skip".into(),
                 ));
             }
             Command::Advance(span) => self.ahead += span,

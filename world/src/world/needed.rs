@@ -84,7 +84,7 @@ impl World {
             if !demand.is_allowed {
                 let (evidence, remedy) = &refusal(user, &demand);
                 if !was_refused {
-                    tracing::warn!(client = ?call.client_id.as_str(), "{evidence}; {remedy}");
+                    tracing::warn!("client {:?}: {evidence}; {remedy}", call.client_id.as_str());
                 }
                 if !self.access.has_revoked(call.principal.as_str(), demand.resource_type, &demand.name) {
                     self.tell_verdict(verdict::Input::Denied(Denial {
@@ -152,7 +152,7 @@ fn refusal(
     let remedy = match denied_by {
         Some(acl) => format!("this ACL denies it: {:.900}", acl.to_string().escape_debug().to_string()),
         None => format!(
-            "no ACL allows it, as this would: grant {}",
+            "no ACL allows it, and this command adds one: grant {}",
             Rights::one(&user, *operation, *resource_type, &name)
         ),
     };

@@ -93,7 +93,7 @@ impl Suspect {
             ),
             Work::Producing => (
                 "stopped producing, although that batch was not stored".into(),
-                "let the producer retry, give each flush a timeout, and replace a producer that has failed; see if a newer client library mends it",
+                "if the producer gave that batch up, act on its delivery error. If it hangs, give each flush a timeout, replace the producer, and see if a newer client library mends it",
             ),
         };
         let evidence = format!(
