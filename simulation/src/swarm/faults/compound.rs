@@ -63,6 +63,14 @@ impl Burst<'_> {
         }
     }
 
+    pub(super) fn abort_one_of_many_changes(&mut self) {
+        for _ in 0..5 {
+            self.elect();
+            self.at += 2;
+        }
+        self.abort_metadata_change();
+    }
+
     /// A reassignment cannot end, as a broker is held back, and other changes meet it on its way.
     pub(super) fn reassign_repeatedly(&mut self) {
         let laggard = self.broker();

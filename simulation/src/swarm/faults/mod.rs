@@ -2,7 +2,7 @@
 
 mod compound;
 
-use mootlog_base::Rng;
+use mootlog_base::{RarePath, Rng};
 
 use super::{Script, Shape, one_of};
 
@@ -77,6 +77,14 @@ pub(super) fn draw(shape: &Shape, rng: &mut Rng, script: &mut Script) {
             burst.at += burst.rng.below(pace);
             burst.write();
             kind(&mut burst);
+        }
+    }
+    // Only a change that is split can be aborted, and the controller seldom ends between its batches.
+    if shape.cluster.contains(RarePath::SplitMetadataChange.name()) && rng.one_in(3) {
+        for _ in 0..3 {
+            let (at, victim, partition) =
+                (shape.any_time(rng), shape.any_broker(rng), shape.any_partition(rng));
+            Burst { shape, rng, script, at, victim, partition, fragile }.abort_one_of_many_changes();
         }
     }
 }
