@@ -27,11 +27,12 @@ jobs:
         shell: bash
         run: |
           apt-get update -qq
-          apt-get install -y -qq --no-install-recommends python3-venv maven default-jdk-headless
+          apt-get install -y -qq --no-install-recommends python3-venv maven default-jdk-headless kcat
           python3 -m venv /opt/tools
           /opt/tools/bin/pip install --quiet -r packages/requirements-release.txt
           echo /opt/tools/bin >>"$GITHUB_PATH"
           rustup target add {x86_64,aarch64}-{unknown-linux-musl,apple-darwin} x86_64-pc-windows-gnu
+      - run: tests/packaging/run
       - run: packages/release
       - run: packages/run-cross target/dist
       - uses: actions/upload-artifact@v4
