@@ -127,8 +127,11 @@ impl Recovery<'_> {
     /// The stored cache follows a rising start at once, and the start itself is only checkpointed now and then. After
     /// a crash the log can so begin before its cache does, and the batches must tell which epochs lie between.
     fn restore_first_epochs(&mut self, bases: &[Offset]) -> Result<(), DiskError> {
-        let first_cached = self.epochs.entries().first().map(|entry| entry.start_offset);
-        let Some(until) = first_cached.filter(|first| *first > self.files.start()) else { return Ok(()) };
+        // A truncation to the start leaves the cache empty.
+        let until = self.epochs.entries().first().map_or(Offset::MAX, |entry| entry.start_offset);
+        if until <= self.files.start() {
+            return Ok(());
+        }
         let (folder, mut epochs) = (&self.files.folder, EpochCache::default());
         for base in bases.iter().take_while(|base| **base < until) {
             let segment = Segment::unindexed(folder, *base, "")?;

@@ -141,6 +141,18 @@ fn a_start_that_a_truncation_has_lowered_stays_low_through_a_crash() {
 }
 
 #[test]
+fn a_start_that_a_crash_sets_back_gets_its_epochs_although_the_cache_was_emptied() {
+    let mut rig = Rig::new(|config| config.segment_bytes = 200);
+    rig.fill([batch("a"), batch("b"), batch("c"), batch("d")]);
+    let epochs = rig.epochs();
+    rig.log.advance_start_offset(Offset(3)).unwrap();
+    rig.log.truncate_to(Offset(3)).unwrap();
+    assert_eq!((rig.log.segment_count(), rig.epochs()), (2, vec![]));
+    rig.restart();
+    assert_eq!((rig.offsets()[0], rig.epochs()), (0, epochs));
+}
+
+#[test]
 fn a_log_that_lost_everything_up_to_its_start_restarts_there() {
     let mut rig = Rig::plain();
     rig.fill([batch("a b c")]);
