@@ -109,6 +109,8 @@ impl TopicName {
     pub const CONSUMER_OFFSETS: &str = "__consumer_offsets";
     /// Where transaction coordinators keep their state.
     pub const TRANSACTION_STATE: &str = "__transaction_state";
+    /// The topic that holds the outcomes of share groups' records.
+    pub const SHARE_GROUP_STATE: &str = "__share_group_state";
     const MAX_LENGTH: usize = 249;
 
     /// Applies Kafka's rule for names, which also keeps a name from leaving the folder that stores it.
@@ -127,7 +129,7 @@ impl TopicName {
 
     /// Whether only a coordinator may write to a topic of this name.
     pub fn is_internal(name: &str) -> bool {
-        matches!(name, Self::CONSUMER_OFFSETS | Self::TRANSACTION_STATE | "__share_group_state")
+        matches!(name, Self::CONSUMER_OFFSETS | Self::TRANSACTION_STATE | Self::SHARE_GROUP_STATE)
     }
 
     /// The name as text.

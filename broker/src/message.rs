@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use mootlog_coordinator::share::ShareMessage;
 use mootlog_coordinator::transaction::TxnMessage;
 use mootlog_metadata::quorum;
 use mootlog_replica::ReplicaMessage;
@@ -15,6 +16,8 @@ pub enum Message {
     Replica(ReplicaMessage),
     /// Between a transaction coordinator and a partition's leader.
     Transaction(TxnMessage),
+    /// About the state of a share group.
+    Share(ShareMessage),
     /// What a reset or a new TCP connection would tell: all that was in flight with the sender is lost.
     Reset,
 }
@@ -30,6 +33,8 @@ pub enum Traffic {
     ReplicaReply,
     /// It goes between a transaction coordinator and a partition's leader.
     Transaction,
+    /// It goes between two brokers on behalf of a share group.
+    Share,
     /// The connection between the two was lost or made anew.
     Reset,
 }
@@ -42,6 +47,7 @@ impl Message {
             Self::Replica(message) if message.is_fetch() => Traffic::ReplicaFetch,
             Self::Replica(_) => Traffic::ReplicaReply,
             Self::Transaction(_) => Traffic::Transaction,
+            Self::Share(_) => Traffic::Share,
             Self::Reset => Traffic::Reset,
         }
     }
@@ -53,6 +59,7 @@ impl fmt::Display for Message {
             Self::Quorum(message) => message.fmt(f),
             Self::Replica(message) => message.fmt(f),
             Self::Transaction(message) => message.fmt(f),
+            Self::Share(message) => message.fmt(f),
             Self::Reset => f.write_str("connection reset"),
         }
     }

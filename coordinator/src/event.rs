@@ -5,6 +5,7 @@ use std::sync::Arc;
 use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{ErrorCode, TopicPartition};
 
+use crate::share::ShareKey;
 use crate::transaction::{Producer, Status};
 
 #[derive(Clone, Debug)]
@@ -18,6 +19,8 @@ pub enum CoordinatorEvent {
         id: Arc<str>,
         change: TransactionChange,
     },
+    /// A share group's state in one partition has been written or deleted.
+    ShareState(ShareKey),
 }
 
 /// Why a group changed. One that names a member counts only if the group's summary bears it out.

@@ -9,6 +9,7 @@ use mootlog_metadata::{Loader, MetadataImage};
 use mootlog_protocol::wire::Response;
 use mootlog_protocol::{Call, CallId, ConnectionId};
 
+use super::share::{Question, RequestId, ShareKey};
 use super::{CommitId, Host, StateRecord, Stored};
 
 pub(super) struct FakeHost {
@@ -24,6 +25,9 @@ pub(super) struct FakeHost {
     /// The version of each call that has yet to be answered.
     pub(super) open: BTreeMap<CallId, i16>,
     pub(super) replies: BTreeMap<CallId, Response>,
+    /// The questions about share state that have yet to be answered.
+    pub(super) questions: BTreeMap<RequestId, (ShareKey, Question)>,
+    last_request: RequestId,
 }
 
 impl FakeHost {
@@ -40,6 +44,8 @@ impl FakeHost {
             next_producer_id: Some(ProducerId(100)),
             open: BTreeMap::new(),
             replies: BTreeMap::new(),
+            questions: BTreeMap::new(),
+            last_request: RequestId::first(&mut Rng::new(0, "requests")),
         }
     }
 
@@ -106,6 +112,20 @@ impl Host for FakeHost {
     fn load(&self, _: PartitionId, visit: &mut dyn FnMut(Stored)) -> Result<(), ErrorCode> {
         self.log.iter().cloned().for_each(visit);
         Ok(())
+    }
+
+    fn delete_before(&mut self, _: PartitionId, start: Offset) -> Result<(), ErrorCode> {
+        self.log.retain(|stored| matches!(stored, Stored::Record { offset, .. } if *offset >= start));
+        Ok(())
+    }
+
+    fn ask_about_share(&mut self, key: ShareKey, question: Question) -> RequestId {
+        self.questions.insert(self.last_request.advance(), (key, question));
+        self.last_request
+    }
+
+    fn withdraw_share_question(&mut self, request: RequestId) {
+        self.questions.remove(&request);
     }
 
     fn reply(&mut self, call: CallId, response: Response) {

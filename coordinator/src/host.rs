@@ -12,6 +12,7 @@ use mootlog_protocol::wire::Response;
 use mootlog_protocol::{Call, CallId};
 
 use crate::event::CoordinatorEvent;
+use crate::share::{Question, RequestId, ShareKey};
 
 /// A record of an internal topic. No value makes it a tombstone.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -68,6 +69,17 @@ pub trait Host {
     /// Passes every entry of the partition's log to `visit`, up to its end.
     fn load(&self, partition: PartitionId, visit: &mut dyn FnMut(Stored)) -> Result<(), ErrorCode>;
 
+    /// Moves the start of the partition's log up to `offset`, which has committed.
+    fn delete_before(&mut self, partition: PartitionId, offset: Offset) -> Result<(), ErrorCode>;
+
+    /// Asks another broker, or this one, on behalf of the group coordinator.
+    ///
+    /// One answer reaches its `share_answered` method, and never during this call. A key's changes are made in order.
+    fn ask_about_share(&mut self, key: ShareKey, question: Question) -> RequestId;
+
+    /// Has a question asked no more. It may have arrived already.
+    fn withdraw_share_question(&mut self, request: RequestId);
+
     fn reply(&mut self, call: CallId, response: Response);
 
     /// Passes an event on to observers.
@@ -106,4 +118,30 @@ pub(crate) fn partition_among(count: usize, key: &str) -> Option<PartitionIndex>
 /// Java's `String.hashCode`.
 pub(crate) fn java_hash(text: &str) -> i32 {
     text.encode_utf16().fold(0, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()))
+}
+
+/// What a client is told when a write to an internal topic fails with `cause`.
+pub(crate) fn client_error(cause: ErrorCode) -> ErrorCode {
+    match cause {
+        ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
+        | ErrorCode::UNKNOWN_TOPIC_ID
+        | ErrorCode::NOT_ENOUGH_REPLICAS
+        | ErrorCode::REQUEST_TIMED_OUT => ErrorCode::COORDINATOR_NOT_AVAILABLE,
+        ErrorCode::NOT_LEADER_OR_FOLLOWER
+        | ErrorCode::FENCED_LEADER_EPOCH
+        | ErrorCode::KAFKA_STORAGE_ERROR => ErrorCode::NOT_COORDINATOR,
+        ErrorCode::MESSAGE_TOO_LARGE | ErrorCode::RECORD_LIST_TOO_LARGE => ErrorCode::UNKNOWN_SERVER_ERROR,
+        other => other,
+    }
+}
+
+/// What a client is told of a [`Host::await_commit`].
+///
+/// Like Kafka's, a group or share coordinator asks only that the high watermark has passed, however small the ISR is.
+pub(crate) fn commit_outcome(result: Result<(), ErrorCode>) -> Result<(), ErrorCode> {
+    if result == Err(ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND) {
+        Ok(())
+    } else {
+        result.map_err(client_error)
+    }
 }

@@ -14,6 +14,7 @@ pub mod group;
 mod host;
 mod lifecycle;
 mod pattern;
+pub mod share;
 pub mod transaction;
 
 pub use event::{CoordinatorEvent, GroupReason, TransactionChange};

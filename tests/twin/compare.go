@@ -92,6 +92,7 @@ func (d difference) mayPart(e *exchange) bool {
 	name := e.api.Name()
 	reads := strings.HasPrefix(name, "Describe") || strings.HasPrefix(name, "List") || slices.Contains([]kmsg.Key{
 		kmsg.Fetch, kmsg.Metadata, kmsg.OffsetFetch, kmsg.FindCoordinator, kmsg.OffsetForLeaderEpoch, kmsg.ConsumerGroupDescribe,
+		kmsg.ShareGroupDescribe, kmsg.ReadShareGroupStateSummary,
 	}, e.api)
 	refusedTwice := d.status && isError(d.a) && isError(d.b) || strings.Contains(d.kind, " with ")
 	return !d.text && !refusedTwice && (!reads || e.aside)

@@ -55,6 +55,17 @@ impl Services {
             .with_config("compression.type", "uncompressed")
             .with_config("unclean.leader.election.enable", "false")
             .with_config("min.insync.replicas", view.get(keys::TRANSACTION_TOPIC_MIN_ISR).to_string()),
+            // Its coordinator trims it, and nothing else may remove a record.
+            TopicName::SHARE_GROUP_STATE => NewTopic::new(
+                name.clone(),
+                view.get(keys::SHARE_TOPIC_PARTITIONS),
+                view.get(keys::SHARE_TOPIC_REPLICATION_FACTOR),
+            )
+            .with_config("cleanup.policy", "delete")
+            .with_config("retention.ms", "-1")
+            .with_config("segment.bytes", view.get(keys::SHARE_TOPIC_SEGMENT_BYTES).to_string())
+            .with_config("compression.type", "producer")
+            .with_config("min.insync.replicas", view.get(keys::SHARE_TOPIC_MIN_ISR).to_string()),
             _ => NewTopic::new(name.clone(), -1, -1),
         }
     }

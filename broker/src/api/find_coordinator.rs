@@ -5,7 +5,9 @@ use kafka_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{ErrorCode, TopicName};
 use mootlog_coordinator::partition_for;
+use mootlog_coordinator::share::ShareKey;
 use mootlog_protocol::Call;
+use mootlog_protocol::rule::{FIRST_WITH_SHARE_KEY, SHARE_KEY};
 use mootlog_protocol::wire::{BrokerAddress, text};
 
 use crate::api::Services;
@@ -14,7 +16,7 @@ impl Services {
     /// The first search creates the internal topic. Kafka tells that client to come back; waiting for the
     /// topic saves it the back-off.
     pub(super) fn find_coordinator(&mut self, call: Call, request: FindCoordinatorRequest) {
-        match state_topic(request.key_type) {
+        match self.state_topic(request.key_type, call.version) {
             Ok(topic)
                 if self.controller.image().topic_named(topic).is_none()
                     && self.controller.controller().is_some() =>
@@ -29,7 +31,7 @@ impl Services {
     pub(super) fn answer_coordinator_search(&mut self, call: &Call, request: FindCoordinatorRequest) {
         let find = |key: StrBytes| {
             let entry = Coordinator::default().with_error_message(None);
-            match self.coordinator_of(request.key_type, &key, &call.listener) {
+            match self.coordinator_of(request.key_type, &key, call) {
                 Ok(broker) => {
                     entry.with_node_id(broker.id.0.into()).with_host(text(broker.host)).with_port(broker.port)
                 }
@@ -52,18 +54,24 @@ impl Services {
         self.reply(call.id, response);
     }
 
-    fn coordinator_of(&self, key_type: i8, key: &str, listener: &str) -> Result<BrokerAddress, ErrorCode> {
+    fn coordinator_of(&self, key_type: i8, key: &str, call: &Call) -> Result<BrokerAddress, ErrorCode> {
         let image = self.controller.image();
-        let leader =
-            partition_for(image, state_topic(key_type)?, key).and_then(|id| image.partition(id)?.leader);
-        leader.and_then(|id| self.address_of(id, listener)).ok_or(ErrorCode::COORDINATOR_NOT_AVAILABLE)
+        let partition = match self.state_topic(key_type, call.version)? {
+            TopicName::SHARE_GROUP_STATE => key.parse::<ShareKey>()?.shard(image),
+            topic => partition_for(image, topic, key),
+        };
+        let leader = partition.and_then(|id| image.partition(id)?.leader);
+        leader.and_then(|id| self.address_of(id, &call.listener)).ok_or(ErrorCode::COORDINATOR_NOT_AVAILABLE)
     }
-}
 
-fn state_topic(key_type: i8) -> Result<&'static str, ErrorCode> {
-    match key_type {
-        0 => Ok(TopicName::CONSUMER_OFFSETS),
-        1 => Ok(TopicName::TRANSACTION_STATE),
-        _ => Err(ErrorCode::INVALID_REQUEST),
+    fn state_topic(&self, key_type: i8, version: i16) -> Result<&'static str, ErrorCode> {
+        match key_type {
+            0 => Ok(TopicName::CONSUMER_OFFSETS),
+            1 => Ok(TopicName::TRANSACTION_STATE),
+            SHARE_KEY if version >= FIRST_WITH_SHARE_KEY && self.has_share_groups() => {
+                Ok(TopicName::SHARE_GROUP_STATE)
+            }
+            _ => Err(ErrorCode::INVALID_REQUEST),
+        }
     }
 }

@@ -13,15 +13,18 @@ mod produce;
 mod producer_ids;
 mod producers;
 mod services;
+mod share_state;
 mod verification;
 mod versions;
 
 use mootlog_coordinator::group::GroupCoordinator;
+use mootlog_coordinator::share::ShareCoordinator;
 use mootlog_coordinator::transaction::TransactionCoordinator;
 use mootlog_protocol::Call;
 use mootlog_protocol::wire::Request;
 
 pub(crate) use services::{Asked, CONTROLLER_TIMEOUT, Services, Waiter};
+pub(crate) use share_state::{Answered, Asker};
 
 use admin::{
     Step, acls, alter_configs, cluster, credentials, describe_configs, describe_topics, features, log_dirs,
@@ -32,6 +35,7 @@ use fetch::Fetches;
 use gathering::{Gathering, Slot};
 use markers::{MarkerSlot, MarkerWrites};
 use services::MAX_PARKED;
+use share_state::ShareQuestions;
 use verification::{Clearances, Verifications};
 
 use crate::Outgoing;
@@ -42,6 +46,7 @@ pub(crate) fn handle(
     services: &mut Services,
     groups: &mut GroupCoordinator,
     transactions: &mut TransactionCoordinator,
+    share_states: &mut ShareCoordinator,
     call: Call,
     request: Request,
 ) {
@@ -141,16 +146,41 @@ pub(crate) fn handle(
         | Request::ShareAcknowledge(_)
         | Request::DescribeShareGroupOffsets(_)
         | Request::AlterShareGroupOffsets(_)
-        | Request::DeleteShareGroupOffsets(_)) => {
+        | Request::DeleteShareGroupOffsets(_))
+            if !services.has_share_groups() =>
+        {
             services.administer(call, |it| share::refuse_member(request, it))
         }
         request @ (Request::InitializeShareGroupState(_)
         | Request::ReadShareGroupState(_)
         | Request::WriteShareGroupState(_)
         | Request::DeleteShareGroupState(_)
-        | Request::ReadShareGroupStateSummary(_)) => {
+        | Request::ReadShareGroupStateSummary(_))
+            if !services.has_share_groups() =>
+        {
             services.administer(call, |it| share::refuse_state(request, it))
         }
+        request @ (Request::ShareFetch(_) | Request::ShareAcknowledge(_)) => {
+            services.administer(call, |it| share::refuse_member(request, it))
+        }
+        Request::ShareGroupHeartbeat(request) => groups.share_group_heartbeat(services, &call, request),
+        Request::ShareGroupDescribe(request) => groups.share_group_describe(services, &call, request),
+        Request::DescribeShareGroupOffsets(request) => {
+            groups.describe_share_group_offsets(services, &call, request)
+        }
+        Request::AlterShareGroupOffsets(request) => {
+            groups.alter_share_group_offsets(services, &call, request)
+        }
+        Request::DeleteShareGroupOffsets(request) => {
+            groups.delete_share_group_offsets(services, &call, request)
+        }
+        Request::InitializeShareGroupState(request) => {
+            share_states.initialize_state(services, call.id, request)
+        }
+        Request::ReadShareGroupState(request) => share_states.read_state(services, call.id, request),
+        Request::WriteShareGroupState(request) => share_states.write_state(services, call.id, request),
+        Request::DeleteShareGroupState(request) => share_states.delete_state(services, call.id, request),
+        Request::ReadShareGroupStateSummary(request) => share_states.read_summary(services, call.id, request),
         Request::DescribeAcls(request) => services.administer(call, |it| acls::describe(&request, it)),
         Request::CreateAcls(request) => services.administer(call, |it| acls::create(&request, it)),
         Request::DeleteAcls(request) => services.administer(call, |it| acls::delete(&request, it)),
@@ -175,6 +205,10 @@ pub(crate) fn handle(
 }
 
 impl Services {
+    fn has_share_groups(&self) -> bool {
+        self.controller.image().rules().has_share_groups
+    }
+
     fn administer(&mut self, call: Call, handler: impl FnOnce(&admin::Context<'_>) -> Step) {
         match handler(&self.admin_context(&call)) {
             Step::Reply(response) => self.reply(call.id, response),

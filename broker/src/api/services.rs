@@ -19,7 +19,9 @@ use mootlog_storage::{Disk, DiskError};
 
 use super::admin::Finish;
 use super::producer_ids::ProducerIds;
-use super::{AutoCreation, Fetches, Gathering, MarkerSlot, MarkerWrites, Slot, Verifications};
+use super::{
+    AutoCreation, Fetches, Gathering, MarkerSlot, MarkerWrites, ShareQuestions, Slot, Verifications,
+};
 use crate::security::Security;
 use crate::{BrokerConfig, Message, Outgoing, Token};
 
@@ -48,6 +50,7 @@ pub(crate) struct Services {
     pub(crate) auto_creation: AutoCreation,
     pub(crate) verifications: Verifications,
     pub(crate) marker_writes: MarkerWrites,
+    pub(crate) share_questions: ShareQuestions,
     pub(super) producer_ids: ProducerIds,
     pub(crate) security: Security,
 }
@@ -92,6 +95,7 @@ impl Services {
             fetches: Fetches::new(config.settings.at_start()),
             verifications: Verifications::new(&mut rng),
             marker_writes: MarkerWrites::default(),
+            share_questions: ShareQuestions::default(),
             id,
             config,
             now,

@@ -2,11 +2,12 @@
 
 use mootlog_base::{MonoTime, NodeId};
 use mootlog_coordinator::Coordinator;
+use mootlog_coordinator::share::{Answer, Question, RequestId, ShareKey, ShareMessage, StateResult};
 use mootlog_coordinator::transaction::TxnMessage;
 use mootlog_metadata::{LocalRole, MetadataDelta};
 
 use super::Broker;
-use crate::api::Services;
+use crate::api::{Answered, Asker, Services};
 use crate::{BrokerEvent, Outgoing};
 
 impl Broker {
@@ -14,10 +15,15 @@ impl Broker {
     pub(super) fn tell_coordinators(&mut self, mut tell: impl FnMut(&mut dyn Coordinator, &mut Services)) {
         tell(&mut self.groups, &mut self.services);
         tell(&mut self.transactions, &mut self.services);
+        tell(&mut self.share_states, &mut self.services);
     }
 
     pub(super) fn next_coordinator_deadline(&self) -> Option<MonoTime> {
-        MonoTime::earliest_of([self.groups.next_deadline(), self.transactions.next_deadline()])
+        MonoTime::earliest_of([
+            self.groups.next_deadline(),
+            self.transactions.next_deadline(),
+            self.share_states.next_deadline(),
+        ])
     }
 
     /// The replicas have applied `delta`. A coordinator loads only in a new leader epoch (KAFKA-15468).
@@ -37,7 +43,32 @@ impl Broker {
             coordinator.metadata_changed(services, delta);
         });
         self.services.abandon_verifications(&mut self.groups, None);
+        self.services.redirect_share_questions();
     }
+
+    pub(super) fn receive_share(&mut self, from: NodeId, message: ShareMessage) {
+        let services = &mut self.services;
+        match message {
+            ShareMessage::Ask { request, key, question: Question::State(op) } => {
+                self.share_states.ask(services, from, request, &key, op);
+            }
+            ShareMessage::Ask { request, key, question: Question::HighWatermark } => {
+                let result = services.leaders_high_watermark(key.partition).map(Answer::HighWatermark);
+                services.send_share(from, ShareMessage::Answered { request, result });
+            }
+            ShareMessage::Answered { request, result } => services.take_share_answer(from, request, result),
+        }
+    }
+
+    pub(super) fn pass_on_share_answer(&mut self, Answered { asker, request, key, result }: Answered) {
+        match asker {
+            Asker::Leader => self.share_state_answered(request, key, result.and_then(Answer::into_state)),
+            Asker::GroupCoordinator => self.groups.share_answered(&mut self.services, request, result),
+        }
+    }
+
+    /// Takes the answer to a [`Services::ask_share_state`].
+    fn share_state_answered(&mut self, _request: RequestId, _key: ShareKey, _result: StateResult) {}
 
     pub(super) fn receive_txn(&mut self, from: NodeId, message: TxnMessage) {
         match message {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use mootlog_base::{ErrorCode, Now, Offset, PartitionId, Probes, ProducerEpoch, ProducerId, Rng, TopicName};
+use mootlog_coordinator::share::{Question, RequestId, ShareKey};
 use mootlog_coordinator::{CommitId, CoordinatorEvent, Host, StateRecord, Stored};
 use mootlog_metadata::MetadataImage;
 use mootlog_protocol::wire::Response;
@@ -12,7 +13,7 @@ use mootlog_replica::Acks;
 use mootlog_storage::{Batch, BatchBuilder, BatchError, Marker, Origin};
 
 use crate::Outgoing;
-use crate::api::{Services, Waiter};
+use crate::api::{Asker, Services, Waiter};
 
 const LOAD_BUFFER_BYTES: usize = 5 << 20;
 
@@ -84,6 +85,18 @@ impl Host for Services {
                 return Ok(());
             }
         }
+    }
+
+    fn delete_before(&mut self, partition: PartitionId, offset: Offset) -> Result<(), ErrorCode> {
+        self.replicas.delete_records(partition, Some(offset)).map(drop)
+    }
+
+    fn ask_about_share(&mut self, key: ShareKey, question: Question) -> RequestId {
+        self.begin_share_question(Asker::GroupCoordinator, key, question)
+    }
+
+    fn withdraw_share_question(&mut self, request: RequestId) {
+        Self::withdraw_share_question(self, request);
     }
 
     fn hides_topics(&self) -> bool {

@@ -11,7 +11,8 @@ use std::time::Duration;
 use kafka_protocol::messages::FetchRequest;
 use mootlog_base::{ApiError, BrokerEpoch, ErrorCode, MonoTime, NodeId, Now, Probes, Rng, TopicName};
 use mootlog_coordinator::Peer;
-use mootlog_coordinator::group::{GroupCoordinator, GroupSummary};
+use mootlog_coordinator::group::{GroupCoordinator, GroupSummary, ShareSummary};
+use mootlog_coordinator::share::{ShareCoordinator, ShareKey, ShareState};
 use mootlog_coordinator::transaction::TransactionCoordinator;
 use mootlog_metadata::quorum::{ClientEvent, ControllerRequest, ControllerResponse, RequestId};
 use mootlog_metadata::{IsrProposal, MetadataDelta, MetadataImage};
@@ -33,6 +34,7 @@ pub struct Broker {
     pub(crate) services: Services,
     pub(crate) groups: GroupCoordinator,
     pub(crate) transactions: TransactionCoordinator,
+    share_states: ShareCoordinator,
     stage: Stage,
     /// When a controlled shutdown is given up on, once one has begun.
     stop_by: Option<MonoTime>,
@@ -58,9 +60,10 @@ impl Broker {
         now: Now,
     ) -> Result<Self, DiskError> {
         let groups = GroupCoordinator::new(&config.settings);
+        let share_states = ShareCoordinator::new(&config.settings);
         let mut services = Services::new(Arc::new(config), disk, rng, probes, now)?;
         let transactions = TransactionCoordinator::new(&services.config.settings, &mut services.rng);
-        Ok(Self { services, groups, transactions, stage: Stage::CatchingUp, stop_by: None })
+        Ok(Self { services, groups, transactions, share_states, stage: Stage::CatchingUp, stop_by: None })
     }
 
     /// Its node id.
@@ -86,6 +89,16 @@ impl Broker {
     /// One group, if it coordinates it.
     pub fn group(&self, id: &str) -> Option<GroupSummary> {
         self.groups.summary(self.image(), id)
+    }
+
+    /// More about one group, if it is a share group that it coordinates.
+    pub fn share_group(&self, id: &str) -> Option<ShareSummary> {
+        self.groups.share_summary(self.image(), id)
+    }
+
+    /// A share group's stored state in one partition, if it is that state's coordinator.
+    pub fn share_state(&self, key: &ShareKey) -> Option<&ShareState> {
+        self.share_states.state(self.image(), key)
     }
 
     /// The epoch of this run's registration, once it has one.
@@ -122,7 +135,14 @@ impl Broker {
     /// Takes a client's request. A [reply](Outgoing::Reply) or a [hangup](Outgoing::Hangup)
     /// follows, at once or later.
     pub fn handle(&mut self, call: Call, request: Request) {
-        api::handle(&mut self.services, &mut self.groups, &mut self.transactions, call, request);
+        api::handle(
+            &mut self.services,
+            &mut self.groups,
+            &mut self.transactions,
+            &mut self.share_states,
+            call,
+            request,
+        );
     }
 
     /// Takes a message from another node.
@@ -132,11 +152,13 @@ impl Broker {
             Message::Quorum(message) => controller.receive(from, message, *now),
             Message::Replica(message) => replicas.receive(from, message, *now),
             Message::Transaction(message) => self.receive_txn(from, message),
+            Message::Share(message) => self.receive_share(from, message),
             Message::Reset => {
                 controller.peer_reset(from, *now);
                 replicas.peer_reset(from);
                 self.tell_coordinators(|it, host| it.connection_closed(host, Peer::Broker(from)));
                 self.services.abandon_verifications(&mut self.groups, Some(from));
+                self.services.abandon_share_questions(from);
             }
         }
     }
@@ -148,6 +170,7 @@ impl Broker {
             controller.next_deadline(),
             replicas.next_deadline(),
             verifications.next_deadline(),
+            self.services.share_questions.next_deadline(),
             self.next_coordinator_deadline(),
             self.stop_by,
         ])
@@ -160,6 +183,7 @@ impl Broker {
         replicas.fire_timers(*now);
         self.tell_coordinators(|it, host| it.fire_timers(host));
         self.services.fire_verification_timers(&mut self.groups);
+        self.services.fire_share_question_timers();
         if self.stop_by.is_some_and(|deadline| deadline <= self.services.now.mono) {
             tracing::warn!(broker = %self.services.id, "stopping without the controller's consent");
             self.services.outbox.push_back(Outgoing::Stopped);
@@ -204,6 +228,7 @@ impl Broker {
         const PRODUCER: usize = 640;
         const GROUP: usize = 3840;
         const TRANSACTIONAL_ID: usize = 768;
+        const SHARE_STATE: usize = 384;
         let replicas = self.replicas();
         let written = replicas.written_partitions().map(|replica| {
             // A coordinator holds at most what its log does.
@@ -213,8 +238,9 @@ impl Broker {
             let loaded = if is_loaded { replica.log().size_bytes() as usize } else { 0 };
             WRITTEN_REPLICA + replica.log().producer_count() * PRODUCER + loaded
         });
-        let coordinators =
-            self.groups.group_count() * GROUP + self.transactions.id_count() * TRANSACTIONAL_ID;
+        let coordinators = self.groups.group_count() * GROUP
+            + self.transactions.id_count() * TRANSACTIONAL_ID
+            + self.share_states.state_count() * SHARE_STATE;
         (replicas.partitions().count() * Self::REPLICA_BYTES + written.sum::<usize>() + coordinators) as u64
     }
 
@@ -255,6 +281,10 @@ impl Broker {
                 self.take_controller_event(event);
             } else if let Some(effect) = self.services.replicas.poll_effect(self.services.now) {
                 self.take_replica_effect(effect);
+            } else if let Some((to, message)) = self.share_states.poll_message() {
+                self.services.send_share(to, message);
+            } else if let Some(answered) = self.services.share_questions.poll_answer() {
+                self.pass_on_share_answer(answered);
             } else {
                 let (to, message) = self.services.controller.poll_message()?;
                 return Some(Outgoing::Send(to, Message::Quorum(message)));

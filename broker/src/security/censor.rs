@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kafka_protocol::messages::consumer_group_describe_response::DescribedGroup;
+use kafka_protocol::messages::share_group_describe_response::DescribedGroup as DescribedShareGroup;
 use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{ErrorCode, PartitionIndex};
 use mootlog_metadata::MetadataImage;
@@ -15,6 +16,7 @@ use super::Rights;
 const TOPIC_DENIED: i16 = ErrorCode::TOPIC_AUTHORIZATION_FAILED.0;
 const GROUP_DENIED: i16 = ErrorCode::GROUP_AUTHORIZATION_FAILED.0;
 const CLUSTER_DENIED: i16 = ErrorCode::CLUSTER_AUTHORIZATION_FAILED.0;
+const HIDDEN_TOPICS: &str = "The group has described topic(s) that the client is not authorized to describe.";
 
 pub(super) fn of(
     request: &Request,
@@ -46,6 +48,20 @@ pub(super) fn of(
                 for group in it.groups.iter_mut().filter(|group| want_all.contains(&group.group_id)) {
                     group.topics.retain(|topic| rights.sees_topic(&topic.name));
                 }
+            })
+        }
+        Request::DescribeShareGroupOffsets(request) => {
+            let groups = request.groups.iter().filter(|it| it.topics.is_none());
+            let want_all = BTreeSet::from_iter(groups.map(|it| it.group_id.clone()));
+            amend!(DescribeShareGroupOffsets, |it| for group in &mut it.groups {
+                let wants_all = want_all.contains(&group.group_id);
+                group.topics.retain_mut(|topic| {
+                    let is_visible = rights.sees_topic(&topic.topic_name);
+                    if !is_visible {
+                        topic.topic_id = Default::default();
+                    }
+                    is_visible || !wants_all
+                });
             })
         }
         // Only a client that may describe a topic learns the name for its id.
@@ -116,10 +132,20 @@ fn censor(response: &mut Response, rights: &Rights, version: i16) {
                     .flat_map(|it| &it.topic_partitions)
                     .all(|it| rights.sees_topic(&it.topic_name))
                 {
-                    let reason =
-                        "The group has described topic(s) that the client is not authorized to describe.";
                     let hidden = DescribedGroup::default().with_group_id(group.group_id.clone());
-                    *group = hidden.with_error_code(TOPIC_DENIED).with_error_message(Some(text(reason)));
+                    *group =
+                        hidden.with_error_code(TOPIC_DENIED).with_error_message(Some(text(HIDDEN_TOPICS)));
+                }
+            }
+        }
+        Response::ShareGroupDescribe(it) => {
+            for group in &mut it.groups {
+                narrow(&mut group.authorized_operations, &group.group_id);
+                let mut topics = group.members.iter().flat_map(|it| &it.assignment.topic_partitions);
+                if !topics.all(|it| rights.sees_topic(&it.topic_name)) {
+                    let hidden = DescribedShareGroup::default().with_group_id(group.group_id.clone());
+                    *group =
+                        hidden.with_error_code(TOPIC_DENIED).with_error_message(Some(text(HIDDEN_TOPICS)));
                 }
             }
         }
@@ -163,6 +189,11 @@ fn explain(response: &mut Response) {
         AlterUserScramCredentials.results,
         AlterClientQuotas.entries,
         FindCoordinator.coordinators,
+        ShareGroupDescribe.groups,
+        DescribeShareGroupOffsets.groups,
+        DeleteShareGroupOffsets,
+        AlterShareGroupOffsets,
+        ShareGroupHeartbeat,
         DescribeAcls,
         DescribeUserScramCredentials,
         DescribeClientQuotas,

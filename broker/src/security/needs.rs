@@ -6,7 +6,9 @@ use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{ErrorCode, TopicName};
 use mootlog_metadata::MetadataImage;
 use mootlog_metadata::access::{Operation as Op, ResourceType};
-use mootlog_protocol::rule::{CLUSTER_RESOURCES, GROUP_RESOURCE, Only, Scope, TOPIC_RESOURCE};
+use mootlog_protocol::rule::{
+    CLUSTER_RESOURCES, FIRST_WITH_SHARE_KEY, GROUP_RESOURCE, Only, SHARE_KEY, Scope, TOPIC_RESOURCE,
+};
 use mootlog_protocol::wire::{ProduceRequest, Request, TopicKey};
 use mootlog_storage::peek_produced;
 
@@ -40,14 +42,19 @@ impl Check {
             ApiVersions(_) | SaslHandshake(_) | SaslAuthenticate(_) => true,
             CreateDelegationToken(_) | RenewDelegationToken(_) => true,
             ExpireDelegationToken(_) | DescribeDelegationToken(_) => true,
-            // Share groups are off, which Kafka says before it looks at any right.
+            // If share groups are off, Kafka says so before it looks at any right.
             ShareGroupHeartbeat(_)
             | ShareGroupDescribe(_)
             | ShareFetch(_)
             | ShareAcknowledge(_)
             | DescribeShareGroupOffsets(_)
             | AlterShareGroupOffsets(_)
-            | DeleteShareGroupOffsets(_) => true,
+            | DeleteShareGroupOffsets(_)
+                if !image.rules().has_share_groups =>
+            {
+                true
+            }
+            ShareFetch(_) | ShareAcknowledge(_) => true,
             // Streams groups are off, which Kafka says before it looks at any right.
             StreamsGroupHeartbeat(_) | StreamsGroupDescribe(_) | StreamsGroupTopologyDescriptionUpdate(_) => {
                 true
@@ -77,6 +84,13 @@ impl Check {
                 self.deletions(named().topics.into_iter().map(|(topic, _)| topic).collect(), image)
             }
 
+            FindCoordinator(it)
+                if it.key_type == SHARE_KEY
+                    && version >= FIRST_WITH_SHARE_KEY
+                    && image.rules().has_share_groups =>
+            {
+                self.cluster(Op::CLUSTER_ACTION)
+            }
             FindCoordinator(_) => {
                 self.each(Op::DESCRIBE, GROUP, named().groups)
                     | self.each(Op::DESCRIBE, TRANSACTION, named().transactional_ids)
@@ -85,16 +99,21 @@ impl Check {
             SyncGroup(it) => self.whole(Op::READ, GROUP, &it.group_id),
             Heartbeat(it) => self.whole(Op::READ, GROUP, &it.group_id),
             LeaveGroup(it) => self.whole(Op::READ, GROUP, &it.group_id),
-            ConsumerGroupHeartbeat(it) => {
-                let mut subscribed = it.subscribed_topic_names.iter().flatten();
-                self.whole(Op::READ, GROUP, &it.group_id)
-                    && subscribed.all(|name| self.whole(Op::DESCRIBE, ResourceType::TOPIC, name))
+            ConsumerGroupHeartbeat(it) => self.member(&it.group_id, it.subscribed_topic_names.as_deref()),
+            ShareGroupHeartbeat(it) => self.member(&it.group_id, it.subscribed_topic_names.as_deref()),
+            DescribeGroups(_) | ConsumerGroupDescribe(_) | ShareGroupDescribe(_) => {
+                self.each(Op::DESCRIBE, GROUP, named().groups)
             }
-            DescribeGroups(_) | ConsumerGroupDescribe(_) => self.each(Op::DESCRIBE, GROUP, named().groups),
             DeleteGroups(_) => self.each(Op::DELETE, GROUP, named().groups),
             OffsetCommit(it) => self.whole(Op::READ, GROUP, &it.group_id) && topics(self, Op::READ),
-            OffsetFetch(_) => self.each(Op::DESCRIBE, GROUP, named().groups) && topics(self, Op::DESCRIBE),
+            OffsetFetch(_) | DescribeShareGroupOffsets(_) => {
+                self.each(Op::DESCRIBE, GROUP, named().groups) && topics(self, Op::DESCRIBE)
+            }
             OffsetDelete(it) => self.whole(Op::DELETE, GROUP, &it.group_id) && topics(self, Op::READ),
+            AlterShareGroupOffsets(it) => self.whole(Op::READ, GROUP, &it.group_id) && topics(self, Op::READ),
+            DeleteShareGroupOffsets(it) => {
+                self.whole(Op::DELETE, GROUP, &it.group_id) && topics(self, Op::READ)
+            }
 
             InitProducerId(it) => match &it.transactional_id {
                 Some(id) => self.whole(Op::WRITE, TRANSACTION, id),
@@ -143,6 +162,14 @@ impl Check {
             | DeleteShareGroupState(_)
             | ReadShareGroupStateSummary(_) => self.cluster(Op::CLUSTER_ACTION),
         };
+    }
+
+    fn member(&mut self, group: &str, subscribed: Option<&[kafka_protocol::messages::TopicName]>) -> bool {
+        self.whole(Op::READ, GROUP, group)
+            && subscribed
+                .into_iter()
+                .flatten()
+                .all(|name| self.whole(Op::DESCRIBE, ResourceType::TOPIC, name))
     }
 
     /// A transactional id counts only with a transactional batch, and such a batch needs one.

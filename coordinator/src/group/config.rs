@@ -30,6 +30,11 @@ pub(super) struct GroupConfig {
     pub(super) assignors: Vec<Assignor>,
     pub(super) may_upgrade: bool,
     pub(super) may_downgrade: bool,
+    pub(super) share_max_size: usize,
+    /// The epoch of a share group before its first change.
+    pub(super) first_share_epoch: i32,
+    pub(super) starts_added_share_partitions_at_zero: bool,
+    pub(super) empty_share_group_has_target: bool,
     pub(super) offset_metadata_max_bytes: usize,
     pub(super) commit_timeout: Duration,
     pub(super) offsets_retention: Duration,
@@ -58,6 +63,14 @@ impl GroupConfig {
                 .collect(),
             may_upgrade: matches!(policy.as_str(), "bidirectional" | "upgrade"),
             may_downgrade: matches!(policy.as_str(), "bidirectional" | "downgrade"),
+            share_max_size: settings.get(keys::SHARE_MAX_SIZE),
+            // A member that joins between two assignments needs an epoch above that of joining (KIP-1263).
+            first_share_epoch: settings.release().behaviour().assigns_at_intervals.into(),
+            starts_added_share_partitions_at_zero: settings
+                .release()
+                .behaviour()
+                .starts_added_share_partitions_at_zero,
+            empty_share_group_has_target: settings.release().behaviour().empty_share_group_has_target,
             offset_metadata_max_bytes: settings.get(keys::OFFSET_METADATA_MAX_BYTES),
             commit_timeout: settings.get(keys::OFFSETS_COMMIT_TIMEOUT),
             offsets_retention: settings.get(keys::OFFSETS_RETENTION),
@@ -66,7 +79,7 @@ impl GroupConfig {
         }
     }
 
-    /// The settings that an administrator can change for a single consumer group.
+    /// The settings that an administrator can change for a single group.
     pub(super) fn of_group<'a>(&'a self, image: &'a MetadataImage, id: &str) -> GroupView<'a> {
         self.settings.view(NodeId::NONE, image).group(id)
     }

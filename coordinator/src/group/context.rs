@@ -6,9 +6,9 @@ use mootlog_base::{ApiError, ErrorCode, Mark, Offset, ProducerEpoch, ProducerId,
 
 use super::config::GroupConfig;
 use super::ids::{GroupId, MemberId};
-use super::waits::{AfterCommit, ShardLog, Waits, client_error};
+use super::waits::{AfterCommit, ShardLog, Waits};
 use crate::event::GroupReason;
-use crate::host::{CommitId, Host, StateRecord};
+use crate::host::{CommitId, Host, StateRecord, client_error};
 
 /// A deadline within one group.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -10,8 +10,10 @@ use mootlog_protocol::wire::text;
 use super::config::GroupConfig;
 use super::context::{Context, Timer};
 use super::ids::GroupId;
+use super::inquiries::Inquiries;
 use super::membership::Membership;
 use super::offsets::Offsets;
+use super::share::ShareGroup;
 use super::waits::{Outcome, ShardLog, Waits};
 use crate::codec::fits;
 use crate::event::CoordinatorEvent;
@@ -24,6 +26,7 @@ pub struct GroupCoordinator {
     pub(super) shards: BTreeMap<PartitionId, Shard>,
     pub(super) group_count: usize,
     pub(super) waits: Waits,
+    pub(super) inquiries: Inquiries,
     /// The earliest timer of each group.
     pub(super) wakeups: Timers<(PartitionId, GroupId)>,
     /// When to try again the partitions that this broker leads, but could not read.
@@ -66,6 +69,7 @@ impl GroupCoordinator {
             shards: BTreeMap::new(),
             group_count: 0,
             waits: Waits::default(),
+            inquiries: Inquiries::default(),
             wakeups: Timers::default(),
             reloads: Timers::default(),
             next_sweep: None,
@@ -86,6 +90,11 @@ impl GroupCoordinator {
         partition_for(image, TopicName::CONSUMER_OFFSETS, group)
             .filter(|partition| self.shards.contains_key(partition))
             .ok_or(ErrorCode::NOT_COORDINATOR)
+    }
+
+    /// The group of this id, if it is a share group that this broker coordinates.
+    pub(super) fn share_group(&self, image: &MetadataImage, id: &str) -> Option<&ShareGroup> {
+        self.shards[&self.shard_of(image, id).ok()?].entries.get(&text(id))?.group.membership.as_share()
     }
 
     /// Runs a request's `operation` on the group named `id`, unless another broker coordinates it.

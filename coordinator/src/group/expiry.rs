@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use mootlog_base::{ErrorCode, Mark, TopicName};
 
 use super::context::Context;
-use super::coordinator::{Group, GroupCoordinator};
+use super::coordinator::{Group, GroupCoordinator, GroupEntry};
 use super::membership::Membership;
 use crate::host::Host;
 
@@ -32,8 +32,13 @@ impl GroupCoordinator {
         let mut affected = Vec::new();
         for (partition, shard) in &self.shards {
             let entries = shard.entries.iter();
-            let entries = entries
-                .filter(|(_, entry)| entry.group.offsets.partitions().any(|it| topics.contains(&it.topic)));
+            let entries = entries.filter(|(_, GroupEntry { group, .. })| {
+                group.offsets.partitions().any(|it| topics.contains(&it.topic))
+                    || group
+                        .membership
+                        .as_share()
+                        .is_some_and(|it| !it.deleted_topics(host.image()).is_empty())
+            });
             affected.extend(entries.map(|(id, _)| (*partition, id.clone())));
         }
         for (partition, id) in affected {
@@ -47,6 +52,9 @@ impl GroupCoordinator {
 impl Group {
     /// Deletes the offsets of deleted topics. Topics are compared by id, so a new one of the same name keeps its offsets.
     pub(super) fn delete_orphans(&mut self, cx: &mut Context) -> Result<(), ErrorCode> {
+        if let Membership::Share(group) = &mut self.membership {
+            return group.forget_deleted_topics(cx);
+        }
         let orphans = self.offsets.orphans(cx.host.image());
         if !orphans.is_empty() {
             cx.mark(Mark::OffsetsOfDeletedTopicRemoved);
@@ -75,6 +83,8 @@ impl Group {
         match &self.membership {
             // Deleting the group now would turn away a member that has only just been given its id.
             Membership::Classic(group) if group.has_pending_members() => cx.review_soon(),
+            // As in Kafka, a share group never expires.
+            Membership::Share(_) => {}
             membership if membership.is_empty() && self.offsets.is_empty() => self.delete(cx)?,
             Membership::Absent | Membership::Classic(_) | Membership::Consumer(_) => {}
         }
@@ -85,7 +95,7 @@ impl Group {
     pub(super) fn delete(&mut self, cx: &mut Context) -> Result<(), ErrorCode> {
         let partitions = self.offsets.partitions().cloned().collect();
         self.offsets.delete(cx, partitions)?;
-        cx.append(self.membership.tombstones(cx.id))?;
+        cx.append(self.membership.tombstones(cx.id, cx.host.image()))?;
         self.membership = Membership::Absent;
         Ok(())
     }

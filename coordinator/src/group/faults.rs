@@ -21,16 +21,18 @@ use crate::host::Host;
 pub enum Joining {
     Classic { protocol: StrBytes, subscription: Bytes, session_timeout_ms: i32, rebalance_timeout_ms: i32 },
     Consumer { topics: BTreeSet<TopicName> },
+    Share { topics: BTreeSet<TopicName> },
 }
 
 impl GroupCoordinator {
-    /// Has the members of a classic group join again, or raises the epoch of a consumer group.
+    /// Has the members of a classic group join again, or raises the epoch of a consumer or share group.
     pub fn rebalance(&mut self, host: &mut dyn Host, id: &str) -> Result<(), ApiError> {
         self.with_members(host, id, |membership, cx| {
             cx.reasons.push(GroupReason::Forced);
             match membership {
                 Membership::Absent => {}
                 Membership::Classic(group) => group.rebalance(cx),
+                Membership::Share(group) => group.rebalance(cx)?,
                 Membership::Consumer(group) => {
                     let mut draft = Draft::of(group);
                     draft.raise_epoch(cx);
@@ -45,6 +47,9 @@ impl GroupCoordinator {
     pub fn evict(&mut self, host: &mut dyn Host, id: &str, members: &[String]) -> Result<(), ApiError> {
         self.with_members(host, id, |membership, cx| {
             cx.reasons.extend(members.iter().map(|member| GroupReason::Evicted(text(member))));
+            if let Membership::Share(group) = membership {
+                return Ok(group.remove(cx, &Vec::from_iter(members.iter().map(text)))?);
+            }
             // This answers the parked SyncGroup calls, which the removal of their members would leave unanswered.
             if let Membership::Classic(group) = membership
                 && members.iter().any(|member| group.members().contains_key(&text(member)))
@@ -62,7 +67,10 @@ impl GroupCoordinator {
             Membership::Consumer(group) if group.members().any(|(_, it)| it.client_id != *except) => {
                 Ok(Joining::Consumer { topics: group.subscribed_topics() })
             }
-            Membership::Consumer(_) | Membership::Absent => Err(no_members()),
+            Membership::Share(group) if group.members().any(|(_, it)| it.client_id != *except) => {
+                Ok(Joining::Share { topics: group.subscribed_topics().into_iter().cloned().collect() })
+            }
+            Membership::Consumer(_) | Membership::Share(_) | Membership::Absent => Err(no_members()),
         })
     }
 

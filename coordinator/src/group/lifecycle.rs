@@ -7,8 +7,8 @@ use mootlog_metadata::MetadataDelta;
 
 use super::coordinator::GroupCoordinator;
 use super::membership::Membership;
-use super::waits::{AfterCommit, client_error};
-use crate::host::{CommitId, Host};
+use super::waits::AfterCommit;
+use crate::host::{CommitId, Host, commit_outcome};
 use crate::lifecycle::{Coordinator, Peer};
 
 impl Coordinator for GroupCoordinator {
@@ -32,6 +32,7 @@ impl Coordinator for GroupCoordinator {
             }
         }
         self.waits.abandon(host, partition);
+        self.abandon_changes(host, partition);
     }
 
     fn metadata_changed(&mut self, host: &mut dyn Host, delta: &MetadataDelta) {
@@ -49,15 +50,14 @@ impl Coordinator for GroupCoordinator {
     fn committed(&mut self, host: &mut dyn Host, id: CommitId, result: Result<(), ErrorCode>) {
         let Some(wait) = self.waits.finish(id) else { return };
         let shard = self.shards.get_mut(&wait.partition).expect("resigning ends a shard's waits");
-        // Like Kafka's, this coordinator asks only that the high watermark has passed, however small the ISR is now.
-        let result = if result == Err(ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND) { Ok(()) } else { result };
+        let result = commit_outcome(result);
         match result {
             Ok(()) => shard.log.note_commit(wait.written),
             Err(_) => host.probes().mark(Mark::GroupWriteUnconfirmed),
         }
-        let result = result.map_err(client_error);
         match wait.then {
             AfterCommit::Reply(call) => self.waits.release(host, call, wait.partition, result),
+            AfterCommit::Ask(inquiry) => self.send_changes(host, inquiry, wait.partition, result),
             AfterCommit::Assign(group) => self.visit(host, wait.partition, &group, |group, cx| {
                 if let Membership::Classic(group) = &mut group.membership {
                     group.assignment_committed(cx, id, result);

@@ -11,6 +11,7 @@ use super::ids::GroupId;
 use super::membership::Membership;
 use super::offsets::Offsets;
 use super::records::{self, ClassicValue, Record};
+use super::share::ShareGroup;
 use super::waits::ShardLog;
 use crate::event::GroupReason;
 use crate::host::{Host, Stored};
@@ -22,6 +23,7 @@ use crate::host::{Host, Stored};
 struct StoredGroup {
     classic: Option<ClassicValue>,
     consumer: ConsumerGroup,
+    share: Option<Box<ShareGroup>>,
     offsets: Offsets,
 }
 
@@ -62,6 +64,7 @@ impl Replay {
             Record::Offset(partition, None) => group.offsets.remove(&partition),
             Record::Classic(value) => group.classic = value,
             Record::Consumer(record) => group.consumer.apply(record),
+            Record::Share(record) => group.share.get_or_insert_default().apply(record),
         }
     }
 }
@@ -94,11 +97,12 @@ impl GroupCoordinator {
         self.shards.insert(partition, shard);
         for (id, stored) in replay.groups {
             self.visit(host, partition, &id, |group, cx| {
-                group.membership = match stored.classic {
+                group.membership = match (stored.share.filter(|it| it.exists()), stored.classic) {
+                    (Some(share), _) => Membership::Share(share.resume(cx)),
                     _ if stored.consumer.exists() => Membership::Consumer(stored.consumer.resume(cx)),
-                    Some(value) => Membership::Classic(ClassicGroup::resume(cx, value)),
-                    None if stored.offsets.is_empty() => return,
-                    None => Membership::Classic(ClassicGroup::new(cx.wall())),
+                    (_, Some(value)) => Membership::Classic(ClassicGroup::resume(cx, value)),
+                    (_, None) if stored.offsets.is_empty() => return,
+                    (_, None) => Membership::Classic(ClassicGroup::new(cx.wall())),
                 };
                 group.offsets = stored.offsets;
                 // The last coordinator may have gone before it heard of a deletion. The review tries again.

@@ -1,4 +1,4 @@
-//! A group of either kind. Any request can reach either, and some turn one kind into the other.
+//! A group of any kind. Any request can reach any, and some turn a classic group into a consumer group or back.
 
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use kafka_protocol::messages::{
 };
 use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{ApiError, ErrorCode, Mark, TopicName};
+use mootlog_metadata::MetadataImage;
 use mootlog_protocol::{Call, CallId};
 
 use super::classic::{ClassicGroup, Joined, join_refusal};
@@ -16,6 +17,7 @@ use super::context::{Context, Timer};
 use super::ids::{GroupId, own};
 use super::offsets::Retention;
 use super::sender::{CommitKind, LeavingMember, Sender};
+use super::share::{self, ShareGroup};
 use super::{embedded, records};
 use crate::event::GroupReason;
 use crate::host::StateRecord;
@@ -30,6 +32,7 @@ pub(super) enum Membership {
     Absent,
     Classic(ClassicGroup),
     Consumer(ConsumerGroup),
+    Share(ShareGroup),
 }
 
 impl Membership {
@@ -38,6 +41,7 @@ impl Membership {
             Self::Absent => true,
             Self::Classic(group) => group.is_empty(),
             Self::Consumer(group) => group.is_empty(),
+            Self::Share(group) => group.is_empty(),
         }
     }
 
@@ -46,6 +50,7 @@ impl Membership {
             Self::Absent => "Dead",
             Self::Classic(group) => group.state_name(),
             Self::Consumer(group) => group.state_name(),
+            Self::Share(group) => group.state_name(),
         }
     }
 
@@ -53,6 +58,7 @@ impl Membership {
         match self {
             Self::Absent | Self::Classic(_) => "classic",
             Self::Consumer(_) => "consumer",
+            Self::Share(_) => share::KIND,
         }
     }
 
@@ -61,22 +67,24 @@ impl Membership {
             Self::Absent => StrBytes::new(),
             Self::Classic(group) => group.protocol_type().clone(),
             Self::Consumer(_) => embedded::PROTOCOL_TYPE.into(),
+            Self::Share(_) => share::KIND.into(),
         }
     }
 
     /// The records that remove the group, but not its offsets.
-    pub(super) fn tombstones(&self, id: &GroupId) -> Vec<StateRecord> {
+    pub(super) fn tombstones(&self, id: &GroupId, image: &MetadataImage) -> Vec<StateRecord> {
         match self {
             Self::Absent => Vec::new(),
             Self::Classic(_) => vec![records::classic(id, None)],
             Self::Consumer(group) => group.tombstones().map(|record| record.encode(id)).collect(),
+            Self::Share(_) => ShareGroup::tombstones().map(|record| record.encode(id, image)).into(),
         }
     }
 
     /// Tells whether the members may be reading a topic.
     pub(super) fn subscription(&self) -> Box<dyn Fn(&TopicName) -> bool + '_> {
         match self {
-            Self::Absent => Box::new(|_| false),
+            Self::Absent | Self::Share(_) => Box::new(|_| false),
             Self::Classic(group) => Box::new(|topic| group.is_subscribed_to(topic)),
             Self::Consumer(group) => {
                 let topics = group.subscribed_topics();
@@ -87,7 +95,7 @@ impl Membership {
 
     pub(super) fn retention(&self) -> Retention {
         match self {
-            Self::Absent => Retention::Forever,
+            Self::Absent | Self::Share(_) => Retention::Forever,
             Self::Classic(group) => group.retention(),
             Self::Consumer(group) => Retention::SinceCommit(group.subscribed_topics()),
         }
@@ -97,6 +105,15 @@ impl Membership {
         match self {
             Self::Absent => {}
             Self::Classic(group) => group.timer_fired(cx, timer),
+            Self::Share(group) => {
+                let Timer::Session(id) = &timer else { panic!("a share group has no {timer:?}") };
+                if group.remove(cx, [id]).is_err() {
+                    return cx.start_timer(timer, REMOVAL_BACKOFF);
+                }
+                cx.mark(Mark::GroupSessionExpired);
+                cx.reasons.push(GroupReason::SessionExpired(id.clone()));
+                tracing::info!(group = ?cx.id, ?timer, "removed a member whose time ran out");
+            }
             Self::Consumer(group) => {
                 let (id, mark, reason) = match &timer {
                     Timer::Session(id) => {
@@ -128,6 +145,7 @@ impl Membership {
     ) -> Result<Joined, ApiError> {
         match self {
             Self::Classic(group) => return Ok(group.join(cx, call, request)),
+            Self::Share(_) => return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL.into()),
             Self::Consumer(group) if !group.is_empty() => {
                 let mut draft = Draft::of(group);
                 let joined = draft.classic_join(cx, call, request)?;
@@ -143,7 +161,7 @@ impl Membership {
             Self::Consumer(_) => {}
         }
         let group = ClassicGroup::new(cx.wall());
-        let mut records = self.tombstones(cx.id);
+        let mut records = self.tombstones(cx.id, cx.host.image());
         records.push(records::classic(cx.id, Some(&group.to_value())));
         cx.append(records)?;
         *self = Self::Classic(group);
@@ -159,7 +177,7 @@ impl Membership {
         request: &SyncGroupRequest,
     ) -> Result<Option<SyncGroupResponse>, ErrorCode> {
         match self {
-            Self::Absent => Err(ErrorCode::UNKNOWN_MEMBER_ID),
+            Self::Absent | Self::Share(_) => Err(ErrorCode::UNKNOWN_MEMBER_ID),
             Self::Classic(group) => group.sync(cx, call, sender, request),
             Self::Consumer(group) => group.classic_sync(cx, sender, request).map(Some),
         }
@@ -167,7 +185,7 @@ impl Membership {
 
     pub(super) fn heartbeat(&mut self, cx: &mut Context, sender: Sender) -> Result<(), ErrorCode> {
         match self {
-            Self::Absent => Err(ErrorCode::UNKNOWN_MEMBER_ID),
+            Self::Absent | Self::Share(_) => Err(ErrorCode::UNKNOWN_MEMBER_ID),
             Self::Classic(group) => group.heartbeat(cx, sender),
             Self::Consumer(group) => group.classic_heartbeat(cx, sender),
         }
@@ -180,7 +198,7 @@ impl Membership {
         leaving: &[LeavingMember],
     ) -> Result<Vec<ErrorCode>, ApiError> {
         match self {
-            Self::Absent => Ok(vec![ErrorCode::UNKNOWN_MEMBER_ID; leaving.len()]),
+            Self::Absent | Self::Share(_) => Ok(vec![ErrorCode::UNKNOWN_MEMBER_ID; leaving.len()]),
             Self::Classic(group) => Ok(group.leave(cx, leaving)),
             Self::Consumer(group) => {
                 let mut draft = Draft::of(group);
@@ -220,14 +238,14 @@ impl Membership {
             (Self::Absent, _) => Err(not_found("does not exist")),
             (Self::Classic(group), JOINING) if group.is_empty() => Ok(Draft::default()),
             (Self::Classic(group), JOINING) => Draft::upgrading(cx, group),
-            (Self::Classic(_), _) => Err(not_found("is not a consumer group")),
+            (Self::Classic(_) | Self::Share(_), _) => Err(not_found("is not a consumer group")),
         }
     }
 
     /// Appends a draft's records, and only if that works makes the draft the group.
     pub(super) fn adopt(&mut self, cx: &mut Context, mut draft: Draft) -> Result<(), ErrorCode> {
         let changes_kind = draft.downgrade.is_some() || matches!(self, Self::Classic(_));
-        let mut records = if changes_kind { self.tombstones(cx.id) } else { Vec::new() };
+        let mut records = if changes_kind { self.tombstones(cx.id, cx.host.image()) } else { Vec::new() };
         records.extend(draft.records(cx.id));
         let before = (!records.is_empty()).then(|| self.outline());
         if !records.is_empty() {
@@ -254,12 +272,47 @@ impl Membership {
         Ok(())
     }
 
+    pub(super) fn as_share(&self) -> Option<&ShareGroup> {
+        if let Self::Share(group) = self { Some(group) } else { None }
+    }
+
+    /// Runs `operation` on a share group. A new one is kept only if the operation has written it to the log.
+    pub(super) fn with_share<T>(
+        &mut self,
+        cx: &mut Context,
+        may_create: bool,
+        operation: impl FnOnce(&mut ShareGroup, &mut Context) -> Result<T, ApiError>,
+    ) -> Result<T, ApiError> {
+        match self {
+            Self::Share(group) => operation(group, cx),
+            Self::Absent if may_create => {
+                cx.check_room_for_group()?;
+                let mut group = ShareGroup::new(cx);
+                let result = operation(&mut group, cx);
+                if group.exists() {
+                    *self = Self::Share(group);
+                }
+                result
+            }
+            Self::Absent | Self::Classic(_) | Self::Consumer(_) => Err(self.not_found(cx)),
+        }
+    }
+
+    /// The refusal of a request that is for another kind of group.
+    pub(super) fn not_found(&self, cx: &Context) -> ApiError {
+        ErrorCode::GROUP_ID_NOT_FOUND.because(match self {
+            Self::Absent => format!("group {} does not exist", cx.id),
+            other => format!("group {} is a {} group", cx.id, other.kind_name()),
+        })
+    }
+
     /// The state and the generation. Most of a consumer group's records are steps that change neither.
     fn outline(&self) -> (&'static str, i32) {
         let generation = match self {
             Self::Absent => 0,
             Self::Classic(group) => group.generation(),
             Self::Consumer(group) => group.epoch(),
+            Self::Share(group) => group.epoch(),
         };
         (self.state_name(), generation)
     }
@@ -277,6 +330,7 @@ impl Membership {
                 Err(ErrorCode::GROUP_ID_NOT_FOUND.into())
             }
             (Self::Absent, _) => Err(ErrorCode::ILLEGAL_GENERATION.into()),
+            (Self::Share(_), _) => Err(ErrorCode::GROUP_ID_NOT_FOUND.into()),
             _ if sender.generation < 0 && self.is_empty() => Ok(()),
             (Self::Classic(group), _) => Ok(group.admit_commit(cx, sender, kind)?),
             (Self::Consumer(group), _) => Ok(group.admit_commit(cx, sender, kind)?),

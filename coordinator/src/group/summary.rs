@@ -1,6 +1,6 @@
 //! What a test or a person can see of the groups.
 
-use mootlog_base::{LeaderEpoch, Offset, TopicPartition};
+use mootlog_base::{LeaderEpoch, Offset, PartitionId, TopicPartition};
 use mootlog_metadata::MetadataImage;
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +9,7 @@ use super::consumer::{ConsumerGroup, by_name};
 use super::coordinator::{Group, GroupCoordinator};
 use super::embedded::Assignment;
 use super::membership::Membership;
+use super::share::{ASSIGNOR, ShareGroup};
 
 /// A group as its coordinator has it, which includes writes that have yet to commit.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,19 +17,21 @@ use super::membership::Membership;
 pub struct GroupSummary {
     /// Its id.
     pub id: String,
-    /// The protocol by which it rebalances: `classic` or `consumer`.
+    /// The protocol by which it rebalances: `classic`, `consumer` or `share`.
     pub kind: String,
     /// Kafka's name for its state, such as `Stable`.
     pub state: String,
     /// What its members are, such as `consumer` or `connect`. Empty if it only stores offsets.
     pub protocol_type: String,
-    /// The protocol that a classic group has chosen, or the assignor of a consumer group.
+    /// The protocol that a classic group has chosen, or the assignor of another.
     pub protocol: Option<String>,
-    /// The generation of a classic group, or the epoch of a consumer group.
+    /// The generation of a classic group, or the epoch of another.
     pub generation: i32,
     /// Its members, by id.
     pub members: Vec<MemberSummary>,
     /// Its committed offsets, by partition, without those of open transactions.
+    ///
+    /// A share group has the first offset of each partition that it has neither acknowledged nor archived.
     pub offsets: Vec<OffsetSummary>,
 }
 
@@ -62,7 +65,31 @@ pub struct OffsetSummary {
     pub metadata: String,
 }
 
+/// What only a share group has.
+#[derive(Clone, Debug)]
+pub struct ShareSummary {
+    /// Whether every member has been told its part of an assignment that covers all their topics. Kafka calls the
+    /// group stable even before.
+    pub is_settled: bool,
+    /// The partitions for which share coordinators hold its state.
+    pub partitions: Vec<PartitionId>,
+}
+
+impl OffsetSummary {
+    #[doc(hidden)]
+    pub fn of_share_group(partition: TopicPartition, offset: Offset) -> Self {
+        Self { partition, offset, leader_epoch: None, metadata: String::new() }
+    }
+}
+
 impl GroupCoordinator {
+    /// More about one group, if it is a share group that this broker coordinates.
+    pub fn share_summary(&self, image: &MetadataImage, id: &str) -> Option<ShareSummary> {
+        let group = self.share_group(image, id)?;
+        let partitions = group.initialized().iter().copied().collect();
+        Some(ShareSummary { is_settled: group.is_settled(image), partitions })
+    }
+
     /// Every group that this broker coordinates.
     pub fn summaries<'a>(&'a self, image: &'a MetadataImage) -> impl Iterator<Item = GroupSummary> {
         let groups = self.shards.values().flat_map(|shard| &shard.entries);
@@ -92,6 +119,7 @@ impl GroupCoordinator {
                 group.epoch(),
                 consumer_members(image, group),
             ),
+            Membership::Share(group) => (Some(ASSIGNOR.into()), group.epoch(), share_members(image, group)),
         };
         let offsets = offsets.iter().map(|(partition, value)| OffsetSummary {
             partition: partition.clone(),
@@ -130,6 +158,17 @@ fn consumer_members(image: &MetadataImage, group: &ConsumerGroup) -> Vec<MemberS
     let members = group.members().map(|(id, member)| MemberSummary {
         id: id.to_string(),
         instance_id: member.instance.as_ref().map(ToString::to_string),
+        client_id: member.client_id.to_string(),
+        client_host: member.client_host.to_string(),
+        assignment: Vec::from_iter(by_name(image, &group.current(id).assigned)),
+    });
+    members.collect()
+}
+
+fn share_members(image: &MetadataImage, group: &ShareGroup) -> Vec<MemberSummary> {
+    let members = group.members().map(|(id, member)| MemberSummary {
+        id: id.to_string(),
+        instance_id: None,
         client_id: member.client_id.to_string(),
         client_host: member.client_host.to_string(),
         assignment: Vec::from_iter(by_name(image, &group.current(id).assigned)),

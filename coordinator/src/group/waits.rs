@@ -10,6 +10,7 @@ use mootlog_protocol::wire::Response;
 
 use super::config::GroupConfig;
 use super::ids::GroupId;
+use super::inquiries::InquiryId;
 use crate::host::{CommitId, Host};
 
 /// How much of a shard's log is known to have committed, counted in appends.
@@ -73,6 +74,8 @@ pub(super) enum AfterCommit {
     Reply(CallId),
     /// A classic group hands out its leader's assignment.
     Assign(GroupId),
+    /// Share coordinators are asked to change states.
+    Ask(InquiryId),
 }
 
 #[derive(Debug)]
@@ -170,20 +173,5 @@ impl Waits {
         } else {
             self.replies.insert(call, held);
         }
-    }
-}
-
-/// What a group's client is told when a write to the offsets topic fails with `cause`.
-pub(super) fn client_error(cause: ErrorCode) -> ErrorCode {
-    match cause {
-        ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
-        | ErrorCode::UNKNOWN_TOPIC_ID
-        | ErrorCode::NOT_ENOUGH_REPLICAS
-        | ErrorCode::REQUEST_TIMED_OUT => ErrorCode::COORDINATOR_NOT_AVAILABLE,
-        ErrorCode::NOT_LEADER_OR_FOLLOWER
-        | ErrorCode::FENCED_LEADER_EPOCH
-        | ErrorCode::KAFKA_STORAGE_ERROR => ErrorCode::NOT_COORDINATOR,
-        ErrorCode::MESSAGE_TOO_LARGE | ErrorCode::RECORD_LIST_TOO_LARGE => ErrorCode::UNKNOWN_SERVER_ERROR,
-        other => other,
     }
 }

@@ -29,6 +29,10 @@ pub struct Behaviour {
     pub has_streams_groups: bool,
     /// A group's targets are computed at most once in its assignment interval (KIP-1263).
     pub assigns_at_intervals: bool,
+    /// A share group reads a partition that is added to its topic from offset 0, whatever `share.auto.offset.reset` says.
+    pub starts_added_share_partitions_at_zero: bool,
+    /// A share group's target follows its last member's departure at once, so the next member need not wait for one.
+    pub empty_share_group_has_target: bool,
 }
 
 impl Release {
@@ -47,6 +51,8 @@ impl Release {
             updates_features_atomically: self >= V4_0,
             has_streams_groups: self >= V4_2,
             assigns_at_intervals: self >= V4_3,
+            starts_added_share_partitions_at_zero: self >= V4_4,
+            empty_share_group_has_target: self >= V4_4,
         }
     }
 }

@@ -120,7 +120,10 @@ fn honest_reply(api: ApiKey, version: i16) -> Response {
     } else {
         sample!(offsets { groups: [group_id: (group()), topics: [name: (topic()), topic_id: (TOPIC_ID), partitions: []]] });
     }
+    let mut shared = DescribeShareGroupOffsetsResponse::default();
+    sample!(shared { groups: [group_id: (group()), topics: [topic_name: (topic()), partitions: []]] });
     match api {
+        ApiKey::DescribeShareGroupOffsets => shared.into(),
         ApiKey::Metadata => metadata.into(),
         ApiKey::DescribeTopicPartitions => topics.into(),
         _ => offsets.into(),
@@ -145,6 +148,9 @@ fn every_api_is_refused_readably_at_every_version() {
     let asked = metadata_request::MetadataRequestTopic::default().with_name(Some(topic()));
     let elected =
         elect_leaders_request::TopicPartitions::default().with_topic(topic()).with_partitions(vec![0]);
+    let shared = describe_share_group_offsets_request::DescribeShareGroupOffsetsRequestTopic::default()
+        .with_topic_name(topic())
+        .with_partitions(vec![0]);
     let fetched = offset_fetch_request::OffsetFetchRequestTopic::default()
         .with_name(topic())
         .with_partition_indexes(vec![0]);
@@ -198,9 +204,11 @@ fn every_api_is_refused_readably_at_every_version() {
         AlterClientQuotasRequest { entries: [] }
         AlterReplicaLogDirsRequest { dirs: [topics: [partitions: []]] }
         UpdateFeaturesRequest {} AddRaftVoterRequest {} RemoveRaftVoterRequest {}
-        ShareGroupHeartbeatRequest {} ShareFetchRequest {} ShareAcknowledgeRequest {}
-        ShareGroupDescribeRequest { group_ids: [] } DescribeShareGroupOffsetsRequest { groups: [] }
-        AlterShareGroupOffsetsRequest {} DeleteShareGroupOffsetsRequest {}
+        ShareGroupHeartbeatRequest { group_id: (group()) } ShareFetchRequest {} ShareAcknowledgeRequest {}
+        ShareGroupDescribeRequest { group_ids: (vec![group()]) }
+        DescribeShareGroupOffsetsRequest { groups: [group_id: (group()), topics: (Some(vec![shared.clone()]))] }
+        AlterShareGroupOffsetsRequest { group_id: (group()), topics: [topic_name: (topic()), partitions: []] }
+        DeleteShareGroupOffsetsRequest { group_id: (group()), topics: [topic_name: (topic())] }
         InitializeShareGroupStateRequest { topics: [partitions: []] }
         ReadShareGroupStateRequest { topics: [partitions: []] }
         WriteShareGroupStateRequest { topics: [partitions: []] }

@@ -149,7 +149,7 @@ pub(super) const SWITCHES: &[Family] = families! {
     "tiered storage" {
         "remote.log.storage.system.enable" Boolean "false",
     }
-    "share groups" {
+    "early access to share groups, which come with `--kafka-version 4.2`" {
         "group.share.enable" Boolean "false" hidden,
     }
     "two-phase commit" {
@@ -170,8 +170,8 @@ pub(super) const INERT_PREFIXES: &[(&str, &str)] = &[
     ("sasl.oauthbearer.", "OAUTHBEARER takes only unsigned tokens"),
     ("delegation.token.", "delegation tokens are off"),
     ("remote.", "tiered storage is off"),
-    ("share.", "share groups are off"),
-    ("group.share.", "share groups are off"),
+    ("share.", "mootlog's share groups have no use for it"),
+    ("group.share.", "mootlog's share groups have no use for it"),
     ("group.streams.", "streams groups are off"),
     ("config.providers", "mootlog loads no plug-ins"),
     ("config.providers.", "mootlog loads no plug-ins"),

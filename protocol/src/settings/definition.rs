@@ -100,6 +100,12 @@ impl Definition {
         self
     }
 
+    /// For a text, which otherwise has none.
+    pub(super) const fn empty_default(mut self) -> Self {
+        self.default = Some("");
+        self
+    }
+
     pub(super) const fn unsigned(mut self) -> Self {
         self.rule = Rule::AtLeast(0);
         self

@@ -84,32 +84,14 @@ pub(super) const DORMANT: &[Family] = families! {
         "remote.log.storage.manager.class.path" Text "",
         "remote.log.storage.manager.impl.prefix" Text "rsm.config.",
     }
-    "share groups are off" {
+    "mootlog's share groups have no use for it" {
         "group.share.assignors" List "simple",
-        "group.share.delivery.count.limit" Int "5",
-        "group.share.heartbeat.interval.ms" Int "5000",
         "group.share.max.groups" Short "10",
-        "group.share.max.heartbeat.interval.ms" Int "15000",
-        "group.share.max.record.lock.duration.ms" Int "60000",
-        "group.share.max.session.timeout.ms" Int "60000",
         "group.share.max.share.sessions" Int "2000",
-        "group.share.max.size" Int "200",
-        "group.share.min.heartbeat.interval.ms" Int "5000",
-        "group.share.min.record.lock.duration.ms" Int "15000",
-        "group.share.min.session.timeout.ms" Int "45000",
-        "group.share.partition.max.record.locks" Int "2000",
-        "group.share.record.lock.duration.ms" Int "30000",
-        "group.share.session.timeout.ms" Int "45000",
         "share.coordinator.append.linger.ms" Int "5",
         "share.coordinator.load.buffer.size" Int "5242880",
-        "share.coordinator.snapshot.update.records.per.snapshot" Int "500",
         "share.coordinator.state.topic.compression.codec" Int "0",
-        "share.coordinator.state.topic.min.isr" Short "2",
-        "share.coordinator.state.topic.num.partitions" Int "50",
-        "share.coordinator.state.topic.replication.factor" Short "3",
-        "share.coordinator.state.topic.segment.bytes" Int "104857600",
         "share.coordinator.threads" Int "1",
-        "share.coordinator.write.timeout.ms" Int "5000",
         "share.fetch.purgatory.purge.interval.requests" Int "1000",
     }
     "streams groups are off" {

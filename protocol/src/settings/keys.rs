@@ -297,6 +297,74 @@ keys! {
     /// The segment size of `__consumer_offsets`.
     OFFSETS_TOPIC_SEGMENT_BYTES: usize = size("offsets.topic.segment.bytes", Int, "104857600", AtLeast(1 << 20));
 
+    // Share groups.
+
+    /// The most members of a share group.
+    SHARE_MAX_SIZE: usize = size("group.share.max.size", Int, "200", Between(1, 1000));
+    /// How often a share group's members are told to send a heartbeat.
+    SHARE_HEARTBEAT_INTERVAL: Duration = millis("group.share.heartbeat.interval.ms", Int, "5000", AtLeast(1));
+    /// The shortest heartbeat interval that a share group may be given.
+    SHARE_MIN_HEARTBEAT_INTERVAL: Duration = millis("group.share.min.heartbeat.interval.ms", Int, "5000", AtLeast(1));
+    /// The longest heartbeat interval that a share group may be given.
+    SHARE_MAX_HEARTBEAT_INTERVAL: Duration =
+        millis("group.share.max.heartbeat.interval.ms", Int, "15000", AtLeast(1));
+    /// How long after its last heartbeat a share group's member is removed.
+    SHARE_SESSION_TIMEOUT: Duration = millis("group.share.session.timeout.ms", Int, "45000", AtLeast(1));
+    /// The shortest session that a share group may be given.
+    SHARE_MIN_SESSION_TIMEOUT: Duration = millis("group.share.min.session.timeout.ms", Int, "45000", AtLeast(1));
+    /// The longest session that a share group may be given.
+    SHARE_MAX_SESSION_TIMEOUT: Duration = millis("group.share.max.session.timeout.ms", Int, "60000", AtLeast(1));
+    /// The least time between two assignments of a share group.
+    SHARE_ASSIGNMENT_INTERVAL: Duration =
+        millis("group.share.assignment.interval.ms", Int, "1000", AtLeast(0)).dynamic();
+    /// The shortest assignment interval that a share group may be given.
+    SHARE_MIN_ASSIGNMENT_INTERVAL: Duration = millis("group.share.min.assignment.interval.ms", Int, "0", AtLeast(0));
+    /// The longest assignment interval that a share group may be given.
+    SHARE_MAX_ASSIGNMENT_INTERVAL: Duration =
+        millis("group.share.max.assignment.interval.ms", Int, "15000", AtLeast(0));
+    /// How long a share group's member holds a record before it is delivered again.
+    SHARE_LOCK_DURATION: Duration =
+        millis("group.share.record.lock.duration.ms", Int, "30000", Between(1000, 3_600_000));
+    /// The shortest lock that a share group may be given.
+    SHARE_MIN_LOCK_DURATION: Duration =
+        millis("group.share.min.record.lock.duration.ms", Int, "15000", Between(1000, 30_000));
+    /// The longest lock that a share group may be given.
+    SHARE_MAX_LOCK_DURATION: Duration =
+        millis("group.share.max.record.lock.duration.ms", Int, "60000", Between(30_000, 3_600_000));
+    /// How often a share group delivers a record before it archives it.
+    SHARE_DELIVERY_LIMIT: i16 = short("group.share.delivery.count.limit", Int, "5", Between(2, 10));
+    /// The lowest delivery limit that a share group may be given.
+    SHARE_MIN_DELIVERY_LIMIT: i16 = short("group.share.min.delivery.count.limit", Int, "2", Between(2, 5));
+    /// The highest delivery limit that a share group may be given.
+    SHARE_MAX_DELIVERY_LIMIT: i16 = short("group.share.max.delivery.count.limit", Int, "10", Between(5, 25));
+    /// How far a share group reads beyond a partition's oldest unfinished record.
+    SHARE_WINDOW: usize = size("group.share.partition.max.record.locks", Int, "2000", Between(100, 10_000));
+    /// The lowest such limit that a share group may be given.
+    SHARE_MIN_WINDOW: usize = size("group.share.min.partition.max.record.locks", Int, "100", Between(100, 2000));
+    /// The highest such limit that a share group may be given.
+    SHARE_MAX_WINDOW: usize = size("group.share.max.partition.max.record.locks", Int, "4000", Between(2000, 10_000));
+    /// The partitions of `__share_group_state`.
+    SHARE_TOPIC_PARTITIONS: i32 = int("share.coordinator.state.topic.num.partitions", Int, "50", AtLeast(1));
+    /// The replicas of `__share_group_state`.
+    SHARE_TOPIC_REPLICATION_FACTOR: i16 =
+        short("share.coordinator.state.topic.replication.factor", Short, "3", AtLeast(1));
+    /// The `min.insync.replicas` of `__share_group_state`.
+    SHARE_TOPIC_MIN_ISR: usize = size("share.coordinator.state.topic.min.isr", Short, "2", AtLeast(1));
+    /// The segment size of `__share_group_state`.
+    SHARE_TOPIC_SEGMENT_BYTES: usize =
+        size("share.coordinator.state.topic.segment.bytes", Int, "104857600", AtLeast(1 << 20));
+    /// How often `__share_group_state` is trimmed.
+    SHARE_TOPIC_PRUNE_INTERVAL: Duration =
+        period("share.coordinator.state.topic.prune.interval.ms", Int, "300000", AtLeast(1)).hidden();
+    /// How old a snapshot of share state gets before it is written again, so that its log can be trimmed.
+    SHARE_COLD_SNAPSHOT_INTERVAL: Duration =
+        millis("share.coordinator.cold.partition.snapshot.interval.ms", Int, "300000", AtLeast(1)).hidden();
+    /// After how many updates of a share state a snapshot follows.
+    SHARE_UPDATES_PER_SNAPSHOT: usize =
+        size("share.coordinator.snapshot.update.records.per.snapshot", Int, "500", AtLeast(0));
+    /// How long a share coordinator waits for its write to commit.
+    SHARE_WRITE_TIMEOUT: Duration = millis("share.coordinator.write.timeout.ms", Int, "5000", AtLeast(1));
+
     // Transactions.
 
     /// The longest timeout that a transactional producer may ask for.

@@ -34,6 +34,7 @@ mod properties;
 mod releases;
 mod schema;
 mod security;
+mod share;
 #[cfg(test)]
 mod tests;
 mod topic;
@@ -58,6 +59,7 @@ pub use security::{HIDDEN, ListenerView, Mechanism, Offer, Sasl, SecurityProtoco
 pub use listeners::{Address, Listener};
 pub use properties::{MAX_PROPERTIES_BYTES, Property, parse_properties};
 pub use schema::{check_name, has_effect};
+pub use share::{OffsetReset, ShareSettings};
 pub use view::{GroupView, SettingsView, TopicView};
 
 /// The broker settings that a cluster starts with. All its nodes share them, and each reads them as its release does.

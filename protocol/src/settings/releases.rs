@@ -84,6 +84,15 @@ const ADDED: &[(Release, &str)] = &[
         sasl.oauthbearer.client.credentials.client.secret sasl.oauthbearer.jwt.retriever.class \
         sasl.oauthbearer.jwt.validator.class sasl.oauthbearer.scope transaction.two.phase.commit.enable",
     ),
+    (
+        V4_3,
+        "\
+        group.share.assignment.interval.ms group.share.max.assignment.interval.ms group.share.max.delivery.count.limit \
+        group.share.max.partition.max.record.locks group.share.min.assignment.interval.ms \
+        group.share.min.delivery.count.limit group.share.min.partition.max.record.locks share.assignment.interval.ms \
+        share.delivery.count.limit share.partition.max.record.locks share.renew.acknowledge.enable",
+    ),
+    (V4_4, "errors.deadletterqueue.copy.record.enable errors.deadletterqueue.topic.name"),
 ];
 
 /// The last release to have each of these.
@@ -215,7 +224,7 @@ mod tests {
         };
         assert_eq!(
             Vec::from_iter(Release::ALL.iter().map(listed)),
-            [248, 252, 252, 270, 285, 299, 316, 289, 316, 316, 316, 316]
+            [248, 252, 252, 270, 285, 299, 316, 289, 316, 316, 323, 323]
         );
     }
 

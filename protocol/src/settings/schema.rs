@@ -96,7 +96,7 @@ pub fn has_effect(resource: &ConfigResource, name: &str) -> bool {
     match resource {
         ConfigResource::Topic(_) => topic::find(name).is_some_and(|setting| setting.has_effect),
         ConfigResource::Group(_) => {
-            [group::HEARTBEAT_INTERVAL.name, group::SESSION_TIMEOUT.name].contains(&name)
+            !name.starts_with("streams.") && group::ALL.iter().any(|it| it.name == name)
         }
         _ => catalog::find(name).is_some_and(|(_, support)| support == Support::Implemented),
     }
@@ -133,30 +133,22 @@ fn check_topic(view: SettingsView<'_>, configs: &Configs) -> Result<(), SettingE
 fn check_group(view: SettingsView<'_>, configs: &Configs) -> Result<(), SettingError> {
     check_each(configs, view.settings.release, group::ALL.iter())?;
     let own = GroupView { broker: view, own: configs };
-    let (heartbeat, session) = (own.heartbeat_interval(), own.session_timeout());
-    let within = |setting: Definition, value: Duration, min, max| {
-        let (min, max): (Duration, Duration) = (view.get(min), view.get(max));
-        if (min..=max).contains(&value) {
-            return Ok(());
+    for it in group::BOUNDED.iter().filter(|it| configs.contains_key(it.own.name)) {
+        let (value, min, max) =
+            (own.value(it.own).long(), view.value(it.min).long(), view.value(it.max).long());
+        if !(min..=max).contains(&value) {
+            let expected = format!("from {min} to {max}, as {} and {} say", it.min.name, it.max.name);
+            return Err(SettingError::invalid(it.own.name, &value.to_string(), expected));
         }
-        let expected = format!("from {} to {}", min.as_millis(), max.as_millis());
-        Err(SettingError::invalid(setting.name, &value.as_millis().to_string(), expected))
-    };
-    within(
-        group::HEARTBEAT_INTERVAL,
-        heartbeat,
-        keys::CONSUMER_MIN_HEARTBEAT_INTERVAL,
-        keys::CONSUMER_MAX_HEARTBEAT_INTERVAL,
-    )?;
-    within(
-        group::SESSION_TIMEOUT,
-        session,
-        keys::CONSUMER_MIN_SESSION_TIMEOUT,
-        keys::CONSUMER_MAX_SESSION_TIMEOUT,
-    )?;
-    if heartbeat >= session {
-        let (heartbeat, session) = (group::HEARTBEAT_INTERVAL.name, group::SESSION_TIMEOUT.name);
-        return Err(SettingError::Conflict(format!("{heartbeat} must be less than {session}")));
+    }
+    for [heartbeat, session] in &group::SESSIONS {
+        let is_set = configs.contains_key(heartbeat.name) || configs.contains_key(session.name);
+        if is_set && own.value(heartbeat).long() >= own.value(session).long() {
+            return Err(SettingError::Conflict(format!(
+                "{} must be less than {}",
+                heartbeat.name, session.name
+            )));
+        }
     }
     Ok(())
 }

@@ -125,12 +125,9 @@ fn a_file_for_a_real_broker_loads() {
         listeners=PLAINTEXT://:9092,CONTROLLER://:9093,docker://[::]:19092\n\
         advertised.listeners=DOCKER://kafka:29092,CONTROLLER://localhost:9093\n\
         listener.security.protocol.map=CONTROLLER:PLAINTEXT,SSL:SSL,DOCKER:PLAINTEXT\n\
-        share.coordinator.state.topic.min.isr=1\nsecurity.inter.broker.protocol=PLAINTEXT";
+        share.coordinator.threads=1\nsecurity.inter.broker.protocol=PLAINTEXT";
     let ignored = settings.set_properties(file.as_bytes()).unwrap().join(" ");
-    assert_eq!(
-        ignored,
-        "process.roles node.id share.coordinator.state.topic.min.isr security.inter.broker.protocol"
-    );
+    assert_eq!(ignored, "process.roles node.id share.coordinator.threads security.inter.broker.protocol");
     assert_eq!(settings.get(keys::NUM_PARTITIONS), 2);
     let address = |host: &str, port| Some(Address { host: host.into(), port });
     let protocol = SecurityProtocol::default();

@@ -34,7 +34,7 @@ pub struct TopicView<'a> {
     pub(super) own: &'a Configs,
 }
 
-/// The settings in force for one consumer group.
+/// The settings in force for one group.
 #[derive(Clone, Copy, Debug)]
 pub struct GroupView<'a> {
     pub(super) broker: SettingsView<'a>,
@@ -78,7 +78,7 @@ impl<'a> SettingsView<'a> {
         TopicView { broker: self, own: configs }
     }
 
-    /// The settings of the consumer group with this id.
+    /// The settings of the group with this id.
     pub fn group(self, id: &str) -> GroupView<'a> {
         GroupView { broker: self, own: configs_in(self.image, &ConfigResource::Group(id.into())) }
     }
@@ -221,18 +221,22 @@ impl<'a> TopicView<'a> {
     }
 }
 
-impl GroupView<'_> {
+impl<'a> GroupView<'a> {
     /// How often its members are told to send a heartbeat.
     pub fn heartbeat_interval(&self) -> Duration {
-        self.span(&group::HEARTBEAT_INTERVAL, keys::CONSUMER_HEARTBEAT_INTERVAL)
+        self.value(&group::HEARTBEAT_INTERVAL).millis()
     }
 
     /// How long after its last heartbeat a member is removed.
     pub fn session_timeout(&self) -> Duration {
-        self.span(&group::SESSION_TIMEOUT, keys::CONSUMER_SESSION_TIMEOUT)
+        self.value(&group::SESSION_TIMEOUT).millis()
     }
 
-    fn span(&self, own: &Definition, inherited: &Key<Duration>) -> Duration {
-        lookup(self.own, own).map_or_else(|| self.broker.get(inherited), Value::millis)
+    pub(super) fn value(&self, setting: &Definition) -> Value<'a> {
+        let inherited = || match group::BOUNDED.iter().find(|it| it.own.name == setting.name) {
+            Some(bounded) => self.broker.value(bounded.default),
+            None => setting.default_value(),
+        };
+        lookup(self.own, setting).unwrap_or_else(inherited)
     }
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use mootlog_base::{NodeId, Offset, PartitionId, TopicName, TopicPartition};
 use mootlog_coordinator::GroupReason;
 use mootlog_coordinator::group::GroupSummary;
+use mootlog_coordinator::share::ShareState;
 use mootlog_metadata::MetadataImage;
 use serde::Serialize;
 
@@ -175,6 +176,10 @@ impl Group {
         image: &MetadataImage,
         summary: &GroupSummary,
     ) {
+        // Its share coordinators tell of those.
+        if summary.kind == "share" {
+            return;
+        }
         let assigned = summary.members.iter().flat_map(|member| &member.assignment).map(|it| (it, None));
         let mut offsets: BTreeMap<_, _> = assigned.collect();
         offsets.extend(summary.offsets.iter().map(|it| (&it.partition, Some(it.offset))));
@@ -190,6 +195,29 @@ impl Group {
         }
         // Nobody owns a partition in the middle of a rebalance, but its records still wait.
         self.behind.retain(|id| self.phase == Phase::Rebalancing || ids.contains(id));
+    }
+
+    /// Takes what a share group has finished in one partition. Each step forward counts as a commit.
+    pub(super) fn read_share_state(
+        &mut self,
+        clock: &Clock,
+        (ends, cluster): (&mut Ends, &dyn ClusterView),
+        image: &MetadataImage,
+        id: PartitionId,
+        state: Option<&ShareState>,
+    ) {
+        ends.mark_changed(clock.now);
+        let Some((state, topic)) = state.zip(image.topic(id.topic)) else {
+            return self.behind.retain(|other| *other != id);
+        };
+        let (first, finished) = (state.first_unfinished(), state.finished_out_of_order());
+        let before = (
+            self.behind.set((ends, cluster), id, topic.name(), first),
+            self.behind.set_finished(id, finished),
+        );
+        if before != (first, finished) && !state.batches.is_empty() {
+            (self.commits, self.last_commit_ms) = (self.commits + 1, Some(clock.now.ms));
+        }
     }
 
     pub(super) fn committed(

@@ -35,6 +35,8 @@ struct Position {
     /// As in `ctl group`, the lag counts from the log's start until there is a commit.
     start: Offset,
     committed: Option<Offset>,
+    /// How many offsets beyond that one a share group has finished.
+    finished: i64,
     /// As it was when the lag was last added up.
     end: Option<Offset>,
 }
@@ -73,7 +75,7 @@ impl Ends {
 
 impl Position {
     fn lag(&self) -> Option<i64> {
-        Some(self.end?.0.saturating_sub(self.committed.unwrap_or(self.start).0))
+        Some(self.end?.0.saturating_sub(self.committed.unwrap_or(self.start).0).saturating_sub(self.finished))
     }
 }
 
@@ -100,9 +102,14 @@ impl Positions {
                 .entry(id)
                 .or_insert(log.map_or(committed.unwrap_or_default(), |log| log.high_watermark()));
             let start = log.map_or(Offset::ZERO, |log| log.start_offset());
-            Position { topic: topic.clone(), start, committed: None, end: None }
+            Position { topic: topic.clone(), start, committed: None, finished: 0, end: None }
         });
         std::mem::replace(&mut position.committed, committed)
+    }
+
+    /// Notes how many offsets a share group has finished beyond its own, and returns how many it had.
+    pub(super) fn set_finished(&mut self, id: PartitionId, finished: i64) -> i64 {
+        self.0.get_mut(&id).map_or(0, |position| std::mem::replace(&mut position.finished, finished))
     }
 
     /// Forgets the partitions that are not among these.

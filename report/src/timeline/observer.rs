@@ -142,17 +142,33 @@ impl Observer {
     pub fn coordinated(&mut self, cluster: &dyn ClusterView, broker: NodeId, event: CoordinatorEvent) {
         let Self { timeline: Timeline { clock, groups, transactions, .. }, image, ends, .. } = self;
         // A broker with stale metadata goes on with what has moved to another, but nothing that it decides counts.
-        let has_moved = |topic, key| {
+        let has_moved = |topic, key: &str| {
             let state = partition_for(image, topic, key).and_then(|id| image.partition(id));
             state.is_some_and(|state| state.leader != Some(broker))
         };
         match event {
             CoordinatorEvent::Group { id, .. } if has_moved(TopicName::CONSUMER_OFFSETS, &id) => {}
             CoordinatorEvent::Transaction { id, .. } if has_moved(TopicName::TRANSACTION_STATE, &id) => {}
+            CoordinatorEvent::ShareState(key)
+                if has_moved(TopicName::SHARE_GROUP_STATE, &key.to_string()) => {}
+            CoordinatorEvent::ShareState(key) => {
+                let state = cluster.broker(broker).and_then(|it| it.share_state(&key));
+                if let Some(group) = groups.get_mut(name(&key.group)) {
+                    group.read_share_state(clock, (ends, cluster), image, key.partition, state);
+                }
+            }
             CoordinatorEvent::Group { id, reasons } => {
                 let group = subject(groups, &id);
                 match cluster.broker(broker).and_then(|it| it.group(&id)) {
-                    Some(summary) => {
+                    Some(mut summary) => {
+                        // Kafka calls a share group stable while its members have yet to hear of their partitions.
+                        if cluster
+                            .broker(broker)
+                            .and_then(|it| it.share_group(&id))
+                            .is_some_and(|it| !it.is_settled)
+                        {
+                            summary.state = "Reconciling".into();
+                        }
                         group.changed(clock, broker, &summary, &reasons);
                         group.read_offsets((ends, cluster), image, &summary);
                     }

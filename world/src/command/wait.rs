@@ -27,9 +27,9 @@ pub struct Wait {
 pub enum Condition {
     /// The topic holds at least this many records below its high watermarks.
     Records(TopicName, u64),
-    /// The group has committed this offset, or a later one.
+    /// The group has committed this offset, or a later one. A share group has finished every record before it.
     Committed(String, TopicPartition, Offset),
-    /// The group has committed past every record of the topic.
+    /// The group has committed past every record of the topic. A share group has acknowledged or archived them all.
     CaughtUp(String, TopicName),
     /// The group has exactly this many members, and is not rebalancing.
     Members(String, usize),

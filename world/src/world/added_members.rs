@@ -24,7 +24,7 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(200);
 /// How long it tries to leave a group that has no coordinator. After that its session has to run out.
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_MEMBERS: usize = 1000;
-/// The member epoch that leaves a consumer group.
+/// The member epoch that leaves a consumer or share group.
 const LEAVING: i32 = -1;
 
 #[derive(Debug, Default)]
@@ -45,6 +45,8 @@ struct Member {
     id: StrBytes,
     /// Its generation, or its member epoch.
     generation: i32,
+    /// The id that it picks itself in a share group.
+    own_id: StrBytes,
     owned: Vec<TopicPartitions>,
     calls: u64,
     /// The broker, and its run, that has yet to answer the last call.
@@ -96,6 +98,7 @@ impl World {
             phase: Phase::Join,
             id: StrBytes::new(),
             generation: 0,
+            own_id: text(format!("{CLIENT_ID}-{}", self.added_members.count)),
             owned: Vec::new(),
             calls: 0,
             awaited: None,
@@ -194,6 +197,14 @@ impl Member {
                         .with_topic_partitions(Some(self.owned.clone()));
                 (0, Request::ConsumerGroupHeartbeat(request))
             }
+            (Joining::Share { topics }, phase) => {
+                let request = (ShareGroupHeartbeatRequest::default()
+                    .with_group_id(group)
+                    .with_member_id(self.own_id.clone()))
+                .with_member_epoch(if phase == Phase::Leave { LEAVING } else { self.generation })
+                .with_subscribed_topic_names(Some(topics.iter().map(|it| topic_name(it)).collect()));
+                (1, Request::ShareGroupHeartbeat(request))
+            }
         })
     }
 
@@ -227,6 +238,10 @@ impl Member {
                             .with_partitions(it.partitions.clone())
                     }));
                 }
+                Phase::Heartbeat
+            }
+            (Response::ShareGroupHeartbeat(reply), None) => {
+                (self.id, self.generation) = (self.own_id.clone(), reply.member_epoch);
                 Phase::Heartbeat
             }
             (_, None) => Phase::Heartbeat,

@@ -1,11 +1,12 @@
 //! Looking at the groups and their lag.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use mootlog_base::{NodeId, Offset, TopicName, TopicPartition};
-use mootlog_coordinator::group::GroupSummary;
+use mootlog_base::{NodeId, Offset, PartitionId, TopicName, TopicPartition};
+use mootlog_coordinator::group::{GroupSummary, OffsetSummary, ShareSummary};
 use mootlog_coordinator::partition_for;
+use mootlog_coordinator::share::{ShareKey, ShareState};
 use serde::{Deserialize, Serialize};
 
 use super::World;
@@ -31,12 +32,12 @@ pub struct GroupInfo {
 pub struct PartitionLag {
     /// The partition.
     pub partition: TopicPartition,
-    /// The group's offset, if it has committed one.
+    /// The group's offset, if it has committed one. A share group's is the first that it has not finished.
     pub committed: Option<Offset>,
     /// The high watermark, if a leader is up.
     pub high_watermark: Option<Offset>,
     /// The offsets from the committed one, or else the log's start, to the high watermark. It is negative if the
-    /// log was truncated below the committed offset.
+    /// log was truncated below the committed offset. Those that a share group has finished do not count.
     pub lag: Option<i64>,
 }
 
@@ -47,7 +48,8 @@ impl World {
         // A broker with stale metadata may still hold a group that has moved.
         let held = brokers.flat_map(|(id, broker)| broker.groups().map(move |summary| (id, summary)));
         let current = held.filter(|(id, summary)| self.coordinator_of(&summary.id) == Ok(*id));
-        let mut groups: Vec<_> = current.map(|(id, summary)| self.describe_group(id, summary)).collect();
+        let mut groups: Vec<_> =
+            current.map(|(id, summary)| self.describe_group(id, self.with_share_offsets(summary))).collect();
         groups.sort_by(|a, b| a.summary.id.cmp(&b.summary.id));
         groups
     }
@@ -62,7 +64,37 @@ impl World {
         let broker = self.broker(coordinator).ok_or_else(|| {
             CommandError::Refused(format!("broker {coordinator}, the coordinator of group {id:?}, is down"))
         })?;
-        broker.group(id).ok_or_else(|| no_group(id))
+        broker.group(id).map(|summary| self.with_share_offsets(summary)).ok_or_else(|| no_group(id))
+    }
+
+    /// What only a share group has.
+    pub(super) fn share_group(&self, id: &str) -> Option<ShareSummary> {
+        self.broker(self.coordinator_of(id).ok()?)?.share_group(id)
+    }
+
+    /// The stored outcomes of a share group in one partition, if it has a state whose coordinator is up.
+    pub(super) fn share_state(&self, group: &str, name: &TopicPartition) -> Option<&ShareState> {
+        let image = self.image();
+        let partition = PartitionId::new(image.topic_named(&name.topic)?.id(), name.index);
+        let key = ShareKey { group: group.into(), partition };
+        self.broker(image.partition(key.shard(image)?)?.leader?)?.share_state(&key)
+    }
+
+    /// The partitions for which a share group has a state, in order.
+    fn share_partitions(&self, id: &str) -> BTreeSet<TopicPartition> {
+        let named = |id: PartitionId| {
+            Some(TopicPartition::new(self.image().topic(id.topic)?.name().clone(), id.index))
+        };
+        self.share_group(id).into_iter().flat_map(|it| it.partitions).filter_map(named).collect()
+    }
+
+    /// A share group's coordinator does not know how far it has read.
+    fn with_share_offsets(&self, mut summary: GroupSummary) -> GroupSummary {
+        for name in self.share_partitions(&summary.id) {
+            let first = self.share_state(&summary.id, &name).and_then(ShareState::first_unfinished);
+            summary.offsets.extend(first.map(|offset| OffsetSummary::of_share_group(name, offset)));
+        }
+        summary
     }
 
     pub(super) fn coordinator_of(&self, group: &str) -> Result<NodeId, CommandError> {
@@ -75,7 +107,8 @@ impl World {
 
     fn describe_group(&self, coordinator: NodeId, summary: GroupSummary) -> GroupInfo {
         let assigned = summary.members.iter().flat_map(|member| &member.assignment).map(|it| (it, None));
-        let mut partitions: BTreeMap<_, _> = assigned.collect();
+        let shared = self.share_partitions(&summary.id);
+        let mut partitions: BTreeMap<_, _> = assigned.chain(shared.iter().map(|it| (it, None))).collect();
         partitions.extend(summary.offsets.iter().map(|it| (&it.partition, Some(it.offset))));
         let lag = partitions.into_iter().map(|(partition, committed)| {
             let log = self.leader_replica(partition).ok().map(|(_, replica)| replica.log());
@@ -84,7 +117,12 @@ impl World {
                 committed,
                 high_watermark: log.map(|log| log.high_watermark()),
                 lag: log.map(|log| {
-                    log.high_watermark().0.saturating_sub(committed.unwrap_or(log.start_offset()).0)
+                    let state =
+                        self.share_state(&summary.id, partition).filter(|_| shared.contains(partition));
+                    let finished = state.map_or(0, ShareState::finished_out_of_order);
+                    let behind =
+                        log.high_watermark().0.saturating_sub(committed.unwrap_or(log.start_offset()).0);
+                    behind.saturating_sub(finished)
                 }),
             }
         });

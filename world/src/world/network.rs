@@ -121,6 +121,7 @@ impl Network {
         use mootlog_metadata::quorum::MessageKind::{AlterPartition, Discovery, Request};
         if let Traffic::Controller(AlterPartition | Discovery | Request)
         | Traffic::Transaction
+        | Traffic::Share
         | Traffic::Reset = message.traffic()
         {
             return;

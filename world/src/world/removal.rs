@@ -87,7 +87,11 @@ impl World {
             keys::OFFSETS_TOPIC_REPLICATION_FACTOR,
             keys::TRANSACTION_TOPIC_REPLICATION_FACTOR,
         ];
-        let settings = settings.map(|key| (key.name().into(), self.config.settings.get(key) as usize));
+        let of_share_groups = image.rules().has_share_groups.then_some(keys::SHARE_TOPIC_REPLICATION_FACTOR);
+        let settings = settings
+            .into_iter()
+            .chain(of_share_groups)
+            .map(|key| (key.name().into(), self.config.settings.get(key) as usize));
         let (what, needed) = partitions.chain(settings).find(|(_, needed)| *needed > left && !may_shrink)?;
         Some(format!(
             "{what} needs {needed} brokers, and {left} would be left; add a broker first, or give --shrink to keep \
@@ -210,6 +214,7 @@ impl World {
     /// Creates the internal topics for which too few brokers will be left. No coordinator could be found without them.
     fn last_chance_topics(&self, image: &MetadataImage) -> Option<ControllerRequest> {
         let names = [TopicName::CONSUMER_OFFSETS, TopicName::TRANSACTION_STATE].into_iter();
+        let names = names.chain(image.rules().has_share_groups.then_some(TopicName::SHARE_GROUP_STATE));
         let broker = self.machines.iter().find_map(Machine::broker)?;
         let missing = names.filter(|name| image.topic_named(name).is_none());
         let topics = missing.map(|name| broker.default_topic(&name.into()));

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::time::Duration;
 
 use mootlog_base::{LeaderEpoch, MonoTime, NodeId, Offset, TopicName, TopicPartition};
@@ -128,6 +129,9 @@ impl World {
                     let GroupSummary { members, state, .. } = summary?;
                     require(members.len() == *wanted && (*wanted == 0 || state == "Stable"), || {
                         format!("group {group:?} is {state} with {} of {wanted} members", members.len())
+                    })?;
+                    require(self.share_group(group).is_none_or(|it| it.is_settled), || {
+                        format!("not every member of group {group:?} has its partitions yet")
                     })
                 }
             },
@@ -206,7 +210,19 @@ impl World {
     #[doc(hidden)]
     pub fn check_caught_up(&self, group: &str, topic: &TopicName) -> Check {
         let (logs, summary) = (self.leader_logs(topic)?, self.group_summary(group)?);
+        let is_share = self.share_group(group).is_some();
         logs.into_iter().try_for_each(|log| {
+            if let Some(state) = is_share.then(|| self.share_state(group, log.partition())).flatten() {
+                return state.unfinished(log.start_offset(), log.high_watermark()).try_for_each(|run| {
+                    require(!has_records(log, &run)?, || {
+                        format!(
+                            "group {group:?} has not finished offset {} of {}",
+                            run.start,
+                            log.partition()
+                        )
+                    })
+                });
+            }
             let from = committed(&summary, log.partition()).unwrap_or_default().max(log.start_offset());
             require(count_records(log, from, 1)? == 0, || {
                 format!("group {group:?} has a lag of {} on {}", log.high_watermark() - from, log.partition())
@@ -218,6 +234,16 @@ impl World {
 fn committed(group: &GroupSummary, partition: &TopicPartition) -> Option<Offset> {
     let place = group.offsets.binary_search_by(|it| it.partition.cmp(partition)).ok()?;
     Some(group.offsets[place].offset)
+}
+
+/// Whether a batch with records overlaps these offsets.
+fn has_records(log: &Log, offsets: &Range<Offset>) -> Result<bool, CommandError> {
+    let mut found = false;
+    scan(log, offsets.start..log.high_watermark(), |batch| {
+        found = batch.base_offset() < offsets.end && batch.record_count() > 0;
+        Ok(!found && batch.next_offset() < offsets.end)
+    })?;
+    Ok(found)
 }
 
 /// The records between `from` and the high watermark. Counting stops once there are `enough`.

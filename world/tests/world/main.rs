@@ -8,6 +8,7 @@ mod limits;
 mod live_settings;
 mod releases;
 mod rights;
+mod share_groups;
 mod timeline;
 mod transactions;
 

@@ -1,6 +1,6 @@
 //! Listing, describing and deleting groups.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use kafka_protocol::messages::consumer_group_describe_response as consumer_reply;
@@ -9,7 +9,7 @@ use kafka_protocol::messages::describe_groups_response::{DescribedGroup, Describ
 use kafka_protocol::messages::list_groups_response::ListedGroup;
 use kafka_protocol::messages::{
     ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, DeleteGroupsRequest, DeleteGroupsResponse,
-    DescribeGroupsRequest, DescribeGroupsResponse, ListGroupsRequest, ListGroupsResponse,
+    DescribeGroupsRequest, DescribeGroupsResponse, GroupId, ListGroupsRequest, ListGroupsResponse,
 };
 use kafka_protocol::protocol::{Encodable, StrBytes};
 use mootlog_base::{ApiError, ErrorCode};
@@ -33,7 +33,7 @@ const GROUP_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8;
 const SETTINGS_OPERATIONS: i32 = 1 << 10 | 1 << 11;
 const OPERATIONS_NOT_ASKED_FOR: i32 = i32::MIN;
 
-fn operations(asked_for: bool, has_settings: bool) -> i32 {
+pub(super) fn operations(asked_for: bool, has_settings: bool) -> i32 {
     match (asked_for, has_settings) {
         (false, _) => OPERATIONS_NOT_ASKED_FOR,
         (true, false) => GROUP_OPERATIONS,
@@ -41,14 +41,7 @@ fn operations(asked_for: bool, has_settings: bool) -> i32 {
     }
 }
 
-fn not_found(cx: &Context, membership: &Membership) -> ApiError {
-    ErrorCode::GROUP_ID_NOT_FOUND.because(match membership {
-        Membership::Absent => format!("group {} does not exist", cx.id),
-        other => format!("group {} is a {} group", cx.id, other.kind_name()),
-    })
-}
-
-fn encoded_size(version: i16, message: &impl Encodable) -> usize {
+pub(super) fn encoded_size(version: i16, message: &impl Encodable) -> usize {
     message.compute_size(version).unwrap_or(usize::MAX)
 }
 
@@ -96,7 +89,7 @@ impl GroupCoordinator {
                 Membership::Classic(group) => {
                     budget.spend(|| Ok(describe(group, cx.config.is_new)), |it| encoded_size(version, it))
                 }
-                other => Err(not_found(cx, other)),
+                other => Err(other.not_found(cx)),
             })
         });
         let outcomes = outcomes.collect();
@@ -124,7 +117,7 @@ impl GroupCoordinator {
                 Ok(()) => self.operate(host, id, |group, cx| match &group.membership {
                     Membership::Consumer(group) => budget
                         .spend(|| Ok(describe_consumers(cx, group)), |it| encoded_size(call.version, it)),
-                    other => Err(not_found(cx, other)),
+                    other => Err(other.not_found(cx)),
                 }),
             });
         let outcomes = outcomes.collect();
@@ -146,11 +139,34 @@ impl GroupCoordinator {
         // Naming a group twice must not make its deletion look like a failure.
         let (mut ids, mut seen) = (request.groups_names, BTreeSet::new());
         ids.retain(|id| seen.insert(id.clone()));
+        let call = call.clone();
+        self.delete_share_states(host, &ids.clone(), move |groups, host, failures| {
+            groups.delete_stateless(host, &call, ids, &failures);
+        });
+    }
+
+    /// Deletes groups, but for the share groups whose states could not be deleted.
+    fn delete_stateless(
+        &mut self,
+        host: &mut dyn Host,
+        call: &Call,
+        ids: Vec<GroupId>,
+        failures: &BTreeMap<StrBytes, ErrorCode>,
+    ) {
         let outcomes = ids.iter().map(|id| {
+            if let Some(code) = failures.get(&id.0) {
+                return Outcome::refused(*code);
+            }
             self.operate(host, id, |group, cx| match &group.membership {
                 Membership::Absent => Err(ErrorCode::GROUP_ID_NOT_FOUND.into()),
                 live if !live.is_empty() => Err(ErrorCode::NON_EMPTY_GROUP.into()),
-                Membership::Classic(_) | Membership::Consumer(_) => Ok(group.delete(cx)?),
+                // It has been used again while its states were deleted, so the client must try once more.
+                Membership::Share(group) if !group.topics_with_state().is_empty() => {
+                    Err(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS.into())
+                }
+                Membership::Classic(_) | Membership::Consumer(_) | Membership::Share(_) => {
+                    Ok(group.delete(cx)?)
+                }
             })
             .of_deletion(&self.config)
         });

@@ -286,7 +286,7 @@ impl Group {
         request: &OffsetDeleteRequest,
     ) -> Result<Vec<OffsetDeleteResponseTopic>, ErrorCode> {
         match &self.membership {
-            Membership::Absent => return Err(ErrorCode::GROUP_ID_NOT_FOUND),
+            Membership::Absent | Membership::Share(_) => return Err(ErrorCode::GROUP_ID_NOT_FOUND),
             Membership::Classic(group) if !group.is_empty() && !group.has_consumers() => {
                 return Err(ErrorCode::NON_EMPTY_GROUP);
             }

@@ -6,6 +6,9 @@ mod admin;
 mod commit;
 mod fetch;
 mod members;
+mod share_lag;
+mod share_members;
+mod share_offsets;
 
 use std::collections::BTreeSet;
 

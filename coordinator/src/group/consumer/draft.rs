@@ -187,15 +187,8 @@ impl Draft {
         }
     }
 
-    /// FNV-1a, which is stored and so must not depend on the platform or the release.
     pub(super) fn topics_hash(&self, image: &MetadataImage) -> i64 {
-        let subscribed = self.group.subscribed_topics();
-        let bytes = subscribed.iter().filter_map(|name| image.topic_named(name)).flat_map(|topic| {
-            topic.id().0.to_bytes().into_iter().chain((topic.partition_count() as u64).to_be_bytes())
-        });
-        bytes.fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
-            (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
-        }) as i64
+        hash_of_topics(image, &self.group.subscribed_topics())
     }
 
     /// Brings the group epoch and the target up to date, and lets one member take its next step towards it.
@@ -242,6 +235,18 @@ impl Draft {
         }
         self.write(ConsumerRecord::TargetEpoch(Some(group.epoch())));
     }
+}
+
+/// FNV-1a, which is stored and so must not depend on the platform or the release.
+pub(crate) fn hash_of_topics<'a>(
+    image: &MetadataImage,
+    names: impl IntoIterator<Item = &'a TopicName>,
+) -> i64 {
+    let bytes = names.into_iter().filter_map(|name| image.topic_named(name)).flat_map(|topic| {
+        topic.id().0.to_bytes().into_iter().chain((topic.partition_count() as u64).to_be_bytes())
+    });
+    bytes.fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+        as i64
 }
 
 pub(super) fn topics_matching(

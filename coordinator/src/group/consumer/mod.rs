@@ -21,7 +21,7 @@ use mootlog_base::{Bug, ErrorCode, Mark, PartitionId, TopicName, TopicPartition}
 use mootlog_metadata::MetadataImage;
 use mootlog_protocol::wire::millis;
 
-pub(super) use self::draft::Draft;
+pub(super) use self::draft::{Draft, hash_of_topics};
 pub(super) use self::heartbeat::{JOINING, LEAVING, LEAVING_TEMPORARILY};
 use super::assignor::Assignor;
 use super::config::GroupConfig;
@@ -219,7 +219,11 @@ impl Member {
     }
 }
 
-fn replace<K: Ord + Clone, V: Clone>(map: &mut OrdMap<K, V>, key: K, value: Option<V>) -> Option<V> {
+pub(super) fn replace<K: Ord + Clone, V: Clone>(
+    map: &mut OrdMap<K, V>,
+    key: K,
+    value: Option<V>,
+) -> Option<V> {
     match value {
         Some(value) => map.insert(key, value),
         None => map.remove(&key),

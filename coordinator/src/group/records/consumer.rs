@@ -106,12 +106,7 @@ impl ConsumerRecord {
                 (REGEX, Some(regex), found.as_ref().map(|it| write_resolution(value, it)))
             }
         };
-        let mut key = Writer::new(kind);
-        key.string(group);
-        if let Some(name) = name {
-            key.string(name);
-        }
-        StateRecord { key: key.finish(), value: value.map(Writer::finish) }
+        keyed(kind, group, name, value)
     }
 
     pub(super) fn read(kind: i16, key: &mut Reader, value: Option<&[u8]>) -> Option<Self> {
@@ -129,7 +124,22 @@ impl ConsumerRecord {
     }
 }
 
-fn read<T>(value: Option<&[u8]>, fields: fn(&mut Reader) -> Option<T>) -> Option<Option<T>> {
+/// `name` is that of the member or the pattern, if the group has several keys of this kind.
+pub(super) fn keyed(
+    kind: i16,
+    group: &str,
+    name: Option<&StrBytes>,
+    value: Option<&mut Writer>,
+) -> StateRecord {
+    let mut key = Writer::new(kind);
+    key.string(group);
+    if let Some(name) = name {
+        key.string(name);
+    }
+    StateRecord { key: key.finish(), value: value.map(Writer::finish) }
+}
+
+pub(super) fn read<T>(value: Option<&[u8]>, fields: fn(&mut Reader) -> Option<T>) -> Option<Option<T>> {
     super::read(value, |reader, version| {
         reader.flexible = true;
         fields(reader).filter(|_| version == 0)
@@ -182,7 +192,7 @@ fn read_classic_metadata(mut reader: Reader) -> Option<Option<ClassicMetadata>> 
     Some(Some(ClassicMetadata { session_timeout_ms, protocols }))
 }
 
-fn write_partitions<'a>(writer: &'a mut Writer, partitions: &Partitions) -> &'a mut Writer {
+pub(super) fn write_partitions<'a>(writer: &'a mut Writer, partitions: &Partitions) -> &'a mut Writer {
     let partitions = Vec::from_iter(partitions);
     writer.array(Vec::from_iter(partitions.chunk_by(|a, b| a.topic == b.topic)), |writer, topic| {
         writer
@@ -192,7 +202,7 @@ fn write_partitions<'a>(writer: &'a mut Writer, partitions: &Partitions) -> &'a 
     })
 }
 
-fn read_partitions(reader: &mut Reader) -> Option<Partitions> {
+pub(super) fn read_partitions(reader: &mut Reader) -> Option<Partitions> {
     let topics: Vec<(TopicId, Vec<i32>)> = reader.array(|reader| {
         let topic = (reader.topic_id()?, reader.array(Reader::i32)?);
         reader.tags().map(|_| topic)

@@ -5,6 +5,7 @@
 mod classic;
 mod consumer;
 mod offset;
+mod share;
 
 use mootlog_base::TopicPartition;
 
@@ -13,6 +14,7 @@ pub(super) use self::consumer::{
     ClassicMetadata, ConsumerRecord, CurrentAssignment, GroupEpoch, Member, MemberState, ResolvedRegex,
 };
 pub(super) use self::offset::{OffsetValue, offset};
+pub(super) use self::share::{ShareAssignment, ShareMember, ShareRecord, States, TargetEpoch};
 use super::ids::GroupId;
 
 use crate::codec::{Reader, Writer};
@@ -30,6 +32,7 @@ pub(super) enum Record {
     Offset(TopicPartition, Option<OffsetValue>),
     Classic(Option<ClassicValue>),
     Consumer(ConsumerRecord),
+    Share(ShareRecord),
 }
 
 /// Gives `None` for a record that is damaged, or of a kind or version that is not known here.
@@ -43,6 +46,7 @@ pub(super) fn decode(record: &StateRecord) -> Option<(GroupId, Record)> {
             read(value, OffsetValue::read)?,
         ),
         CLASSIC_GROUP => Record::Classic(read(value, ClassicValue::read)?),
+        _ if share::KINDS.contains(&kind) => Record::Share(ShareRecord::read(kind, &mut key, value)?),
         _ => Record::Consumer(ConsumerRecord::read(kind, &mut key, value)?),
     };
     Some((group, record))

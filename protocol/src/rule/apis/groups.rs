@@ -11,6 +11,10 @@ const JOINS: Profile =
 
 const GROUP_KEY: i8 = 0;
 const TRANSACTION_KEY: i8 = 1;
+/// The type of key by which FindCoordinator finds a share coordinator,
+pub const SHARE_KEY: i8 = 2;
+/// and the first version that has it.
+pub const FIRST_WITH_SHARE_KEY: i16 = 6;
 
 impl Api for FindCoordinatorRequest {
     type Response = FindCoordinatorResponse;
@@ -77,6 +81,7 @@ of_member! {
     SyncGroupRequest, SyncGroupResponse, NEVER_LOADING;
     HeartbeatRequest, HeartbeatResponse, NEVER_LOADING;
     ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse, JOINS;
+    ShareGroupHeartbeatRequest, ShareGroupHeartbeatResponse, JOINS;
 }
 
 impl Api for LeaveGroupRequest {
@@ -112,5 +117,6 @@ macro_rules! of_groups {
 of_groups! {
     DescribeGroupsRequest.groups, DescribeGroupsResponse.groups;
     ConsumerGroupDescribeRequest.group_ids, ConsumerGroupDescribeResponse.groups;
+    ShareGroupDescribeRequest.group_ids, ShareGroupDescribeResponse.groups;
     DeleteGroupsRequest.groups_names, DeleteGroupsResponse.results;
 }

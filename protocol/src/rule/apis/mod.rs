@@ -121,9 +121,12 @@ mod offsets;
 mod records;
 mod security;
 mod share;
+mod share_offsets;
 mod streams;
 mod topics;
 mod transactions;
+
+pub use groups::{FIRST_WITH_SHARE_KEY, SHARE_KEY};
 
 const COORDINATOR_MOVES: &[ErrorCode] =
     errors![NOT_COORDINATOR, COORDINATOR_LOAD_IN_PROGRESS, COORDINATOR_NOT_AVAILABLE];

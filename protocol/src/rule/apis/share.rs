@@ -32,19 +32,9 @@ macro_rules! share_apis {
 
 share_apis! {
     OPEN:
-        ShareGroupHeartbeatRequest, ShareGroupHeartbeatResponse;
         ShareFetchRequest, ShareFetchResponse;
         ShareAcknowledgeRequest, ShareAcknowledgeResponse;
-        AlterShareGroupOffsetsRequest, AlterShareGroupOffsetsResponse;
-        DeleteShareGroupOffsetsRequest, DeleteShareGroupOffsetsResponse;
         => [error_code] (whole)
-    OPEN:
-        ShareGroupDescribeRequest, ShareGroupDescribeResponse;
-        => [groups.error_code] (|it, refusal| split_entries!(refusal, it.group_ids, |_id| true => groups, group_id: _id))
-    OPEN:
-        DescribeShareGroupOffsetsRequest, DescribeShareGroupOffsetsResponse;
-        => [groups.error_code]
-        (|it, refusal| split_entries!(refusal, it.groups, |_group| true => groups, group_id: _group.group_id))
     LOCAL:
         InitializeShareGroupStateRequest, InitializeShareGroupStateResponse;
         ReadShareGroupStateRequest, ReadShareGroupStateResponse;

@@ -109,7 +109,7 @@ impl Fetchers {
                 }
                 Body::Fetch(_) => None,
             },
-            Message::Quorum(_) | Message::Transaction(_) => None,
+            Message::Quorum(_) | Message::Transaction(_) | Message::Share(_) => None,
         }
     }
 }
