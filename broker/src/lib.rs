@@ -11,10 +11,13 @@ mod message;
 mod node;
 mod outgoing;
 mod security;
+mod share;
 
+pub use api::DeadLetterMessage;
 pub use config::{BrokerConfig, Listing};
-pub use log_access::{LogAccess, Span, Spans, Write};
+pub use log_access::{Delivered, LogAccess, Span, Spans, Unlocked, Write};
 pub use message::{Message, Traffic};
 pub use node::Broker;
 pub use outgoing::{BrokerEvent, Outgoing, Token};
 pub use security::{Admission, Clearance, Demand, java_address, sasl};
+pub use share::{Cause, Holder};

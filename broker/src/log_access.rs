@@ -1,12 +1,16 @@
 //! What a broker tells observers that neither a request nor its reply shows.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{LeaderEpoch, Offset, PartitionId, ProducerId};
+use mootlog_coordinator::share::{DeliveryState, ShareKey};
 use mootlog_protocol::ConnectionId;
 use mootlog_storage::{BatchHeader, Chunks, Hazard};
 use smallvec::SmallVec;
+
+use crate::{Cause, Holder};
 
 /// Something that a broker did with a log on a client's behalf.
 #[derive(Clone, Debug)]
@@ -28,6 +32,36 @@ pub enum LogAccess {
         /// Whether with a commit.
         committed: bool,
     },
+    /// Records are about to be sent on this connection to a share group's member, which has acquired them.
+    Delivered(ConnectionId, Delivered),
+    /// Such records have an outcome.
+    Unlocked(Unlocked),
+}
+
+/// How many records a share group's member gets.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Delivered {
+    /// All of them.
+    pub records: u64,
+    /// Those whose delivery count is above 1.
+    pub again: u64,
+}
+
+/// Offsets that a share group's member held, and holds no longer.
+#[derive(Clone, Debug)]
+pub struct Unlocked {
+    /// The group and the partition.
+    pub key: ShareKey,
+    /// The offsets, of which some may have no record.
+    pub offsets: Range<Offset>,
+    /// The member.
+    pub holder: Arc<Holder>,
+    /// Why.
+    pub cause: Cause,
+    /// What they are now. Offsets whose dead letters fail are told of again, as archived.
+    pub state: DeliveryState,
+    /// How often they have been delivered.
+    pub delivery_count: i16,
 }
 
 /// A client's batch that a leader has.

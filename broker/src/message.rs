@@ -7,6 +7,8 @@ use mootlog_coordinator::transaction::TxnMessage;
 use mootlog_metadata::quorum;
 use mootlog_replica::ReplicaMessage;
 
+use crate::DeadLetterMessage;
+
 /// A message from one node to another. It displays as one line.
 #[derive(Clone, Debug)]
 pub enum Message {
@@ -18,6 +20,8 @@ pub enum Message {
     Transaction(TxnMessage),
     /// About the state of a share group.
     Share(ShareMessage),
+    /// Between a share partition's leader and the leader of its dead-letter topic.
+    DeadLetters(DeadLetterMessage),
     /// What a reset or a new TCP connection would tell: all that was in flight with the sender is lost.
     Reset,
 }
@@ -48,6 +52,7 @@ impl Message {
             Self::Replica(_) => Traffic::ReplicaReply,
             Self::Transaction(_) => Traffic::Transaction,
             Self::Share(_) => Traffic::Share,
+            Self::DeadLetters(_) => Traffic::Share,
             Self::Reset => Traffic::Reset,
         }
     }
@@ -60,6 +65,7 @@ impl fmt::Display for Message {
             Self::Replica(message) => message.fmt(f),
             Self::Transaction(message) => message.fmt(f),
             Self::Share(message) => message.fmt(f),
+            Self::DeadLetters(message) => message.fmt(f),
             Self::Reset => f.write_str("connection reset"),
         }
     }

@@ -81,7 +81,13 @@ impl Trace {
 impl Exchange {
     /// Whether it counts towards `nth=`. An idle consumer fetches all the time, so only fetches with records do.
     pub fn counts(&self) -> bool {
-        self.api != "Fetch" || matches!(self.end, Some((Ending::Records, _)))
+        !Self::is_fetch(&self.api) || matches!(self.end, Some((Ending::Records, _)))
+    }
+
+    /// Whether the requests of an API ask for records.
+    #[doc(hidden)]
+    pub fn is_fetch(api: &str) -> bool {
+        matches!(api, "Fetch" | "ShareFetch")
     }
 }
 

@@ -123,7 +123,7 @@ impl Class {
         };
         // The fetch after the last that returned records is a site too.
         let fewest = trials.iter().map(|trial| counted(trial).count() as u64).min().unwrap_or(0);
-        let count = (fewest + u64::from(site.api == "Fetch")).max(1);
+        let count = (fewest + u64::from(Exchange::is_fetch(&site.api))).max(1);
         // Tests that each make a topic or a group of their own fall into one class, and each deserves a fault.
         let mut firsts = BTreeMap::new();
         for (nth, request) in (1..).zip(trials.iter().take(1).flat_map(counted)) {

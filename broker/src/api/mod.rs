@@ -13,6 +13,7 @@ mod produce;
 mod producer_ids;
 mod producers;
 mod services;
+mod share;
 mod share_state;
 mod verification;
 mod versions;
@@ -21,20 +22,23 @@ use mootlog_coordinator::group::GroupCoordinator;
 use mootlog_coordinator::share::ShareCoordinator;
 use mootlog_coordinator::transaction::TransactionCoordinator;
 use mootlog_protocol::Call;
+use mootlog_protocol::rule::ShareRequest;
 use mootlog_protocol::wire::Request;
 
 pub(crate) use services::{Asked, CONTROLLER_TIMEOUT, Services, Waiter};
+pub use share::DeadLetterMessage;
 pub(crate) use share_state::{Answered, Asker};
 
 use admin::{
     Step, acls, alter_configs, cluster, credentials, describe_configs, describe_topics, features, log_dirs,
-    partitions, quotas, resource, share, streams, tokens, topics, voters,
+    partitions, quotas, resource, streams, tokens, topics, voters,
 };
 use auto_creation::AutoCreation;
 use fetch::Fetches;
 use gathering::{Gathering, Slot};
 use markers::{MarkerSlot, MarkerWrites};
 use services::MAX_PARKED;
+use share::Shares;
 use share_state::ShareQuestions;
 use verification::{Clearances, Verifications};
 
@@ -53,6 +57,10 @@ pub(crate) fn handle(
     match request {
         Request::Produce(request) => services.verify_and_produce(groups, call, request),
         Request::Fetch(request) => services.fetch(call, request, None),
+        Request::ShareFetch(request) => services.share_request(call, ShareRequest::Fetch(request), None),
+        Request::ShareAcknowledge(request) => {
+            services.share_request(call, ShareRequest::Acknowledge(request), None)
+        }
         Request::ListOffsets(request) => services.reply(call.id, services.list_offsets(&call, request)),
         Request::OffsetForLeaderEpoch(request) => services.reply(call.id, services.epoch_ends(request)),
         Request::DeleteRecords(request) => services.delete_records(&call, request),
@@ -142,14 +150,12 @@ pub(crate) fn handle(
         }
         request @ (Request::ShareGroupHeartbeat(_)
         | Request::ShareGroupDescribe(_)
-        | Request::ShareFetch(_)
-        | Request::ShareAcknowledge(_)
         | Request::DescribeShareGroupOffsets(_)
         | Request::AlterShareGroupOffsets(_)
         | Request::DeleteShareGroupOffsets(_))
             if !services.has_share_groups() =>
         {
-            services.administer(call, |it| share::refuse_member(request, it))
+            services.administer(call, |it| admin::share::refuse_member(request, it))
         }
         request @ (Request::InitializeShareGroupState(_)
         | Request::ReadShareGroupState(_)
@@ -158,10 +164,7 @@ pub(crate) fn handle(
         | Request::ReadShareGroupStateSummary(_))
             if !services.has_share_groups() =>
         {
-            services.administer(call, |it| share::refuse_state(request, it))
-        }
-        request @ (Request::ShareFetch(_) | Request::ShareAcknowledge(_)) => {
-            services.administer(call, |it| share::refuse_member(request, it))
+            services.administer(call, |it| admin::share::refuse_state(request, it))
         }
         Request::ShareGroupHeartbeat(request) => groups.share_group_heartbeat(services, &call, request),
         Request::ShareGroupDescribe(request) => groups.share_group_describe(services, &call, request),

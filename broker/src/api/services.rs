@@ -20,7 +20,7 @@ use mootlog_storage::{Disk, DiskError};
 use super::admin::Finish;
 use super::producer_ids::ProducerIds;
 use super::{
-    AutoCreation, Fetches, Gathering, MarkerSlot, MarkerWrites, ShareQuestions, Slot, Verifications,
+    AutoCreation, Fetches, Gathering, MarkerSlot, MarkerWrites, ShareQuestions, Shares, Slot, Verifications,
 };
 use crate::security::Security;
 use crate::{BrokerConfig, Message, Outgoing, Token};
@@ -47,6 +47,7 @@ pub(crate) struct Services {
     pub(crate) waiters: BTreeMap<WaitId, Waiter>,
     pub(crate) gathering: Gathering,
     pub(crate) fetches: Fetches,
+    pub(crate) shares: Shares,
     pub(crate) auto_creation: AutoCreation,
     pub(crate) verifications: Verifications,
     pub(crate) marker_writes: MarkerWrites,
@@ -71,6 +72,7 @@ pub(crate) enum Waiter {
     Fetch(CallId),
     Marker(MarkerSlot),
     Commit(CommitId),
+    DeadLetters(NodeId, mootlog_coordinator::share::RequestId),
 }
 
 impl Services {
@@ -106,6 +108,7 @@ impl Services {
             asked: BTreeMap::new(),
             waiters: BTreeMap::new(),
             gathering: Gathering::default(),
+            shares: Shares::default(),
             auto_creation: AutoCreation::default(),
             producer_ids: ProducerIds::default(),
         };

@@ -67,7 +67,6 @@ impl Services {
     /// Asks a key's share coordinator for its partition's leader. One answer follows, and never during this call.
     ///
     /// One key's questions are answered in order. After `COORDINATOR_NOT_AVAILABLE` a write may have been stored.
-    #[allow(dead_code, reason = "partition leaders do not ask yet")]
     pub(crate) fn ask_share_state(&mut self, key: ShareKey, op: StateOp) -> RequestId {
         self.begin_share_question(Asker::Leader, key, Question::State(op))
     }

@@ -2,7 +2,7 @@
 
 use mootlog_base::{MonoTime, NodeId};
 use mootlog_coordinator::Coordinator;
-use mootlog_coordinator::share::{Answer, Question, RequestId, ShareKey, ShareMessage, StateResult};
+use mootlog_coordinator::share::{Answer, Question, ShareMessage};
 use mootlog_coordinator::transaction::TxnMessage;
 use mootlog_metadata::{LocalRole, MetadataDelta};
 
@@ -62,13 +62,12 @@ impl Broker {
 
     pub(super) fn pass_on_share_answer(&mut self, Answered { asker, request, key, result }: Answered) {
         match asker {
-            Asker::Leader => self.share_state_answered(request, key, result.and_then(Answer::into_state)),
+            Asker::Leader => {
+                self.services.share_state_answered(request, &key, result.and_then(Answer::into_state))
+            }
             Asker::GroupCoordinator => self.groups.share_answered(&mut self.services, request, result),
         }
     }
-
-    /// Takes the answer to a [`Services::ask_share_state`].
-    fn share_state_answered(&mut self, _request: RequestId, _key: ShareKey, _result: StateResult) {}
 
     pub(super) fn receive_txn(&mut self, from: NodeId, message: TxnMessage) {
         match message {

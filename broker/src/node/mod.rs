@@ -16,10 +16,10 @@ use mootlog_coordinator::share::{ShareCoordinator, ShareKey, ShareState};
 use mootlog_coordinator::transaction::TransactionCoordinator;
 use mootlog_metadata::quorum::{ClientEvent, ControllerRequest, ControllerResponse, RequestId};
 use mootlog_metadata::{IsrProposal, MetadataDelta, MetadataImage};
-use mootlog_protocol::rule::Scope;
+use mootlog_protocol::rule::{Refusal, Scope, ShareRequest};
 use mootlog_protocol::wire::Request;
 use mootlog_protocol::{Call, CallId, ConnectionId};
-use mootlog_replica::{Effect, ReplicaManager, WaitId};
+use mootlog_replica::{Change, Effect, ReplicaManager, WaitId};
 use mootlog_storage::{Disk, DiskError};
 
 use crate::api::{self, Asked, CONTROLLER_TIMEOUT, Services, Waiter};
@@ -132,6 +132,16 @@ impl Broker {
         self.services.fetch(call, request, Some((scope, code)));
     }
 
+    /// Whether a member's share session includes a partition of `scope`, which its requests need not name.
+    pub fn share_session_has(&self, group: &str, member: &str, scope: &Scope) -> bool {
+        self.services.shares.session_has(group, member, scope)
+    }
+
+    /// Takes a request in a share session, and fails what `refusal` selects.
+    pub fn share_refusing(&mut self, call: Call, request: ShareRequest, refusal: Refusal) {
+        self.services.share_request(call, request, Some(refusal));
+    }
+
     /// Takes a client's request. A [reply](Outgoing::Reply) or a [hangup](Outgoing::Hangup)
     /// follows, at once or later.
     pub fn handle(&mut self, call: Call, request: Request) {
@@ -153,6 +163,7 @@ impl Broker {
             Message::Replica(message) => replicas.receive(from, message, *now),
             Message::Transaction(message) => self.receive_txn(from, message),
             Message::Share(message) => self.receive_share(from, message),
+            Message::DeadLetters(message) => self.services.receive_dead_letters(from, message),
             Message::Reset => {
                 controller.peer_reset(from, *now);
                 replicas.peer_reset(from);
@@ -171,6 +182,7 @@ impl Broker {
             replicas.next_deadline(),
             verifications.next_deadline(),
             self.services.share_questions.next_deadline(),
+            self.services.shares.next_deadline(),
             self.next_coordinator_deadline(),
             self.stop_by,
         ])
@@ -184,18 +196,21 @@ impl Broker {
         self.tell_coordinators(|it, host| it.fire_timers(host));
         self.services.fire_verification_timers(&mut self.groups);
         self.services.fire_share_question_timers();
+        self.services.fire_share_timers();
         if self.stop_by.is_some_and(|deadline| deadline <= self.services.now.mono) {
             tracing::warn!(broker = %self.services.id, "stopping without the controller's consent");
             self.services.outbox.push_back(Outgoing::Stopped);
         }
     }
 
-    /// A client's connection has closed, perhaps with a request in flight.
-    pub fn connection_closed(&mut self, connection: ConnectionId, in_flight: Option<CallId>) {
+    /// A client's connection has closed, perhaps with a request in flight. Nothing leaves the broker for that, but if
+    /// this returns true, its timers are due at once.
+    pub fn connection_closed(&mut self, connection: ConnectionId, in_flight: Option<CallId>) -> bool {
         if let Some(call) = in_flight {
             self.services.abandon_fetch(call);
         }
         self.tell_coordinators(|it, host| it.connection_closed(host, Peer::Client(connection)));
+        self.services.share_connection_closed(connection, in_flight)
     }
 
     /// Stops or resumes replaying the metadata log. Heartbeats go on.
@@ -240,7 +255,8 @@ impl Broker {
         });
         let coordinators = self.groups.group_count() * GROUP
             + self.transactions.id_count() * TRANSACTIONAL_ID
-            + self.share_states.state_count() * SHARE_STATE;
+            + self.share_states.state_count() * SHARE_STATE
+            + self.services.shares.bytes();
         (replicas.partitions().count() * Self::REPLICA_BYTES + written.sum::<usize>() + coordinators) as u64
     }
 
@@ -322,6 +338,7 @@ impl Broker {
             self.services.reread_settings();
         }
         self.update_coordinators(delta);
+        self.services.update_share_partitions(delta);
     }
 
     fn take_answer(&mut self, id: RequestId, answer: Result<ControllerResponse, ApiError>) {
@@ -356,6 +373,9 @@ impl Broker {
             Effect::Completed { wait, result } => self.resume(wait, result),
             Effect::Changed { partition, change } => {
                 services.outbox.push_back(Outgoing::Event(BrokerEvent::Replica(partition, change)));
+                if matches!(change, Change::HighWatermark(_) | Change::LogStart(_)) {
+                    services.wake_share_fetches(partition);
+                }
             }
         }
     }
@@ -367,6 +387,9 @@ impl Broker {
             Some(Waiter::Fetch(call)) => self.services.resume_fetch(call),
             Some(Waiter::Marker(slot)) => self.services.marker_committed(slot, result),
             Some(Waiter::Commit(id)) => self.tell_coordinators(|it, host| it.committed(host, id, result)),
+            Some(Waiter::DeadLetters(from, request)) => {
+                self.services.dead_letters_ended(from, request, result)
+            }
             None => {}
         }
     }

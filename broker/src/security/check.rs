@@ -68,6 +68,10 @@ impl Check {
         self.on(operation, ResourceType::TOPIC, name)
     }
 
+    pub(crate) fn on_group(&mut self, operation: Operation, id: &str) -> bool {
+        self.on(operation, ResourceType::GROUP, id)
+    }
+
     pub(crate) fn on_cluster(&mut self, operation: Operation) -> bool {
         self.on(operation, ResourceType::CLUSTER, Acl::CLUSTER)
     }

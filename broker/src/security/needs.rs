@@ -45,8 +45,6 @@ impl Check {
             // If share groups are off, Kafka says so before it looks at any right.
             ShareGroupHeartbeat(_)
             | ShareGroupDescribe(_)
-            | ShareFetch(_)
-            | ShareAcknowledge(_)
             | DescribeShareGroupOffsets(_)
             | AlterShareGroupOffsets(_)
             | DeleteShareGroupOffsets(_)
@@ -54,13 +52,12 @@ impl Check {
             {
                 true
             }
-            ShareFetch(_) | ShareAcknowledge(_) => true,
             // Streams groups are off, which Kafka says before it looks at any right.
             StreamsGroupHeartbeat(_) | StreamsGroupDescribe(_) | StreamsGroupTopologyDescriptionUpdate(_) => {
                 true
             }
             // Their handlers ask as they go.
-            Metadata(_) | Fetch(_) | DescribeCluster(_) => true,
+            Metadata(_) | Fetch(_) | ShareFetch(_) | ShareAcknowledge(_) | DescribeCluster(_) => true,
             DescribeTopicPartitions(it) => {
                 it.topics.iter().for_each(|topic| _ = self.on_topic(Op::DESCRIBE, &topic.name));
                 true

@@ -73,6 +73,7 @@ macro_rules! dispatch {
                             }
                         }))),
                         Split::InFetch(request) => Refused::InFetch(request),
+                        Split::InShareSession(request) => Refused::InShareSession(request),
                     },)*
                 }
             }

@@ -14,5 +14,5 @@ mod tests;
 pub use aftermath::Aftermath;
 pub use api::{Profile, profile, refusal_errors, retriable_errors};
 pub use apis::{FIRST_WITH_SHARE_KEY, SHARE_KEY};
-pub use refusal::{Amendment, Refusal, Refused};
+pub use refusal::{Amendment, Refusal, Refused, ShareRequest};
 pub use scope::{CLUSTER_RESOURCES, GROUP_RESOURCE, Kind, Only, Resources, Scope, TOPIC_RESOURCE};

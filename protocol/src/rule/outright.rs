@@ -54,7 +54,7 @@ impl Request {
             }
             _ => match self.refuse(&Refusal { scope: Scope::default(), code, version }) {
                 Refused::Wholly(response) => response,
-                Refused::Partly(_) | Refused::InFetch(_) => return None,
+                Refused::Partly(_) | Refused::InFetch(_) | Refused::InShareSession(_) => return None,
             },
         })
     }

@@ -29,6 +29,7 @@ impl Request {
                 it.session_epoch > 0
             }
             (Self::Fetch(_), Code::KAFKA_STORAGE_ERROR) => version >= 6,
+            (Self::ShareFetch(it), Code::SHARE_SESSION_NOT_FOUND) => it.share_session_epoch != 0,
             (Self::ListOffsets(it), _) if is_about_epoch => names_an_epoch!(it),
             // A new leader holds back every offset but the earliest, until its high watermark is sure (KIP-207).
             (Self::ListOffsets(it), Code::OFFSET_NOT_AVAILABLE | Code::LEADER_NOT_AVAILABLE) => {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use kafka_protocol::messages::FetchRequest;
+use kafka_protocol::messages::{FetchRequest, ShareAcknowledgeRequest, ShareFetchRequest};
 use mootlog_base::ErrorCode;
 
 use super::Scope;
@@ -26,6 +26,15 @@ pub enum Refused {
     Partly(Amendment),
     /// The broker fails the partitions itself, since only it knows those of a fetch session.
     InFetch(FetchRequest),
+    /// The same for a share session, in which the request uses up an epoch too.
+    InShareSession(ShareRequest),
+}
+
+/// A request in a share session.
+#[derive(Debug)]
+pub enum ShareRequest {
+    Fetch(ShareFetchRequest),
+    Acknowledge(ShareAcknowledgeRequest),
 }
 
 /// Writes a refusal's errors into the response to the rest of its request.
@@ -56,6 +65,7 @@ pub(super) enum Split<R> {
     /// The errors are written into the response to what is left.
     Part(Write<R>),
     InFetch(FetchRequest),
+    InShareSession(ShareRequest),
 }
 
 impl<R> Split<R> {

@@ -91,7 +91,7 @@ where
                     amendment.apply(&mut response);
                     response
                 }
-                Refused::InFetch(_) => panic!("{name}"),
+                Refused::InFetch(_) | Refused::InShareSession(_) => panic!("{name}"),
             };
             assert_eq!(response.first_error(), Some(CODE), "{name}");
             response.throttle(Duration::from_millis(54_321));
@@ -133,6 +133,8 @@ fn honest_reply(api: ApiKey, version: i16) -> Response {
 #[test]
 fn every_api_is_refused_readably_at_every_version() {
     let mut checked = vec![ApiKey::Produce as i16, ApiKey::Fetch as i16];
+    // A broker refuses these in their session, which the world's tests show.
+    checked.extend([ApiKey::ShareFetch as i16, ApiKey::ShareAcknowledge as i16]);
     macro_rules! each {
         ($($request:ident $fields:tt $(, from $version:literal $newer:tt)?)*) => {$(
             checked.push($request::KEY);
@@ -204,7 +206,7 @@ fn every_api_is_refused_readably_at_every_version() {
         AlterClientQuotasRequest { entries: [] }
         AlterReplicaLogDirsRequest { dirs: [topics: [partitions: []]] }
         UpdateFeaturesRequest {} AddRaftVoterRequest {} RemoveRaftVoterRequest {}
-        ShareGroupHeartbeatRequest { group_id: (group()) } ShareFetchRequest {} ShareAcknowledgeRequest {}
+        ShareGroupHeartbeatRequest { group_id: (group()) }
         ShareGroupDescribeRequest { group_ids: (vec![group()]) }
         DescribeShareGroupOffsetsRequest { groups: [group_id: (group()), topics: (Some(vec![shared.clone()]))] }
         AlterShareGroupOffsetsRequest { group_id: (group()), topics: [topic_name: (topic()), partitions: []] }

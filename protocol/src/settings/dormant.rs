@@ -87,7 +87,6 @@ pub(super) const DORMANT: &[Family] = families! {
     "mootlog's share groups have no use for it" {
         "group.share.assignors" List "simple",
         "group.share.max.groups" Short "10",
-        "group.share.max.share.sessions" Int "2000",
         "share.coordinator.append.linger.ms" Int "5",
         "share.coordinator.load.buffer.size" Int "5242880",
         "share.coordinator.state.topic.compression.codec" Int "0",

@@ -301,6 +301,12 @@ keys! {
 
     /// The most members of a share group.
     SHARE_MAX_SIZE: usize = size("group.share.max.size", Int, "200", Between(1, 1000));
+    /// How many share sessions a broker keeps.
+    SHARE_MAX_SESSIONS: usize = size("group.share.max.share.sessions", Int, "2000", AtLeast(1));
+    /// Whether a share group's topic for dead letters is created when it is first needed.
+    DEAD_LETTER_AUTO_CREATE: bool = flag("errors.deadletterqueue.auto.create.topics.enable", Boolean, "false", Any).dynamic();
+    /// What the name of a topic for dead letters must begin with.
+    DEAD_LETTER_TOPIC_PREFIX: String = to_string("errors.deadletterqueue.topic.name.prefix", Text, "dlq.", Any).dynamic();
     /// How often a share group's members are told to send a heartbeat.
     SHARE_HEARTBEAT_INTERVAL: Duration = millis("group.share.heartbeat.interval.ms", Int, "5000", AtLeast(1));
     /// The shortest heartbeat interval that a share group may be given.

@@ -92,7 +92,12 @@ const ADDED: &[(Release, &str)] = &[
         group.share.min.delivery.count.limit group.share.min.partition.max.record.locks share.assignment.interval.ms \
         share.delivery.count.limit share.partition.max.record.locks share.renew.acknowledge.enable",
     ),
-    (V4_4, "errors.deadletterqueue.copy.record.enable errors.deadletterqueue.topic.name"),
+    (
+        V4_4,
+        "\
+        errors.deadletterqueue.auto.create.topics.enable errors.deadletterqueue.copy.record.enable \
+        errors.deadletterqueue.group.enable errors.deadletterqueue.topic.name errors.deadletterqueue.topic.name.prefix",
+    ),
 ];
 
 /// The last release to have each of these.
@@ -224,7 +229,7 @@ mod tests {
         };
         assert_eq!(
             Vec::from_iter(Release::ALL.iter().map(listed)),
-            [248, 252, 252, 270, 285, 299, 316, 289, 316, 316, 323, 323]
+            [248, 252, 252, 270, 285, 299, 316, 289, 316, 316, 323, 325]
         );
     }
 

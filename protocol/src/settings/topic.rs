@@ -75,6 +75,8 @@ topic_settings! {
     ZSTD_LEVEL: WORKS("compression.zstd.level", Int, "3", Between(-131_072, 22)) = "compression.zstd.level";
     /// How long compaction keeps a tombstone.
     DELETE_RETENTION: WORKS("delete.retention.ms", Long, "86400000", AtLeast(0)) = "log.cleaner.delete.retention.ms";
+    /// Whether share groups may write their dead letters to it.
+    DEAD_LETTERS: WORKS("errors.deadletterqueue.group.enable", Boolean, "false", Any);
     /// How long a deleted segment's files stay on disk.
     FILE_DELETE_DELAY: STORED("file.delete.delay.ms", Long, "60000", AtLeast(0)) = "log.segment.delete.delay.ms";
     /// After how many records the log is synced to disk.

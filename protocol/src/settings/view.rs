@@ -104,6 +104,11 @@ impl<'a> TopicView<'a> {
         self.value(topic::UNCLEAN_ELECTION).flag()
     }
 
+    /// `errors.deadletterqueue.group.enable`
+    pub fn takes_dead_letters(&self) -> bool {
+        self.value(topic::DEAD_LETTERS).flag()
+    }
+
     /// `message.downconversion.enable`
     pub fn allows_down_conversion(&self) -> bool {
         self.value(topic::DOWN_CONVERSION).flag()

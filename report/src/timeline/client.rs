@@ -100,7 +100,8 @@ impl Client {
         self.errors += 1;
         let (api, broker) = (exchange.api, exchange.broker);
         // A commit's errors are its group's, whichever partitions it names.
-        let is_of_partitions = matches!(exchange.ask, Ask::Produce { .. } | Ask::Fetch { .. });
+        let is_of_partitions =
+            matches!(exchange.ask, Ask::Produce { .. } | Ask::Fetch { .. } | Ask::Share { .. });
         let mut failed = exchange.parts.iter().filter(|part| is_of_partitions && part.reply == reply);
         let partition = failed.next().map(|part| part.partition);
         if self.repeats(clock, |it| {

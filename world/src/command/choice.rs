@@ -9,8 +9,8 @@ impl Site {
     #[doc(hidden)]
     pub fn period(&self) -> usize {
         match self.api.as_str() {
-            "Produce" | "OffsetCommit" | "TxnOffsetCommit" | "EndTxn" => 2,
-            "Fetch" | "AddOffsetsToTxn" | "AddPartitionsToTxn" => 3,
+            "Produce" | "OffsetCommit" | "TxnOffsetCommit" | "EndTxn" | "ShareAcknowledge" => 2,
+            "Fetch" | "ShareFetch" | "AddOffsetsToTxn" | "AddPartitionsToTxn" => 3,
             "Metadata" | "LeaveGroup" => 6,
             "ApiVersions" => 12,
             _ => 4,

@@ -136,7 +136,9 @@ pub struct Guards {
 
 fn is_work(api: &str) -> bool {
     use ApiKey::*;
-    api_named(api).is_ok_and(|api| [Produce, Fetch, OffsetCommit, EndTxn].contains(&api.key))
+    api_named(api).is_ok_and(|api| {
+        [Produce, Fetch, ShareFetch, ShareAcknowledge, OffsetCommit, EndTxn].contains(&api.key)
+    })
 }
 
 fn outage(brokers: Option<Brokers>, after_storing: bool, lasts: Duration) -> Outage {
@@ -154,8 +156,9 @@ fn at_request(served: &ServedApi, longest: Duration) -> Vec<(Family, Injection)>
     use Injection::*;
     let api = served.key;
     let is = |apis: &[ApiKey]| apis.contains(&api);
-    let (is_write, is_read, is_commit) = (is(&[Produce]), is(&[Fetch]), is(&[OffsetCommit, TxnOffsetCommit]));
-    let is_member = is(&[JoinGroup, SyncGroup, Heartbeat, ConsumerGroupHeartbeat]);
+    let (is_write, is_read) = (is(&[Produce]), is(&[Fetch, ShareFetch]));
+    let is_commit = is(&[OffsetCommit, TxnOffsetCommit, ShareAcknowledge]);
+    let is_member = is(&[JoinGroup, SyncGroup, Heartbeat, ConsumerGroupHeartbeat, ShareGroupHeartbeat]);
     let in_transaction = is(&[AddPartitionsToTxn, AddOffsetsToTxn, TxnOffsetCommit, EndTxn]);
     let is_work = is_write || is_read || is_commit || is(&[EndTxn]);
     let has_leader = is_work

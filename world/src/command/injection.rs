@@ -55,7 +55,8 @@ impl Site {
     /// Whether the requests of an API go to a partition's leader, so that their topic tells them apart.
     #[doc(hidden)]
     pub fn is_for_leader(api: &str) -> bool {
-        ["Produce", "Fetch", "ListOffsets", "OffsetForLeaderEpoch"].contains(&api)
+        ["Produce", "Fetch", "ShareFetch", "ShareAcknowledge", "ListOffsets", "OffsetForLeaderEpoch"]
+            .contains(&api)
     }
 
     /// Whether a request is one of those that it counts.

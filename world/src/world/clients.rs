@@ -1,7 +1,7 @@
 //! Between the connections and the brokers.
 
 use bytes::BytesMut;
-use mootlog_base::NodeId;
+use mootlog_base::{MonoTime, NodeId};
 use mootlog_broker::Broker;
 use mootlog_protocol::ConnectionId;
 use mootlog_protocol::settings::keys;
@@ -171,8 +171,10 @@ impl World {
         self.tell_verdict(verdict::Input::Closed { connection: id, by_client: connection.closing });
         let machine = &mut self.machines[connection.broker];
         machine.connections -= 1;
-        if let Some(broker) = machine.broker_mut() {
-            broker.connection_closed(id, connection.call_in_flight(id));
+        let is_due =
+            machine.broker_mut().is_some_and(|it| it.connection_closed(id, connection.call_in_flight(id)));
+        if is_due && machine.paused.is_none() {
+            machine.deadline = MonoTime::earliest(machine.deadline, Some(self.now.mono));
         }
     }
 }

@@ -131,6 +131,9 @@ impl World {
             Refused::InFetch(request) => {
                 self.with_broker(broker, |it| it.fetch_refusing(call, request, refusal.scope, refusal.code));
             }
+            Refused::InShareSession(request) => {
+                self.with_broker(broker, |it| it.share_refusing(call, request, refusal));
+            }
         }
         None
     }

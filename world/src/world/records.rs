@@ -87,6 +87,12 @@ pub(super) fn scan(
     read().map_err(|error| CommandError::Refused(format!("cannot read {}: {error}", log.partition())))
 }
 
+pub(super) fn is_aborted(log: &Log, batch: &Batch) -> Result<bool, ApiError> {
+    Ok(batch.is_transactional()
+        && (log.aborted_transactions(batch.base_offset(), batch.next_offset())?.iter())
+            .any(|it| it.producer_id == batch.producer_id() && it.first_offset <= batch.base_offset()))
+}
+
 impl World {
     /// A partition's leader, with its replica.
     pub(super) fn leader_replica(&self, name: &TopicPartition) -> Result<(NodeId, &Partition), CommandError> {
@@ -145,9 +151,7 @@ struct Listing {
 impl Listing {
     /// Returns whether there is room for more.
     fn take(&mut self, log: &Log, batch: &Batch, range: &Range<Offset>) -> Result<bool, ApiError> {
-        let aborted = batch.is_transactional()
-            && (log.aborted_transactions(batch.base_offset(), batch.next_offset())?.iter())
-                .any(|it| it.producer_id == batch.producer_id() && it.first_offset <= batch.base_offset());
+        let aborted = is_aborted(log, batch)?;
         let visit = |Record { offset, timestamp, key, value, headers }| {
             let is_full = self.found.records.len() == self.limit || self.bytes >= MAX_LISTED_BYTES;
             self.found.more |= is_full && range.contains(&offset);

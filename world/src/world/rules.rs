@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use kafka_protocol::messages::{ApiKey, FetchRequest};
+use kafka_protocol::messages::{ApiKey, FetchRequest, ShareFetchRequest};
 use mootlog_base::{ErrorCode, MonoTime, NodeId, TopicName};
 use mootlog_broker::Broker;
 use mootlog_protocol::ConnectionId;
@@ -110,9 +110,17 @@ impl Entry {
         // An incremental Fetch does not repeat the partitions of its session.
         let is_in_session =
             |it: &FetchRequest| it.session_epoch > 0 && broker.fetch_session_has(it.session_id, scope);
+        let is_in_share_session = |it: &ShareFetchRequest| {
+            let (group, member) =
+                (it.group_id.as_ref().map_or("", |it| it.as_str()), it.member_id.as_deref());
+            scope.group.as_ref().is_none_or(|wanted| wanted == group)
+                && it.share_session_epoch > 0
+                && broker.share_session_has(group, member.unwrap_or_default(), scope)
+        };
         scope.kinds().next().is_none()
             || scope.selects(&request.resources(call.version))
             || matches!(request, Request::Fetch(it) if is_in_session(it))
+            || matches!(request, Request::ShareFetch(it) if is_in_share_session(it))
     }
 
     fn is_spent(&self, now: MonoTime) -> bool {

@@ -10,8 +10,8 @@ use mootlog_coordinator::group::GroupSummary;
 use mootlog_storage::Log;
 
 use super::commands::Pending;
-use super::records::scan;
-use super::{NodeStatus, World};
+use super::records::{is_aborted, scan};
+use super::{FIRST_CONTROLLER, NodeStatus, World};
 use crate::command::api_named;
 use crate::line::{commas, compact};
 use crate::{CommandError, Condition, Target, Wait};
@@ -213,8 +213,16 @@ impl World {
         let is_share = self.share_group(group).is_some();
         logs.into_iter().try_for_each(|log| {
             if let Some(state) = is_share.then(|| self.share_state(group, log.partition())).flatten() {
+                // A leader archives aborted records without storing that.
+                let hides_aborted = self
+                    .config
+                    .settings
+                    .view(FIRST_CONTROLLER, self.image())
+                    .group(group)
+                    .share()
+                    .reads_committed;
                 return state.unfinished(log.start_offset(), log.high_watermark()).try_for_each(|run| {
-                    require(!has_records(log, &run)?, || {
+                    require(!has_records(log, &run, hides_aborted)?, || {
                         format!(
                             "group {group:?} has not finished offset {} of {}",
                             run.start,
@@ -237,10 +245,12 @@ fn committed(group: &GroupSummary, partition: &TopicPartition) -> Option<Offset>
 }
 
 /// Whether a batch with records overlaps these offsets.
-fn has_records(log: &Log, offsets: &Range<Offset>) -> Result<bool, CommandError> {
+fn has_records(log: &Log, offsets: &Range<Offset>, hides_aborted: bool) -> Result<bool, CommandError> {
     let mut found = false;
     scan(log, offsets.start..log.high_watermark(), |batch| {
-        found = batch.base_offset() < offsets.end && batch.record_count() > 0;
+        found = batch.base_offset() < offsets.end
+            && batch.record_count() > 0
+            && !(hides_aborted && is_aborted(log, batch)?);
         Ok(!found && batch.next_offset() < offsets.end)
     })?;
     Ok(found)

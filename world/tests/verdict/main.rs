@@ -7,6 +7,7 @@ mod reads;
 mod report;
 mod retries;
 mod rig;
+mod shares;
 mod timeline;
 mod transactions;
 mod writes;

@@ -206,14 +206,13 @@ impl Rig {
         self.run(Input::Close(connection));
     }
 
-    /// The reply, unless the connection closes or `patience` runs out first.
-    fn call<R: Request>(
+    /// Sends a request, and returns its connection unless that was refused.
+    pub(crate) fn post<R: Request>(
         &mut self,
         broker: i32,
         request: &R,
         version: i16,
-        patience: Duration,
-    ) -> Option<R::Response> {
+    ) -> Option<ConnectionId> {
         let key @ (_, broker) = (self.instance, NodeId(broker));
         if !self.connections.contains_key(&key) {
             self.last_connection += 1;
@@ -232,6 +231,23 @@ impl Rig {
         frame.put_u32(body.len().try_into().unwrap());
         frame.put(body);
         self.run(Input::Bytes(connection, frame));
+        Some(connection)
+    }
+
+    /// The reply to what was posted, if it has come.
+    pub(crate) fn collect<R: Request>(&mut self, broker: i32, version: i16) -> Option<R::Response> {
+        self.reply::<R>(*self.connections.get(&(self.instance, NodeId(broker)))?, version)
+    }
+
+    /// The reply, unless the connection closes or `patience` runs out first.
+    fn call<R: Request>(
+        &mut self,
+        broker: i32,
+        request: &R,
+        version: i16,
+        patience: Duration,
+    ) -> Option<R::Response> {
+        let (key, connection) = ((self.instance, NodeId(broker)), self.post(broker, request, version)?);
         let deadline = self.clock.mono + patience;
         while !self.replies.contains_key(&connection)
             && self.connections.contains_key(&key)
@@ -239,6 +255,10 @@ impl Rig {
         {
             self.wait(Duration::from_millis(10));
         }
+        self.reply::<R>(connection, version)
+    }
+
+    fn reply<R: Request>(&mut self, connection: ConnectionId, version: i16) -> Option<R::Response> {
         let mut reply = self.replies.remove(&connection)?;
         reply.advance(4);
         ResponseHeader::decode(&mut reply, R::Response::header_version(version)).unwrap();

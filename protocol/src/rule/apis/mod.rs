@@ -122,6 +122,7 @@ mod records;
 mod security;
 mod share;
 mod share_offsets;
+mod share_records;
 mod streams;
 mod topics;
 mod transactions;

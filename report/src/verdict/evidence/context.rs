@@ -116,6 +116,15 @@ impl<'a> Context<'a> {
         failure
     }
 
+    /// Like [`failure`](Self::failure), but a share group's member hears only later that it has lost its locks.
+    pub(crate) fn failure_of_lock(self, exchange: &Exchange, id: PartitionId, reply: Reply) -> Failure {
+        let mut failure = self.failure(exchange, id, reply);
+        if failure.faults.is_empty() {
+            failure.faults = self.faults(id, MonoTime::ZERO + (self.now() - (MonoTime::ZERO + PATIENCE)));
+        }
+        failure
+    }
+
     /// The same for a connection that its broker resets between two requests.
     pub(crate) fn reset(self, client: &Client, connection: &Connection, pipelines: bool) -> Failure {
         let (client, broker, faults) = (client.clone(), connection.broker, self.reset_faults(connection));

@@ -36,6 +36,11 @@ impl Disturbances {
         self.waiting.is_empty().then(|| self.running_out.values().copied().fold(self.last, MonoTime::max))
     }
 
+    /// Whether one has begun, acted or ended at that time or later.
+    pub(crate) fn any_since(&self, time: MonoTime) -> bool {
+        self.count > 0 && self.end().is_none_or(|end| end >= time)
+    }
+
     pub(super) fn rule_acted(&mut self, connection: ConnectionId, throttle: Duration, now: MonoTime) {
         self.note(now);
         self.last = self.last.max(now + throttle);

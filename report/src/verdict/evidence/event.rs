@@ -2,7 +2,7 @@
 
 use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{Offset, PartitionId, ProducerId};
-use mootlog_broker::{Span, Write};
+use mootlog_broker::{Span, Unlocked, Write};
 use mootlog_protocol::ConnectionId;
 use mootlog_replica::Partition;
 use mootlog_storage::{BatchHeader, Log};
@@ -33,6 +33,8 @@ pub(crate) enum Event<'a> {
     },
     /// Records are being sent to a client, which has been sent `again` of them before.
     Fetched { exchange: &'a Exchange, partition: PartitionId, span: &'a Span, again: u64 },
+    /// Offsets that a share group's member held have an outcome.
+    Unlocked(&'a Unlocked),
     /// A group's offset has moved: at once, or at the end of the transaction that held it.
     Committed { client: &'a Client, group: &'a StrBytes, partition: PartitionId, offset: Offset },
     /// A leader wrote the marker that ends a transaction with these records.

@@ -6,13 +6,14 @@ use std::time::Duration;
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{ErrorCode, MonoTime, NodeId, Offset, PartitionId, ProducerId};
-use mootlog_broker::{Span, Write};
+use mootlog_broker::{Delivered, Span, Write};
 use mootlog_protocol::ConnectionId;
 use mootlog_storage::BatchHeader;
 use smallvec::SmallVec;
 
 use super::offsets::ENTRY_BYTES;
 use super::records::Fingerprint;
+use super::shares::Acceptance;
 use crate::Fault;
 use crate::verdict::input::RuleEffect;
 
@@ -54,6 +55,8 @@ pub(crate) struct Exchange {
     pub(crate) writes: SmallVec<[Write; 1]>,
     /// The records that the reply holds.
     pub(crate) reads: SmallVec<[(PartitionId, Span); 1]>,
+    /// How many it holds for a share group.
+    pub(crate) delivered: Delivered,
 }
 
 /// What a request asks for. Its texts keep the request's frame alive, so copy any that is to be kept.
@@ -67,6 +70,12 @@ pub(crate) enum Ask {
         committed_only: bool,
         is_incremental: bool,
         forgotten: Vec<PartitionId>,
+    },
+    /// A ShareFetch or a ShareAcknowledge.
+    Share {
+        group: StrBytes,
+        member: StrBytes,
+        accepts: Vec<Acceptance>,
     },
     Commit {
         group: StrBytes,
@@ -174,7 +183,7 @@ impl Ask {
         match self {
             Commit { group, .. } | FetchOffsets { group } => Some(group),
             Join { group, .. } | Heartbeat { group, .. } | Leave { group, .. } => Some(group),
-            Produce { .. } | Fetch { .. } | Other => None,
+            Produce { .. } | Fetch { .. } | Share { .. } | Other => None,
             InitProducer { .. } | AddToTransaction { .. } | EndTransaction { .. } => None,
         }
     }
@@ -187,9 +196,8 @@ impl Ask {
                 Some(id)
             }
             AddToTransaction { transactional_id } => Some(transactional_id),
-            Fetch { .. } | FetchOffsets { .. } | Join { .. } | Heartbeat { .. } | Leave { .. } | Other => {
-                None
-            }
+            Fetch { .. } | Share { .. } | FetchOffsets { .. } => None,
+            Join { .. } | Heartbeat { .. } | Leave { .. } | Other => None,
         }
     }
 }

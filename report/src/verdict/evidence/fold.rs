@@ -1,7 +1,7 @@
 //! From inputs to events. What a request did counts as told to its client only once the reply is sent.
 
 use mootlog_base::{NodeId, PartitionId, ProducerId};
-use mootlog_broker::LogAccess;
+use mootlog_broker::{Cause, LogAccess};
 use mootlog_protocol::wire::{Request, Response};
 use mootlog_protocol::{Call, ConnectionId};
 use mootlog_replica::{Change, Outcome, Role, Transition};
@@ -64,6 +64,19 @@ impl Fold<'_> {
             }
             Input::Log(_, LogAccess::Marker { partition, epoch, offset, producer, committed }) => {
                 self.marker(partition, producer, committed, Position { epoch, offset })
+            }
+            Input::Log(_, LogAccess::Delivered(connection, more)) => {
+                if let Some(Exchange { delivered, .. }) = self.evidence.connections.exchange(connection) {
+                    delivered.records += more.records;
+                    delivered.again += more.again;
+                }
+            }
+            Input::Log(_, LogAccess::Unlocked(unlocked)) => {
+                if unlocked.cause == Cause::Accepted {
+                    self.evidence.seen.records_accepted += length(&unlocked.offsets);
+                }
+                self.evidence.grew(ENTRY_BYTES + unlocked.key.group.len());
+                self.emit(Event::Unlocked(&unlocked));
             }
             Input::Reply(connection, response) => self.reply(connection, response),
             Input::Resetting { connection, pipelines } => {
@@ -157,6 +170,15 @@ impl Fold<'_> {
             }
             Ask::Fetch { committed_only, .. } if exchange.reply == Reply::Ok => {
                 self.fetched(&exchange, *committed_only)
+            }
+            Ask::Share { accepts, .. } => {
+                let seen = &mut self.evidence.seen;
+                if exchange.reply == Reply::Ok {
+                    seen.records_read += exchange.delivered.records;
+                    seen.redeliveries += exchange.delivered.again;
+                }
+                seen.failed_acknowledgements += u64::from(accepts.iter().any(|it| it.reply != Reply::Ok));
+                self.evidence.grew(accepts.len() * super::RANGE_BYTES);
             }
             Ask::Commit { .. } => self.commit(&exchange),
             _ => {}

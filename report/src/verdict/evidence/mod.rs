@@ -12,6 +12,7 @@ mod producers;
 mod reads;
 mod records;
 mod retries;
+mod shares;
 mod tallies;
 mod wire;
 mod writes;
@@ -30,6 +31,7 @@ pub(crate) use exchange::{Ask, Client, ClientKey, Exchange, Failure, Reply};
 pub(crate) use offsets::{ENTRY_BYTES, Offsets, RANGE_BYTES};
 pub(crate) use records::{Position, batches, fingerprints_of, readable};
 pub(crate) use retries::Retry;
+pub(crate) use shares::Acceptance;
 pub(crate) use tallies::{Tallies, Tally};
 
 use connections::Connections;

@@ -11,6 +11,7 @@ use mootlog_storage::{BatchHeader, peek_message_set};
 use smallvec::SmallVec;
 
 use super::exchange::{Ask, Client, Exchange, Part, Reply};
+use super::shares::{self, partitions};
 use super::writes::MAX_UNCHECKED_BYTES;
 
 /// One entry for each partition of a message. The messages have like fields but unlike types.
@@ -56,6 +57,7 @@ impl Exchange {
             assigned: None,
             writes: SmallVec::new(),
             reads: SmallVec::new(),
+            delivered: Default::default(),
         }
     }
 
@@ -74,6 +76,9 @@ impl Exchange {
         let unlisted =
             errors.into_iter().map(|(id, code)| Part { reply: Reply::of(code), ..Part::new(id, None, None) });
         self.parts.extend(unlisted);
+        if let Ask::Share { accepts, .. } = &mut self.ask {
+            shares::answer(accepts, self.reply, response.map(|it| it.0));
+        }
         self.assigned = response.and_then(|(response, _)| assignment(response));
         if let (Ask::Join { member, .. }, Some(id)) = (&mut self.ask, response.and_then(|it| member_id(it.0)))
         {
@@ -89,7 +94,7 @@ impl Part {
 }
 
 impl Reply {
-    fn of(code: i16) -> Self {
+    pub(super) fn of(code: i16) -> Self {
         if code == 0 { Self::Ok } else { Self::Error(ErrorCode(code)) }
     }
 }
@@ -98,6 +103,8 @@ fn ask(request: &Request, image: &MetadataImage) -> Ask {
     match request {
         Request::Produce(it) => Ask::Produce { acks: it.acks, transactional_id: it.transactional_id.clone() },
         Request::Fetch(it) => fetch(it, image),
+        Request::ShareFetch(it) => shares::fetch(it),
+        Request::ShareAcknowledge(it) => shares::acknowledge(it),
         Request::OffsetCommit(it) => {
             Ask::Commit { group: it.group_id.0.clone(), member: it.member_id.clone(), transactional_id: None }
         }
@@ -207,6 +214,12 @@ fn parts(request: &Request, image: &MetadataImage) -> SmallVec<[Part; 1]> {
                 Part::new(id, Offset(it.committed_offset).known(), None)
             }))
         }
+        Request::ShareFetch(it) => {
+            parts.extend(partitions!(it.topics).map(|(id, _)| Part::new(id, None, None)))
+        }
+        Request::ShareAcknowledge(it) => {
+            parts.extend(partitions!(it.topics).map(|(id, _)| Part::new(id, None, None)))
+        }
         Request::ListOffsets(request) => {
             parts.extend(entries!(request, image, |id, it| Part::new(id, None, None)))
         }
@@ -227,6 +240,8 @@ fn named_or(image: &MetadataImage, name: &str, id: TopicId) -> TopicId {
 fn error_code(response: &Response) -> i16 {
     match response {
         Response::Fetch(it) => it.error.0,
+        Response::ShareFetch(it) => it.error_code,
+        Response::ShareAcknowledge(it) => it.error_code,
         Response::OffsetFetch(it) => it.groups.first().map_or(it.error_code, |group| group.error_code),
         Response::JoinGroup(it) => it.error_code,
         Response::SyncGroup(it) => it.error_code,
@@ -270,6 +285,12 @@ fn errors(response: &Response, image: &MetadataImage) -> BTreeMap<PartitionId, i
             entries!(response, name | topic_id, partition_index, image, |id, it| (id, it.error_code))
                 .filter(is_error),
         ),
+        Response::ShareFetch(it) => {
+            errors.extend(partitions!(it.responses).map(|(id, it)| (id, it.error_code)).filter(is_error))
+        }
+        Response::ShareAcknowledge(it) => {
+            errors.extend(partitions!(it.responses).map(|(id, it)| (id, it.error_code)).filter(is_error))
+        }
         Response::ListOffsets(response) => {
             errors.extend(entries!(response, image, |id, it| (id, it.error_code)).filter(is_error))
         }

@@ -1,5 +1,6 @@
 //! One file for each kind of finding. Each folds events into evidence of its own, and gives its own advice.
 
+mod archived;
 mod deduplicated;
 mod denied;
 mod doubled;
@@ -16,6 +17,7 @@ mod read_truncated;
 mod reordered;
 mod skipped;
 mod stalled;
+mod unacknowledged;
 mod unreadable;
 mod unrecovered;
 
@@ -70,6 +72,8 @@ pub(super) fn detectors() -> Vec<Box<dyn Detector>> {
         FindingKind::MissingOutput => new::<expected::Expected<false>>(),
         FindingKind::RepeatedOutput => new::<expected::Expected<true>>(),
         FindingKind::Denied => new::<denied::Denied>(),
+        FindingKind::Archived => new::<archived::Archived>(),
+        FindingKind::Unacknowledged => new::<unacknowledged::Unacknowledged>(),
         FindingKind::Unrecovered => new::<unrecovered::Unrecovered>(),
     };
     FindingKind::ALL.iter().map(detector).collect()

@@ -174,6 +174,9 @@ fn remedy(reply: Reply) -> Option<&'static str> {
         Code::FETCH_SESSION_ID_NOT_FOUND | Code::INVALID_FETCH_SESSION_EPOCH => {
             "open a new fetch session after this error"
         }
+        Code::SHARE_SESSION_NOT_FOUND | Code::INVALID_SHARE_SESSION_EPOCH => {
+            "open a new share session after this error"
+        }
         Code::OUT_OF_ORDER_SEQUENCE_NUMBER | Code::UNKNOWN_PRODUCER_ID => {
             "start a new producer epoch after this error, or replace the producer"
         }

@@ -102,7 +102,9 @@ impl Step {
             | Ask::InitProducer { .. }
             | Ask::AddToTransaction { .. }
             | Ask::EndTransaction { .. } => Self::Transaction,
-            Ask::Fetch { .. } | Ask::FetchOffsets { .. } | Ask::Other => Self::Read(exchange.api),
+            Ask::Fetch { .. } | Ask::Share { .. } | Ask::FetchOffsets { .. } | Ask::Other => {
+                Self::Read(exchange.api)
+            }
             Ask::Leave { .. } => return None,
         })
     }

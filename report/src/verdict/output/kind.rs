@@ -73,6 +73,10 @@ kinds! {
     Denied "denied" "refused by the ACLs",
     /// A fault failed a client's request, and no later one like it succeeded. It counts only if the test failed.
     Unrecovered "unrecovered" "never got past a failed request",
+    /// A share group gave records up at its delivery limit, and has no dead letters for them.
+    Archived "archived" "{} archived without ever being accepted",
+    /// A share group's member accepted records, that failed, and it left them unfinished or had let their lock expire.
+    Unacknowledged "unacknowledged" "{} accepted, but the acknowledgement failed",
 }
 
 impl FindingKind {

@@ -55,6 +55,15 @@ pub struct Seen {
     pub records_read: u64,
     /// How many of those the same client had been sent before. At-least-once delivery allows that.
     pub records_read_again: u64,
+    /// The records that were sent to a share group with a delivery count above 1. That is allowed too.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub redeliveries: u64,
+    /// The records that share groups accepted.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub records_accepted: u64,
+    /// The requests in which a share group's member accepted records, and was not told that this had succeeded.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub failed_acknowledgements: u64,
     /// The offsets that were committed.
     pub commits: u64,
     /// The records that were the input of an expected pipeline.
@@ -76,6 +85,10 @@ pub struct Seen {
     /// Whether a broker runs a release of Kafka before the newest, so that a fault can upgrade it.
     #[serde(default)]
     pub older_release: bool,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 /// A report in one word.
@@ -193,6 +206,9 @@ impl Seen {
             (&mut self.records_written, other.records_written),
             (&mut self.records_read, other.records_read),
             (&mut self.records_read_again, other.records_read_again),
+            (&mut self.redeliveries, other.redeliveries),
+            (&mut self.records_accepted, other.records_accepted),
+            (&mut self.failed_acknowledgements, other.failed_acknowledgements),
             (&mut self.commits, other.commits),
             (&mut self.inputs, other.inputs),
             (&mut self.chaos_faults, other.chaos_faults),
@@ -225,6 +241,12 @@ impl fmt::Display for Seen {
         write!(f, "{} written, {} read", counted(self.records_written, "record"), self.records_read)?;
         if self.records_read_again > 0 {
             write!(f, " ({} of them again)", self.records_read_again)?;
+        }
+        if self.records_accepted + self.redeliveries > 0 {
+            write!(f, ", {} accepted, {} redelivered", self.records_accepted, self.redeliveries)?;
+        }
+        if self.failed_acknowledgements > 0 {
+            write!(f, ", {}", counted(self.failed_acknowledgements, "failed acknowledgement"))?;
         }
         write!(f, ", {}, {}", counted(self.commits, "commit"), counted(self.faults, "fault"))
     }

@@ -109,7 +109,9 @@ impl Fetchers {
                 }
                 Body::Fetch(_) => None,
             },
-            Message::Quorum(_) | Message::Transaction(_) | Message::Share(_) => None,
+            Message::Quorum(_) | Message::DeadLetters(_) | Message::Transaction(_) | Message::Share(_) => {
+                None
+            }
         }
     }
 }

@@ -169,7 +169,8 @@ impl World {
     /// Counts a request that does an application's work, and begins a fault if one is due.
     pub(super) fn pace_chaos(&mut self, arrival: &Arrival, request: &Request) {
         use ApiKey::*;
-        let is_work = [Produce, Fetch, OffsetCommit, TxnOffsetCommit, EndTxn].contains(&arrival.api.key);
+        let is_work = [Produce, Fetch, ShareFetch, ShareAcknowledge, OffsetCommit, TxnOffsetCommit, EndTxn]
+            .contains(&arrival.api.key);
         let chaos = self.injections.chaos.as_mut().filter(|_| is_work && self.injections.episode.is_none());
         if !chaos.is_some_and(|chaos| chaos.is_due(arrival.is_write(), self.now.mono)) {
             return;

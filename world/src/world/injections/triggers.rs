@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use kafka_protocol::messages::ApiKey;
 use mootlog_protocol::ConnectionId;
 use mootlog_protocol::settings::keys;
 use mootlog_protocol::wire::{Request, Response};
@@ -142,7 +141,7 @@ impl World {
         let timeout_ms = self.timeout_ms(request);
         let Some(triggers) = &mut self.injections.triggers else { return };
         let mut topics = Vec::from_iter(arrival.topics.iter().map(|(name, _)| name.clone()));
-        if arrival.api.key == ApiKey::Fetch {
+        if Exchange::is_fetch(arrival.api.name) {
             let known = triggers.fetched_topics.entry(arrival.connection).or_default();
             if topics.is_empty() { topics.clone_from(known) } else { known.clone_from(&topics) }
         }
@@ -196,7 +195,7 @@ impl World {
             return;
         };
         let counted = triggers.counts.get(arrival.api.name).copied().unwrap_or(0);
-        let nth = Some(counted + u64::from(arrival.api.key == ApiKey::Fetch));
+        let nth = Some(counted + u64::from(Exchange::is_fetch(arrival.api.name)));
         let on = On { site: Site { api: arrival.api.name.into(), nth, ..Site::default() }, injection };
         triggers
             .drawn
@@ -205,7 +204,6 @@ impl World {
 
     /// A connection's request is over. Only a produce with acks=0 has no response.
     pub(in crate::world) fn trace_reply(&mut self, connection: ConnectionId, response: Option<&Response>) {
-        let has_records = |response: &Response| matches!(response, Response::Fetch(fetch) if fetch.partitions.iter().any(|it| !it.fetched.records.is_empty()));
         if self.injections.triggers.is_some() {
             let ending = match response.and_then(Response::first_error) {
                 _ if response.is_some_and(has_records) => Ending::Records,
@@ -240,11 +238,25 @@ impl World {
             join.session_timeout_ms.try_into().ok()
         } else if let Request::InitProducerId(init) = request {
             init.transactional_id.as_ref().and(init.transaction_timeout_ms.try_into().ok())
+        } else if matches!(request, Request::ShareGroupHeartbeat(_)) {
+            // This also outlasts a lock, which a lost acknowledgement can leave behind.
+            Some(self.config.settings.get(keys::SHARE_SESSION_TIMEOUT).as_millis() as u64)
         } else {
             let session = || self.config.settings.get(keys::CONSUMER_SESSION_TIMEOUT).as_millis() as u64;
             matches!(request, Request::ConsumerGroupHeartbeat(_)).then(session)
         }
     }
+}
+
+fn has_records(response: &Response) -> bool {
+    if let Response::ShareFetch(fetch) = response {
+        return fetch
+            .responses
+            .iter()
+            .flat_map(|it| &it.partitions)
+            .any(|it| !it.acquired_records.is_empty());
+    }
+    matches!(response, Response::Fetch(fetch) if fetch.partitions.iter().any(|it| !it.fetched.records.is_empty()))
 }
 
 fn software(request: &Request) -> Option<String> {
