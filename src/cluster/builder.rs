@@ -299,7 +299,9 @@ impl ClusterBuilder {
     fn settings(&self, run: Option<&Welcome>) -> Result<Settings, Error> {
         let wanted = self.kafka_version.or(run.and_then(|run| run.kafka_version));
         let stored = self.data_dir.as_deref().map(|path| DataDir::release(path, wanted)).transpose()?;
-        let mut settings = Settings::new(stored.flatten().or(wanted).unwrap_or_default(), self.brokers);
+        let new = wanted.unwrap_or_default();
+        let (first, running) = stored.flatten().unwrap_or((new, [new].into()));
+        let mut settings = Settings::new(first, self.brokers);
         run.iter()
             .flat_map(|run| &run.settings)
             .try_for_each(|(key, value)| settings.set(key, value).map(drop))
@@ -315,7 +317,12 @@ impl ClusterBuilder {
             }
         }
         self.security.apply(&mut settings)?;
-        ignored.extend(settings.unused());
+        // After an upgrade, what counts is what the brokers' present releases make of the settings.
+        for name in running.into_iter().flat_map(|release| settings.read_by(release).unused()) {
+            if !ignored.contains(&name) {
+                ignored.push(name);
+            }
+        }
         if !ignored.is_empty() {
             tracing::warn!("these settings mean nothing here and are ignored: {}", ignored.join(", "));
         }

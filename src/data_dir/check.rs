@@ -13,7 +13,7 @@ use mootlog_metadata::PartitionState;
 use mootlog_metadata::kraft::{FOLDER, LogFile};
 use mootlog_metadata::quorum::StoredLog;
 use mootlog_storage::{Disk, DiskError, Inspection, MemoryDisk, SoundLog};
-use mootlog_world::WorldConfig;
+use mootlog_world::{FIRST_CONTROLLER, StoredReleases, WorldConfig};
 
 use super::manifest::Manifest;
 use super::{Refusal, folder_of};
@@ -137,6 +137,10 @@ fn compare(root: &Path, stored: &Manifest, found: &Manifest) -> Result<BTreeSet<
     }
     let mut vanished = BTreeSet::new();
     for (path, loss) in stored.losses(found) {
+        // Without it the brokers would start as the release that the cluster began as.
+        if path.split_once('/') == Some((&folder_of(FIRST_CONTROLLER), StoredReleases::FILE)) {
+            return Err(restore(format!("{path} {loss}")));
+        }
         let [node, log, file] = path.split('/').collect::<Vec<_>>()[..] else { continue };
         // Every other file can be rebuilt or done without, and a log that was set aside is the user's to remove.
         if LogFile::classify(file).is_none() || log.parse::<TopicPartition>().is_err() {

@@ -47,11 +47,14 @@ impl DataDir {
         Self::claim(path, config).map_err(|reason| cannot_use(path, reason))
     }
 
-    /// The release that the cluster in `path` began as, if there is one.
+    /// The release that the cluster in `path` began as, if there is one, and those that its brokers run.
     ///
     /// `wanted` may be that one, so that the same command line works after an upgrade, or the one that all brokers run.
-    pub(crate) fn release(path: &Path, wanted: Option<Release>) -> Result<Option<Release>, Error> {
-        let read = || -> Result<Release, Refusal> {
+    pub(crate) fn release(
+        path: &Path,
+        wanted: Option<Release>,
+    ) -> Result<Option<(Release, BTreeSet<Release>)>, Error> {
+        let read = || -> Result<_, Refusal> {
             let (first, file) = (
                 Marker::read(path)?.release,
                 path.join(folder_of(FIRST_CONTROLLER)).join(StoredReleases::FILE),
@@ -71,7 +74,7 @@ impl DataDir {
                 }
                 None => {}
             }
-            Ok(first)
+            Ok((first, running))
         };
         path.join(MARKER).exists().then(read).transpose().map_err(|reason| cannot_use(path, reason))
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use kafka_protocol::messages::DeleteRecordsRequest;
 use kafka_protocol::messages::delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic};
-use mootlog::{Cluster, ClusterBuilder, Error, ErrorKind, NodeId, RecordInfo, RecordQuery};
+use mootlog::{Cluster, ClusterBuilder, Error, ErrorKind, NodeId, RecordInfo, RecordQuery, Release};
 use tempfile::TempDir;
 
 use crate::common::{Client, text};
@@ -14,6 +14,7 @@ use crate::common::{Client, text};
 /// What release 0.1.0 left after `fill` and a clean stop. It is never regenerated.
 const FIRST_RELEASE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/directory-1");
 const METADATA: &str = "controller-100/__cluster_metadata-0/00000000000000000000.log";
+const RELEASES: &str = "controller-100/releases";
 /// The only replica of `solo`, whose segments begin at offsets 0, 2 and 4.
 const SOLO: &str = "broker-2/solo-0";
 
@@ -383,6 +384,32 @@ fn only_a_log_whose_removal_is_in_the_metadata_log_is_deleted() {
 }
 
 #[cfg(unix)]
+/// What a clean stop leaves of an empty cluster that began as 3.9, and is now a whole 4.1.
+fn upgraded() -> Files {
+    let root = TempDir::new().unwrap();
+    let cluster = builder(root.path()).kafka_version(Release::V3_9).start().unwrap();
+    for line in ["upgrade 1 to=4.1", "upgrade 2 to=4.1", "settle", "finalize-upgrade"] {
+        command(&cluster, line).unwrap();
+    }
+    drop(cluster);
+    Files::of(&root)
+}
+
+#[test]
+fn after_a_clean_stop_the_list_of_releases_must_be_there() {
+    upgraded().without(RELEASES).is_refused_for(&format!("{RELEASES} is missing"));
+}
+
+#[test]
+fn a_broker_that_was_being_added_to_an_upgraded_cluster_starts_as_its_release() {
+    let before = upgraded();
+    // The broker's folder and the marker are written first, and the list of releases last.
+    let crashed = crashed_after(&before, &["add-broker", "pause 3"]);
+    let root = crashed.edited(RELEASES, |bytes| bytes.clone_from(&before.0[RELEASES])).write();
+    let state = builder(root.path()).start().unwrap().state().unwrap();
+    assert_eq!(Vec::from_iter(state.brokers.iter().map(|it| it.kafka_version)), [Release::V4_1; 3]);
+}
+
 #[test]
 fn only_its_owner_can_read_a_data_directory() {
     use std::os::unix::fs::PermissionsExt;

@@ -153,3 +153,32 @@ fn serve_ends_cleanly_with_its_standard_input() {
     drop(served.child.stdin.take());
     assert!(served.child.wait().unwrap().success());
 }
+
+#[test]
+fn shrink_is_a_flag_of_remove_broker_alone() {
+    let served = Served::start(&["--brokers", "2", "--topic", "orders:1:2"], "");
+    assert!(served.ctl(&["remove-broker", "2"]).unwrap_err().contains("--shrink"));
+    assert!(served.ctl(&["kill", "2", "--shrink"]).unwrap_err().contains("only for remove-broker"));
+    served.ctl(&["remove-broker", "2", "--shrink"]).unwrap();
+    assert_eq!(get(&served, "/state")["brokers"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn the_warning_of_ignored_settings_follows_an_upgrade() {
+    const DROPPED: &str = "log.message.timestamp.difference.max.ms";
+    const LATER: &str = "group.coordinator.rebalance.protocols";
+    let folder = tempfile::tempdir().unwrap();
+    let (dropped, later) = (format!("{DROPPED}=5000"), format!("{LATER}=classic,consumer"));
+    let flags =
+        ["--brokers", "1", "--data-dir", folder.path().to_str().unwrap(), "-c", &dropped, "-c", &later];
+    let flags = [&flags[..], &["--kafka-version", "3.9"]].concat();
+    let warned = || {
+        let mut serve = mootlog();
+        let said =
+            serve.args(["serve", "--port", "0", "--exit-on-stdin-close"]).args(&flags).output().unwrap();
+        [DROPPED, LATER].map(|name| String::from_utf8_lossy(&said.stderr).contains(name))
+    };
+    assert_eq!(warned(), [false, true]);
+    Served::start(&flags, "").ctl(&["upgrade", "1", "to=4.1"]).unwrap();
+    assert_eq!(warned(), [true, false]);
+}

@@ -34,6 +34,10 @@ var allowed = []allowance{
 		},
 	},
 	{
+		reason: "Before 4.0, Kafka sends null records with its refusal of an old fetch from a zstd topic",
+		kind:   regexp.MustCompile(`^Fetch\.Topics\.Partitions\.RecordBatches with UNSUPPORTED_COMPRESSION_TYPE$`),
+	},
+	{
 		reason: "Kafka goes on listing a group whose settings have all been removed, until the broker restarts",
 		kind:   regexp.MustCompile(`^ListConfigResources\.ConfigResources( \(length\))?$`),
 		when:   func(t transcript) bool { return slices.ContainsFunc(t, removesGroupSetting) },

@@ -13,6 +13,14 @@ import (
 // allowedInGroups holds the bugs of Kafka's group coordinator that mootlog does not copy.
 var allowedInGroups = []allowance{
 	{
+		reason: "Before 4.0, Kafka never answers an OffsetFetch that names no group",
+		kind:   regexp.MustCompile(`^OffsetFetch: no reply / a reply$`),
+		when: func(t transcript) bool {
+			request := t.last().sent.(*kmsg.OffsetFetchRequest)
+			return request.Version >= 8 && len(request.Groups) == 0
+		},
+	},
+	{
 		reason: "Kafka throws halfway through a rebalance if it cannot parse a subscription",
 		kind:   regexp.MustCompile(`^(JoinGroup|LeaveGroup)(\.ErrorCode: UNKNOWN_SERVER_ERROR|: parked) / |^ConsumerGroupHeartbeat\.ErrorCode: UNKNOWN_SERVER_ERROR / `),
 		when:   func(t transcript) bool { return slices.ContainsFunc(t, embedsGarbage) },

@@ -19,6 +19,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 var (
@@ -80,6 +82,11 @@ func run(seeds []uint64, heeded *regexp.Regexp) (alike bool, err error) {
 	defer clusters.close()
 	if err := clusters.open(*first, *second); err != nil {
 		return false, err
+	}
+
+	// Before 4.0, the deletion of any topic also deletes every unused group, those of other sequences too.
+	if clusters.versions[kmsg.DescribeGroups][1] < 6 {
+		*jobs = 1
 	}
 
 	findings, began := newReport(&clusters, heeded), time.Now()

@@ -112,6 +112,7 @@ impl Services {
             Ok(shard) => shard,
             Err(error) => return groups.txn_offset_commit(self, &call, request, Err(error)),
         };
+        groups.expect_txn_offsets(self, &request.group_id);
         let protocol = if call.version >= 5 { Protocol::V2 } else { Protocol::V1 };
         let producer = Producer::new(request.producer_id, request.producer_epoch);
         let clearances = Clearances::from([(shard, self.guard(shard, producer, NO_SEQUENCE, protocol))]);

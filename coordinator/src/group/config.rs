@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use mootlog_base::NodeId;
 use mootlog_metadata::MetadataImage;
-use mootlog_protocol::Quirks;
 use mootlog_protocol::settings::{GroupView, Settings, keys};
+use mootlog_protocol::{Behaviour, Quirks};
 
 use super::assignor::Assignor;
 
@@ -17,6 +17,7 @@ const MAX_MEMBERS_PER_GROUP: usize = 100_000;
 pub(super) struct GroupConfig {
     /// Whether it is the coordinator that Kafka has from 4.0.
     pub(super) is_new: bool,
+    pub(super) behaviour: Behaviour,
     pub(super) quirks: Quirks,
     pub(super) max_groups: usize,
     /// The most pending members that a classic group remembers.
@@ -34,7 +35,6 @@ pub(super) struct GroupConfig {
     /// The epoch of a share group before its first change.
     pub(super) first_share_epoch: i32,
     pub(super) starts_added_share_partitions_at_zero: bool,
-    pub(super) empty_share_group_has_target: bool,
     pub(super) offset_metadata_max_bytes: usize,
     pub(super) commit_timeout: Duration,
     pub(super) offsets_retention: Duration,
@@ -47,6 +47,7 @@ impl GroupConfig {
         let policy = settings.get(keys::CONSUMER_MIGRATION_POLICY);
         Self {
             is_new: settings.release().behaviour().has_new_group_coordinator,
+            behaviour: settings.release().behaviour(),
             quirks: settings.release().quirks(),
             max_groups: MAX_GROUPS_PER_BROKER,
             max_pending_members: MAX_MEMBERS_PER_GROUP,
@@ -70,7 +71,6 @@ impl GroupConfig {
                 .release()
                 .behaviour()
                 .starts_added_share_partitions_at_zero,
-            empty_share_group_has_target: settings.release().behaviour().empty_share_group_has_target,
             offset_metadata_max_bytes: settings.get(keys::OFFSET_METADATA_MAX_BYTES),
             commit_timeout: settings.get(keys::OFFSETS_COMMIT_TIMEOUT),
             offsets_retention: settings.get(keys::OFFSETS_RETENTION),

@@ -33,7 +33,8 @@ impl GroupCoordinator {
         for (partition, shard) in &self.shards {
             let entries = shard.entries.iter();
             let entries = entries.filter(|(_, GroupEntry { group, .. })| {
-                group.offsets.partitions().any(|it| topics.contains(&it.topic))
+                !self.config.is_new
+                    || group.offsets.partitions().any(|it| topics.contains(&it.topic))
                     || group
                         .membership
                         .as_share()
@@ -43,7 +44,11 @@ impl GroupCoordinator {
         }
         for (partition, id) in affected {
             self.visit(host, partition, &id, |group, cx| {
-                group.delete_orphans(cx).unwrap_or_else(|_| cx.review_soon())
+                let was_pending = group.offsets.has_pending();
+                group
+                    .delete_orphans(cx)
+                    .and_then(|()| group.delete_if_unused(cx, was_pending))
+                    .unwrap_or_else(|_| cx.review_soon())
             });
         }
     }
@@ -89,6 +94,13 @@ impl Group {
             Membership::Absent | Membership::Classic(_) | Membership::Consumer(_) => {}
         }
         Ok(())
+    }
+
+    /// Whenever the older coordinator removes offsets, it deletes an empty group that has none left, pending members and all.
+    /// A transaction that had offsets there keeps the group, though those may be gone.
+    pub(super) fn delete_if_unused(&mut self, cx: &mut Context, was_pending: bool) -> Result<(), ErrorCode> {
+        let is_unused = self.membership.is_empty() && self.offsets.is_empty() && !was_pending;
+        if is_unused && !cx.config.is_new { self.delete(cx) } else { Ok(()) }
     }
 
     /// Deletes an empty group with its offsets.

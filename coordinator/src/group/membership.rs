@@ -7,7 +7,7 @@ use kafka_protocol::messages::{
     SyncGroupResponse,
 };
 use kafka_protocol::protocol::StrBytes;
-use mootlog_base::{ApiError, ErrorCode, Mark, TopicName};
+use mootlog_base::{ApiError, ErrorCode, Mark, PartitionId, TopicName};
 use mootlog_metadata::MetadataImage;
 use mootlog_protocol::{Call, CallId};
 
@@ -162,8 +162,11 @@ impl Membership {
         }
         let group = ClassicGroup::new(cx.wall());
         let mut records = self.tombstones(cx.id, cx.host.image());
-        records.push(records::classic(cx.id, Some(&group.to_value())));
-        cx.append(records)?;
+        // The older coordinator writes nothing of a group before its first generation.
+        if cx.config.is_new || !records.is_empty() {
+            records.push(records::classic(cx.id, Some(&group.to_value())));
+            cx.append(records)?;
+        }
         *self = Self::Classic(group);
         self.join(cx, call, request)
     }
@@ -234,9 +237,9 @@ impl Membership {
         let not_found = |why: &str| ErrorCode::GROUP_ID_NOT_FOUND.because(format!("group {id} {why}"));
         match (self, request.member_epoch) {
             (Self::Consumer(group), _) => Ok(Draft::of(group)),
-            (Self::Absent, JOINING) => cx.check_room_for_group().map(|()| Draft::default()),
+            (Self::Absent, JOINING) => cx.check_room_for_group().map(|()| Draft::new(cx)),
             (Self::Absent, _) => Err(not_found("does not exist")),
-            (Self::Classic(group), JOINING) if group.is_empty() => Ok(Draft::default()),
+            (Self::Classic(group), JOINING) if group.is_empty() => Ok(Draft::new(cx)),
             (Self::Classic(group), JOINING) => Draft::upgrading(cx, group),
             (Self::Classic(_) | Self::Share(_), _) => Err(not_found("is not a consumer group")),
         }
@@ -323,17 +326,19 @@ impl Membership {
         cx: &mut Context,
         sender: Sender,
         kind: CommitKind,
+        partitions: &[PartitionId],
     ) -> Result<(), ApiError> {
         match (self, kind) {
             (Self::Absent, _) if sender.generation < 0 => cx.check_room_for_group(),
-            (Self::Absent, CommitKind::Plain { version: 9.. }) if cx.config.is_new => {
-                Err(ErrorCode::GROUP_ID_NOT_FOUND.into())
-            }
+            (
+                Self::Absent,
+                CommitKind::Plain { version: 9.. } | CommitKind::Transactional { version: 6.. },
+            ) if cx.config.is_new => Err(ErrorCode::GROUP_ID_NOT_FOUND.into()),
             (Self::Absent, _) => Err(ErrorCode::ILLEGAL_GENERATION.into()),
             (Self::Share(_), _) => Err(ErrorCode::GROUP_ID_NOT_FOUND.into()),
             _ if sender.generation < 0 && self.is_empty() => Ok(()),
             (Self::Classic(group), _) => Ok(group.admit_commit(cx, sender, kind)?),
-            (Self::Consumer(group), _) => Ok(group.admit_commit(cx, sender, kind)?),
+            (Self::Consumer(group), _) => Ok(group.admit_commit(cx, sender, kind, partitions)?),
         }
     }
 }

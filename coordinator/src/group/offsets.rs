@@ -66,6 +66,10 @@ impl Offsets {
         self.committed.iter().map(|(partition, entry)| (partition, &entry.value))
     }
 
+    pub(super) fn has_pending(&self) -> bool {
+        !self.pending.is_empty()
+    }
+
     /// Whether an open transaction may yet change the partition's offset.
     pub(super) fn is_pending(&self, partition: &TopicPartition) -> bool {
         self.pending.values().any(|offsets| offsets.contains_key(partition))

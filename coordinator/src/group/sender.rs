@@ -25,7 +25,13 @@ impl Sender<'_> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum CommitKind {
     Plain { version: i16 },
-    Transactional,
+    Transactional { version: i16 },
+}
+
+impl CommitKind {
+    pub(super) fn is_transactional(self) -> bool {
+        matches!(self, Self::Transactional { .. })
+    }
 }
 
 /// A member that a LeaveGroup names: its id, which may be empty if it has an instance id.

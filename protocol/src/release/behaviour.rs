@@ -33,8 +33,18 @@ pub struct Behaviour {
     pub assigns_at_intervals: bool,
     /// A share group reads a partition that is added to its topic from offset 0, whatever `share.auto.offset.reset` says.
     pub starts_added_share_partitions_at_zero: bool,
-    /// A share group's target follows its last member's departure at once, so the next member need not wait for one.
-    pub empty_share_group_has_target: bool,
+    /// A group's target follows its last member's departure at once, so the next member need not wait for one.
+    pub empty_group_has_target: bool,
+    /// A consumer group whose members come to prefer another assignor starts a new epoch.
+    pub follows_assignor: bool,
+    /// A full consumer group has room for a static member's successor.
+    pub admits_successors: bool,
+    /// A consumer group takes a known member's join whatever epoch that member has (KAFKA-19233).
+    pub rejoins_in_any_epoch: bool,
+    /// A member loses the topics that it has unsubscribed from at once, and keeps its epoch until it has given up all.
+    pub revokes_before_assigning: bool,
+    /// A member may commit in an older epoch for the partitions that it has held since then (KIP-1251).
+    pub has_assignment_epochs: bool,
 }
 
 impl Release {
@@ -55,7 +65,12 @@ impl Release {
             delivers_in_portions: self >= V4_2,
             assigns_at_intervals: self >= V4_3,
             starts_added_share_partitions_at_zero: self >= V4_4,
-            empty_share_group_has_target: self >= V4_4,
+            empty_group_has_target: self >= V4_4,
+            follows_assignor: self >= V4_4,
+            admits_successors: self >= V4_4,
+            rejoins_in_any_epoch: self >= V4_2,
+            revokes_before_assigning: self >= V4_2,
+            has_assignment_epochs: self >= V4_3,
         }
     }
 }

@@ -27,6 +27,7 @@ pub(super) use families;
 pub(super) const INERT: &[Family] = families! {
     "mootlog names and connects its own nodes" {
         "broker.id" Int "-1",
+        "controller.quorum.auto.join.enable" Boolean "false",
         "controller.quorum.bootstrap.servers" List "",
         "controller.quorum.voters" List "",
         "early.start.listeners" Text "",
@@ -57,6 +58,7 @@ pub(super) const INERT: &[Family] = families! {
         "background.threads" Int "10" dynamic,
         "delete.records.purgatory.purge.interval.requests" Int "1",
         "fetch.purgatory.purge.interval.requests" Int "1000",
+        "group.coordinator.background.threads" Int "2",
         "group.coordinator.threads" Int "4",
         "log.cleaner.threads" Int "1" dynamic,
         "num.io.threads" Int "8" dynamic,
@@ -69,6 +71,9 @@ pub(super) const INERT: &[Family] = families! {
         "queued.max.requests" Int "500",
     }
     "mootlog sizes its own buffers" {
+        "controller.quorum.fetch.max.bytes" Int "1048576",
+        "controller.quorum.fetch.snapshot.max.bytes" Int "1048576",
+        "group.coordinator.cached.buffer.max.bytes" Int "1048588" dynamic,
         "log.cleaner.dedupe.buffer.size" Long "134217728" dynamic,
         "log.cleaner.io.buffer.load.factor" Double "0.9" dynamic,
         "log.cleaner.io.buffer.size" Int "524288" dynamic,
@@ -142,6 +147,9 @@ pub(super) const SWITCHES: &[Family] = families! {
         "sasl.server.callback.handler.class" Class "",
         "ssl.engine.factory.class" Class "",
     }
+    "cordoned log directories" {
+        "cordoned.log.dirs" List "" dynamic,
+    }
     "policy classes" {
         "alter.config.policy.class.name" Class "",
         "create.topic.policy.class.name" Class "",
@@ -173,7 +181,6 @@ pub(super) const INERT_PREFIXES: &[(&str, &str)] = &[
     ("share.", "mootlog's share groups have no use for it"),
     ("group.share.", "mootlog's share groups have no use for it"),
     ("group.streams.", "streams groups are off"),
-    ("config.providers", "mootlog loads no plug-ins"),
     ("config.providers.", "mootlog loads no plug-ins"),
     ("confluent.", "it is not Apache Kafka's"),
     ("zookeeper.", DROPPED),

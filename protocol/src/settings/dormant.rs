@@ -25,6 +25,8 @@ pub(super) const DORMANT: &[Family] = families! {
         "sasl.kerberos.ticket.renew.window.factor" Double "0.8",
     }
     "OAUTHBEARER takes only unsigned tokens" {
+        "sasl.oauthbearer.allow.unverified.audience" Boolean "false",
+        "sasl.oauthbearer.allow.unverified.issuer" Boolean "false",
         "sasl.oauthbearer.assertion.algorithm" Text "RS256",
         "sasl.oauthbearer.assertion.claim.aud" Text "",
         "sasl.oauthbearer.assertion.claim.exp.seconds" Int "300",
@@ -60,6 +62,7 @@ pub(super) const DORMANT: &[Family] = families! {
         "delegation.token.secret.key" Password "",
     }
     "tiered storage is off" {
+        "follower.fetch.last.tiered.offset.enable" Boolean "false" dynamic,
         "remote.fetch.max.wait.ms" Int "500" dynamic,
         "remote.list.offsets.request.timeout.ms" Long "30000" dynamic,
         "remote.log.index.file.cache.total.size.bytes" Long "1073741824" dynamic,
@@ -71,6 +74,7 @@ pub(super) const DORMANT: &[Family] = families! {
         "remote.log.manager.fetch.max.bytes.per.second" Long "9223372036854775807" dynamic,
         "remote.log.manager.fetch.quota.window.num" Int "11",
         "remote.log.manager.fetch.quota.window.size.seconds" Int "1",
+        "remote.log.manager.follower.thread.pool.size" Int "2" dynamic,
         "remote.log.manager.task.interval.ms" Long "30000",
         "remote.log.manager.thread.pool.size" Int "2",
         "remote.log.metadata.custom.metadata.max.bytes" Int "128",
@@ -88,21 +92,32 @@ pub(super) const DORMANT: &[Family] = families! {
         "group.share.assignors" List "simple",
         "group.share.max.groups" Short "10",
         "share.coordinator.append.linger.ms" Int "5",
+        "share.coordinator.cached.buffer.max.bytes" Int "1048588" dynamic,
         "share.coordinator.load.buffer.size" Int "5242880",
         "share.coordinator.state.topic.compression.codec" Int "0",
         "share.coordinator.threads" Int "1",
         "share.fetch.purgatory.purge.interval.requests" Int "1000",
     }
     "streams groups are off" {
+        "group.streams.assignment.interval.ms" Int "1000" dynamic,
+        "group.streams.assignors" List "sticky",
         "group.streams.heartbeat.interval.ms" Int "5000",
+        "group.streams.initial.rebalance.delay.ms" Int "3000",
+        "group.streams.max.assignment.interval.ms" Int "15000",
         "group.streams.max.heartbeat.interval.ms" Int "15000",
         "group.streams.max.session.timeout.ms" Int "60000",
         "group.streams.max.size" Int "2147483647",
         "group.streams.max.standby.replicas" Int "2",
+        "group.streams.min.assignment.interval.ms" Int "0",
         "group.streams.min.heartbeat.interval.ms" Int "5000",
         "group.streams.min.session.timeout.ms" Int "45000",
         "group.streams.num.standby.replicas" Int "0",
+        "group.streams.rack.aware.assignment.tags" List "",
         "group.streams.session.timeout.ms" Int "45000",
+        "group.streams.topology.description.plugin.class" Class "",
+    }
+    "mootlog loads no plug-ins" {
+        "config.providers" List "" dynamic,
     }
     "it belongs to ZooKeeper mode, or to an early form of a feature" {
         "alter.config.policy.kraft.compatibility.enable" Boolean "false",

@@ -1,9 +1,17 @@
 //! The settings of single groups.
 
-use super::definition::Kind::{Boolean, Int, Text};
+use super::definition::Kind::{Boolean, Int, List, Text};
 use super::definition::Rule::{Any, AtLeast, Between, Custom, OneOf};
 use super::definition::{Definition, Value};
 use super::{OffsetReset, keys};
+
+pub(super) const ASSIGNMENT_INTERVAL: Definition = Definition::new(
+    "consumer.assignment.interval.ms",
+    Int,
+    "1000",
+    AtLeast(0),
+    "From Kafka 4.3, the least time between two target assignments.",
+);
 
 pub(super) const HEARTBEAT_INTERVAL: Definition = Definition::new(
     "consumer.heartbeat.interval.ms",
@@ -114,6 +122,7 @@ const STREAMS: &str = "For streams groups, which are off.";
 
 /// Every group setting, by name. Those of streams groups have the bounds of Kafka's defaults.
 pub(super) const ALL: &[Definition] = &[
+    ASSIGNMENT_INTERVAL,
     HEARTBEAT_INTERVAL,
     SESSION_TIMEOUT,
     DEAD_LETTER_COPY,
@@ -127,8 +136,12 @@ pub(super) const ALL: &[Definition] = &[
     SHARE_LOCK_DURATION,
     SHARE_RENEW,
     SHARE_SESSION_TIMEOUT,
+    Definition::new("streams.assignment.interval.ms", Int, "1000", Between(0, 15_000), STREAMS),
+    Definition::new("streams.assignor.name", Text, "", OneOf(&["sticky"]), STREAMS),
     Definition::new("streams.heartbeat.interval.ms", Int, "5000", Between(5000, 15_000), STREAMS),
+    Definition::new("streams.initial.rebalance.delay.ms", Int, "3000", AtLeast(0), STREAMS),
     Definition::new("streams.num.standby.replicas", Int, "0", Between(0, 2), STREAMS),
+    Definition::new("streams.rack.aware.assignment.tags", List, "", Any, STREAMS),
     Definition::new("streams.session.timeout.ms", Int, "45000", Between(45_000, 60_000), STREAMS),
 ];
 
@@ -147,6 +160,7 @@ macro_rules! bounded {
 }
 
 pub(super) const BOUNDED: &[Bounded] = bounded! {
+    ASSIGNMENT_INTERVAL: keys::CONSUMER_ASSIGNMENT_INTERVAL, keys::CONSUMER_MIN_ASSIGNMENT_INTERVAL, keys::CONSUMER_MAX_ASSIGNMENT_INTERVAL;
     HEARTBEAT_INTERVAL: keys::CONSUMER_HEARTBEAT_INTERVAL, keys::CONSUMER_MIN_HEARTBEAT_INTERVAL, keys::CONSUMER_MAX_HEARTBEAT_INTERVAL;
     SESSION_TIMEOUT: keys::CONSUMER_SESSION_TIMEOUT, keys::CONSUMER_MIN_SESSION_TIMEOUT, keys::CONSUMER_MAX_SESSION_TIMEOUT;
     SHARE_HEARTBEAT_INTERVAL: keys::SHARE_HEARTBEAT_INTERVAL, keys::SHARE_MIN_HEARTBEAT_INTERVAL, keys::SHARE_MAX_HEARTBEAT_INTERVAL;

@@ -274,6 +274,15 @@ keys! {
     /// The longest session that a consumer group may be given.
     CONSUMER_MAX_SESSION_TIMEOUT: Duration =
         millis("group.consumer.max.session.timeout.ms", Int, "60000", AtLeast(1));
+    /// From Kafka 4.3, the least time between two target assignments of a consumer group.
+    CONSUMER_ASSIGNMENT_INTERVAL: Duration =
+        millis("group.consumer.assignment.interval.ms", Int, "1000", AtLeast(0)).dynamic();
+    /// The shortest such time that a consumer group may be given.
+    CONSUMER_MIN_ASSIGNMENT_INTERVAL: Duration =
+        millis("group.consumer.min.assignment.interval.ms", Int, "0", AtLeast(0));
+    /// The longest such time that a consumer group may be given.
+    CONSUMER_MAX_ASSIGNMENT_INTERVAL: Duration =
+        millis("group.consumer.max.assignment.interval.ms", Int, "15000", AtLeast(0));
     /// The most members of a consumer group.
     CONSUMER_MAX_SIZE: usize = size("group.consumer.max.size", Int, "2147483647", AtLeast(1));
     /// In which directions a live group may change between the classic and the consumer protocol.

@@ -1,7 +1,7 @@
 //! Which releases have which settings, and where a default or a rule was different.
 
 use super::definition::{Definition, Rule};
-use super::{Settings, keys};
+use super::{Settings, catalog, keys};
 use crate::Release::{self, *};
 
 /// The first release to list each of these settings, of brokers, topics or groups.
@@ -85,8 +85,21 @@ const ADDED: &[(Release, &str)] = &[
         sasl.oauthbearer.jwt.validator.class sasl.oauthbearer.scope transaction.two.phase.commit.enable",
     ),
     (
+        V4_2,
+        "\
+        config.providers controller.quorum.auto.join.enable group.streams.initial.rebalance.delay.ms \
+        max.decompressed.message.bytes remote.log.manager.follower.thread.pool.size \
+        streams.initial.rebalance.delay.ms",
+    ),
+    (
         V4_3,
         "\
+        consumer.assignment.interval.ms controller.quorum.fetch.max.bytes controller.quorum.fetch.snapshot.max.bytes \
+        cordoned.log.dirs follower.fetch.last.tiered.offset.enable group.consumer.assignment.interval.ms \
+        group.consumer.max.assignment.interval.ms group.consumer.min.assignment.interval.ms \
+        group.coordinator.background.threads group.coordinator.cached.buffer.max.bytes \
+        group.streams.assignment.interval.ms group.streams.max.assignment.interval.ms \
+        group.streams.min.assignment.interval.ms streams.assignment.interval.ms share.coordinator.cached.buffer.max.bytes \
         group.share.assignment.interval.ms group.share.max.assignment.interval.ms group.share.max.delivery.count.limit \
         group.share.max.partition.max.record.locks group.share.min.assignment.interval.ms \
         group.share.min.delivery.count.limit group.share.min.partition.max.record.locks share.assignment.interval.ms \
@@ -96,7 +109,11 @@ const ADDED: &[(Release, &str)] = &[
         V4_4,
         "\
         errors.deadletterqueue.auto.create.topics.enable errors.deadletterqueue.copy.record.enable \
-        errors.deadletterqueue.group.enable errors.deadletterqueue.topic.name errors.deadletterqueue.topic.name.prefix",
+        errors.deadletterqueue.group.enable errors.deadletterqueue.topic.name errors.deadletterqueue.topic.name.prefix \
+        group.streams.assignors group.streams.rack.aware.assignment.tags \
+        group.streams.topology.description.plugin.class log.remote.copy.lag.bytes log.remote.copy.lag.ms \
+        remote.copy.lag.bytes remote.copy.lag.ms sasl.oauthbearer.allow.unverified.audience \
+        sasl.oauthbearer.allow.unverified.issuer streams.assignor.name streams.rack.aware.assignment.tags",
     ),
 ];
 
@@ -147,6 +164,13 @@ const EARLIER_DEFAULTS: &[(&str, Release, &str)] = &[
     ("message.timestamp.after.max.ms", V3_9, "9223372036854775807"),
 ];
 
+/// A setting's default from a release on. Kafka's protocols still include `streams`, which mootlog has off.
+const LATER_DEFAULTS: &[(&str, Release, &str)] = &[
+    ("group.coordinator.append.linger.ms", V4_2, "-1"),
+    ("group.coordinator.rebalance.protocols", V4_2, "classic,consumer"),
+    ("share.coordinator.append.linger.ms", V4_2, "-1"),
+];
+
 /// The last release in which each of these may be as small as a record's overhead.
 const SMALL_SEGMENTS: [(&str, Release); 2] = [("log.segment.bytes", V3_9), ("segment.bytes", V4_0)];
 const RECORD_OVERHEAD_BYTES: i64 = 14;
@@ -177,7 +201,8 @@ impl Definition {
     /// It, with the default and the rule that it has in `release`.
     pub(super) fn of(mut self, release: Release) -> Self {
         let earlier = EARLIER_DEFAULTS.iter().find(|(name, last, _)| release <= *last && *name == self.name);
-        self.default = earlier.map(|(.., default)| *default).or(self.default);
+        let later = LATER_DEFAULTS.iter().find(|(name, first, _)| *first <= release && *name == self.name);
+        self.default = earlier.or(later).map(|(.., default)| *default).or(self.default);
         if SMALL_SEGMENTS.iter().any(|(name, last)| release <= *last && *name == self.name) {
             self.rule = Rule::AtLeast(RECORD_OVERHEAD_BYTES);
         }
@@ -186,18 +211,26 @@ impl Definition {
 }
 
 impl Settings {
-    /// The settings that ask for what the release cannot do. Others that came later work all the same.
+    /// The settings that the release has dropped, or that ask for what it cannot do. Others that came later work all the same.
     pub(super) fn beyond_release(&self) -> impl Iterator<Item = String> {
         let (behaviour, protocols) = (self.release.behaviour(), keys::GROUP_PROTOCOLS);
-        let wants_consumer = self.get(protocols).iter().any(|it| it == "consumer");
+        let wants = |protocol: &str| self.get(protocols).iter().any(|it| it == protocol);
+        let interval = keys::CONSUMER_ASSIGNMENT_INTERVAL;
+        let is_dropped =
+            |name: &str| catalog::find(name).is_some_and(|(it, _)| it.is_dropped_by(self.release));
+        let streams = (wants("streams") && behaviour.has_streams_groups)
+            .then(|| format!("streams in {}", protocols.name()));
         let verification = keys::TRANSACTION_PARTITION_VERIFICATION;
         [
-            (protocols.name(), wants_consumer && !behaviour.has_new_group_coordinator),
+            (protocols.name(), wants("consumer") && !behaviour.has_new_group_coordinator),
+            (interval.name(), !self.get(interval).is_zero() && !behaviour.assigns_at_intervals),
             (verification.name(), self.get(verification) && !behaviour.verifies_writes),
         ]
         .into_iter()
         .filter(|(name, is_beyond)| *is_beyond && self.given.contains_key(*name))
         .map(|(name, _)| format!("{name} in Kafka {}", self.release))
+        .chain(streams)
+        .chain(self.given.keys().filter(move |name| is_dropped(name)).cloned())
     }
 }
 
@@ -208,13 +241,13 @@ mod tests {
     use mootlog_metadata::ConfigResource;
     use mootlog_metadata::quorum::ConfigSchema;
 
-    use super::super::{SettingEffect, catalog, group, topic};
+    use super::super::{SettingEffect, group, topic};
     use super::*;
 
     #[test]
     fn the_tables_name_only_settings_that_exist() {
         let listed = ADDED.iter().chain(DROPPED).flat_map(|(_, names)| names.split(' '));
-        for name in listed.chain(EARLIER_DEFAULTS.iter().map(|it| it.0)) {
+        for name in listed.chain(EARLIER_DEFAULTS.iter().chain(LATER_DEFAULTS).map(|it| it.0)) {
             let is_of_groups = group::ALL.iter().any(|it| it.name == name);
             assert!(is_of_groups || catalog::find(name).is_some() || topic::find(name).is_some(), "{name}");
         }
@@ -229,7 +262,7 @@ mod tests {
         };
         assert_eq!(
             Vec::from_iter(Release::ALL.iter().map(listed)),
-            [248, 252, 252, 270, 285, 299, 316, 289, 316, 316, 323, 325]
+            [248, 252, 252, 270, 285, 299, 316, 289, 316, 321, 341, 350]
         );
     }
 

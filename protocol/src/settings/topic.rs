@@ -100,6 +100,9 @@ topic_settings! {
     LOCAL_RETENTION: STORED("local.retention.ms", Long, "-2", AtLeast(-2)) = "log.local.retention.ms";
     /// How long a record may wait to be compacted.
     MAX_COMPACTION_LAG: WORKS("max.compaction.lag.ms", Long, MAX, AtLeast(1)) = "log.cleaner.max.compaction.lag.ms";
+    /// From Kafka 4.2, the largest record once it is decompressed.
+    MAX_DECOMPRESSED_BYTES: STORED("max.decompressed.message.bytes", Int, "2147483639", Between(1, 2_147_483_639))
+        = "max.decompressed.message.bytes";
     /// The largest batch, after compression.
     MAX_MESSAGE_BYTES: WORKS("max.message.bytes", Int, "1048588", AtLeast(0)) = "message.max.bytes";
     /// Before Kafka 4.0, whether a fetch that is too old for message format 2 is served.
@@ -128,6 +131,10 @@ topic_settings! {
     MIN_INSYNC_REPLICAS: WORKS("min.insync.replicas", Int, "1", AtLeast(1)) = "min.insync.replicas";
     /// Whether a new segment's file gets its full size at once.
     PREALLOCATE: STORED("preallocate", Boolean, "false", Any) = "log.preallocate";
+    /// With tiered storage, how many bytes lie behind a segment before it is uploaded.
+    REMOTE_COPY_LAG_BYTES: STORED("remote.copy.lag.bytes", Long, "-1", AtLeast(-1)) = "log.remote.copy.lag.bytes";
+    /// With tiered storage, how long a segment waits to be uploaded.
+    REMOTE_COPY_LAG: STORED("remote.copy.lag.ms", Long, "0", AtLeast(-1)) = "log.remote.copy.lag.ms";
     /// With tiered storage, whether uploads stop.
     REMOTE_COPY_DISABLE: STORED("remote.log.copy.disable", Boolean, "false", Any);
     /// Whether turning tiered storage off deletes what was uploaded.

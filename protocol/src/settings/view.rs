@@ -232,6 +232,11 @@ impl<'a> GroupView<'a> {
         self.value(&group::HEARTBEAT_INTERVAL).millis()
     }
 
+    /// The least time between two of its target assignments.
+    pub fn assignment_interval(&self) -> Duration {
+        self.value(&group::ASSIGNMENT_INTERVAL).millis()
+    }
+
     /// How long after its last heartbeat a member is removed.
     pub fn session_timeout(&self) -> Duration {
         self.value(&group::SESSION_TIMEOUT).millis()

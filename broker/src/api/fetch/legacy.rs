@@ -30,6 +30,7 @@ impl Services {
             });
             if let Err(code) = messages {
                 *reply = FetchedPartition::new(wanted.topic.clone(), wanted.index, code);
+                reply.fetched.aborted = Some(Vec::new());
             }
             converted.extend(format.map(|_| messages.unwrap_or_default()));
         }

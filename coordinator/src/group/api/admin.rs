@@ -220,6 +220,9 @@ fn undescribed(version: i16, error: ApiError) -> DescribedGroup {
 
 fn describe_consumers(cx: &Context, group: &ConsumerGroup) -> consumer_reply::DescribedGroup {
     let members = group.members().map(|(id, member)| {
+        // A member may commit for what it is still giving up, and so that is shown as its own.
+        let (current, shows_held) = (group.current(id), cx.config.behaviour.has_assignment_epochs);
+        let shown = current.held().filter(|it| shows_held || current.assigned.contains(it));
         consumer_reply::Member::default()
             .with_member_id(id.clone())
             .with_instance_id(member.instance.clone())
@@ -229,7 +232,7 @@ fn describe_consumers(cx: &Context, group: &ConsumerGroup) -> consumer_reply::De
             .with_client_host(member.client_host.clone())
             .with_subscribed_topic_names(member.topics.iter().map(|name| topic_name(name)).collect())
             .with_subscribed_topic_regex(Some(member.regex.clone()))
-            .with_assignment(assignment(cx.host.image(), &group.current(id).assigned))
+            .with_assignment(assignment(cx.host.image(), &shown.copied().collect()))
             .with_target_assignment(assignment(cx.host.image(), group.target(id)))
             .with_member_type(member.classic.is_none().into())
     });

@@ -179,6 +179,19 @@ impl GroupCoordinator {
         }
     }
 
+    /// The older coordinator creates the group of a TxnOffsetCommit before it verifies the transaction.
+    pub fn expect_txn_offsets(&mut self, host: &mut dyn Host, group: &str) {
+        if !self.config.is_new {
+            self.operate(host, group, |group, cx| {
+                if matches!(group.membership, Membership::Absent) {
+                    cx.check_room_for_group()?;
+                    group.membership = Membership::Classic(ClassicGroup::new(cx.wall()));
+                }
+                Ok(())
+            });
+        }
+    }
+
     /// Stores offsets that count once their transaction commits.
     ///
     /// `verified` says whether the transaction includes this group's partition, in the codes of the call's version.
@@ -212,7 +225,13 @@ impl GroupCoordinator {
                 Outcome::refused(ErrorCode::INVALID_PRODUCER_ID_MAPPING)
             }
             Ok(()) => self.operate(host, &request.group_id, |group, cx| {
-                group.commit(cx, sender, CommitKind::Transactional, checked.offsets, Some(producer))
+                group.commit(
+                    cx,
+                    sender,
+                    CommitKind::Transactional { version: call.version },
+                    checked.offsets,
+                    Some(producer),
+                )
             }),
         };
         let stored_in = outcome.shard.filter(|_| stores && outcome.result.is_ok());
@@ -269,7 +288,10 @@ impl Group {
         offsets: Vec<(TopicPartition, OffsetValue)>,
         transaction: Option<(ProducerId, ProducerEpoch)>,
     ) -> Result<(), ApiError> {
-        self.membership.admit_commit(cx, sender, kind)?;
+        let ids = offsets
+            .iter()
+            .filter_map(|(partition, value)| Some(PartitionId::new(value.topic?, partition.index)));
+        self.membership.admit_commit(cx, sender, kind, &Vec::from_iter(ids))?;
         if !offsets.is_empty() {
             self.offsets.commit(cx, offsets, transaction)?;
         }
@@ -317,7 +339,13 @@ impl Group {
                     .with_partitions(partitions),
             );
         }
+        drop(is_subscribed_to);
+        let was_pending = self.offsets.has_pending();
         self.offsets.delete(cx, to_delete)?;
+        let has_succeeded = topics.iter().flat_map(|it| &it.partitions).any(|it| it.error_code == 0);
+        if has_succeeded {
+            self.delete_if_unused(cx, was_pending)?;
+        }
         Ok(topics)
     }
 }

@@ -6,7 +6,9 @@ use kafka_protocol::messages::offset_fetch_response::{
     OffsetFetchResponseTopic, OffsetFetchResponseTopics,
 };
 use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
-use mootlog_base::{ApiError, Bug, ErrorCode, Mark, TopicName, TopicPartition};
+use mootlog_base::{
+    ApiError, Bug, ErrorCode, Mark, TopicName, TopicPartition, last_mentions, merge_mentions,
+};
 use mootlog_protocol::Call;
 use mootlog_protocol::wire::{topic_id, topic_name, wire_uuid};
 
@@ -23,7 +25,10 @@ type Topics = Vec<OffsetFetchResponseTopics>;
 impl GroupCoordinator {
     pub fn offset_fetch(&mut self, host: &mut dyn Host, call: &Call, request: OffsetFetchRequest) {
         let (version, stable) = (call.version, request.require_stable);
-        let asked = if version >= 8 { request.groups } else { vec![batched(request)] };
+        let mut asked = if version >= 8 { request.groups } else { vec![batched(request)] };
+        if !self.config.is_new {
+            asked.iter_mut().for_each(|group| group.topics = group.topics.take().map(without_repeats));
+        }
         let mut budget = ReplyBudget::new();
         let outcomes = asked.iter().map(|asked| {
             if version == ZOOKEEPER_VERSION {
@@ -126,6 +131,20 @@ impl Group {
             .with_committed_leader_epoch(value.leader_epoch.0)
             .with_metadata(Some(value.metadata.clone()))
     }
+}
+
+/// The older coordinator answers from a map, and so once for each partition.
+fn without_repeats(topics: Vec<OffsetFetchRequestTopics>) -> Vec<OffsetFetchRequestTopics> {
+    let mut topics = merge_mentions(
+        topics,
+        |it| it.name.clone(),
+        |kept, later| kept.partition_indexes.extend(later.partition_indexes),
+    );
+    topics.retain_mut(|topic| {
+        topic.partition_indexes = last_mentions(std::mem::take(&mut topic.partition_indexes), |index| *index);
+        !topic.partition_indexes.is_empty()
+    });
+    topics
 }
 
 fn no_offset(index: i32) -> OffsetFetchResponsePartitions {

@@ -134,7 +134,8 @@ impl ClassicGroup {
             self.protocol_type = own(&request.protocol_type);
         }
         if let State::PreparingRebalance(Some(delay)) = &mut self.state {
-            delay.extended = true;
+            // The older coordinator waits for more newcomers only before a group's very first generation.
+            delay.extended |= cx.config.is_new || self.generation == 0;
         }
         self.leader.get_or_insert_with(|| id.clone());
         cx.start_timer(Timer::Session(id.clone()), FIRST_JOIN_TIMEOUT);

@@ -263,14 +263,14 @@ impl ClassicGroup {
         sender: Sender,
         kind: CommitKind,
     ) -> Result<(), ErrorCode> {
-        if kind == CommitKind::Transactional && sender.is_anonymous() {
+        if kind.is_transactional() && sender.is_anonymous() {
             return Ok(());
         }
         match self.check_sender(sender) {
             Err(_) if cx.host.probes().planted(Bug::StaleGenerationCommits) => return Ok(()),
             checked => checked.inspect_err(|_| cx.mark(Mark::StaleCommitRefused))?,
         }
-        if kind == CommitKind::Transactional {
+        if kind.is_transactional() {
             return Ok(());
         }
         // The member knows its new generation, but cannot yet know what it owns in it.

@@ -92,8 +92,8 @@ impl ClassicGroup {
     pub(crate) fn leave(&mut self, cx: &mut Context, leaving: &[LeavingMember]) -> Vec<ErrorCode> {
         let errors =
             Vec::from_iter(leaving.iter().map(|it| self.remove_leaving(cx, it).err().unwrap_or_default()));
-        // In Kafka even a pending member's leaving starts a rebalance.
-        if errors.contains(&ErrorCode::NONE) && !self.is_empty() {
+        // In the newer coordinator even a pending member's leaving starts a rebalance.
+        if cx.config.is_new && errors.contains(&ErrorCode::NONE) && !self.is_empty() {
             self.rebalance(cx);
         }
         errors
@@ -103,10 +103,15 @@ impl ClassicGroup {
         // An administrator removes a static member by its instance id alone.
         let holder = instance.as_ref().filter(|_| id.is_empty()).and_then(|it| self.instances.get(it));
         let id = holder.unwrap_or(id).clone();
-        if !self.pending.contains(&id) {
+        let is_pending = self.pending.contains(&id);
+        if !is_pending {
             self.check_member(&id, instance.as_ref())?;
         }
         self.remove(cx, &id);
+        // The older one acts on each departure at once. That of a pending member can only end a join phase.
+        if !cx.config.is_new && (!is_pending || matches!(self.state, State::PreparingRebalance(_))) {
+            self.rebalance(cx);
+        }
         Ok(())
     }
 

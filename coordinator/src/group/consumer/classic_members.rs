@@ -30,7 +30,7 @@ impl Draft {
         let joiner = classic::Member::joining(call, request);
         let is_new = request.member_id.is_empty();
         let id = if is_new { text(cx.host.rng().uuid().to_string()) } else { own(&request.member_id) };
-        self.group.check_size(cx, &id)?;
+        self.group.check_size(cx, &id, joiner.instance.as_ref())?;
         self.group.check_protocols(request, &joiner.protocols)?;
         // This kind of group keeps no list of the ids that it has given out, so a dynamic member may join with any.
         if classic::needs_member_id(call, request) {
@@ -58,6 +58,8 @@ impl Draft {
         }
         self.put_member(cx, &id, member);
         if replaces_consumer && self.group.can_downgrade(cx.config) {
+            self.subscriptions_changed |=
+                cx.config.behaviour.assigns_at_intervals && self.group.target_epoch() < self.group.epoch();
             if !self.subscriptions_changed {
                 self.reconcile(cx, &id, Some(&owned));
             }
@@ -99,7 +101,7 @@ impl ConsumerGroup {
         classic::check_protocol(request, PROTOCOL_TYPE, protocol)?;
         let (id, current) = (own(sender.member), self.current(sender.member));
         // A revoking member stays behind the target, and needs its assignment to know what to give up.
-        if current.epoch < self.epoch() && current.state != MemberState::UnrevokedPartitions {
+        if current.epoch < self.epoch_to_reach(cx) && current.state != MemberState::UnrevokedPartitions {
             return Err(ask_to_rejoin(cx, id, member));
         }
         let assignment = classic.encode_assignment(cx.host.image(), &current.assigned);
@@ -124,7 +126,16 @@ impl ConsumerGroup {
                 .difference(&current.assigned)
                 .all(|awaited| !self.holders.contains_key(awaited)),
         };
-        if can_step || current.epoch < self.epoch() { Err(ask_to_rejoin(cx, id, member)) } else { Ok(()) }
+        if can_step || current.epoch < self.epoch_to_reach(cx) {
+            Err(ask_to_rejoin(cx, id, member))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The epoch that a classic member must rejoin for. Where targets are late, there is no use in it before the next.
+    fn epoch_to_reach(&self, cx: &Context) -> i32 {
+        if cx.config.behaviour.assigns_at_intervals { self.target_epoch() } else { self.epoch() }
     }
 
     fn check_classic_sender(&self, sender: Sender) -> Result<(&Member, &ClassicMetadata), ErrorCode> {

@@ -12,7 +12,9 @@ use crate::group::config::GroupConfig;
 use crate::group::context::{Context, Timer};
 use crate::group::embedded::{Assignment, Subscription};
 use crate::group::ids::MemberId;
-use crate::group::records::{ClassicMetadata, ConsumerRecord, CurrentAssignment, GroupEpoch, Member};
+use crate::group::records::{
+    ClassicMetadata, ConsumerRecord, CurrentAssignment, GroupEpoch, Member, TargetEpoch,
+};
 
 impl Draft {
     /// The consumer group that `old` amounts to, with its generation for every epoch, or why there is none.
@@ -57,7 +59,7 @@ impl Draft {
         }
         let topics_hash = draft.topics_hash(cx.host.image());
         draft.write(ConsumerRecord::Epoch(Some(GroupEpoch { epoch, topics_hash })));
-        draft.write(ConsumerRecord::TargetEpoch(Some(epoch)));
+        draft.write(ConsumerRecord::TargetEpoch(Some(TargetEpoch { epoch, computed_at: None })));
         Ok(draft)
     }
 

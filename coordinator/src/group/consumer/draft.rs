@@ -1,10 +1,11 @@
 //! A change to a consumer group, worked out on a copy and adopted only once its records are in the log.
 
-use std::collections::BTreeSet;
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use mootlog_base::{Bug, Mark, TopicName};
+use mootlog_base::{Bug, Mark, PartitionId, TopicName};
 use mootlog_metadata::MetadataImage;
 use mootlog_protocol::Call;
 use mootlog_protocol::wire::millis;
@@ -15,7 +16,7 @@ use crate::group::classic::ClassicGroup;
 use crate::group::context::{Context, Timer};
 use crate::group::ids::{MemberId, Partitions};
 use crate::group::records::{
-    self, ConsumerRecord, CurrentAssignment, GroupEpoch, Member, MemberState, ResolvedRegex,
+    self, ConsumerRecord, CurrentAssignment, GroupEpoch, Member, MemberState, ResolvedRegex, TargetEpoch,
 };
 use crate::host::StateRecord;
 use crate::pattern::{Pattern, PatternError};
@@ -28,6 +29,8 @@ pub(crate) struct Draft {
     timers: Vec<(Timer, Option<Duration>)>,
     /// Whether members or their subscriptions have changed, which calls for a new group epoch.
     pub(super) subscriptions_changed: bool,
+    /// Whether the request's own member has changed its subscription.
+    has_resubscribed: bool,
     /// Set if the change turns the group into a classic one. Nothing else of the draft then counts.
     pub(crate) downgrade: Option<Downgrade>,
     /// Under an authorizer, the heartbeat whose sender's rights decide which topics a pattern finds.
@@ -50,6 +53,17 @@ impl Downgrade {
 }
 
 impl Draft {
+    /// A new group. Where its first target may be late, it starts in epoch 1, since a member's epoch 0 means a join.
+    pub(crate) fn new(cx: &Context) -> Self {
+        let mut draft = Self::default();
+        if cx.config.behaviour.assigns_at_intervals {
+            let topics_hash = draft.topics_hash(cx.host.image());
+            draft.write(ConsumerRecord::Epoch(Some(GroupEpoch { epoch: 1, topics_hash })));
+            draft.write(ConsumerRecord::TargetEpoch(Some(TargetEpoch { epoch: 1, computed_at: None })));
+        }
+        draft
+    }
+
     pub(crate) fn of(group: &ConsumerGroup) -> Self {
         Self { group: group.clone(), ..Self::default() }
     }
@@ -91,6 +105,7 @@ impl Draft {
         }
         // A newcomer that subscribes to nothing changes no target, so Kafka starts no epoch for it.
         let old = old.unwrap_or_default();
+        self.has_resubscribed = old.topics != member.topics || old.regex != member.regex;
         self.subscriptions_changed |= old.topics != member.topics;
         if old.regex != member.regex {
             let resolved = &self.group.regexes;
@@ -100,7 +115,11 @@ impl Draft {
             // This has `update_epoch` resolve the new expression.
             self.group.topics_version = 0;
         }
+        let may_shift = cx.config.behaviour.follows_assignor && old.assignor != member.assignor;
+        let preferred = may_shift.then(|| self.group.assignor(cx.config));
         self.write(ConsumerRecord::Member(id.clone(), Some(Arc::new(member))));
+        self.subscriptions_changed |=
+            preferred.is_some_and(|before| before != self.group.assignor(cx.config));
     }
 
     pub(super) fn remove_member(&mut self, id: &MemberId) {
@@ -112,7 +131,12 @@ impl Draft {
     pub(super) fn replace_member(&mut self, cx: &Context, old: &MemberId, new: &MemberId) {
         cx.mark(Mark::StaticMemberReplaced);
         let (member, target) = (self.group.members.get(old).cloned(), self.group.targets.get(old).cloned());
-        let current = CurrentAssignment { epoch: 0, previous_epoch: 0, ..self.group.current(old).clone() };
+        let current = CurrentAssignment {
+            epoch: 0,
+            previous_epoch: 0,
+            older: BTreeMap::new(),
+            ..self.group.current(old).clone()
+        };
         self.erase(old);
         self.write(ConsumerRecord::Member(new.clone(), member));
         self.write(ConsumerRecord::Target(new.clone(), target));
@@ -194,20 +218,43 @@ impl Draft {
     /// Brings the group epoch and the target up to date, and lets one member take its next step towards it.
     pub(super) fn advance(&mut self, cx: &Context, id: &MemberId, owned: Option<&Partitions>) {
         self.update_epoch(cx);
-        if self.group.target_epoch < self.group.epoch() {
+        if self.group.target_epoch() < self.group.epoch() && self.may_assign(cx) {
             self.assign(cx);
         }
         self.reconcile(cx, id, owned);
+    }
+
+    /// Kafka would also wait for a clock that has been set back to catch up.
+    fn may_assign(&self, cx: &Context) -> bool {
+        let last = self.group.target_epoch.computed_at.filter(|_| cx.config.behaviour.assigns_at_intervals);
+        let interval = || cx.config.of_group(cx.host.image(), cx.id).assignment_interval();
+        last.is_none_or(|last| !(last..last + interval()).contains(&cx.wall()))
     }
 
     /// Lets one member take its next step towards the present target.
     pub(super) fn reconcile(&mut self, cx: &Context, id: &MemberId, owned: Option<&Partitions>) {
         let (group, eager) = (&self.group, cx.host.probes().planted(Bug::AssignBeforeRevoked));
         let is_free = |partition: &_| eager || !group.holders.contains_key(partition);
-        let Some(next) = group.current(id).step((group.target_epoch, group.target(id)), owned, is_free)
-        else {
+        let (current, behaviour) = (group.current(id), cx.config.behaviour);
+        let subscribed = LazyCell::new(|| {
+            let topics =
+                group.topics_of(&group.members[id]).filter_map(|name| cx.host.image().topic_named(name));
+            BTreeSet::from_iter(topics.map(|topic| topic.id()))
+        });
+        let is_subscribed =
+            |it: &PartitionId| !behaviour.revokes_before_assigning || subscribed.contains(&it.topic);
+        let next = if current.can_step(group.target_epoch(), owned) {
+            let target = group.target(id).iter().copied().filter(is_subscribed).collect();
+            current.step((group.target_epoch(), &target), owned, is_free, behaviour)
+        } else if self.has_resubscribed {
+            current.without_unsubscribed(is_subscribed, owned)
+        } else {
             return;
         };
+        let next = if behaviour.has_assignment_epochs { next.following(current) } else { next };
+        if next == *current {
+            return;
+        }
         if next.state == MemberState::UnreleasedPartitions {
             cx.mark(Mark::MemberAwaitedPartitions);
         }
@@ -233,7 +280,8 @@ impl Draft {
                 self.write(ConsumerRecord::Target(id.clone(), Some(Arc::new(target))));
             }
         }
-        self.write(ConsumerRecord::TargetEpoch(Some(group.epoch())));
+        let computed_at = cx.config.behaviour.assigns_at_intervals.then(|| cx.wall());
+        self.write(ConsumerRecord::TargetEpoch(Some(TargetEpoch { epoch: group.epoch(), computed_at })));
     }
 }
 

@@ -56,7 +56,9 @@ impl Draft {
         let is_full_request = request.rebalance_timeout_ms != -1
             && (request.subscribed_topic_names.is_some() || request.subscribed_topic_regex.is_some())
             && owned.is_some();
-        let tell = is_full_request || before.is_none_or(|before| before.assigned != current.assigned);
+        let tell = is_full_request
+            || request.member_epoch == JOINING
+            || before.is_none_or(|before| before.assigned != current.assigned);
         let interval = cx.config.of_group(cx.host.image(), cx.id).heartbeat_interval();
         Ok(reply
             .with_member_epoch(current.epoch)
@@ -73,6 +75,7 @@ impl Draft {
         let away = CurrentAssignment {
             epoch: LEAVING_TEMPORARILY,
             revoking: Partitions::new(),
+            older: Default::default(),
             ..self.group.current(id).clone()
         };
         self.write(ConsumerRecord::CurrentAssignment(id.clone(), Some(Arc::new(away))));
@@ -89,13 +92,15 @@ impl Draft {
         owned: Option<&Partitions>,
     ) -> Result<(), ErrorCode> {
         let instance = request.instance_id.as_ref();
-        self.group.check_size(cx, id)?;
+        self.group.check_size(cx, id, instance)?;
         let joining = request.member_epoch == JOINING;
         if let Some(instance) = instance.filter(|_| joining) {
             return self.claim_instance(cx, id, instance);
         }
         if !joining {
             self.group.check_member(id, instance)?;
+        } else if cx.config.behaviour.rejoins_in_any_epoch {
+            return Ok(());
         }
         // Kafka 4.1 checks even a join against the epoch that it knows for that member id.
         let current = self.group.current(id);

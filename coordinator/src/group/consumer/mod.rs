@@ -27,14 +27,16 @@ use super::assignor::Assignor;
 use super::config::GroupConfig;
 use super::context::{Context, Timer};
 use super::ids::{MemberId, Partitions};
-use super::records::{ConsumerRecord, CurrentAssignment, GroupEpoch, Member, MemberState, ResolvedRegex};
+use super::records::{
+    ConsumerRecord, CurrentAssignment, GroupEpoch, Member, MemberState, ResolvedRegex, TargetEpoch,
+};
 use super::sender::{CommitKind, Sender, check_instance};
 
 /// A consumer group. Copying one is cheap, as the maps share structure, so each request works on a [`Draft`].
 #[derive(Clone, Debug, Default)]
 pub(super) struct ConsumerGroup {
     epoch: Option<GroupEpoch>,
-    target_epoch: i32,
+    target_epoch: TargetEpoch,
     members: OrdMap<MemberId, Arc<Member>>,
     targets: OrdMap<MemberId, Arc<Partitions>>,
     /// What each member has been told to own so far.
@@ -51,7 +53,7 @@ impl ConsumerGroup {
     pub(super) fn apply(&mut self, record: ConsumerRecord) {
         match record {
             ConsumerRecord::Epoch(epoch) => self.epoch = epoch,
-            ConsumerRecord::TargetEpoch(epoch) => self.target_epoch = epoch.unwrap_or(0),
+            ConsumerRecord::TargetEpoch(epoch) => self.target_epoch = epoch.unwrap_or_default(),
             ConsumerRecord::Target(id, target) => _ = replace(&mut self.targets, id, target),
             ConsumerRecord::Regex(regex, found) => _ = replace(&mut self.regexes, regex, found),
             ConsumerRecord::Member(id, member) => {
@@ -112,7 +114,7 @@ impl ConsumerGroup {
     }
 
     pub(super) fn target_epoch(&self) -> i32 {
-        self.target_epoch
+        self.target_epoch.epoch
     }
 
     pub(super) fn members(&self) -> impl Iterator<Item = (&MemberId, &Member)> {
@@ -132,9 +134,9 @@ impl ConsumerGroup {
     pub(super) fn state_name(&self) -> &'static str {
         if self.is_empty() {
             "Empty"
-        } else if self.target_epoch < self.epoch() {
+        } else if self.target_epoch() < self.epoch() {
             "Assigning"
-        } else if self.members.keys().all(|id| self.current(id).is_stable_at(self.target_epoch)) {
+        } else if self.members.keys().all(|id| self.current(id).is_stable_at(self.target_epoch())) {
             "Stable"
         } else {
             "Reconciling"
@@ -171,17 +173,28 @@ impl ConsumerGroup {
         cx: &Context,
         sender: Sender,
         kind: CommitKind,
+        partitions: &[PartitionId],
     ) -> Result<(), ErrorCode> {
-        if kind == CommitKind::Transactional && sender.is_anonymous() && sender.generation == -1 {
+        if kind.is_transactional() && sender.is_anonymous() && sender.generation == -1 {
             return Ok(());
         }
+        let current = self.current(sender.member);
+        let has_held = |it| current.holds(it) && current.held_since(it) <= sender.generation;
+        let is_excused = || {
+            cx.config.behaviour.has_assignment_epochs
+                && sender.generation < current.epoch
+                && partitions.iter().all(has_held)
+        };
         let checked = self.check_member(sender.member, None).and_then(|member| match kind {
             CommitKind::Plain { version: ..9 } if member.classic.is_none() => {
                 Err(ErrorCode::UNSUPPORTED_VERSION)
             }
-            CommitKind::Plain { .. } => self.check_epoch(sender),
-            // Producers know only the classic protocol's error.
-            CommitKind::Transactional => self.check_epoch(sender).map_err(|_| ErrorCode::ILLEGAL_GENERATION),
+            _ if is_excused() => Ok(()),
+            // These producers know only the classic protocol's error.
+            CommitKind::Transactional { version: ..6 } => {
+                self.check_epoch(sender).map_err(|_| ErrorCode::ILLEGAL_GENERATION)
+            }
+            CommitKind::Plain { .. } | CommitKind::Transactional { .. } => self.check_epoch(sender),
         });
         if cx.host.probes().planted(Bug::StaleGenerationCommits) {
             return Ok(());
@@ -203,9 +216,12 @@ impl ConsumerGroup {
         self.members.get(id).map(Arc::as_ref).ok_or(ErrorCode::UNKNOWN_MEMBER_ID)
     }
 
-    /// Checks that there is room for a member. As in Kafka, a static member's successor counts as one more.
-    fn check_size(&self, cx: &Context, id: &MemberId) -> Result<(), ErrorCode> {
-        let fits = self.members.contains_key(id) || self.members.len() < cx.config.consumer_max_size;
+    /// Checks that there is room for a member. Before Kafka 4.4, a static member's successor counts as one more.
+    fn check_size(&self, cx: &Context, id: &MemberId, instance: Option<&StrBytes>) -> Result<(), ErrorCode> {
+        let is_successor = cx.config.behaviour.admits_successors
+            && instance.is_some_and(|it| self.instances.contains_key(it));
+        let fits =
+            is_successor || self.members.contains_key(id) || self.members.len() < cx.config.consumer_max_size;
         if fits { Ok(()) } else { Err(ErrorCode::GROUP_MAX_SIZE_REACHED) }
     }
 }

@@ -1,6 +1,9 @@
 //! How one member gets from what it has to its target, without any partition having two owners on the way.
 
+use std::collections::BTreeMap;
+
 use mootlog_base::{ErrorCode, PartitionId};
+use mootlog_protocol::Behaviour;
 
 use crate::group::ids::Partitions;
 use crate::group::records::{CurrentAssignment, MemberState};
@@ -12,11 +15,16 @@ impl CurrentAssignment {
         state: MemberState::Stable,
         assigned: Partitions::new(),
         revoking: Partitions::new(),
+        older: BTreeMap::new(),
     };
 
     /// The partitions that no other member may be given.
-    pub(super) fn held(&self) -> impl Iterator<Item = &PartitionId> {
+    pub(in crate::group) fn held(&self) -> impl Iterator<Item = &PartitionId> {
         self.assigned.union(&self.revoking)
+    }
+
+    pub(super) fn holds(&self, partition: &PartitionId) -> bool {
+        self.assigned.contains(partition) || self.revoking.contains(partition)
     }
 
     pub(super) fn is_stable_at(&self, target_epoch: i32) -> bool {
@@ -32,43 +40,68 @@ impl CurrentAssignment {
         if epoch == self.epoch || missed_a_reply { Ok(()) } else { Err(ErrorCode::FENCED_MEMBER_EPOCH) }
     }
 
-    /// The member's next step, if it can take one. With `owned` unknown, it may own anything that it was given.
+    /// Whether the member is short of the target, and has given up what it was told to.
+    pub(super) fn can_step(&self, target_epoch: i32, owned: Option<&Partitions>) -> bool {
+        let is_revoking = self.state == MemberState::UnrevokedPartitions
+            && (owned.is_none() || may_own(owned, &self.revoking));
+        !self.is_stable_at(target_epoch) && !is_revoking
+    }
+
+    /// The member's next step.
     pub(super) fn step(
         &self,
         (target_epoch, target): (i32, &Partitions),
         owned: Option<&Partitions>,
         is_free: impl Fn(&PartitionId) -> bool,
-    ) -> Option<Self> {
-        let may_own = |partitions: &Partitions| {
-            !partitions.is_empty() && owned.is_none_or(|owned| !owned.is_disjoint(partitions))
-        };
-        let was_revoking = self.state == MemberState::UnrevokedPartitions;
-        if self.is_stable_at(target_epoch) || (was_revoking && (owned.is_none() || may_own(&self.revoking))) {
-            return None;
+        behaviour: Behaviour,
+    ) -> Self {
+        let (revoking, next) = (&self.assigned - target, Self { previous_epoch: self.epoch, ..Self::NEW });
+        if may_own(owned, &revoking) {
+            // To 4.1, a member that has given up one set of partitions, and must now give up more, moves on by one epoch.
+            let moves_on =
+                self.state == MemberState::UnrevokedPartitions && !behaviour.revokes_before_assigning;
+            let (epoch, assigned) = (self.epoch.saturating_add(moves_on.into()), &self.assigned & target);
+            return Self { epoch, state: MemberState::UnrevokedPartitions, assigned, revoking, ..next };
         }
-        let revoking = &self.assigned - target;
-        let next = if may_own(&revoking) {
-            let assigned = &self.assigned & target;
-            // A member that has given up one set of partitions, and must now give up more, moves on by one epoch.
-            let epoch = self.epoch.saturating_add(was_revoking.into());
-            Self {
-                epoch,
-                previous_epoch: self.epoch,
-                state: MemberState::UnrevokedPartitions,
-                assigned,
-                revoking,
-            }
+        let assigned: Partitions =
+            target.iter().filter(|it| self.holds(it) || is_free(it)).copied().collect();
+        let state = if assigned.len() == target.len() {
+            MemberState::Stable
         } else {
-            let available =
-                |it: &&PartitionId| self.assigned.contains(it) || self.revoking.contains(it) || is_free(it);
-            let assigned: Partitions = target.iter().filter(available).copied().collect();
-            let state = if assigned.len() == target.len() {
-                MemberState::Stable
-            } else {
-                MemberState::UnreleasedPartitions
-            };
-            Self { epoch: target_epoch, previous_epoch: self.epoch, state, assigned, ..Self::NEW }
+            MemberState::UnreleasedPartitions
         };
-        (next != *self).then_some(next)
+        Self { epoch: target_epoch, state, assigned, ..next }
     }
+
+    /// A member that can take no step still loses the topics that it has just unsubscribed from.
+    pub(super) fn without_unsubscribed(
+        &self,
+        is_subscribed: impl Fn(&PartitionId) -> bool,
+        owned: Option<&Partitions>,
+    ) -> Self {
+        let (assigned, dropped): (Partitions, Partitions) =
+            self.assigned.iter().copied().partition(is_subscribed);
+        if dropped.is_empty() {
+            return self.clone();
+        }
+        let revoking = &self.revoking | &dropped;
+        let next = Self { previous_epoch: self.epoch, assigned, older: BTreeMap::new(), ..self.clone() };
+        if may_own(owned, &revoking) {
+            Self { state: MemberState::UnrevokedPartitions, revoking, ..next }
+        } else {
+            next
+        }
+    }
+
+    /// Notes since when it has held what it keeps from `before`. What it was giving up counts as given anew.
+    pub(super) fn following(self, before: &Self) -> Self {
+        let kept = self.held().filter(|it| before.assigned.contains(it) || self.revoking.contains(it));
+        let older = kept.map(|it| (*it, before.held_since(it))).filter(|(_, since)| *since < self.epoch);
+        Self { older: older.collect(), ..self }
+    }
+}
+
+/// With `owned` unknown, a member may own anything that it was given.
+fn may_own(owned: Option<&Partitions>, partitions: &Partitions) -> bool {
+    !partitions.is_empty() && owned.is_none_or(|owned| !owned.is_disjoint(partitions))
 }

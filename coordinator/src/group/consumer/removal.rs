@@ -7,6 +7,7 @@ use mootlog_base::ErrorCode;
 use super::draft::Draft;
 use crate::group::context::Context;
 use crate::group::ids::MemberId;
+use crate::group::records::{ConsumerRecord, TargetEpoch};
 use crate::group::sender::LeavingMember;
 
 impl Draft {
@@ -21,6 +22,10 @@ impl Draft {
             return self.downgrade(cx, None);
         }
         self.update_epoch(cx);
+        if self.group.is_empty() && cx.config.behaviour.empty_group_has_target {
+            let target = TargetEpoch { epoch: self.group.epoch(), computed_at: None };
+            self.write(ConsumerRecord::TargetEpoch(Some(target)));
+        }
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! The records of a consumer group (KIP-848). Each value has version 0 and is flexible.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use kafka_protocol::protocol::StrBytes;
@@ -73,6 +73,22 @@ pub(crate) struct CurrentAssignment {
     pub(crate) state: MemberState,
     pub(crate) assigned: Partitions,
     pub(crate) revoking: Partitions,
+    /// From Kafka 4.3, the epoch in which it was given each of those that it has held since before `epoch`.
+    pub(crate) older: BTreeMap<PartitionId, i32>,
+}
+
+impl CurrentAssignment {
+    /// The epoch since which it has held a partition. A static member that is away has held its own since epoch 0.
+    pub(crate) fn held_since(&self, partition: &PartitionId) -> i32 {
+        self.older.get(partition).copied().unwrap_or(self.epoch.max(0))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct TargetEpoch {
+    pub(crate) epoch: i32,
+    /// When the target was computed, where the next must wait for an interval.
+    pub(crate) computed_at: Option<WallTime>,
 }
 
 /// One key of a consumer group with its new value.
@@ -80,7 +96,7 @@ pub(crate) struct CurrentAssignment {
 pub(crate) enum ConsumerRecord {
     Epoch(Option<GroupEpoch>),
     Member(MemberId, Option<Arc<Member>>),
-    TargetEpoch(Option<i32>),
+    TargetEpoch(Option<TargetEpoch>),
     Target(MemberId, Option<Arc<Partitions>>),
     CurrentAssignment(MemberId, Option<Arc<CurrentAssignment>>),
     Regex(StrBytes, Option<Arc<ResolvedRegex>>),
@@ -95,7 +111,7 @@ impl ConsumerRecord {
                 (EPOCH, None, epoch.map(|it| value.i32(it.epoch).first_tag(|tag| tag.i64(it.topics_hash))))
             }
             Self::Member(id, member) => (MEMBER, Some(id), member.as_ref().map(|it| write_member(value, it))),
-            Self::TargetEpoch(epoch) => (TARGET_EPOCH, None, epoch.map(|epoch| value.i32(epoch).no_tags())),
+            Self::TargetEpoch(epoch) => (TARGET_EPOCH, None, epoch.map(|it| write_target_epoch(value, it))),
             Self::Target(id, target) => {
                 (TARGET, Some(id), target.as_ref().map(|it| write_partitions(value, it).no_tags()))
             }
@@ -113,7 +129,7 @@ impl ConsumerRecord {
         Some(match kind {
             EPOCH => Self::Epoch(read(value, read_epoch)?),
             MEMBER => Self::Member(key.string()?, read(value, read_member)?.map(Arc::new)),
-            TARGET_EPOCH => Self::TargetEpoch(read(value, |reader| reader.i32())?),
+            TARGET_EPOCH => Self::TargetEpoch(read(value, read_target_epoch)?),
             TARGET => Self::Target(key.string()?, read(value, read_partitions)?.map(Arc::new)),
             CURRENT_ASSIGNMENT => {
                 Self::CurrentAssignment(key.string()?, read(value, read_current)?.map(Arc::new))
@@ -151,6 +167,19 @@ fn read_epoch(reader: &mut Reader) -> Option<GroupEpoch> {
         epoch: reader.i32()?,
         topics_hash: reader.tags()?.map_or(Some(0), |mut tag| tag.i64())?,
     })
+}
+
+pub(super) fn write_target_epoch(writer: &mut Writer, target: TargetEpoch) -> &mut Writer {
+    writer.i32(target.epoch);
+    match target.computed_at {
+        Some(at) => writer.first_tag(|tag| tag.i64(at.0)),
+        None => writer.no_tags(),
+    }
+}
+
+pub(super) fn read_target_epoch(reader: &mut Reader) -> Option<TargetEpoch> {
+    let epoch = reader.i32()?;
+    Some(TargetEpoch { epoch, computed_at: reader.tags()?.and_then(|mut tag| tag.i64()).map(WallTime) })
 }
 
 fn write_member<'a>(writer: &'a mut Writer, member: &Member) -> &'a mut Writer {
@@ -193,41 +222,55 @@ fn read_classic_metadata(mut reader: Reader) -> Option<Option<ClassicMetadata>> 
 }
 
 pub(super) fn write_partitions<'a>(writer: &'a mut Writer, partitions: &Partitions) -> &'a mut Writer {
+    write_held(writer, partitions, None)
+}
+
+/// If `holder` has held any since an older epoch, each topic's tag lists the epochs of its partitions.
+fn write_held<'a>(
+    writer: &'a mut Writer,
+    partitions: &Partitions,
+    holder: Option<&CurrentAssignment>,
+) -> &'a mut Writer {
     let partitions = Vec::from_iter(partitions);
     writer.array(Vec::from_iter(partitions.chunk_by(|a, b| a.topic == b.topic)), |writer, topic| {
-        writer
-            .topic_id(topic[0].topic)
-            .array(topic, |writer, partition| writer.i32(partition.index.0))
-            .no_tags()
+        writer.topic_id(topic[0].topic).array(topic, |writer, partition| writer.i32(partition.index.0));
+        match holder.filter(|it| !it.older.is_empty()) {
+            Some(holder) => {
+                writer.first_tag(|tag| tag.array(topic, |tag, it| tag.i32(holder.held_since(it))))
+            }
+            None => writer.no_tags(),
+        }
     })
 }
 
 pub(super) fn read_partitions(reader: &mut Reader) -> Option<Partitions> {
-    let topics: Vec<(TopicId, Vec<i32>)> = reader.array(|reader| {
-        let topic = (reader.topic_id()?, reader.array(Reader::i32)?);
-        reader.tags().map(|_| topic)
+    read_held(reader, &mut BTreeMap::new())
+}
+
+fn read_held(reader: &mut Reader, epochs: &mut BTreeMap<PartitionId, i32>) -> Option<Partitions> {
+    let topics: Vec<Vec<PartitionId>> = reader.array(|reader| {
+        let topic: TopicId = reader.topic_id()?;
+        let partitions: Vec<_> = reader.array(|reader| Some(PartitionId::new(topic, reader.i32()?)))?;
+        let listed = reader.tags()?.map_or(Some(Vec::new()), |mut tag| tag.nullable_array(Reader::i32))?;
+        epochs.extend(partitions.iter().copied().zip(listed));
+        Some(partitions)
     })?;
-    let partitions = topics
-        .into_iter()
-        .flat_map(|(topic, indexes)| indexes.into_iter().map(move |index| PartitionId::new(topic, index)));
-    Some(partitions.collect())
+    Some(topics.into_iter().flatten().collect())
 }
 
 fn write_current<'a>(writer: &'a mut Writer, current: &CurrentAssignment) -> &'a mut Writer {
     writer.i32(current.epoch).i32(current.previous_epoch).i8(current.state as i8);
-    write_partitions(writer, &current.assigned);
-    write_partitions(writer, &current.revoking).no_tags()
+    write_held(writer, &current.assigned, Some(current));
+    write_held(writer, &current.revoking, Some(current)).no_tags()
 }
 
 fn read_current(reader: &mut Reader) -> Option<CurrentAssignment> {
     let states = [MemberState::Stable, MemberState::UnrevokedPartitions, MemberState::UnreleasedPartitions];
-    Some(CurrentAssignment {
-        epoch: reader.i32()?,
-        previous_epoch: reader.i32()?,
-        state: reader.i8().and_then(|code| states.into_iter().find(|state| *state as i8 == code))?,
-        assigned: read_partitions(reader)?,
-        revoking: read_partitions(reader)?,
-    })
+    let (epoch, previous_epoch, mut older) = (reader.i32()?, reader.i32()?, BTreeMap::new());
+    let state = reader.i8().and_then(|code| states.into_iter().find(|state| *state as i8 == code))?;
+    let (assigned, revoking) = (read_held(reader, &mut older)?, read_held(reader, &mut older)?);
+    older.retain(|_, since| *since < epoch);
+    Some(CurrentAssignment { epoch, previous_epoch, state, assigned, revoking, older })
 }
 
 fn write_resolution<'a>(writer: &'a mut Writer, resolution: &ResolvedRegex) -> &'a mut Writer {

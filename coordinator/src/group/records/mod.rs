@@ -12,9 +12,10 @@ use mootlog_base::TopicPartition;
 pub(super) use self::classic::{ClassicMemberValue, ClassicValue, classic};
 pub(super) use self::consumer::{
     ClassicMetadata, ConsumerRecord, CurrentAssignment, GroupEpoch, Member, MemberState, ResolvedRegex,
+    TargetEpoch,
 };
 pub(super) use self::offset::{OffsetValue, offset};
-pub(super) use self::share::{ShareAssignment, ShareMember, ShareRecord, States, TargetEpoch};
+pub(super) use self::share::{ShareAssignment, ShareMember, ShareRecord, States};
 use super::ids::GroupId;
 
 use crate::codec::{Reader, Writer};

@@ -4,10 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kafka_protocol::protocol::StrBytes;
-use mootlog_base::{PartitionId, TopicId, TopicName, WallTime};
+use mootlog_base::{PartitionId, TopicId, TopicName};
 use mootlog_metadata::MetadataImage;
 
-use super::consumer::{GroupEpoch, MemberState, keyed, read, read_partitions, write_partitions};
+use super::consumer::{
+    GroupEpoch, MemberState, TargetEpoch, keyed, read, read_partitions, read_target_epoch, write_partitions,
+    write_target_epoch,
+};
 use crate::codec::{Reader, Writer};
 use crate::group::ids::{MemberId, Partitions};
 use crate::host::StateRecord;
@@ -27,12 +30,6 @@ pub(crate) struct ShareMember {
     pub(crate) client_id: StrBytes,
     pub(crate) client_host: StrBytes,
     pub(crate) topics: BTreeSet<TopicName>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct TargetEpoch {
-    pub(crate) epoch: i32,
-    pub(crate) computed_at: Option<WallTime>,
 }
 
 /// What a member has been told.
@@ -112,20 +109,6 @@ fn read_member(reader: &mut Reader) -> Option<ShareMember> {
         client_id: reader.string()?,
         client_host: reader.string()?,
         topics: reader.array(Reader::topic_name)?,
-    })
-}
-
-fn write_target_epoch(writer: &mut Writer, target: TargetEpoch) -> &mut Writer {
-    match target.computed_at {
-        Some(time) => writer.i32(target.epoch).first_tag(|tag| tag.i64(time.0)),
-        None => writer.i32(target.epoch).no_tags(),
-    }
-}
-
-fn read_target_epoch(reader: &mut Reader) -> Option<TargetEpoch> {
-    Some(TargetEpoch {
-        epoch: reader.i32()?,
-        computed_at: reader.tags()?.and_then(|mut tag| tag.i64()).map(WallTime),
     })
 }
 

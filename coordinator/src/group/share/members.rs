@@ -93,7 +93,7 @@ impl ShareGroup {
                 draft.write(ShareRecord::Member(id.clone(), None));
             }
             draft.raise_epoch(cx);
-            if draft.group.is_empty() && cx.config.empty_share_group_has_target {
+            if draft.group.is_empty() && cx.config.behaviour.empty_group_has_target {
                 draft.write(ShareRecord::TargetEpoch(Some(TargetEpoch {
                     epoch: draft.group.epoch(),
                     computed_at: None,

@@ -2,8 +2,10 @@
 
 mod classic;
 mod consumer;
+mod later;
 mod migration;
 mod offsets;
+mod older;
 mod random;
 mod records;
 mod requests;
@@ -17,9 +19,9 @@ use mootlog_base::{
 };
 use mootlog_metadata::MetadataBatch;
 use mootlog_metadata::record::{MetadataRecord, PartitionRecord, RemoveTopicRecord, TopicRecord};
-use mootlog_protocol::CallId;
 use mootlog_protocol::settings::Settings;
 use mootlog_protocol::wire::text;
+use mootlog_protocol::{CallId, Release};
 
 use self::requests::*;
 use super::*;
@@ -44,7 +46,11 @@ impl Rig {
     }
 
     fn with(given: &[(&str, &str)]) -> Self {
-        let mut settings = Settings::for_brokers(1);
+        Self::of(Release::default(), given)
+    }
+
+    fn of(release: Release, given: &[(&str, &str)]) -> Self {
+        let mut settings = Settings::new(release, 1);
         given.iter().for_each(|(name, value)| _ = settings.set(name, value).unwrap());
         let host = FakeHost::new(WallTime(1_000_000));
         let mut rig = Self { coordinator: GroupCoordinator::new(&settings), host };

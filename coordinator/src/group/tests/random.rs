@@ -5,7 +5,6 @@
 use bytes::Bytes;
 use kafka_protocol::messages::ApiKey;
 use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestGroup;
-use mootlog_protocol::Release;
 
 use super::*;
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use kafka_protocol::messages::ConsumerGroupHeartbeatRequest;
-use mootlog_base::{ErrorCode, PartitionId, TopicId};
+use mootlog_base::{ErrorCode, PartitionId, TopicId, WallTime};
 use mootlog_metadata::MetadataImage;
 use mootlog_protocol::Call;
 use mootlog_protocol::wire::millis;
@@ -21,6 +21,8 @@ const AWAY: i32 = -2;
 pub(super) struct Consumers {
     pub(super) epoch: i32,
     pub(super) target_epoch: i32,
+    /// When the target was computed, in a release that notes it.
+    pub(super) target_at: Option<WallTime>,
     /// The subscribed topics when the epoch began, each with its number of partitions.
     pub(super) topics: Vec<(TopicId, usize)>,
     patterns: BTreeMap<Id, BTreeSet<String>>,
@@ -36,6 +38,8 @@ pub(super) struct Member {
     pub(super) state: State,
     pub(super) assigned: Partitions,
     pub(super) revoking: Partitions,
+    /// The epochs in which it got those that it has held since before its own (KIP-1251).
+    pub(super) got_in: BTreeMap<PartitionId, i32>,
 }
 
 /// What a member has told of itself.
@@ -70,6 +74,8 @@ pub(super) struct Change {
     pub(super) must_store: bool,
     /// Whether a heartbeat brings it about.
     pub(super) has_caller: bool,
+    /// Whether the member that asks has changed what it subscribes to.
+    pub(super) has_resubscribed: bool,
 }
 
 /// The simulator's clients send only a name, a prefix before `.*`, or a bracket that is never closed.
@@ -106,9 +112,24 @@ impl Consumers {
         }
     }
 
-    pub(super) fn check_room(&self, step: &Step<'_>, id: &Id) -> Result<(), ErrorCode> {
-        let is_full = self.members.len() >= step.rules.consumer_size && !self.members.contains_key(id);
+    pub(super) fn check_room(
+        &self,
+        step: &Step<'_>,
+        id: &Id,
+        instance: Option<&Id>,
+    ) -> Result<(), ErrorCode> {
+        let succeeds =
+            step.rules.behaviour.admits_successors && instance.is_some_and(|it| self.holder(it).is_some());
+        let is_full =
+            self.members.len() >= step.rules.consumer_size && !self.members.contains_key(id) && !succeeds;
         if is_full { Err(ErrorCode::GROUP_MAX_SIZE_REACHED) } else { Ok(()) }
+    }
+
+    /// Of the two assignors, `uniform` is listed first and so wins a tie.
+    fn prefers_range(&self) -> bool {
+        let votes =
+            |name: &str| self.members.values().filter(|it| it.said.assignor.as_deref() == Some(name)).count();
+        votes("range") > votes("uniform")
     }
 
     pub(super) fn is_held(&self, partition: &PartitionId) -> bool {
@@ -155,6 +176,18 @@ impl Consumers {
     }
 }
 
+impl Member {
+    fn got(&self, partition: &PartitionId) -> Option<i32> {
+        let holds = self.assigned.contains(partition) || self.revoking.contains(partition);
+        holds.then(|| self.got_in.get(partition).copied().unwrap_or(self.epoch.max(0)))
+    }
+
+    /// Whether `epoch` is an older one of its own, since which it has held each of `partitions`.
+    pub(super) fn has_held_since(&self, epoch: i32, partitions: &Partitions) -> bool {
+        epoch < self.epoch && partitions.iter().all(|it| self.got(it).is_some_and(|got| got <= epoch))
+    }
+}
+
 impl Said {
     pub(super) fn session(&self, step: &Step<'_>) -> Duration {
         self.classic.as_ref().map_or(step.consumer_session, |classic| classic.0)
@@ -179,6 +212,12 @@ impl Said {
 }
 
 impl Change {
+    /// A group that is about to get its first member.
+    pub(super) fn new(step: &Step<'_>) -> Self {
+        let epoch = step.rules.behaviour.assigns_at_intervals.into();
+        Self::of(&Consumers { epoch, target_epoch: epoch, ..Consumers::default() })
+    }
+
     pub(super) fn of(group: &Consumers) -> Self {
         Self { group: group.clone(), ..Self::default() }
     }
@@ -195,10 +234,12 @@ impl Change {
         let owned: Option<Partitions> =
             topics.map(|it| it.flat_map(|it| ids(it.topic_id, &it.partitions)).collect());
         let (epoch, instance) = (request.member_epoch, request.instance_id.as_ref());
-        self.group.check_room(step, &id)?;
+        self.group.check_room(step, &id, instance)?;
         if let Some(instance) = instance.filter(|_| epoch == 0) {
             self.claim(step, &id, instance)?;
-        } else if epoch != 0 || self.group.members.contains_key(&id) {
+        } else if epoch != 0
+            || (self.group.members.contains_key(&id) && !step.rules.behaviour.rejoins_in_any_epoch)
+        {
             let member = self.group.check_member(&id, instance)?;
             let has_missed_an_answer = epoch == member.previous_epoch
                 && epoch < member.epoch
@@ -216,7 +257,7 @@ impl Change {
         let member = &self.group.members[&id];
         let subscribes = request.subscribed_topic_names.is_some() || request.subscribed_topic_regex.is_some();
         let is_full = request.rebalance_timeout_ms != -1 && subscribes && owned.is_some();
-        let is_told = is_full || before.is_none_or(|before| before.assigned != member.assigned);
+        let is_told = is_full || epoch == 0 || before.is_none_or(|before| before.assigned != member.assigned);
         Ok(Answer::Heard(member.epoch, is_told.then(|| member.assigned.clone())))
     }
 
@@ -225,7 +266,7 @@ impl Change {
         self.group
             .members
             .entry(id.clone())
-            .and_modify(|it| (it.epoch, it.revoking) = (AWAY, Partitions::new()));
+            .and_modify(|it| (it.epoch, it.revoking, it.got_in) = (AWAY, Partitions::new(), BTreeMap::new()));
         step.cancel(Timer::Rebalance(id.clone()));
         self.must_store = true;
     }
@@ -244,7 +285,9 @@ impl Change {
 
     pub(super) fn replace(&mut self, step: &mut Step<'_>, old: &Id, new: &Id) {
         let member = self.take(step, old).unwrap_or_default();
-        self.group.members.insert(new.clone(), Member { epoch: 0, previous_epoch: 0, ..member });
+        self.group
+            .members
+            .insert(new.clone(), Member { epoch: 0, previous_epoch: 0, got_in: BTreeMap::new(), ..member });
         self.must_store = true;
     }
 
@@ -257,6 +300,7 @@ impl Change {
 
     pub(super) fn put(&mut self, step: &mut Step<'_>, id: &Id, said: Said) {
         step.start(Timer::Session(id.clone()), said.session(step));
+        let preferred_range = self.group.prefers_range();
         let Consumers { members, patterns, .. } = &mut self.group;
         let member = members.entry(id.clone()).or_insert(Member { previous_epoch: -1, ..Member::default() });
         // A pattern that is new to the group counts only once it has found a topic.
@@ -264,7 +308,10 @@ impl Change {
         let is_known = said.pattern.is_empty() || patterns.contains_key(&said.pattern);
         self.has_new_subscriptions |= member.said.topics != said.topics
             || (member.said.pattern != said.pattern && (had_topics || is_known));
+        self.has_resubscribed = member.said.topics != said.topics || member.said.pattern != said.pattern;
         member.said = said;
+        self.has_new_subscriptions |=
+            step.rules.behaviour.follows_assignor && preferred_range != self.group.prefers_range();
     }
 
     /// The group epoch rises when the subscriptions do, or the topics that they find.
@@ -290,8 +337,10 @@ impl Change {
     pub(super) fn advance(&mut self, step: &mut Step<'_>, id: &Id, owned: Option<&Partitions>) {
         self.update_epoch(step);
         let group = &mut self.group;
-        if group.target_epoch < group.epoch {
+        let is_recent = |at: WallTime| at <= step.now.wall && step.now.wall < at + step.assignment_interval;
+        if group.target_epoch < group.epoch && !group.target_at.is_some_and(is_recent) {
             group.target_epoch = group.epoch;
+            group.target_at = step.rules.behaviour.assigns_at_intervals.then_some(step.now.wall);
             for (id, target) in step.new_targets() {
                 group.members.entry(id.clone()).and_modify(|member| member.target.clone_from(target));
             }
@@ -308,23 +357,42 @@ impl Change {
         let (group, old) = (&self.group, &self.group.members[id]);
         let may_own = |some: &Partitions| some.iter().any(|it| owned.is_none_or(|owned| owned.contains(it)));
         let is_done = old.state == State::Stable && old.epoch == group.target_epoch;
-        if is_done || (old.state == State::Revoking && (owned.is_none() || may_own(&old.revoking))) {
+        let stands = is_done || (old.state == State::Revoking && (owned.is_none() || may_own(&old.revoking)));
+        // From 4.2 a member neither keeps nor gets a topic that it does not subscribe to, whatever its target says.
+        let behaviour = step.rules.behaviour;
+        let reads = |it: &&PartitionId| {
+            let is_it =
+                |name: &String| step.image.topic_named(name).is_some_and(|topic| topic.id() == it.topic);
+            !behaviour.revokes_before_assigning || group.topics_of(old).any(is_it)
+        };
+        let target: Partitions =
+            if stands { &old.assigned } else { &old.target }.iter().filter(reads).copied().collect();
+        let excess = &old.assigned - &target;
+        if stands && (excess.is_empty() || !self.has_resubscribed) {
             return;
         }
-        let (mut new, excess) =
-            (Member { previous_epoch: old.epoch, ..old.clone() }, &old.assigned - &old.target);
-        if may_own(&excess) {
-            new.epoch += i32::from(old.state == State::Revoking);
-            (new.state, new.assigned, new.revoking) = (State::Revoking, &old.assigned & &old.target, excess);
-            step.start(Timer::Rebalance(id.clone()), old.said.rebalance);
+        let mut new = Member { previous_epoch: old.epoch, got_in: BTreeMap::new(), ..old.clone() };
+        let given_up = if stands { &excess | &old.revoking } else { excess };
+        if may_own(&given_up) {
+            new.epoch += i32::from(old.state == State::Revoking && !behaviour.revokes_before_assigning);
+            (new.state, new.assigned, new.revoking) = (State::Revoking, &old.assigned & &target, given_up);
+        } else if stands {
+            new.assigned = target;
         } else {
             let is_own = |it| old.assigned.contains(it) || old.revoking.contains(it);
-            new.assigned = old.target.iter().filter(|it| is_own(it) || !group.is_held(it)).copied().collect();
-            new.state = if new.assigned == old.target { State::Stable } else { State::Waiting };
+            new.assigned = target.iter().filter(|it| is_own(it) || !group.is_held(it)).copied().collect();
+            new.state = if new.assigned == target { State::Stable } else { State::Waiting };
             (new.epoch, new.revoking) = (group.target_epoch, Partitions::new());
-            if new != *old {
-                step.cancel(Timer::Rebalance(id.clone()));
-            }
+        }
+        if behaviour.has_assignment_epochs {
+            let kept = new.assigned.intersection(&old.assigned).chain(&new.revoking);
+            new.got_in =
+                kept.filter_map(|it| Some((*it, old.got(it).filter(|got| *got < new.epoch)?))).collect();
+        }
+        match new.state {
+            _ if new == *old => {}
+            State::Revoking => step.start(Timer::Rebalance(id.clone()), old.said.rebalance),
+            State::Stable | State::Waiting => step.cancel(Timer::Rebalance(id.clone())),
         }
         self.group.members.insert(id.clone(), new);
     }

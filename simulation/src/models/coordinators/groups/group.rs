@@ -124,16 +124,29 @@ impl Group {
             Request::OffsetDelete(request) => {
                 offsets.delete(step.image, membership, request).and_then(|(answer, partitions)| {
                     // The older coordinator also deletes a group that this leaves unused.
-                    let is_bare =
-                        self.has_no_members() && offsets.partitions() == partitions && answer.has_success();
-                    if is_bare && !step.rules.is_new {
-                        step.check_writable()?;
+                    let is_bare = self.membership.is_empty() && offsets.partitions() == partitions;
+                    let was_pending = partitions.iter().any(|it| offsets.is_pending(it));
+                    match is_bare && !was_pending && answer.has_success() && !step.rules.is_new {
+                        true => self.delete(step, offsets),
+                        false => self.delete_offsets(step, partitions),
                     }
-                    self.delete_offsets(step, partitions).map(|()| answer)
+                    .map(|()| answer)
                 })
             }
             Request::DeleteGroups(_) => self.delete(step, offsets).map(|()| ErrorCode::NONE.into()),
-
+            // The older coordinator creates the group before it asks about the transaction.
+            Request::TxnOffsetCommit(it) if !step.rules.is_new => {
+                let mut named = it.topics.iter().flat_map(|topic| {
+                    topic
+                        .partitions
+                        .iter()
+                        .map(|it| TopicPartition::new(topic.name.as_str(), it.partition_index))
+                });
+                if named.any(|partition| exists(step.image, &partition)) {
+                    self.create(step);
+                }
+                return false;
+            }
             _ => return false,
         };
         match (request, answer.unwrap_or_else(Answer::from)) {
@@ -164,7 +177,8 @@ impl Group {
         let sender = Sender { id: &request.member_id, instance, generation };
         // The older coordinator words its refusals as for version 8.
         let version = if step.rules.is_new { call.version } else { call.version.min(8) };
-        let stored = self.membership.check_commit(sender, Some(version)).and_then(|()| {
+        let fitting = named.iter().filter(|it| it.0 == ErrorCode::NONE).map(|it| it.1.1.clone());
+        let stored = self.membership.check_commit(step, sender, Some(version), fitting).and_then(|()| {
             if let Membership::Classic(group) = &self.membership {
                 group.restart_session(step, sender.id);
             }
@@ -221,7 +235,8 @@ impl Group {
         for it in &mut self.verifying {
             let (id, instance) = (&it.request.member_id, it.request.group_instance_id.as_ref());
             let sender = Sender { id, instance, generation: it.request.generation_id_or_member_epoch };
-            it.verdicts.push(self.membership.check_commit(sender, None));
+            let verdict = self.membership.check_commit(step, sender, None, it.records().map(|it| it.1));
+            it.verdicts.push(verdict);
         }
         for batch in written {
             let Content::Offsets(producer, records) = &batch.content else { continue };
@@ -304,8 +319,10 @@ impl Group {
     ) -> Verdict {
         let is_unused = offsets.partitions().is_empty() && self.has_no_members();
         let next = step.batches.get(step.writes.len()).map(|batch| &batch.content);
-        if is_unused
-            && (turn.is_timers || !step.rules.is_new)
+        // The older coordinator also looks when a topic is deleted, and then spares no pending member.
+        let is_bare = offsets.partitions().is_empty() && self.membership.is_empty();
+        let has_news = !step.rules.is_new && turn.received().is_some();
+        if (is_unused && turn.is_timers || is_bare && has_news)
             && matches!(next, Some(Content::Membership(None)))
         {
             _ = self.delete(step, offsets);

@@ -78,7 +78,9 @@ impl Membership {
             _ if !request.member_id.is_empty() => Err(ErrorCode::UNKNOWN_MEMBER_ID),
             Self::Absent | Self::Consumer(_) => {
                 let group = Self::Classic(Classic::new(step.now.wall));
-                step.store(group.clone())?;
+                if step.rules.is_new || !matches!(self, Self::Absent) {
+                    step.store(group.clone())?;
+                }
                 *self = group;
                 self.join(step, call, request)
             }
@@ -146,7 +148,7 @@ impl Membership {
             Self::Consumer(group) => Change::of(group),
             _ if epoch != 0 => return Err(ErrorCode::GROUP_ID_NOT_FOUND),
             Self::Classic(group) if group.phase != Phase::Empty => Change::upgrading(step, group)?,
-            Self::Absent | Self::Classic(_) => Change::default(),
+            Self::Absent | Self::Classic(_) => Change::new(step),
         };
         let change = Change { has_caller: true, ..change };
         if epoch >= 0 {
@@ -180,6 +182,9 @@ impl Membership {
                 return Ok(((), Some(change.group.downgraded(step, None)?)));
             }
             change.update_epoch(step);
+            if change.group.members.is_empty() && step.rules.behaviour.empty_group_has_target {
+                (change.group.target_epoch, change.group.target_at) = (change.group.epoch, None);
+            }
             Ok(((), None))
         })
     }

@@ -57,7 +57,13 @@ impl Change {
             group.members.insert(id.clone(), member);
         }
         (group.epoch, group.target_epoch, group.topics) = (epoch, epoch, group.topics_now(step.image));
-        Ok(Self { group, has_new_subscriptions: false, must_store: true, has_caller: true })
+        Ok(Self {
+            group,
+            has_new_subscriptions: false,
+            must_store: true,
+            has_caller: true,
+            has_resubscribed: false,
+        })
     }
 
     /// JoinGroup stands for a full heartbeat. Returns the answer, and the classic group that this one becomes, if any.
@@ -69,7 +75,7 @@ impl Change {
     ) -> Result<(Answer, Option<Classic>), ErrorCode> {
         let (joiner, is_new) = (classic::Member::of(call, request), request.member_id.is_empty());
         let id = if is_new { step.new_id.clone() } else { request.member_id.clone() };
-        self.group.check_room(step, &id)?;
+        self.group.check_room(step, &id, joiner.instance.as_ref())?;
         let offers = self.group.members.values().filter_map(|it| it.said.classic.as_ref()).map(|it| &it.1);
         if request.protocol_type != *CONSUMER || first_common(&joiner.offer, offers).is_none() {
             return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
@@ -91,6 +97,8 @@ impl Change {
         self.put(step, &id, Said { instance, rack, assignor: known.assignor, ..said });
         let mut classic = None;
         if was_consumer && self.group.must_downgrade(step) {
+            self.has_new_subscriptions |=
+                step.rules.behaviour.assigns_at_intervals && self.group.target_epoch < self.group.epoch;
             if !self.has_new_subscriptions {
                 self.reconcile(step, &id, Some(&owned));
             }
@@ -135,6 +143,10 @@ impl Consumers {
         if group.members.values().all(has_version) { Ok(group) } else { Err(ErrorCode::GROUP_ID_NOT_FOUND) }
     }
 
+    fn is_behind(&self, step: &Step<'_>, member: &Member) -> bool {
+        member.epoch < if step.rules.behaviour.assigns_at_intervals { self.target_epoch } else { self.epoch }
+    }
+
     fn check_classic(&self, sender: Sender<'_>) -> Result<(&Member, &Offer), ErrorCode> {
         let member = self.check_member(sender.id, sender.instance)?;
         let (_, offer) = member.said.classic.as_ref().ok_or(ErrorCode::UNKNOWN_MEMBER_ID)?;
@@ -150,7 +162,7 @@ impl Consumers {
     ) -> Result<(), ErrorCode> {
         let (member, offer) = self.check_classic(sender)?;
         check_named_protocol(request, CONSUMER, offer.first().map(|it| &it.0))?;
-        if member.epoch < self.epoch && member.state != State::Revoking {
+        if self.is_behind(step, member) && member.state != State::Revoking {
             return Err(ask_to_rejoin(step, sender.id, member));
         }
         step.cancel(Timer::Sync(sender.id.clone()));
@@ -169,7 +181,7 @@ impl Consumers {
             State::Revoking => true,
             State::Waiting => !member.target.difference(&member.assigned).any(|it| self.is_held(it)),
         };
-        if has_step || member.epoch < self.epoch {
+        if has_step || self.is_behind(step, member) {
             Err(ask_to_rejoin(step, sender.id, member))
         } else {
             Ok(())

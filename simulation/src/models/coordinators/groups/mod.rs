@@ -211,6 +211,10 @@ impl Entry {
             consumer_session: real
                 .as_ref()
                 .map_or_else(Default::default, |_| shard.settings().group(id).session_timeout()),
+            assignment_interval: real
+                .as_ref()
+                .filter(|_| rules.behaviour.assigns_at_intervals)
+                .map_or_else(Default::default, |_| shard.settings().group(id).assignment_interval()),
             can_write: shard.can_write,
             timers: &mut timers,
             new_id: real

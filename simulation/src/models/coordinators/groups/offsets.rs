@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kafka_protocol::messages::{OffsetDeleteRequest, OffsetFetchRequest};
-use mootlog_base::{ErrorCode, ProducerId, TopicId, TopicPartition};
+use mootlog_base::{ErrorCode, PartitionId, ProducerId, TopicId, TopicPartition};
 use mootlog_metadata::MetadataImage;
 
 use super::answers::{Answer, Sender};
@@ -75,7 +75,7 @@ impl Offsets {
         self.all().map(|it| it.0.clone()).collect()
     }
 
-    fn is_pending(&self, partition: &TopicPartition) -> bool {
+    pub(super) fn is_pending(&self, partition: &TopicPartition) -> bool {
         self.pending.keys().any(|key| key.0 == *partition)
     }
 
@@ -170,7 +170,16 @@ impl Offsets {
 
 impl Membership {
     /// Whether `sender` may commit, with an OffsetCommit of this version or, given none, in a transaction.
-    pub(super) fn check_commit(&self, sender: Sender<'_>, version: Option<i16>) -> Result<(), ErrorCode> {
+    pub(super) fn check_commit(
+        &self,
+        step: &Step<'_>,
+        sender: Sender<'_>,
+        version: Option<i16>,
+        partitions: impl Iterator<Item = TopicPartition>,
+    ) -> Result<(), ErrorCode> {
+        let known = partitions.filter(|it| exists(step.image, it));
+        let ids =
+            known.filter_map(|it| Some(PartitionId::new(step.image.topic_named(&it.topic)?.id(), it.index)));
         let has_no_epoch =
             sender.generation == -1 || (sender.generation < 0 && matches!(self, Self::Classic(_)));
         let is_nobody = has_no_epoch && sender.id.is_empty() && sender.instance.is_none();
@@ -186,6 +195,11 @@ impl Membership {
             (Self::Consumer(group), _) => match (&group.check_member(sender.id, None)?.said.classic, version)
             {
                 (None, Some(..9)) => Err(ErrorCode::UNSUPPORTED_VERSION),
+                _ if step.rules.behaviour.has_assignment_epochs
+                    && group.members[sender.id].has_held_since(sender.generation, &ids.collect()) =>
+                {
+                    Ok(())
+                }
                 (_, Some(_)) => group.check_epoch(sender),
                 (_, None) => group.check_epoch(sender).or(Err(ErrorCode::ILLEGAL_GENERATION)),
             },

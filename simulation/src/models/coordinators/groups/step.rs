@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use mootlog_base::{ErrorCode, Now, Offset, Timers};
 use mootlog_metadata::MetadataImage;
-use mootlog_protocol::CallId;
 use mootlog_protocol::settings::keys;
+use mootlog_protocol::{Behaviour, CallId};
 
 use super::answers::Answer;
 use super::membership::Membership;
@@ -34,6 +34,7 @@ pub(super) struct Rules {
     pub(super) has_authorizer: bool,
     /// Whether it is the coordinator that came with Kafka 4.0.
     pub(super) is_new: bool,
+    pub(super) behaviour: Behaviour,
     pub(super) may_upgrade: bool,
     pub(super) may_downgrade: bool,
     pub(super) metadata_length: usize,
@@ -54,6 +55,7 @@ impl Rules {
                 ..=settings.get(keys::GROUP_MAX_SESSION_TIMEOUT),
             initial_delay: settings.get(keys::GROUP_INITIAL_REBALANCE_DELAY),
             is_new: shard.turn.behaviour().has_new_group_coordinator,
+            behaviour: shard.turn.behaviour(),
             has_authorizer: settings.get(keys::AUTHORIZER),
             may_upgrade: policy == "bidirectional" || policy == "upgrade",
             may_downgrade: policy == "bidirectional" || policy == "downgrade",
@@ -78,6 +80,7 @@ pub(super) struct Step<'a> {
     pub(super) image_before: &'a MetadataImage,
     pub(super) rules: &'a Rules,
     pub(super) consumer_session: Duration,
+    pub(super) assignment_interval: Duration,
     pub(super) can_write: bool,
     pub(super) timers: &'a mut Timers<Timer>,
     /// What the coordinator is free to choose: a new member's id and, in its batches about members, the targets.

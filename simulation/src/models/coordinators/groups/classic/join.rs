@@ -55,7 +55,7 @@ impl Classic {
             self.protocol_type = request.protocol_type.clone();
         }
         if let Phase::Delayed(_, is_extended) = &mut self.phase {
-            *is_extended = true;
+            *is_extended |= step.rules.is_new || self.generation == 0;
         }
         self.leader.get_or_insert(id.clone());
         step.start(Timer::Session(id.clone()), Duration::from_secs(5 * 60));

@@ -19,11 +19,16 @@ impl Classic {
             let id = instance.filter(|_| id.is_empty()).and_then(|it| self.holder(it)).unwrap_or(id).clone();
             let refusal = self.check_member(&id, instance).err().filter(|_| !self.pending.contains(&id));
             refusal.unwrap_or_else(|| {
+                let counts = self.members.contains_key(&id) || self.is_joining();
                 self.remove(step, &id);
+                // The older coordinator takes them one by one, and starts no rebalance for a pending member.
+                if counts && !step.rules.is_new {
+                    self.rebalance(step);
+                }
                 ErrorCode::NONE
             })
         }));
-        if codes.contains(&ErrorCode::NONE) && self.phase != Phase::Empty {
+        if step.rules.is_new && codes.contains(&ErrorCode::NONE) && self.phase != Phase::Empty {
             self.rebalance(step);
         }
         codes
