@@ -100,5 +100,13 @@ super::sites! {
         ForgetPreparedTransaction = "forget-prepared-transaction",
         /// A leader takes a transaction's first write without asking the coordinator.
         SkipVerification = "skip-verification",
+
+        // A share partition's leader.
+        /// An acknowledgement is answered before its outcome is stored.
+        AckShareBeforeStored = "ack-share-before-stored",
+        /// When one lock of a partition expires, the younger ones expire with it.
+        ExpireLocksTogether = "expire-locks-together",
+        /// The stored start offset is past every record that was delivered, finished or not.
+        StoreEndAsShareStart = "store-end-as-share-start",
     }
 }

@@ -139,7 +139,7 @@ impl Context<'_> {
         self.request(to, request, self.version_for::<R>(to.broker, version), timeout)
     }
 
-    fn version_for<R: Request>(&self, broker: NodeId, newest: i16) -> i16 {
+    pub(crate) fn version_for<R: Request>(&self, broker: NodeId, newest: i16) -> i16 {
         let api = self.world.release_of(broker).and_then(|release| release.api(R::KEY.try_into().ok()?));
         api.map_or(newest, |api| newest.min(*api.versions.end()))
     }

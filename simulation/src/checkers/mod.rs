@@ -29,6 +29,7 @@ mod unseen;
 mod watermarks;
 
 use bytes::Bytes;
+pub(crate) use coordinators::share_losses;
 use mootlog_base::PartitionId;
 use mootlog_world::{Event, World};
 

@@ -8,6 +8,7 @@ pub(crate) mod guest;
 pub(crate) mod legacy;
 mod payload;
 pub(crate) mod producer;
+pub(crate) mod share;
 pub(crate) mod single;
 pub(crate) mod transaction;
 pub(crate) mod trim;

@@ -64,10 +64,14 @@ impl Simulation {
     /// Has the models judge what each node decided in the last step.
     pub(super) fn judge_decisions(&mut self) {
         if let Some(Err(complaint)) =
-            self.models.as_mut().map(|models| models.judge(&mut self.world, &self.disks))
+            self.models.as_mut().map(|models| models.judge(&mut self.world, &self.env.ledger, &self.disks))
         {
             self.stop_at(complaint);
         }
+    }
+
+    pub(crate) fn awaited_by_models(&self) -> Option<NamedViolation> {
+        self.models.as_ref()?.awaited(&self.world, &self.env.ledger)
     }
 
     /// Switches the models off, so that a wrong decision runs on until a checker sees its harm.

@@ -9,6 +9,7 @@ mod coordinators;
 mod log;
 mod metadata;
 mod replica;
+mod shares;
 mod turn;
 
 use std::collections::BTreeMap;
@@ -23,6 +24,7 @@ use coordinators::StoredGroups;
 pub(crate) use log::Harm;
 use metadata::{ControllerModel, Replay};
 use replica::BrokerModel;
+use shares::Shares;
 use turn::Turn;
 
 use crate::checkers::{NamedViolation, Violation};
@@ -70,6 +72,7 @@ pub(crate) struct Models {
     controllers: BTreeMap<NodeId, ControllerModel>,
     brokers: BTreeMap<NodeId, BrokerModel>,
     stored_groups: StoredGroups,
+    shares: Shares,
     rare_paths: Vec<RarePath>,
     /// The brokers that have a flipped bit in a segment now, and whether any ever had.
     rotten: Vec<NodeId>,
@@ -126,6 +129,7 @@ impl Models {
     pub(crate) fn judge(
         &mut self,
         world: &mut World,
+        ledger: &Ledger,
         disks: &BTreeMap<NodeId, Arc<MemoryDisk>>,
     ) -> Result<(), NamedViolation> {
         world.take_tapped(&mut self.tapped);
@@ -135,12 +139,18 @@ impl Models {
         }
         let judged =
             (0..self.stirred.len()).try_for_each(|place| self.judge_node(self.stirred[place], world, disks));
+        let judged = judged.and_then(|()| self.shares.judge(world, ledger, &self.tapped, &self.ended));
         self.tapped.clear();
         self.changes.clear();
         self.stirred.clear();
         self.ended.clear();
         self.actions.clear();
         judged
+    }
+
+    /// What a share group has yet to finish, now that the faults have ended.
+    pub(crate) fn awaited(&self, world: &World, ledger: &Ledger) -> Option<NamedViolation> {
+        self.shares.awaited(world, ledger)
     }
 
     /// Tells the brokers' models how they have stopped, and what has been done to their disks since.

@@ -40,6 +40,7 @@ pub enum SimulatorAction {
     ElectLeaders(Election),
     Member { name: String, topic: String, membership: Membership },
     Leave(String),
+    ShareConsumer { name: String, topic: String },
     Copier(NewCopier),
     Reader { name: String, topic: String, max_bytes: Option<FetchBytes> },
     Silence(String, Span),
@@ -100,6 +101,9 @@ mootlog_world::syntax! {
         "Start a member of the group TOPIC-members, which commits and fetches offsets":
         name, topic, membership => Member { name, topic, membership };
     "leave" "MEMBER" "Have a member leave its group": member => Leave(member);
+    "share-consumer" "NAME TOPIC"
+        "Start a member of the share group TOPIC-sharers, which accepts, releases, rejects and forgets records":
+        name, topic => ShareConsumer { name, topic };
     "copier"
         "NAME FROM TO [protocol=classic|consumer] [static] [revoke=TIME] [id=NAME] [version=1|2] \
          [timeout=TIME] [linger=TIME] [abort=ONE-IN-N]"

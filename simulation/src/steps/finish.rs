@@ -125,7 +125,10 @@ impl Simulation {
         let deadline = self.now() + DEADLINE;
         let awaited = |it: &mut Self| {
             let ledger = &it.env.ledger;
-            it.checkers.ask(|one| one.awaited(ledger).map(Violation::new).map_or(Ok(()), Err)).err()
+            it.checkers
+                .ask(|one| one.awaited(ledger).map(Violation::new).map_or(Ok(()), Err))
+                .err()
+                .or_else(|| it.awaited_by_models())
         };
         while let Some((checker, why)) = self.failure().is_none().then(|| awaited(self)).flatten() {
             if self.now() >= deadline {

@@ -17,7 +17,7 @@ pub(crate) use rot::Flip;
 
 use crate::clients::group::member;
 use crate::clients::transaction::{copier, reader};
-use crate::clients::{consumer, erratic, guest, legacy, producer, single, trim, zombie};
+use crate::clients::{consumer, erratic, guest, legacy, producer, share, single, trim, zombie};
 use crate::engine::{DOWNTIME, Simulation};
 use crate::outcome::SimulationError;
 use crate::plan::{Action, Instruction, SimulatorAction};
@@ -105,6 +105,7 @@ impl Simulation {
             SlowDisk(node, latency) => self.slow_disk(*node, latency.0),
             Member { name, topic, membership } => member::spawn(self, name, topic, *membership),
             Leave(name) => member::leave(self, name),
+            ShareConsumer { name, topic } => share::spawn(self, name, topic),
             Copier(new) => copier::spawn(self, new),
             Reader { name, topic, max_bytes } => reader::spawn(self, name, topic, *max_bytes),
             Silence(name, span) => member::silence(self, name, span.0),

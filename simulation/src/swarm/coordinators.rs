@@ -205,17 +205,22 @@ impl Workload<'_> {
     }
 
     fn upset_coordinator(&mut self, at: u64, partitions: &[&str]) {
-        let (partition, end) = (one_of(self.rng, partitions), at + self.rng.range(200..=3500));
-        let (fault, repair) = match self.rng.below(6) {
-            0 => return self.script.at(at, format!("elect {partition} {}", self.shape.any_broker(self.rng))),
-            1 | 2 => {
-                self.script.at(at, format!("isolate leader:{partition}"));
-                return self.script.at(end, "heal".into());
-            }
-            _ => one_of(self.rng, &[("kill", "start"), ("stop", "start"), ("pause", "resume")]),
-        };
-        self.script.at(at, format!("{fault} leader:{partition}"));
-        // Which broker leads is not known yet, so all are repaired.
-        (1..=self.shape.brokers).for_each(|broker| self.script.at(end, format!("{repair} {broker}")));
+        upset_leader(self.shape, one_of(self.rng, partitions), at, self.rng, self.script);
     }
+}
+
+/// Moves, isolates, kills, stops or pauses the leader of a partition.
+pub(super) fn upset_leader(shape: &Shape, partition: &str, at: u64, rng: &mut Rng, script: &mut Script) {
+    let end = at + rng.range(200..=3500);
+    let (fault, repair) = match rng.below(6) {
+        0 => return script.at(at, format!("elect {partition} {}", shape.any_broker(rng))),
+        1 | 2 => {
+            script.at(at, format!("isolate leader:{partition}"));
+            return script.at(end, "heal".into());
+        }
+        _ => one_of(rng, &[("kill", "start"), ("stop", "start"), ("pause", "resume")]),
+    };
+    script.at(at, format!("{fault} leader:{partition}"));
+    // Which broker leads is not known yet, so all are repaired.
+    (1..=shape.brokers).for_each(|broker| script.at(end, format!("{repair} {broker}")));
 }

@@ -13,6 +13,7 @@ pub(super) struct Shape {
     pub(super) cluster: String,
     /// The release that it begins as.
     pub(super) release: Release,
+    pub(super) has_share_group: bool,
     pub(super) brokers: u64,
     pub(super) controllers: u64,
     pub(super) topics: Vec<Topic>,
@@ -59,7 +60,9 @@ impl Shape {
         let names = &["orders", "events"][..1 + usize::from(rng.one_in(3))];
         let topics = names.iter().map(|name| Topic::draw(name, brokers, lossy, rng)).collect();
         let up_to_default = &Release::ALL[..=Release::default() as usize];
-        let release = if rng.one_in(5) { one_of(rng, up_to_default) } else { Release::default() };
+        let older = rng.one_in(5).then(|| one_of(rng, up_to_default));
+        let with_shares = super::shares::release(seed).filter(|_| older.is_none());
+        let release = older.or(with_shares).unwrap_or_default();
         let cluster = format!(
             "cluster seed={seed} brokers={brokers} controllers={controllers} kafka-version={release} replica.lag.time.max.ms={lag} {}",
             conditions(rng)
@@ -68,6 +71,7 @@ impl Shape {
         Self {
             cluster,
             release,
+            has_share_group: with_shares.is_some(),
             brokers,
             controllers,
             topics,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use mootlog_base::{ApiError, ErrorCode, PartitionId};
+use mootlog_base::{ApiError, Bug, ErrorCode, PartitionId};
 use mootlog_coordinator::share::{DeliveryState, ShareKey};
 use mootlog_protocol::CallId;
 
@@ -32,15 +32,18 @@ impl Services {
             Ok(update)
         });
         let answer = update.map(|update| {
-            pending.storing += usize::from(!update.changes.is_empty());
-            self.store_outcomes(&key, update, Some(pending.call.id));
+            let waits = !update.changes.is_empty() && !self.probes.planted(Bug::AckShareBeforeStored);
+            pending.storing += usize::from(waits);
+            self.store_outcomes(&key, update, waits.then_some(pending.call.id));
         });
         pending.answers.entry(id).or_default().acknowledgement = Some(answer);
     }
 
     pub(super) fn expire_locks(&mut self, key: &ShareKey) {
         let Some((partition, limits)) = self.shares.ready(key) else { return };
-        let update = partition.expire(self.now.mono, &limits);
+        let is_early = self.probes.planted(Bug::ExpireLocksTogether);
+        let now = if is_early { self.now.mono + limits.lock_duration } else { self.now.mono };
+        let update = partition.expire(now, &limits);
         self.watch_locks(key);
         update.changes.iter().for_each(|change| self.tell_unlocked(key, change));
         self.store_outcomes(key, update, None);

@@ -1,6 +1,6 @@
 //! The share partitions that this broker leads: read at a group's first fetch, and dropped with the leadership.
 
-use mootlog_base::{ErrorCode, LeaderEpoch, Offset};
+use mootlog_base::{Bug, ErrorCode, LeaderEpoch, Offset};
 use mootlog_coordinator::share::{
     RequestId, ShareKey, ShareState, StateBatch, StateEpoch, StateOp, StateResult,
 };
@@ -116,10 +116,11 @@ impl Services {
     ) {
         let led = &self.shares.led[key];
         let partition = led.partition.as_ref().expect("only a partition that was read has outcomes");
+        let skips = self.probes.planted(Bug::StoreEndAsShareStart);
         let state = ShareState {
             state_epoch: led.state_epoch,
             leader_epoch: led.read_in,
-            start_offset: Some(partition.start()),
+            start_offset: Some(if skips { partition.end() } else { partition.start() }),
             finished_count: partition.finished_count(),
             batches,
         };

@@ -12,7 +12,7 @@ fn lost_from<'a>(ledger: &'a Ledger, topic: &'a str) -> impl Iterator<Item = &'a
 }
 
 /// Whether a record was lost whose key, after its kind, begins with this group or transactional id.
-fn lost_state_of(ledger: &Ledger, topic: &str, id: &str) -> bool {
+pub(super) fn lost_state_of(ledger: &Ledger, topic: &str, id: &str) -> bool {
     let mut keys = lost_from(ledger, topic).flat_map(|it| &it.records).filter_map(|it| it.key.as_ref());
     let name = [&(id.len() as u16).to_be_bytes(), id.as_bytes()].concat();
     keys.any(|key| key.get(2..).is_some_and(|rest| rest.starts_with(&name)))

@@ -10,6 +10,7 @@ mod fixture;
 mod hanging_transaction;
 pub(super) mod losses;
 pub(super) mod lost_offset;
+pub(crate) mod share_losses;
 mod torn_transaction;
 mod unsettled_group;
 

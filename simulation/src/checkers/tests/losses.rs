@@ -7,6 +7,7 @@ use super::*;
 use crate::checkers::coordinators::losses::*;
 use crate::checkers::coordinators::lost_offset::is_deposed;
 use crate::checkers::poll_skip::PollSkip;
+use crate::checkers::share_losses;
 use crate::ledger::{Intent, Tag, TransactionFact};
 
 /// A partition of `topic` from which an unclean election has taken `lost`, and left `kept`.
@@ -90,4 +91,28 @@ fn only_a_coordinator_that_has_not_heard_of_its_successor_may_give_old_offsets()
     let mut rig = rig_of(TopicName::CONSUMER_OFFSETS, PollSkip);
     rig.elect_uncleanly();
     assert_eq!([1, 2].map(|broker| is_deposed(&rig.ledger, "group", NodeId(broker))), [true, false]);
+}
+
+#[test]
+fn a_share_group_is_excused_by_the_loss_of_its_own_outcomes_or_records() {
+    for (topic, is_state) in
+        [(TopicName::SHARE_GROUP_STATE, true), (TopicName::CONSUMER_OFFSETS, true), ("orders", false)]
+    {
+        let rig = after_loss(topic, state("kept", ""), state("lost", ""));
+        assert_eq!(
+            ["lost", "kept"].map(|group| share_losses::has_lost_state(&rig.ledger, group)),
+            [is_state, false]
+        );
+    }
+}
+
+#[test]
+fn a_share_group_is_owed_every_record_but_those_at_offsets_that_were_lost() {
+    let owed =
+        |rig: &Rig| Vec::from_iter(share_losses::owed(rig.ledger.partition(ORDERS).unwrap()).map(|it| it.0));
+    let mut rig = rig_of("orders", PollSkip);
+    rig.replicate("tea");
+    rig.elect_uncleanly();
+    assert_eq!(owed(&rig), [0]);
+    assert!(owed(&after_loss("orders", of_producer(1), of_producer(2))).is_empty());
 }

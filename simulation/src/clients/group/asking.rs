@@ -21,6 +21,7 @@ pub(in crate::clients) enum Lane {
     Membership,
     Offsets,
     Transaction,
+    Records,
 }
 
 /// At most one request in flight, with what it asked, and the pause before the next.

@@ -42,12 +42,13 @@ pub(super) struct Committed {
 
 const OFFSET: i64 = 1;
 const TARGET: i64 = 7;
+const OF_SHARE_GROUPS: std::ops::RangeInclusive<i64> = 10..=15;
 
 pub(super) fn read(batch: &Batch) -> Option<Written> {
     let (mut group, mut offsets, mut targets, mut has_values) = (None, Vec::new(), Vec::new(), false);
     for record in batch.records().ok().filter(|_| !batch.is_control())? {
         let (mut key, value) = (Fields(record.key?), record.value.map(Fields));
-        let kind = key.number(2)?;
+        let kind = key.number(2).filter(|kind| !OF_SHARE_GROUPS.contains(kind))?;
         (group, has_values) = (key.text().map(text), has_values || value.is_some());
         if kind == OFFSET {
             let partition = TopicPartition::new(key.text()?, key.number(4)? as i32);
