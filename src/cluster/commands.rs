@@ -94,7 +94,7 @@ impl Cluster {
         remove_rule(id: RuleId) => Command::RemoveRule(Some(id));
         /// Removes every request rule.
         clear_rules() => Command::RemoveRule(None);
-        /// Has the members of a classic group join again, or raises the epoch of a consumer group.
+        /// Has the members of a classic group join again, or raises the epoch of a consumer or share group.
         rebalance(group: &str) => Command::Rebalance(group.into());
         /// Removes a group's members with this `client.id`, or all, as if their sessions had run out.
         evict(group: &str, client: Option<&str>) => Command::Evict { group: group.into(), client: client.map(Into::into) };
@@ -120,6 +120,9 @@ impl Cluster {
     }
 
     waiting! {
+        /// Changes settings of a group, such as `share.auto.offset.reset`. The group need not exist yet.
+        configure_group / configure_group_async(group: &str, settings: &[(&str, &str)]) =>
+            Command::ConfigureGroup(group.into(), settings.iter().map(|&(key, value)| (key.into(), value.into())).collect());
         /// Shuts a node down in a controlled way, so that a broker first hands over what it leads.
         stop / stop_async(node: impl Into<Target>) => Command::Node(NodeAction::Stop, node.into());
         /// Shuts a broker down in a controlled way, and starts it as another release of Kafka.

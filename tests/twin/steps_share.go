@@ -62,7 +62,10 @@ func describeShareOffsets(s *session) {
 			group := kmsg.DescribeShareGroupOffsetsRequestGroup{GroupID: id}
 			if named := s.distinctPlaces(); s.chance(0.4) && id != "" {
 				group.Topics = each(named, func(t places) kmsg.DescribeShareGroupOffsetsRequestGroupTopic {
-					return kmsg.DescribeShareGroupOffsetsRequestGroupTopic{Topic: t.topic, Partitions: t.indexes}
+					// Kafka asks about a partition beyond its topic's last again and again, and answers only after a long while.
+					last := max(s.topics[t.topic].partitions-1, 0)
+					indexes := distinct(each(t.indexes, func(index int32) int32 { return min(index, last) }))
+					return kmsg.DescribeShareGroupOffsetsRequestGroupTopic{Topic: t.topic, Partitions: indexes}
 				})
 			}
 			return group

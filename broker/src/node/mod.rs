@@ -59,7 +59,7 @@ impl Broker {
         probes: Probes,
         now: Now,
     ) -> Result<Self, DiskError> {
-        let groups = GroupCoordinator::new(&config.settings);
+        let groups = GroupCoordinator::new(&config.settings).on_broker(config.id);
         let share_states = ShareCoordinator::new(&config.settings);
         let mut services = Services::new(Arc::new(config), disk, rng, probes, now)?;
         let transactions = TransactionCoordinator::new(&services.config.settings, &mut services.rng);

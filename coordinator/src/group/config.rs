@@ -39,6 +39,8 @@ pub(super) struct GroupConfig {
     pub(super) commit_timeout: Duration,
     pub(super) offsets_retention: Duration,
     pub(super) retention_check_interval: Duration,
+    /// The broker whose own dynamic settings count.
+    pub(super) broker: NodeId,
     settings: Settings,
 }
 
@@ -75,13 +77,14 @@ impl GroupConfig {
             commit_timeout: settings.get(keys::OFFSETS_COMMIT_TIMEOUT),
             offsets_retention: settings.get(keys::OFFSETS_RETENTION),
             retention_check_interval: settings.get(keys::OFFSETS_RETENTION_CHECK_INTERVAL),
+            broker: NodeId::NONE,
             settings: settings.clone(),
         }
     }
 
     /// The settings that an administrator can change for a single group.
     pub(super) fn of_group<'a>(&'a self, image: &'a MetadataImage, id: &str) -> GroupView<'a> {
-        self.settings.view(NodeId::NONE, image).group(id)
+        self.settings.view(self.broker, image).group(id)
     }
 
     /// The assignor of this name, if groups may use it.

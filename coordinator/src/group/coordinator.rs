@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use mootlog_base::{ApiError, ErrorCode, Now, PartitionId, ProducerId, Timers, TopicName, WallTime};
+use mootlog_base::{ApiError, ErrorCode, NodeId, Now, PartitionId, ProducerId, Timers, TopicName, WallTime};
 use mootlog_metadata::MetadataImage;
 use mootlog_protocol::settings::Settings;
 use mootlog_protocol::wire::text;
@@ -75,6 +75,13 @@ impl GroupCoordinator {
             next_sweep: None,
             topics_version: 1,
         }
+    }
+
+    /// Has it obey the settings that are changed for this one broker too.
+    #[must_use]
+    pub fn on_broker(mut self, id: NodeId) -> Self {
+        self.config.broker = id;
+        self
     }
 
     /// How many groups it holds.

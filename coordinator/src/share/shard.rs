@@ -23,6 +23,8 @@ pub(super) struct Shard {
 #[derive(Debug)]
 struct Entry {
     state: ShareState,
+    /// The highest leader epoch that has read it, or a state that it replaced.
+    fence: LeaderEpoch,
     snapshot_epoch: i32,
     snapshot_offset: Offset,
     created_at: WallTime,
@@ -65,7 +67,9 @@ impl Shard {
         self.end = offset.next();
         match record {
             Record::Snapshot { epoch, state, created_at, written_at } => {
+                let replaced = self.entries.get(key).map_or(LeaderEpoch::NONE, |it| it.fence);
                 let entry = Entry {
+                    fence: replaced.max(state.leader_epoch),
                     state,
                     snapshot_epoch: epoch,
                     snapshot_offset: offset,
@@ -79,6 +83,7 @@ impl Shard {
             Record::Update { change, .. } => {
                 if let Some(entry) = self.entries.get_mut(key) {
                     entry.state = entry.state.with(&change);
+                    entry.fence = entry.fence.max(change.leader_epoch);
                     entry.updates += 1;
                 }
             }
@@ -120,12 +125,10 @@ impl Shard {
                 _,
             ) => {
                 let finished_count = if start_offset.is_some() { 0 } else { -1 };
-                let leader_epoch = LeaderEpoch::NONE;
-                let state =
-                    ShareState { state_epoch, leader_epoch, start_offset, finished_count, ..NO_STATE };
+                let state = ShareState { state_epoch, start_offset, finished_count, ..NO_STATE };
                 Some(snapshot(host, entry.map_or(0, |it| it.snapshot_epoch.wrapping_add(1)), state))
             }
-            (StateOp::Read { leader_epoch }, Some(it)) => (leader_epoch > it.state.leader_epoch)
+            (StateOp::Read { leader_epoch }, Some(it)) => (leader_epoch > it.fence)
                 .then(|| self.record_of(host, it, ShareState { leader_epoch, ..it.state.summary() })),
             // Only a read records a leader's epoch.
             (StateOp::Write(change), Some(it)) => {
@@ -157,13 +160,11 @@ impl Shard {
             StateOp::Create { .. } | StateOp::Delete | StateOp::Summary => (None, None),
         };
         let numbers = [Some(key.partition.index.0), leader_epoch.map(|it| it.0), state_epoch.map(|it| it.0)];
-        let error = match self.state(key) {
+        let error = match self.entries.get(key) {
             _ if numbers.into_iter().flatten().any(i32::is_negative) => ErrorCode::INVALID_REQUEST,
             None if leader_epoch.is_some() => ErrorCode::INVALID_REQUEST,
-            Some(it) if leader_epoch.is_some_and(|named| named < it.leader_epoch) => {
-                ErrorCode::FENCED_LEADER_EPOCH
-            }
-            Some(it) if state_epoch.is_some_and(|named| named < it.state_epoch) => {
+            Some(it) if leader_epoch.is_some_and(|named| named < it.fence) => ErrorCode::FENCED_LEADER_EPOCH,
+            Some(it) if state_epoch.is_some_and(|named| named < it.state.state_epoch) => {
                 ErrorCode::FENCED_STATE_EPOCH
             }
             _ if host.image().partition(key.partition).is_none() => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,

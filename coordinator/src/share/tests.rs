@@ -138,6 +138,7 @@ fn a_read_fences_earlier_leaders_and_a_reset_earlier_states() {
     rig.ask("g", write((1, 4), 0, &[batch(0, 9, Archived, 1)])).unwrap();
     rig.ask("g", StateOp::Initialize { state_epoch: StateEpoch(2), start_offset: Some(Offset(3)) }).unwrap();
     assert_eq!(rig.ask("g", write((1, 4), 0, &[])), Err(ErrorCode::FENCED_STATE_EPOCH));
+    assert_eq!(rig.read(3), Err(ErrorCode::FENCED_LEADER_EPOCH));
     assert_eq!(rig.read(4).map(|it| (it.start_offset, it.batches)), Ok((Some(Offset(3)), Vec::new())));
 }
 

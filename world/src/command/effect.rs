@@ -162,6 +162,7 @@ impl Command {
                 self.harm(words.into(), Reach::Cluster, []).lasts(lasts).cured_by([])
             }
             Self::Configure(..)
+            | Self::ConfigureGroup(..)
             | Self::SetFeatures(_)
             | Self::FinalizeUpgrade
             | Self::Skip(_)

@@ -106,6 +106,8 @@ pub enum Command {
     Reassign(TopicPartition, Option<Vec<NodeId>>),
     /// Changes settings of a topic.
     Configure(TopicName, Vec<(String, String)>),
+    /// Changes settings of a group, which need not exist yet.
+    ConfigureGroup(String, Vec<(String, String)>),
     /// Makes brokers mistreat the requests that match.
     AddRule(Rule),
     /// Removes one rule or, with none, all.

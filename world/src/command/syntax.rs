@@ -53,6 +53,8 @@ crate::syntax! {
     "reassign" "TOPIC-P 1,2,3|cancel" "Move a partition to other replicas":
         partition, replicas => Reassign(partition, replicas);
     "configure" "TOPIC KEY=VALUE..." "Change a topic's settings": topic, settings => Configure(topic, settings);
+    "configure-group" "GROUP KEY=VALUE..." "Change a group's settings, even before it exists":
+        group, settings => ConfigureGroup(group, settings);
     "rule" "error CODE|delay TIME|throttle TIME|drop|lose-reply|no-reply [api=] [broker=] [topic=] [partition=] [group=] [txn=] [client=] [nth=] [times=] [for=]"
         "Mistreat the requests that match": rule => AddRule(rule);
     "remove-rule" "ID|all" "Remove a rule, or all": id => RemoveRule(id);
@@ -169,6 +171,7 @@ mod tests {
             "create-topic orders replicas=1,2 replicas=2,3",
             "reassign orders-0 cancel",
             "configure orders cleanup.policy=compact,delete",
+            "configure-group workers share.auto.offset.reset=by_duration:PT1H",
             "advance 1m30s",
             "hold-back fetch-reply 2s from=1 to=controller times=1",
             "skew-clock 2 wall=-5s speed=110%",

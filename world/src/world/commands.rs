@@ -213,10 +213,11 @@ impl World {
             }
             Command::Configure(name, configs) => {
                 self.topic_named(&name)?;
-                let edits = configs.into_iter().map(|(key, value)| (key, ConfigOp::Set, Some(value)));
-                let changes = vec![ConfigChange::incremental(ConfigResource::Topic(name), edits)];
+                return self.ask_controller(id, setting(ConfigResource::Topic(name), configs));
+            }
+            Command::ConfigureGroup(group, configs) => {
                 return self
-                    .ask_controller(id, ControllerRequest::AlterConfigs { changes, validate_only: false });
+                    .ask_controller(id, setting(ConfigResource::Group(group.as_str().into()), configs));
             }
             Command::State => return look(|world| Ok(CommandReply::State(Box::new(world.state())))),
             Command::Report => return look(|world| Ok(CommandReply::Report(world.show_verdict()))),
@@ -301,5 +302,14 @@ impl World {
             Pending::Wait(ref waiting) => self.wait_outcome(waiting).map(|ended| ended.and(DONE)),
             Pending::Look(Look(ref describe)) => Some(describe(self)),
         }
+    }
+}
+
+/// The request that sets these settings, and leaves the resource's others as they are.
+fn setting(resource: ConfigResource, configs: Vec<(String, String)>) -> ControllerRequest {
+    let edits = configs.into_iter().map(|(key, value)| (key, ConfigOp::Set, Some(value)));
+    ControllerRequest::AlterConfigs {
+        changes: vec![ConfigChange::incremental(resource, edits)],
+        validate_only: false,
     }
 }

@@ -190,6 +190,19 @@ fn only_the_present_and_the_previous_epoch_pass() {
 }
 
 #[test]
+fn a_groups_settings_apply_from_its_next_heartbeat() {
+    let mut rig = Rig::new();
+    rig.cluster.command("configure-group g share.assignment.interval.ms=0");
+    assert_eq!(rig.beat("a", 0).heartbeat_interval_ms, 5000);
+    rig.cluster.command("configure-group g share.heartbeat.interval.ms=6000 share.session.timeout.ms=60000");
+    assert_eq!((rig.beat("a", 2).heartbeat_interval_ms, rig.shares()), (6000, vec![2]));
+    rig.cluster.wait(59 * SECOND);
+    assert_eq!(rig.shares(), [2]);
+    rig.cluster.wait(SECOND);
+    assert!(rig.holds("members g 0"));
+}
+
+#[test]
 fn a_full_group_takes_no_more_members() {
     let mut settings = Settings::new(Release::V4_4, 3);
     _ = settings.set("group.share.max.size", "1").unwrap();
@@ -281,6 +294,7 @@ fn new_partitions_start_at_their_beginning_and_deleted_ones_are_forgotten() {
 #[test]
 fn only_an_empty_group_is_reset_or_deleted_and_it_never_expires() {
     let mut rig = Rig::new();
+    assert_eq!(rig.ask(&alteration(0).with_topics(Vec::new()), 0).error_code, 0);
     assert_eq!([rig.delete_offsets(), rig.delete()], [ErrorCode::GROUP_ID_NOT_FOUND; 2]);
     rig.settle(&["a"]);
     rig.fill(5);

@@ -43,7 +43,7 @@ impl GroupCoordinator {
         }
         let begun = self.at_share_group(host, &request.group_id, true, |group, cx| {
             check_empty(group)?;
-            Ok(group.begin_reset(cx, &offsets)?)
+            Ok(group.begin_reset(cx, &offsets, ids.iter().any(Option::is_some))?)
         });
         let refusal = |error: ApiError| {
             let response = AlterShareGroupOffsetsResponse::default().with_error_code(error.code.0);
@@ -56,9 +56,13 @@ impl GroupCoordinator {
                     .answer(host, call, begun, move |result| result.err().map(refusal).unwrap_or_default());
             }
         };
-        let call = call.clone();
+        let (call, shard) = (call.clone(), begun.shard);
         self.change_states(host, ops, move |groups, host, answers| {
-            let outcome = groups.end_initializing(host, &request.group_id, &answers);
+            // With nothing to change there may be no group. That is known at once, so the shard is still here.
+            let outcome = match answers.is_empty() {
+                true => Outcome { shard, result: Ok(()) },
+                false => groups.end_initializing(host, &request.group_id, &answers),
+            };
             let codes = answers
                 .iter()
                 .map(|(key, it)| (key.partition, it.as_ref().err().copied().unwrap_or_default()));
@@ -91,6 +95,10 @@ impl GroupCoordinator {
         let mut ids = topic_ids(host, request.topics.iter().map(|it| &it.topic_name.0));
         let begun = self.at_share_group(host, &request.group_id, false, |group, cx| {
             check_empty(group)?;
+            // Kafka answers for no topic if the group has never had a state.
+            if !group.has_had_states() {
+                ids.clear();
+            }
             let known = group.topics_with_state();
             ids.iter_mut().for_each(|id| _ = id.take_if(|id| !known.contains(id)));
             Ok(group.begin_deletion(cx, &ids.iter().flatten().copied().collect())?)

@@ -34,6 +34,7 @@ pub(super) struct ShareGroup {
     targets: OrdMap<MemberId, Arc<Partitions>>,
     current: OrdMap<MemberId, Arc<ShareAssignment>>,
     states: Arc<States>,
+    has_had_states: bool,
     /// The partitions whose states this coordinator is having initialized.
     asked: OrdSet<PartitionId>,
     /// The coordinator's count of topic changes when this group last looked at its topics and states.
@@ -67,7 +68,9 @@ impl ShareGroup {
             ShareRecord::Member(id, member) => _ = replace(&mut self.members, id, member),
             ShareRecord::Target(id, target) => _ = replace(&mut self.targets, id, target),
             ShareRecord::CurrentAssignment(id, current) => _ = replace(&mut self.current, id, current),
-            ShareRecord::States(states) => self.states = states.unwrap_or_default(),
+            ShareRecord::States(states) => {
+                (self.has_had_states, self.states) = (states.is_some(), states.unwrap_or_default())
+            }
         }
     }
 
@@ -139,6 +142,10 @@ impl ShareGroup {
 
     pub(super) fn subscribed_topics(&self) -> BTreeSet<&TopicName> {
         self.members.values().flat_map(|member| &member.topics).collect()
+    }
+
+    pub(super) fn has_had_states(&self) -> bool {
+        self.has_had_states
     }
 
     /// The partitions that have a state, of which some may be of deleted topics.

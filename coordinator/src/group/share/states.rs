@@ -77,14 +77,20 @@ impl Draft {
 
 impl ShareGroup {
     /// Begins to replace states with ones that have these start offsets.
+    ///
+    /// As in Kafka, a request that names a topic which exists creates the group, even if it has none of its partitions.
     pub(crate) fn begin_reset(
         &mut self,
         cx: &mut Context,
         offsets: &BTreeMap<PartitionId, Option<Offset>>,
+        names_a_topic: bool,
     ) -> Result<StateOps, ErrorCode> {
         self.change(cx, |draft, cx| {
-            if !draft.group.exists() && !offsets.is_empty() {
+            if names_a_topic && !draft.group.exists() {
                 draft.set_epoch(cx, draft.group.epoch());
+            }
+            if names_a_topic && !draft.group.has_had_states {
+                draft.write(ShareRecord::States(Some(Arc::default())));
             }
             let state_epoch = StateEpoch(draft.group.epoch());
             let ops = offsets
