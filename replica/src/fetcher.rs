@@ -2,18 +2,19 @@
 
 use mootlog_base::{MonoTime, NodeId, PartitionId};
 
+use crate::collections::PartitionSet;
 use crate::context::Context;
 use crate::message::{Body, Fetch, FetchId, Position};
-use crate::{Effect, ReplicaMessage, Set};
+use crate::{Effect, ReplicaMessage};
 
 /// Fetches from one leader, and tells it this broker's position in each partition that it follows there.
 #[derive(Debug, Default)]
 pub(crate) struct Fetcher {
-    partitions: Set<PartitionId>,
+    partitions: PartitionSet,
     /// The partitions whose position the leader has not been told, or that it should drop from the session.
-    changed: Set<PartitionId>,
+    changed: PartitionSet,
     /// Those that sit out until `resume_at`.
-    backing_off: Set<PartitionId>,
+    backing_off: PartitionSet,
     resume_at: Option<MonoTime>,
     /// The last fetch of the session; none if the next must open one.
     last_sent: Option<FetchId>,
@@ -50,13 +51,14 @@ impl Fetcher {
 
     /// Has those of the partitions that are about to be asked for sit out, which `is_held` selects.
     pub(crate) fn hold(&mut self, is_held: impl Fn(PartitionId) -> bool, until: MonoTime) {
-        for partition in Vec::from_iter(self.changed.iter().copied().filter(|id| is_held(*id))) {
+        for partition in Vec::from_iter(self.changed.iter().filter(|id| is_held(*id))) {
             self.back_off(partition, until);
         }
     }
 
     pub(crate) fn end_back_off(&mut self) {
-        self.changed.extend(self.backing_off.drain(..));
+        self.backing_off.iter().for_each(|partition| _ = self.changed.insert(partition));
+        self.backing_off.clear();
         self.resume_at = None;
     }
 
@@ -118,14 +120,13 @@ impl Fetcher {
         let max_wait = cx.config.fetch_wait;
         let mut fetch =
             Fetch { id, previous: self.last_sent, positions: Vec::new(), forgotten: Vec::new(), max_wait };
-        for partition in self.changed.drain(..) {
+        for partition in self.changed.iter() {
             match position(partition).filter(|_| !self.backing_off.contains(&partition)) {
                 Some(position) => fetch.positions.push((partition, position)),
                 None => fetch.forgotten.push(partition),
             }
         }
-        // Draining a set takes time in proportion to its capacity, and this one has once held every partition.
-        self.changed.shrink_to(64);
+        self.changed.clear();
         (self.last_sent, self.reply_due) = (Some(id), Some(now + max_wait + cx.config.fetch_timeout));
         cx.effects.push_back(Effect::Send { to: leader, message: ReplicaMessage(Body::Fetch(fetch)) });
     }

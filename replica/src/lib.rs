@@ -49,6 +49,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod collections;
 mod config;
 mod context;
 mod effect;
@@ -74,7 +75,3 @@ pub use partition::{Fetched, FollowerProgress, Leadership, ListedOffset, OffsetQ
 pub use throttle::ThrottledReplicas;
 pub use transition::{FetcherAction, Outcome, Role, Transition};
 pub use waits::WaitId;
-
-/// Finds a key in constant time, and keeps an order that does not depend on the hash.
-type Map<K, V> = indexmap::IndexMap<K, V, rustc_hash::FxBuildHasher>;
-type Set<K> = indexmap::IndexSet<K, rustc_hash::FxBuildHasher>;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use mootlog_base::{MonoTime, PartitionId};
 
-use crate::Map;
+use crate::collections::PartitionMap;
 use crate::message::{Fetch, FetchId, Position};
 
 /// One follower's fetch session.
@@ -20,7 +20,7 @@ pub(crate) struct Session {
     pub(crate) parked_until: Option<MonoTime>,
     /// Whether anything has happened since the parked fetch was last looked at.
     pub(crate) woken: bool,
-    entries: Map<PartitionId, Entry>,
+    entries: PartitionMap<Entry>,
     unsettled: VecDeque<PartitionId>,
 }
 
@@ -39,7 +39,7 @@ impl Session {
             last_fetch_at: now,
             parked_until: None,
             woken: false,
-            entries: Map::with_capacity_and_hasher(fetch.positions.len(), Default::default()),
+            entries: PartitionMap::with_capacity(fetch.positions.len()),
             unsettled: VecDeque::new(),
         };
         session.update(fetch, now);
@@ -54,8 +54,11 @@ impl Session {
             self.entries.swap_remove(&partition);
         }
         for (partition, position) in fetch.positions {
-            let entry =
-                self.entries.entry(partition).or_insert(Entry { position, counted_in: None, queued: false });
+            let entry = self.entries.get_or_insert_with(partition, || Entry {
+                position,
+                counted_in: None,
+                queued: false,
+            });
             (entry.position, entry.counted_in) = (position, None);
             if !std::mem::replace(&mut entry.queued, true) {
                 self.unsettled.push_back(partition);
@@ -74,9 +77,9 @@ impl Session {
     }
 
     pub(crate) fn unsettle_all(&mut self) {
-        for (partition, entry) in &mut self.entries {
+        for (partition, entry) in self.entries.iter_mut() {
             if !std::mem::replace(&mut entry.queued, true) {
-                self.unsettled.push_back(*partition);
+                self.unsettled.push_back(partition);
             }
         }
         self.woken = true;

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use indexmap::map::Entry;
 use mootlog_base::{
     BrokerEpoch, Bug, MonoTime, NodeId, Now, PartitionId, TopicId, TopicName, TopicPartition,
 };
@@ -89,8 +88,8 @@ impl ReplicaManager {
 
     /// Makes every log durable and records a clean stop in this broker epoch.
     pub fn close(mut self, epoch: BrokerEpoch) -> Result<(), DiskError> {
-        for id in &self.written {
-            self.partitions[id].log.close()?;
+        for id in self.written.iter() {
+            self.partitions[&id].log.close()?;
         }
         self.dir.close(epoch)
     }
@@ -102,9 +101,9 @@ impl ReplicaManager {
         last_config: &mut LastConfig,
         now: MonoTime,
     ) -> Option<Transition> {
-        let partition = match self.partitions.entry(change.id) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => {
+        let partition = match self.partitions.get_mut(&change.id) {
+            Some(known) => known,
+            None => {
                 last_config.take_if(|(topic, _)| *topic != change.id.topic);
                 let resolve = || (change.id.topic, (self.cx.config.topics.0)(image, change.topic));
                 let (_, config) = last_config.get_or_insert_with(resolve);
@@ -116,13 +115,9 @@ impl ReplicaManager {
                 if log.has_files() {
                     self.written.insert(change.id);
                 }
-                new.insert(Box::new(Partition::new(
-                    change.id,
-                    change.state.clone(),
-                    log,
-                    config,
-                    self.cx.me(),
-                )))
+                let create =
+                    || Box::new(Partition::new(change.id, change.state.clone(), log, config, self.cx.me()));
+                self.partitions.get_or_insert_with(change.id, create)
             }
         };
         let fetched_from = partition.fetcher().map(|(leader, _)| leader);
@@ -175,7 +170,7 @@ impl ReplicaManager {
         for broker in activated {
             self.sessions.get_mut(broker).into_iter().for_each(Session::unsettle_all);
         }
-        let waiting: Vec<PartitionId> = self.lagging.iter().copied().chain(self.waits.deleting()).collect();
+        let waiting: Vec<PartitionId> = self.lagging.iter().chain(self.waits.deleting()).collect();
         for id in waiting {
             self.reconsider_high_watermark(id, now);
             self.waits.wake(id);

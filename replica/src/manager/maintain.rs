@@ -169,7 +169,7 @@ impl ReplicaManager {
     }
 
     fn check_lag(&mut self, now: MonoTime) {
-        for id in std::mem::take(&mut self.lagging) {
+        for id in std::mem::take(&mut self.lagging).iter() {
             if let Some(partition) = self.partitions.get_mut(&id).filter(|it| it.has_lagging_follower()) {
                 partition.shrink_isr(&mut self.cx, now);
                 self.lagging.insert(id);
@@ -185,7 +185,7 @@ impl ReplicaManager {
 
     fn maintain_each(&mut self, mut job: impl FnMut(&mut Log) -> Result<Option<Change>, DiskError>) {
         for index in 0..self.written.len() {
-            self.maintain(self.written[index], &mut job);
+            self.maintain(self.written.at(index), &mut job);
         }
     }
 

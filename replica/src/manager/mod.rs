@@ -16,12 +16,13 @@ use mootlog_storage::{Disk, Log, LogDir};
 use maintain::Task;
 pub use requests::Acks;
 
+use crate::collections::{NodeMap, PartitionMap, PartitionSet};
 use crate::context::Context;
 use crate::fetcher::Fetcher;
 use crate::message::Body;
 use crate::session::Session;
 use crate::waits::Waits;
-use crate::{Effect, Map, Partition, ReplicaConfig, ReplicaMessage, Set};
+use crate::{Effect, Partition, ReplicaConfig, ReplicaMessage};
 
 /// Holds one broker's replicas, and replicates them. See the [crate's documentation](crate).
 ///
@@ -32,20 +33,20 @@ pub struct ReplicaManager {
     cx: Context,
     dir: LogDir,
     /// Boxed, so that the map copies little as it grows.
-    partitions: Map<PartitionId, Box<Partition>>,
+    partitions: PartitionMap<Box<Partition>>,
     /// Logs found on the disk, until the first delta claims them.
     recovered: BTreeMap<TopicPartition, Option<Log>>,
     /// As a leader: one for each follower.
-    sessions: Map<NodeId, Session>,
+    sessions: NodeMap<Session>,
     /// As a follower: one for each leader.
-    fetchers: Map<NodeId, Fetcher>,
+    fetchers: NodeMap<Fetcher>,
     fetches_sent: u64,
     waits: Waits,
     tasks: Timers<Task>,
     /// The only partitions that the check for lagging followers visits.
-    lagging: Set<PartitionId>,
+    lagging: PartitionSet,
     /// The only partitions that retention and compaction visit.
-    written: Set<PartitionId>,
+    written: PartitionSet,
     /// Proposals whose outcome is unknown, until they are sent again.
     unanswered: Vec<IsrProposal>,
     in_controlled_shutdown: bool,
@@ -57,15 +58,15 @@ impl ReplicaManager {
         Self {
             dir: LogDir::with_added_time(disk, config.probes.clone(), config.added_time.clone()),
             cx: Context::new(config),
-            partitions: Map::default(),
+            partitions: PartitionMap::default(),
             recovered: BTreeMap::new(),
-            sessions: Map::default(),
-            fetchers: Map::default(),
+            sessions: NodeMap::default(),
+            fetchers: NodeMap::default(),
             fetches_sent: 0,
             waits: Waits::default(),
             tasks: Timers::default(),
-            lagging: Set::default(),
-            written: Set::default(),
+            lagging: PartitionSet::default(),
+            written: PartitionSet::default(),
             unanswered: Vec::new(),
             in_controlled_shutdown: false,
         }
@@ -78,12 +79,12 @@ impl ReplicaManager {
 
     /// Every replica, in an order that is the same in every run.
     pub fn partitions(&self) -> impl ExactSizeIterator<Item = &Partition> {
-        self.partitions.values().map(Box::as_ref)
+        self.partitions.entries().iter().map(|(_, partition)| &**partition)
     }
 
     /// The replicas that have been written to.
     pub fn written_partitions(&self) -> impl Iterator<Item = &Partition> {
-        self.written.iter().map(|id| &*self.partitions[id])
+        self.written.iter().map(|id| &*self.partitions[&id])
     }
 
     /// Where the logs are stored.

@@ -53,7 +53,7 @@ impl Partition {
     /// A transition in which nothing has been done yet.
     pub(crate) fn transition(&self, update: &PartitionState, role: Role, outcome: Outcome) -> Transition {
         Transition {
-            partition: self.id,
+            partition: self.id(),
             topic: self.topic().clone(),
             role,
             leader: update.leader,

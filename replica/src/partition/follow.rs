@@ -137,7 +137,7 @@ impl Partition {
                 cx.follower_throttle.record(records.len(), now.mono);
             }
             cx.report(
-                self.id,
+                self.id(),
                 Change::Appended { from, to, leader_epoch: self.leader_epoch, as_leader: false },
             );
         }
@@ -156,7 +156,7 @@ impl Partition {
         let before = self.log.high_watermark();
         self.log.set_high_watermark(high_watermark);
         if self.log.high_watermark() != before {
-            cx.report(self.id, Change::HighWatermark(self.log.high_watermark()));
+            cx.report(self.id(), Change::HighWatermark(self.log.high_watermark()));
         }
         self.raise_log_start(log_start.min(self.log.high_watermark()), cx)
     }
@@ -164,7 +164,7 @@ impl Partition {
     pub(crate) fn raise_log_start(&mut self, offset: Offset, cx: &mut Context) -> Result<(), ApiError> {
         if offset > self.log.start_offset() {
             self.log.advance_start_offset(offset)?;
-            cx.report(self.id, Change::LogStart(offset));
+            cx.report(self.id(), Change::LogStart(offset));
         }
         Ok(())
     }
@@ -208,7 +208,7 @@ impl Partition {
     fn start_over(&mut self, leader_start: Offset, cx: &mut Context) -> Result<(), ApiError> {
         cx.mark(Mark::FollowerStartedOver);
         self.log.restart_at(leader_start)?;
-        cx.report(self.id, Change::StartedOver(leader_start));
+        cx.report(self.id(), Change::StartedOver(leader_start));
         Ok(())
     }
 
@@ -219,7 +219,7 @@ impl Partition {
         if to < from {
             cx.mark(Mark::FollowerTruncated);
             tracing::info!(broker = %cx.me(), "{} truncated from {from} to {to}", self.log.partition());
-            cx.report(self.id, Change::Truncated { from, to, high_watermark });
+            cx.report(self.id(), Change::Truncated { from, to, high_watermark });
         }
         Ok(())
     }
@@ -227,7 +227,7 @@ impl Partition {
     fn await_new_epoch(&mut self, cx: &mut Context) -> Step {
         cx.mark(Mark::FollowerFenced);
         self.duty = Duty::Follow(Fetching::No);
-        cx.report(self.id, Change::Fenced);
+        cx.report(self.id(), Change::Fenced);
         Step::Stop
     }
 }

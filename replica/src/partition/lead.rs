@@ -76,7 +76,7 @@ impl Partition {
         let moved = committed > self.log.high_watermark();
         if moved {
             self.log.set_high_watermark(committed);
-            cx.report(self.id, Change::HighWatermark(committed));
+            cx.report(self.id(), Change::HighWatermark(committed));
         }
         moved
     }
@@ -125,7 +125,7 @@ impl Partition {
     }
 
     fn propose(&mut self, isr: Nodes, cx: &mut Context) {
-        let (id, leader_epoch, partition_epoch) = (self.id, self.leader_epoch, self.partition_epoch);
+        let (id, leader_epoch, partition_epoch) = (self.id(), self.leader_epoch, self.partition_epoch);
         let leadership = self.leadership_mut().expect("only a leader proposes");
         let with_epoch =
             |id: NodeId| (id, leadership.follower(id).map_or(cx.broker_epoch(id), |it| it.broker_epoch));

@@ -9,7 +9,7 @@ mod read;
 
 use std::sync::Arc;
 
-use mootlog_base::{ErrorCode, LeaderEpoch, NodeId, PartitionEpoch, PartitionId, TopicName};
+use mootlog_base::{ErrorCode, LeaderEpoch, NodeId, PartitionEpoch, PartitionId, TopicId, TopicName};
 use mootlog_metadata::PartitionState;
 use mootlog_storage::Log;
 
@@ -24,14 +24,15 @@ use crate::{Role, TopicConfig};
 /// A broker's replica of a partition. Only its [`ReplicaManager`](crate::ReplicaManager) changes it.
 #[derive(Debug)]
 pub struct Partition {
-    id: PartitionId,
+    /// The log has the partition's index. There may be a million replicas, so each word counts.
+    topic_id: TopicId,
     /// The last update that was not stale.
     state: Arc<PartitionState>,
     /// None until the first update, which therefore always counts as a new leader epoch.
     leader_epoch: LeaderEpoch,
     /// It can be ahead of `state`, since the reply to an AlterPartition can overtake the metadata log.
     partition_epoch: PartitionEpoch,
-    min_isr: usize,
+    min_isr: u32,
     /// Whether the broker's throttles apply to it while it leads, and while it follows.
     pub(crate) is_throttled_leader: bool,
     pub(crate) is_throttled_follower: bool,
@@ -55,11 +56,11 @@ impl Partition {
         me: NodeId,
     ) -> Self {
         Self {
-            id,
+            topic_id: id.topic,
             state,
             leader_epoch: LeaderEpoch::NONE,
             partition_epoch: PartitionEpoch::ZERO,
-            min_isr: config.min_isr,
+            min_isr: config.min_isr.try_into().unwrap_or(u32::MAX),
             is_throttled_leader: config.throttled_leaders.contains(id.index, me),
             is_throttled_follower: config.throttled_followers.contains(id.index, me),
             duty: Duty::Follow(Fetching::No),
@@ -68,15 +69,15 @@ impl Partition {
     }
 
     pub(crate) fn reconfigure(&mut self, config: &TopicConfig, me: NodeId) {
-        self.min_isr = config.min_isr;
-        self.is_throttled_leader = config.throttled_leaders.contains(self.id.index, me);
-        self.is_throttled_follower = config.throttled_followers.contains(self.id.index, me);
+        self.min_isr = config.min_isr.try_into().unwrap_or(u32::MAX);
+        self.is_throttled_leader = config.throttled_leaders.contains(self.id().index, me);
+        self.is_throttled_follower = config.throttled_followers.contains(self.id().index, me);
         self.log.set_config(config.log.clone());
     }
 
     /// The partition.
     pub fn id(&self) -> PartitionId {
-        self.id
+        PartitionId::new(self.topic_id, self.log.partition().index)
     }
 
     /// Its topic's name.
@@ -114,7 +115,7 @@ impl Partition {
 
     /// `min.insync.replicas`, or the number of replicas if that is smaller.
     pub fn min_isr(&self) -> usize {
-        self.min_isr.min(self.state.replicas.len())
+        self.state.replicas.len().min(self.min_isr as usize)
     }
 
     /// Its log, which also holds the high watermark, the epoch cache and the producers.
