@@ -38,6 +38,7 @@ mod batch;
 mod change;
 #[cfg(feature = "quorum")]
 mod controller;
+mod fast_forward;
 pub mod features;
 mod image;
 mod isr;
@@ -52,6 +53,7 @@ pub use {mootlog_base as base, mootlog_storage as storage};
 
 pub use alter_partition::IsrDecision;
 pub use batch::{MetadataBatch, MetadataSnapshot};
+pub use fast_forward::FastForward;
 pub use image::{
     BrokerRegistration, Configs, LocalChange, LocalRole, MetadataDelta, MetadataImage, Nodes, PartitionDelta,
     PartitionState, ReplayError, TopicImage,

@@ -163,6 +163,27 @@ impl Loader {
         Ok(delta)
     }
 
+    /// Applies the record that is due, outside a transaction. If it is refused, the image is as it was.
+    pub(crate) fn apply_alone(
+        &mut self,
+        offset: Offset,
+        record: &MetadataRecord,
+        unused: &mut DeltaBuilder,
+    ) -> Result<(), LoadError> {
+        self.image.replay(record, unused).map_err(|error| LoadError::Record(offset, error))?;
+        self.move_past(offset);
+        Ok(())
+    }
+
+    /// Counts the record that is due as applied.
+    pub(crate) fn move_past(&mut self, offset: Offset) {
+        (self.next_offset, self.image.end_offset) = (offset.next(), offset.next());
+    }
+
+    pub(crate) fn image_mut(&mut self) -> &mut MetadataImage {
+        &mut self.image
+    }
+
     fn accept(
         &mut self,
         offset: Offset,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use mootlog_base::{BrokerEpoch, NodeId, Offset, PartitionId, Rng, TopicId, Uuid};
 use mootlog_metadata::record::*;
 use mootlog_metadata::{
-    ConfigResource, LoadError, Loader, LocalRole, MetadataBatch, MetadataDelta, MetadataImage,
+    ConfigResource, FastForward, LoadError, Loader, LocalRole, MetadataBatch, MetadataDelta, MetadataImage,
 };
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -32,7 +32,7 @@ fn draw_change(rng: &mut Rng, image: &MetadataImage) -> Vec<MetadataRecord> {
     let change =
         PartitionChangeRecord::new(PartitionId::new(topic.id(), rng.index(topic.partition_count()) as i32));
     let value = rng.one_in(2).then(|| node.to_string());
-    vec![match rng.below(8) {
+    vec![match rng.below(10) {
         0 => RemoveTopicRecord::new(topic.id()).into(),
         1 => {
             PartitionRecord::new(PartitionId::new(topic.id(), topic.partition_count() as i32), [node]).into()
@@ -41,6 +41,7 @@ fn draw_change(rng: &mut Rng, image: &MetadataImage) -> Vec<MetadataRecord> {
         3 => RegisterBrokerRecord::new(node, BrokerEpoch(image.end_offset().0)).into(),
         4 => change.with_leader(node).into(),
         5 => change.with_replicas([node]).with_leader(node).into(),
+        6 => PartitionRecord::new(change.id, [node]).into(),
         _ => change.with_isr([node]).into(),
     }]
 }
@@ -113,6 +114,27 @@ proptest! {
     }
 
     #[test]
+    fn fast_forwarding_gives_the_same_images_and_keeps_what_precedes_a_bad_record(seed: u64) {
+        let mut rng = Rng::new(seed, "log");
+        let (log, images) = draw_log(&mut rng);
+        let (mut fast, mut end) = (FastForward::default(), 0usize);
+        while end < log.len() {
+            // Some records come twice.
+            let start = end.saturating_sub(rng.index(2));
+            end = log.len().min(end + 1 + rng.index(12));
+            let bad = [PartitionChangeRecord::new(partition(7, 0)).into()];
+            fast.pass(&MetadataBatch::new(Offset(start as i64), log[start..end].to_vec())).unwrap();
+            if fast.held_records() == 0 {
+                prop_assert!(fast.pass(&MetadataBatch::new(Offset(end as i64), bad.into())).is_err());
+            }
+            prop_assert_eq!(fast.next_offset(), Offset(end as i64));
+            if rng.one_in(4) || end == log.len() {
+                prop_assert_eq!(&fast.loader().image().snapshot().records, &images[end]);
+            }
+        }
+    }
+
+    #[test]
     fn a_delivery_that_fails_leaves_no_trace(seed: u64) {
         let mut rng = Rng::new(seed, "log");
         let (log, images) = draw_log(&mut rng);
@@ -161,6 +183,29 @@ fn naming_the_current_leader_starts_a_leader_epoch_and_an_isr_change_does_not() 
     assert_eq!(step(change.clone().with_isr([NodeId(1)])), (LocalRole::Leader { elected: false }, 0, 1));
     assert_eq!(step(change.clone().with_leader(NodeId(1))), (LocalRole::Leader { elected: true }, 1, 2));
     assert_eq!(step(change.with_leader(NodeId::NONE)), (LocalRole::Follower, 2, 3));
+}
+
+#[test]
+fn fast_forwarding_clears_an_elr_that_the_image_has_yet_to_get() {
+    let mut change = PartitionChangeRecord::new(partition(1, 0));
+    change.elr = Some(NodeList(vec![NodeId(2)]));
+    let records = [create("t", change.id), vec![change.into(), ClearElrRecord::default().into()]].concat();
+    let (mut fast, mut loader) = (FastForward::default(), Loader::new());
+    fast.pass(&MetadataBatch::new(Offset(0), records.clone())).unwrap();
+    load(&mut loader, records);
+    assert_eq!(fast.loader().image(), loader.image());
+}
+
+#[test]
+fn partitions_in_the_same_state_share_it_until_one_changes() {
+    let (mut loader, ids) = (Loader::new(), (1..100).map(|index| partition(1, index)));
+    let more = ids.map(|id| PartitionRecord::new(id, [1, 2].map(NodeId)).into());
+    load(&mut loader, create("t", partition(1, 0)).into_iter().chain(more).collect());
+    load(&mut loader, vec![PartitionChangeRecord::new(partition(1, 50)).with_leader(NodeId(2)).into()]);
+    let [changed, one, another] =
+        [50, 51, 99].map(|index| loader.image().partition(partition(1, index)).unwrap());
+    assert!(std::sync::Arc::ptr_eq(one, another));
+    assert_eq!((changed.leader, one.leader), (Some(NodeId(2)), Some(NodeId(1))));
 }
 
 #[test]

@@ -18,7 +18,7 @@ impl Controller {
             ElectionType::Unclean => &self.index.leaderless,
         };
         let partitions =
-            partitions.map_or_else(|| in_need.iter().map(|id| self.name_of(*id)).collect(), Vec::from);
+            partitions.map_or_else(|| in_need.iter().map(|id| self.name_of(id)).collect(), Vec::from);
         partitions.into_iter().map(|name| (name.clone(), self.elect_leader(&name, election))).collect()
     }
 
@@ -73,13 +73,13 @@ impl Controller {
 
     /// Looks again at each partition that has no leader, as a replica is back or a setting may have changed.
     pub(super) fn elect_for_leaderless(&mut self) {
-        let records = self.index.leaderless.iter().filter_map(|id| self.change(*id).into_record());
+        let records = self.index.leaderless.iter().filter_map(|id| self.change(id).into_record());
         self.write(records.collect::<Vec<_>>());
     }
 
     pub(super) fn rebalance_leaders(&mut self) {
         let records = (self.index.imbalanced.iter())
-            .filter_map(|id| self.change(*id).with_election(Election::Preferred).into_record())
+            .filter_map(|id| self.change(id).with_election(Election::Preferred).into_record())
             .inspect(|_| self.probes.mark(Mark::LeaderRebalanced));
         self.write(records.collect::<Vec<_>>());
     }

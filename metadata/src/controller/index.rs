@@ -4,17 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use mootlog_base::{NodeId, PartitionId, TopicName};
 
+use super::partition_set::PartitionSet;
 use crate::{MetadataDelta, MetadataImage, PartitionDelta, PartitionState};
 
 /// Views of the controller's image, kept in step with it.
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Index {
     /// For each broker, the partitions whose ISR or ELR holds it.
-    candidacies: BTreeMap<NodeId, BTreeSet<PartitionId>>,
-    pub(super) leaderless: BTreeSet<PartitionId>,
+    candidacies: BTreeMap<NodeId, PartitionSet>,
+    pub(super) leaderless: PartitionSet,
     /// The partitions that their first replica does not lead.
-    pub(super) imbalanced: BTreeSet<PartitionId>,
-    pub(super) reassigning: BTreeSet<PartitionId>,
+    pub(super) imbalanced: PartitionSet,
+    pub(super) reassigning: PartitionSet,
     /// Each topic's name, after the form that it takes in Kafka's metrics.
     metric_names: BTreeSet<(String, TopicName)>,
 }
@@ -39,7 +40,7 @@ impl Index {
 
     /// The partitions whose ISR or ELR holds `broker`.
     pub(super) fn candidacies(&self, broker: NodeId) -> impl Iterator<Item = PartitionId> {
-        self.candidacies.get(&broker).into_iter().flatten().copied()
+        self.candidacies.get(&broker).into_iter().flat_map(PartitionSet::iter)
     }
 
     /// A topic whose name differs from `name` at most in having dots for underscores, or the reverse.
@@ -51,12 +52,13 @@ impl Index {
 
     fn update_partition(&mut self, delta: &PartitionDelta) {
         let (before, after) = (delta.before.as_deref(), delta.after.as_deref());
-        let update = |set: &mut BTreeSet<PartitionId>, belongs: &dyn Fn(&PartitionState) -> bool| {
-            match (before.is_some_and(belongs), after.is_some_and(belongs)) {
-                (false, true) => set.insert(delta.id),
-                (true, false) => set.remove(&delta.id),
-                _ => false,
-            };
+        let update = |set: &mut PartitionSet, belongs: &dyn Fn(&PartitionState) -> bool| match (
+            before.is_some_and(belongs),
+            after.is_some_and(belongs),
+        ) {
+            (false, true) => set.insert(delta.id),
+            (true, false) => set.remove(delta.id),
+            _ => {}
         };
         update(&mut self.leaderless, &|state| state.leader.is_none());
         update(&mut self.imbalanced, &|state| !state.has_preferred_leader());

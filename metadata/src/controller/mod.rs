@@ -14,6 +14,7 @@ mod features;
 mod index;
 mod journal;
 mod mutations;
+mod partition_set;
 mod placement;
 mod quotas;
 mod reassignment;

@@ -29,7 +29,7 @@ impl Controller {
         &self,
         partitions: Option<&[TopicPartition]>,
     ) -> Vec<(TopicPartition, Arc<PartitionState>)> {
-        let all = || self.index.reassigning.iter().map(|id| self.name_of(*id)).collect();
+        let all = || self.index.reassigning.iter().map(|id| self.name_of(id)).collect();
         let under_way = |name: TopicPartition| {
             let state = self.find(&name).ok()?.1.clone();
             state.is_reassigning().then_some((name, state))

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use mootlog_base::{NodeId, PartitionId, TopicName};
 
+use super::RecentStates;
 use crate::{ConfigResource, MetadataImage, PartitionState, TopicImage};
 
 /// The net effect of some records.
@@ -145,7 +146,10 @@ impl PartitionDelta {
 
 /// Collects changes as records are replayed, a partition once for each of its records.
 #[derive(Debug, Default)]
-pub(crate) struct DeltaBuilder(MetadataDelta);
+pub(crate) struct DeltaBuilder {
+    delta: MetadataDelta,
+    pub(super) states: RecentStates,
+}
 
 impl DeltaBuilder {
     pub(crate) fn partition(
@@ -155,33 +159,33 @@ impl DeltaBuilder {
         before: Option<Arc<PartitionState>>,
         after: Option<Arc<PartitionState>>,
     ) {
-        self.0.partitions.push(PartitionDelta { id, topic: topic.clone(), before, after });
+        self.delta.partitions.push(PartitionDelta { id, topic: topic.clone(), before, after });
     }
 
     pub(crate) fn topic(&mut self, name: &TopicName) {
-        self.0.topics.insert(name.clone());
+        self.delta.topics.insert(name.clone());
     }
 
     pub(crate) fn broker(&mut self, id: NodeId) {
-        self.0.brokers.insert(id);
+        self.delta.brokers.insert(id);
     }
 
     pub(crate) fn config(&mut self, resource: ConfigResource) {
-        self.0.configs.insert(resource);
+        self.delta.configs.insert(resource);
     }
 
     pub(crate) fn acls(&mut self) {
-        self.0.changes_acls = true;
+        self.delta.changes_acls = true;
     }
 
     /// The changes so far, in log order.
     pub(crate) fn partitions(&self) -> &[PartitionDelta] {
-        &self.0.partitions
+        &self.delta.partitions
     }
 
     /// Folds each partition's changes into one, from its first state to its last.
     pub(crate) fn finish(mut self) -> MetadataDelta {
-        let partitions = &mut self.0.partitions;
+        let partitions = &mut self.delta.partitions;
         // The sort is stable, so each partition's changes stay in log order.
         partitions.sort_by_key(|partition| partition.id);
         partitions.dedup_by(|later, first| {
@@ -192,6 +196,6 @@ impl DeltaBuilder {
             same
         });
         partitions.retain(|partition| partition.before.is_some() || partition.after.is_some());
-        self.0
+        self.delta
     }
 }

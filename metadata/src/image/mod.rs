@@ -2,7 +2,9 @@
 
 mod delta;
 mod partition;
+mod partitions;
 mod replay;
+mod sharing;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,7 +17,9 @@ use mootlog_base::{
 pub(crate) use delta::DeltaBuilder;
 pub use delta::{LocalChange, LocalRole, MetadataDelta, PartitionDelta};
 pub use partition::{Nodes, PartitionState};
+use partitions::Partitions;
 pub use replay::ReplayError;
+use sharing::RecentStates;
 
 use crate::access::AccessImage;
 use crate::record::{
@@ -50,7 +54,7 @@ pub struct MetadataImage {
 pub struct TopicImage {
     name: TopicName,
     id: TopicId,
-    partitions: OrdMap<PartitionIndex, Arc<PartitionState>>,
+    partitions: Partitions,
 }
 
 impl MetadataImage {
@@ -171,12 +175,12 @@ impl TopicImage {
 
     /// Its partitions, in order.
     pub fn partitions(&self) -> impl Iterator<Item = (PartitionId, &Arc<PartitionState>)> {
-        self.partitions.iter().map(|(index, state)| (PartitionId::new(self.id, *index), state))
+        self.partitions.iter().map(|(index, state)| (PartitionId::new(self.id, index), state))
     }
 
     /// One of its partitions.
     pub fn partition(&self, index: PartitionIndex) -> Option<&Arc<PartitionState>> {
-        self.partitions.get(&index)
+        self.partitions.get(index)
     }
 
     /// How many partitions it has.

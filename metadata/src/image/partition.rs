@@ -60,24 +60,39 @@ impl PartitionState {
     /// The state after `change`.
     #[must_use]
     pub fn changed_by(&self, change: &PartitionChangeRecord) -> Self {
-        let list =
-            |new: &Option<NodeList>, old: &Nodes| Nodes::from_slice(new.as_ref().map_or(old, |new| &new.0));
-        let (leader, leader_epoch) = match change.leader {
-            Some(leader) => (leader.known(), self.leader_epoch.next()),
-            None => (self.leader, self.leader_epoch),
+        // `SmallVec::clone` goes item by item.
+        let copy = |nodes: &Nodes| Nodes::from_slice(nodes);
+        let mut state = Self {
+            replicas: copy(&self.replicas),
+            isr: copy(&self.isr),
+            removing: copy(&self.removing),
+            adding: copy(&self.adding),
+            elr: copy(&self.elr),
+            last_known_elr: copy(&self.last_known_elr),
+            ..*self
         };
-        Self {
-            replicas: list(&change.replicas, &self.replicas),
-            isr: list(&change.isr, &self.isr),
-            removing: list(&change.removing, &self.removing),
-            adding: list(&change.adding, &self.adding),
-            elr: list(&change.elr, &self.elr),
-            last_known_elr: list(&change.last_known_elr, &self.last_known_elr),
-            leader,
-            leader_epoch,
-            partition_epoch: self.partition_epoch.next(),
-            recovering: change.recovering.unwrap_or(self.recovering),
+        state.apply(change);
+        state
+    }
+
+    #[inline]
+    pub(crate) fn apply(&mut self, change: &PartitionChangeRecord) {
+        let replace = |list: &mut Nodes, new: &Option<NodeList>| {
+            if let Some(new) = new {
+                *list = Nodes::from_slice(&new.0);
+            }
+        };
+        replace(&mut self.replicas, &change.replicas);
+        replace(&mut self.isr, &change.isr);
+        replace(&mut self.removing, &change.removing);
+        replace(&mut self.adding, &change.adding);
+        replace(&mut self.elr, &change.elr);
+        replace(&mut self.last_known_elr, &change.last_known_elr);
+        if let Some(leader) = change.leader {
+            (self.leader, self.leader_epoch) = (leader.known(), self.leader_epoch.next());
         }
+        self.partition_epoch = self.partition_epoch.next();
+        self.recovering = change.recovering.unwrap_or(self.recovering);
     }
 
     pub(super) fn to_record(&self, id: PartitionId) -> PartitionRecord {

@@ -92,12 +92,13 @@ impl MetadataImage {
 
     /// Takes back what a partition change record did.
     pub(crate) fn undo_partition_change(&mut self, change: &PartitionDelta) {
-        let (topic, before) = self
-            .topics
-            .get_mut(&change.id.topic)
-            .zip(change.before.clone())
-            .expect("a changed partition existed");
-        topic.partitions.insert(change.id.index, before);
+        self.replace_partition(change.id, change.before.clone().expect("a changed partition existed"));
+    }
+
+    /// Gives a partition that exists another state.
+    pub(crate) fn replace_partition(&mut self, id: PartitionId, state: Arc<PartitionState>) {
+        let topic = self.topics.get_mut(&id.topic);
+        *topic.and_then(|topic| topic.partitions.get_mut(id.index)).expect("the partition exists") = state;
     }
 
     fn registration(
@@ -153,7 +154,7 @@ impl MetadataImage {
     ) -> Result<(), ReplayError> {
         let id = record.id;
         let topic = self.topics.get_mut(&id.topic).ok_or(ReplayError::UnknownTopic(id.topic))?;
-        let after = Arc::new(PartitionState::from(record));
+        let after = delta.states.share(PartitionState::from(record));
         let before = topic.partitions.insert(id.index, after.clone());
         if before.is_none() {
             self.partition_count += 1;
@@ -170,8 +171,11 @@ impl MetadataImage {
     ) -> Result<(), ReplayError> {
         let id = change.id;
         let topic = self.topics.get_mut(&id.topic).ok_or(ReplayError::UnknownTopic(id.topic))?;
-        let state = topic.partitions.get_mut(&id.index).ok_or(ReplayError::UnknownPartition(id))?;
-        let after = Arc::new(state.changed_by(change));
+        let state = topic.partitions.get_mut(id.index).ok_or(ReplayError::UnknownPartition(id))?;
+        let after = state.changed_by(change);
+        // Those that share a state tend to change alike, as when a broker is fenced. An image, a delta and a replica
+        // may all hold the state of a single partition.
+        let after = if Arc::strong_count(state) > 4 { delta.states.share(after) } else { Arc::new(after) };
         let before = std::mem::replace(state, after.clone());
         delta.partition(id, &topic.name, Some(before), Some(after));
         Ok(())

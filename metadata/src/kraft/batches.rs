@@ -46,6 +46,7 @@ impl<R: Read> Batches<R> {
                 "the batch claims {size} bytes; the limit is {MAX_BATCH_BYTES}"
             )));
         }
+        bytes.reserve_exact(size - bytes.len());
         self.read_up_to(size, &mut bytes)?;
         let bytes = bytes::Bytes::from(bytes);
         let sound = Batch::parse(bytes.clone()).and_then(|batch| batch.verify_checksum().map(|()| batch));
@@ -81,19 +82,21 @@ impl<R: Read> Batches<R> {
     pub(super) fn records(&mut self, batch: &Batch) -> Result<Vec<MetadataRecord>, ReadError> {
         let whole = |problem| self.error(Some(batch.base_offset()), problem);
         check_header(batch).map_err(whole)?;
-        let (mut records, mut skipped, mut failure) = (Vec::new(), Skipped::default(), None);
-        let walked = batch.for_each_record(|record| {
+        // The count is not yet known to be true.
+        let mut records = Vec::with_capacity(batch.record_count().min(1024) as usize);
+        let (mut skipped, mut failure) = (Skipped::default(), None);
+        let walked = batch.for_each_value(|claimed, value| {
             if failure.is_some() {
                 return;
             }
             let offset = batch.base_offset() + records.len() as i64;
-            let decoded = if record.offset != offset {
-                Err(Problem::Corrupt(format!("the record claims offset {}", record.offset)))
+            let decoded = if claimed != offset {
+                Err(Problem::Corrupt(format!("the record claims offset {claimed}")))
             } else if batch.is_control() {
                 skipped.control += 1;
                 Ok(NoOpRecord {}.into())
             } else {
-                decode_counting(record.value.as_deref(), &mut skipped)
+                decode_counting(value, &mut skipped)
             };
             match decoded {
                 Ok(record) => records.push(record),

@@ -76,10 +76,14 @@ impl<'a> Fields<'a> {
         self.nullable_string()?.ok_or("a string that is required is null")
     }
 
-    /// The list grows only as its items are read, so a false count reserves nothing.
+    /// A long list grows only as its items are read, so a false count reserves little.
     pub(super) fn nullable_list<T>(&mut self, item: impl Fn(&mut Self) -> Field<T>) -> Field<Option<Vec<T>>> {
-        let count = Prefix::Compact.read(&mut self.0)?;
-        count.map(|count| (0..count).map(|_| item(self)).collect()).transpose()
+        let Some(count) = Prefix::Compact.read(&mut self.0)? else { return Ok(None) };
+        let mut list = Vec::with_capacity(count.min(8));
+        for _ in 0..count {
+            list.push(item(self)?);
+        }
+        Ok(Some(list))
     }
 
     pub(super) fn list<T>(&mut self, item: impl Fn(&mut Self) -> Field<T>) -> Field<Vec<T>> {

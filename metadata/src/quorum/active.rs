@@ -102,9 +102,7 @@ impl Active {
                 Reply::Snapshot { snapshot: snapshot.clone(), high_watermark }
             } else {
                 let most = if self.probes.rare(RarePath::ShortMetadataFetch) { 1 } else { usize::MAX };
-                let batches = consensus.log().batches_from(peer.position).take(most);
-                let batches =
-                    batches.take_while(|batch| batch.base_offset < high_watermark).cloned().collect();
+                let batches = consensus.log().batches(peer.position, high_watermark).take(most).collect();
                 Reply::Batches { batches, high_watermark }
             };
             peer.fetching = false;

@@ -19,6 +19,8 @@ use crate::{Loader, MetadataBatch};
 const HEARTBEAT_TICKS: usize = 2;
 const ELECTION_TICKS: usize = 6;
 const MAX_APPEND_BYTES: u64 = 1 << 20;
+/// How many committed entries a broker that keeps up may have yet to fetch.
+const RECENT_ENTRIES: u64 = 4;
 /// A snapshot is worth its cost only if the log that it replaces is several times its size.
 const LOG_RECORDS_PER_PARTITION: i64 = 3;
 
@@ -218,15 +220,16 @@ impl Consensus {
     }
 
     fn apply_committed(&mut self) {
+        self.raft.mut_store().shrink_before(self.applied_index.saturating_sub(RECENT_ENTRIES));
         while self.applied_index < self.raft.raft.raft_log.committed {
             self.applied_index += 1;
             let batch =
-                &self.raft.store().entry(self.applied_index).expect("a committed entry is stored").batch;
-            if let Err(error) = self.committed.load([&**batch]) {
+                self.raft.store().entry(self.applied_index).expect("a committed entry is stored").batch();
+            if let Err(error) = self.committed.load([&*batch]) {
                 panic!("the committed metadata log cannot be replayed: {error}");
             }
             if let Some(observed) = &mut self.observed {
-                observed.push_back(batch.clone());
+                observed.push_back(batch);
             }
         }
         self.raft.advance_apply_to(self.applied_index);

@@ -64,7 +64,7 @@ impl Contents {
                 return Err(damaged(&path, reason));
             }
             let entry = LogEntry::decode(&stored).map_err(|reason| damaged(&path, reason))?;
-            (offset, term) = (entry.batch.end_offset(), entry.term);
+            (offset, term) = (entry.offsets.end, entry.term);
             entries.push(entry);
         }
         let contents = Self { is_new, vote, base, loader, entries, is_torn: false };

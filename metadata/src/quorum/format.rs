@@ -1,5 +1,6 @@
 //! The bytes of a voter's files. Batches and snapshots are laid out as Kafka lays out its own.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -10,6 +11,7 @@ use crate::record::{MetadataRecord, frame};
 use crate::{MetadataBatch, MetadataSnapshot};
 
 const SNAPSHOT_BATCH_RECORDS: usize = 10_000;
+const LARGE_BATCH_RECORDS: usize = 100;
 /// The keys of Kafka's control records: a version and a type.
 const SNAPSHOT_HEADER: [u8; 4] = [0, 0, 0, 3];
 const SNAPSHOT_FOOTER: [u8; 4] = [0, 0, 0, 4];
@@ -40,17 +42,36 @@ pub(super) struct Vote {
 pub(super) struct LogEntry {
     pub(super) term: LeaderEpoch,
     pub(super) bytes: Bytes,
-    pub(super) batch: Arc<MetadataBatch>,
+    pub(super) offsets: Range<Offset>,
+    pub(super) timestamp: WallTime,
+    /// The records take three times the memory of the bytes, so an old entry may have dropped them.
+    decoded: Option<Arc<MetadataBatch>>,
 }
 
 impl LogEntry {
     pub(super) fn encode(batch: MetadataBatch, term: LeaderEpoch) -> Self {
-        Self { term, bytes: encode_batch(&batch, term), batch: Arc::new(batch) }
+        Self::new(term, encode_batch(&batch, term), batch)
     }
 
     pub(super) fn decode(stored: &Batch) -> Result<Self, String> {
-        let batch = Arc::new(decode_batch(stored)?);
-        Ok(Self { term: stored.leader_epoch(), bytes: stored.bytes().clone(), batch })
+        Ok(Self::new(stored.leader_epoch(), stored.bytes().clone(), decode_batch(stored)?))
+    }
+
+    fn new(term: LeaderEpoch, bytes: Bytes, batch: MetadataBatch) -> Self {
+        let (offsets, timestamp) = (batch.base_offset..batch.end_offset(), batch.timestamp);
+        Self { term, bytes, offsets, timestamp, decoded: Some(Arc::new(batch)) }
+    }
+
+    pub(super) fn batch(&self) -> Arc<MetadataBatch> {
+        self.decoded.clone().unwrap_or_else(|| {
+            let stored = Batch::parse(self.bytes.clone()).expect("an entry is a batch");
+            Arc::new(decode_batch(&stored).expect("an entry's records can be read"))
+        })
+    }
+
+    /// Keeps only the bytes, if that saves much.
+    pub(super) fn shrink(&mut self) {
+        self.decoded.take_if(|batch| batch.records.len() >= LARGE_BATCH_RECORDS);
     }
 }
 
@@ -59,8 +80,12 @@ fn encode_batch(batch: &MetadataBatch, term: LeaderEpoch) -> Bytes {
 }
 
 fn encode_records(records: &[MetadataRecord], base: Offset, term: LeaderEpoch, time: WallTime) -> Bytes {
-    let mut builder = BatchBuilder::new().stamped(base, term);
-    records.iter().for_each(|record| builder.push(time, None, Some(&frame::encode(record))));
+    let (mut builder, mut value) = (BatchBuilder::new().stamped(base, term), Vec::new());
+    for record in records {
+        value.clear();
+        frame::encode(record, &mut value);
+        builder.push(time, None, Some(&value));
+    }
     builder.build()
 }
 

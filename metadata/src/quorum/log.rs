@@ -21,6 +21,7 @@ pub(super) struct Log {
     base: SnapshotId,
     entries: Vec<LogEntry>,
     size: usize,
+    shrunk_before: u64,
 }
 
 impl Log {
@@ -30,7 +31,7 @@ impl Log {
         let folder = Folder::open(disk, &contents)?;
         let size = contents.size();
         let Contents { vote, base, loader, entries, .. } = contents;
-        let log = Self { folder, vote, base, entries, size };
+        let log = Self { folder, vote, base, entries, size, shrunk_before: 0 };
         Ok((log, loader))
     }
 
@@ -44,7 +45,7 @@ impl Log {
     }
 
     pub(super) fn end_offset(&self) -> Offset {
-        self.entries.last().map_or(self.base.end_offset, |entry| entry.batch.end_offset())
+        self.entries.last().map_or(self.base.end_offset, |entry| entry.offsets.end)
     }
 
     /// The bytes since the snapshot.
@@ -59,13 +60,21 @@ impl Log {
     /// The offset after the entry at `index`, if that is known.
     pub(super) fn offset_after(&self, index: u64) -> Option<Offset> {
         let at_base = (index == self.base.index).then_some(self.base.end_offset);
-        at_base.or_else(|| Some(self.entry(index)?.batch.end_offset()))
+        at_base.or_else(|| Some(self.entry(index)?.offsets.end))
     }
 
-    /// The batches from the one that holds `offset`.
-    pub(super) fn batches_from(&self, offset: Offset) -> impl Iterator<Item = &Arc<MetadataBatch>> {
-        let first = self.entries.partition_point(|entry| entry.batch.end_offset() <= offset);
-        self.entries[first..].iter().map(|entry| &entry.batch)
+    /// The batches from the one that holds `start` to the last that begins before `end`.
+    pub(super) fn batches(&self, start: Offset, end: Offset) -> impl Iterator<Item = Arc<MetadataBatch>> {
+        let first = self.entries.partition_point(|entry| entry.offsets.end <= start);
+        self.entries[first..].iter().take_while(move |entry| entry.offsets.start < end).map(LogEntry::batch)
+    }
+
+    /// Has the entries before `index` keep only their bytes. Only a broker that has fallen behind still needs them.
+    pub(super) fn shrink_before(&mut self, index: u64) {
+        let position = |index: u64| index.saturating_sub(self.base.index + 1) as usize;
+        let entries = self.entries.iter_mut().take(position(index)).skip(position(self.shrunk_before));
+        entries.for_each(LogEntry::shrink);
+        self.shrunk_before = index;
     }
 
     /// The commit index is not kept: a restarted voter learns it again from the leader.
@@ -94,9 +103,9 @@ impl Log {
     /// Replaces the entries up to `index` with a snapshot of the image that they led to.
     pub(super) fn compact(&mut self, index: u64, image: &MetadataImage) -> Result<(), DiskError> {
         let last = self.entry(index).expect("a snapshot ends inside the log");
-        assert_eq!(last.batch.end_offset(), image.end_offset(), "a snapshot ends with a batch");
+        assert_eq!(last.offsets.end, image.end_offset(), "a snapshot ends with a batch");
         let id = SnapshotId { end_offset: image.end_offset(), term: last.term, index };
-        let snapshot = format::encode_snapshot(id, &image.snapshot().records, last.batch.timestamp);
+        let snapshot = format::encode_snapshot(id, &image.snapshot().records, last.timestamp);
         let tail = self.entries.split_off((index - self.base.index) as usize);
         self.restart_from(id, snapshot, tail)
     }
@@ -112,7 +121,7 @@ impl Log {
     }
 
     fn push(&mut self, entry: LogEntry) {
-        assert_eq!(entry.batch.base_offset, self.end_offset(), "the metadata log has no gaps");
+        assert_eq!(entry.offsets.start, self.end_offset(), "the metadata log has no gaps");
         self.size += entry.bytes.len();
         self.entries.push(entry);
     }

@@ -32,7 +32,7 @@ impl StoredLog {
         let Contents { is_new, base, mut loader, entries, is_torn, .. } = Contents::read(disk, voters)?;
         let (segment, mut removed) = (segment_path(base.end_offset), BTreeMap::<_, Vec<_>>::new());
         for entry in &entries {
-            let delta = loader.load([&*entry.batch]).map_err(|error| damaged(&segment, error))?;
+            let delta = loader.load([&*entry.batch()]).map_err(|error| damaged(&segment, error))?;
             for change in delta.partitions() {
                 let is_kept = |id: &NodeId| change.after.as_ref().is_some_and(|it| it.replicas.contains(id));
                 for broker in change.before.iter().flat_map(|it| &it.replicas).filter(|id| !is_kept(id)) {

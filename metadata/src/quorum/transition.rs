@@ -11,8 +11,15 @@ use super::log::Log;
 
 type Node = RawNode<Log>;
 
+/// A sole voter is elected here, which saves every cluster's start a second thread.
 pub(super) fn new(config: &raft::Config, log: Log) -> raft::Result<Node> {
-    on_own_thread(|| RawNode::new(config, log, &super::logger::logger()))
+    on_own_thread(|| {
+        let mut node = RawNode::new(config, log, &super::logger::logger())?;
+        if voters(&node) == 1 {
+            node.campaign()?;
+        }
+        Ok(node)
+    })
 }
 
 /// Asking for pre-votes changes no term. Only a sole voter wins at once.

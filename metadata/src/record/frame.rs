@@ -26,13 +26,11 @@ struct Body {
     record: Option<MetadataRecord>,
 }
 
-/// The whole value, frame version included.
+/// Writes the whole value, frame version included.
 #[cfg(any(test, feature = "quorum"))]
-pub(crate) fn encode(record: &MetadataRecord) -> bytes::Bytes {
-    let mut value = Vec::with_capacity(1 + record.encoded_len());
-    prost::encoding::encode_varint(FRAME_VERSION.into(), &mut value);
-    record.encode(&mut value);
-    value.into()
+pub(crate) fn encode(record: &MetadataRecord, value: &mut Vec<u8>) {
+    prost::encoding::encode_varint(FRAME_VERSION.into(), value);
+    record.encode(value);
 }
 
 /// The record in `body`, which is what follows the frame version.
@@ -50,7 +48,8 @@ mod tests {
     #[test]
     fn a_record_comes_back_from_its_frame() {
         for record in [TopicRecord::new("orders", TopicId::ZERO).into(), NoOpRecord {}.into()] {
-            let value = encode(&record);
+            let mut value = Vec::new();
+            encode(&record, &mut value);
             assert_eq!(u32::from(value[0]), FRAME_VERSION);
             assert_eq!(decode(&value[1..]), Ok(record));
         }

@@ -32,6 +32,19 @@ fn starting_creating_stopping_and_restarting_wait_for_no_timer() {
 }
 
 #[test]
+fn a_broker_that_starts_late_gets_the_old_batches_that_are_kept_only_as_bytes() {
+    let mut network = Network::new(0, 1);
+    for topic in 0..8 {
+        network.call(create(&format!("t{topic}"), 100)).unwrap();
+    }
+    network.kill(BROKERS[1]);
+    network.start_broker(BROKERS[1], None);
+    network.run(10 * SECOND);
+    network.assert_settled();
+    assert_eq!(network.client(BROKERS[1]).image().partition_count(), 800);
+}
+
+#[test]
 fn an_idle_cluster_writes_nothing_and_sends_only_heartbeats() {
     let mut network = Network::new(0, 1);
     let end_offset = network.image().end_offset();

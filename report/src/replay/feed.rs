@@ -1,4 +1,4 @@
-//! Streams the log into a [`Loader`], and shows a [`View`] the part that was asked for.
+//! Streams the log into a loader, and shows a [`View`] the part that was asked for.
 
 use std::io::{self, Read};
 
@@ -6,7 +6,7 @@ use anyhow::{anyhow, bail, ensure};
 use mootlog_base::{Offset, WallTime};
 use mootlog_metadata::kraft::{DecodeError, Problem, ReadError, SegmentReader};
 use mootlog_metadata::record::MetadataRecord;
-use mootlog_metadata::{LoadError, Loader, MetadataBatch, MetadataDelta, MetadataImage};
+use mootlog_metadata::{FastForward, MetadataBatch, MetadataDelta, MetadataImage};
 
 use super::coverage::Coverage;
 use super::event::{Event, Events};
@@ -60,7 +60,7 @@ pub(super) struct Step<'a> {
 pub(super) struct Feed<'a, 'out> {
     folder: &'a Folder,
     range: Range,
-    loader: Loader,
+    loader: FastForward,
     coverage: Coverage,
     damage: Option<anyhow::Error>,
     view: Option<&'a mut (dyn View + 'out)>,
@@ -76,6 +76,7 @@ impl<'a, 'out> Feed<'a, 'out> {
         view: Option<&'a mut (dyn View + 'out)>,
     ) -> anyhow::Result<Self> {
         let Start { loader, coverage, damage } = start::load(folder, range, view.is_some())?;
+        let loader = FastForward::new(loader);
         Ok(Self { folder, range, loader, coverage, damage, view, events: None, reached_until: false })
     }
 
@@ -109,8 +110,9 @@ impl<'a, 'out> Feed<'a, 'out> {
             self.begin_view()?;
             self.view.as_mut().map_or(Ok(()), |view| view.end())?;
         }
-        if self.loader.in_transaction() {
-            let offset = self.loader.image().end_offset();
+        let loader = self.loader.loader();
+        if loader.in_transaction() {
+            let offset = loader.image().end_offset();
             self.coverage
                 .warn(format!("the transaction from offset {offset} has not ended, and is left out"));
         }
@@ -119,7 +121,7 @@ impl<'a, 'out> Feed<'a, 'out> {
         if !unknown.is_empty() {
             self.coverage.warn(format!("records that Kafka 4.4 does not have were skipped: {unknown}"));
         }
-        Ok((self.loader.image().clone(), self.coverage))
+        Ok((loader.image().clone(), self.coverage))
     }
 
     fn is_done(&self) -> bool {
@@ -174,19 +176,12 @@ impl<'a, 'out> Feed<'a, 'out> {
         let later = batch.records.split_off(kept);
         let shown = batch.records.split_off(hidden);
         self.outside_range(&batch.records, end_at(hidden))?;
-        if self.load(&batch).is_err() {
-            // The loader has taken back the whole batch, but the records before the bad one are to be shown.
-            for (offset, record) in batch.iter() {
-                let mut single = MetadataBatch::new(offset, vec![record.clone()]);
-                single.timestamp = time;
-                self.load(&single)?;
-            }
-        }
+        self.replay(&batch, |loader| loader.pass(&batch))?;
         for (index, (place, record)) in (hidden..).zip(places.skip(hidden).zip(shown)) {
             self.show(place, record, end_at(index + 1))?;
         }
         self.outside_range(&later, end_at(length))?;
-        let held = self.loader.next_offset() - self.loader.image().end_offset();
+        let held = self.loader.held_records();
         ensure!(held <= MAX_TRANSACTION_RECORDS, "a transaction has over {MAX_TRANSACTION_RECORDS} records");
         Ok(())
     }
@@ -206,20 +201,22 @@ impl<'a, 'out> Feed<'a, 'out> {
             || self.events.is_none() && self.range.since.is_some_and(is_early)
     }
 
-    fn load(&mut self, batch: &MetadataBatch) -> Result<MetadataDelta, LoadError> {
+    /// Has `load` replay the batch, and notes how far that got.
+    fn replay<T>(&mut self, batch: &MetadataBatch, load: impl FnOnce(&mut FastForward) -> T) -> T {
         let first = self.loader.next_offset();
-        let delta = self.loader.load([batch]);
+        let outcome = load(&mut self.loader);
         if self.loader.next_offset() > first {
             let place = |offset: Offset| Place { offset, time: batch.timestamp };
             self.coverage.replayed.extend(place(first), place(self.loader.next_offset() - 1));
         }
-        delta
+        outcome
     }
 
     fn begin_view(&mut self) -> io::Result<()> {
         if let Some(view) = self.view.as_mut().filter(|_| self.events.is_none()) {
-            self.events = Some(Events::new(self.loader.image()));
-            view.begin(self.coverage.last(), self.loader.image())?;
+            let image = self.loader.loader().image();
+            self.events = Some(Events::new(image));
+            view.begin(self.coverage.last(), image)?;
         }
         Ok(())
     }
@@ -228,10 +225,10 @@ impl<'a, 'out> Feed<'a, 'out> {
         self.begin_view()?;
         let mut single = MetadataBatch::new(place.offset, vec![record]);
         single.timestamp = place.time;
-        let delta = self.load(&single)?;
+        let delta = self.replay(&single, |loader| loader.loader().load([&single]))?;
         self.coverage.shown.extend(place, place);
         if let Some((view, events)) = self.view.as_mut().zip(self.events.as_mut()) {
-            let (record, image) = (&single.records[0], self.loader.image());
+            let (record, image) = (&single.records[0], self.loader.loader().image());
             let events = events.of(record, &delta, image);
             view.step(&Step { place, record, end, delta: &delta, events: &events, image })?;
         }

@@ -12,7 +12,7 @@ use std::borrow::Cow;
 use std::ops::Deref;
 
 use bytes::Bytes;
-use mootlog_base::{ErrorCode, LeaderEpoch};
+use mootlog_base::{ErrorCode, LeaderEpoch, Offset};
 
 pub use builder::BatchBuilder;
 pub(crate) use checked::check_size;
@@ -82,6 +82,12 @@ impl Batch {
     pub fn for_each_record(&self, mut visit: impl FnMut(Record)) -> Result<(), BatchError> {
         let payload = self.payload()?;
         walk(&self.header, &payload, |_, record| visit(record.share(&self.header, &payload)))
+    }
+
+    /// Like [`Batch::for_each_record`], but it only lends each record's offset and value, which is faster.
+    #[inline]
+    pub fn for_each_value(&self, mut visit: impl FnMut(Offset, Option<&[u8]>)) -> Result<(), BatchError> {
+        walk(&self.header, &self.payload()?, |_, record| visit(record.offset(&self.header), record.value))
     }
 
     /// Like [`Batch::for_each_record`], with the producer's timestamps even on a LogAppendTime topic.
