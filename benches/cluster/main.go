@@ -21,6 +21,7 @@ var (
 	rounds     = flag.Int("rounds", 3, "rounds, interleaved across programs; the median is reported")
 	only       = flag.String("run", "", "run only the workloads that match this regular expression")
 	partitions = flag.Int("partitions", 10000, "partitions of the `wide` workload")
+	records    = flag.Int("records", 1000000, "records of the `share` workload")
 	trial      = flag.String("trial", "", "run this trial of mootlog instead: failover, scale, hostile, logins, crash, disk or soak")
 	requests   = flag.Int("requests", 1000000, "requests of the `hostile` and logins trials")
 	duration   = flag.Duration("duration", 20*time.Minute, "length of the `soak` trial")
@@ -44,7 +45,7 @@ func measure(program string, w workload) (figures []figure) {
 			log.Printf("%s: %s: %v", filepath.Base(program), w.name, cause)
 		}
 	}()
-	s := startServer(program)
+	s := startServer(program, w.flags...)
 	defer s.stop()
 	return w.run(s)
 }
@@ -57,7 +58,7 @@ func main() {
 	flag.Parse()
 	filter, err := regexp.Compile(*only)
 	if err != nil || flag.NArg() == 0 {
-		log.Fatal("usage: bench [-rounds N] [-run REGEX] [-partitions N] [-json] [-trial NAME] PROGRAM...")
+		log.Fatal("usage: bench [-rounds N] [-run REGEX] [-partitions N] [-records N] [-json] [-trial NAME] PROGRAM...")
 	}
 
 	if *trial != "" {

@@ -14,6 +14,7 @@ type workload struct {
 	name    string
 	onFloor bool
 	run     func(*server) []figure
+	flags   []string
 }
 
 // A trial needs mootlog's flags or commands, starts its own servers, and panics if a promise is broken.
@@ -29,11 +30,12 @@ var trials = map[string]func(program string) []figure{
 }
 
 var workloads = []workload{
-	{"start", false, start},
-	{"one-test", false, oneTest},
-	{"round-trip", true, roundTrip},
-	{"bulk", true, bulk},
-	{"wide", false, wide},
+	{"start", false, start, nil},
+	{"one-test", false, oneTest, nil},
+	{"round-trip", true, roundTrip, nil},
+	{"bulk", true, bulk, nil},
+	{"wide", false, wide, nil},
+	{"share", false, share, shareFlags},
 }
 
 func millis(since time.Time) float64 { return time.Since(since).Seconds() * 1e3 }

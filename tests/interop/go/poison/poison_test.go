@@ -12,7 +12,10 @@ import (
 )
 
 func TestPoisonRecordEndsAsDeadLetter(t *testing.T) {
-	configureGroup(t, "workers", "share.auto.offset.reset=earliest", "errors.deadletterqueue.topic.name=dlq.jobs")
+	ctl(t, "create-topic", "jobs")
+	ctl(t, "create-topic", "dlq.jobs", "errors.deadletterqueue.group.enable=true")
+	ctl(t, "configure-group", "workers", "errors.deadletterqueue.topic.name=dlq.jobs")
+	startGroupAt(t, "workers", "jobs", 0)
 	ctl(t, "seed", "jobs", "poison")
 
 	for delivery := int32(1); delivery <= 5; delivery++ {
@@ -54,14 +57,12 @@ func ctl(t *testing.T, words ...string) {
 	}
 }
 
-func configureGroup(t *testing.T, group string, settings ...string) {
-	resource := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: group}
-	for _, setting := range settings {
-		name, value, _ := strings.Cut(setting, "=")
-		resource.Configs = append(resource.Configs, kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: name, Value: &value})
-	}
-	request := kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{resource}}
-	if reply, err := request.RequestWith(t.Context(), connect(t)); err != nil || reply.Resources[0].ErrorCode != 0 {
+// startGroupAt sets the group's offset for partition 0, so that its first member gets that partition as it joins.
+func startGroupAt(t *testing.T, group, topic string, offset int64) {
+	request := kmsg.AlterShareGroupOffsetsRequest{GroupID: group, Topics: []kmsg.AlterShareGroupOffsetsRequestTopic{{
+		Topic: topic, Partitions: []kmsg.AlterShareGroupOffsetsRequestTopicPartition{{StartOffset: offset}},
+	}}}
+	if reply, err := request.RequestWith(t.Context(), connect(t)); err != nil || reply.ErrorCode != 0 {
 		t.Fatal(err, reply)
 	}
 }

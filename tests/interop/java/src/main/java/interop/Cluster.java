@@ -63,10 +63,19 @@ final class Cluster {
         return new KafkaConsumer<>(config, new StringDeserializer(), new StringDeserializer());
     }
 
-    static void ctl(Object... words) throws Exception {
+    static void ctl(Object... words) {
+        expect("the success of " + List.of(words), true, succeeds(words));
+    }
+
+    /** Whether {@code mootlog ctl} carries out a command. */
+    static boolean succeeds(Object... words) {
         Stream<String> program = Stream.of(System.getenv("MOOTLOG"), "ctl");
         List<String> command = Stream.concat(program, Stream.of(words).map(String::valueOf)).toList();
-        expect("the status of " + command, 0, new ProcessBuilder(command).inheritIO().start().waitFor());
+        try {
+            return new ProcessBuilder(command).inheritIO().start().waitFor() == 0;
+        } catch (IOException | InterruptedException error) {
+            throw new IllegalStateException(error);
+        }
     }
 
     /** Repeats {@code step} until {@code done}. */
