@@ -69,10 +69,9 @@ impl Detector for Unacknowledged {
         let has_left = |it: &Failed| cx.connections.of(&it.first.client, Role::Consumer).next().is_none();
         let left = self.failed.iter().filter(|((_, was_late, _), it)| !was_late && has_left(it));
         let findings = left.filter_map(|((key, ..), failed)| {
-            let finished = self.finished.get(key).into_iter().flat_map(Offsets::iter);
             let sequel = "the client left before they were acknowledged again, so the group will deliver them once more";
             let prevention = "check what commitSync returns, or set an acknowledgement callback, and poll on until each record is confirmed";
-            failed.judge(cx, key, &failed.records.clone().without(finished), (sequel, prevention))
+            failed.judge(cx, key, &self.unfinished(cx, key, &failed.records), (sequel, prevention))
         });
         findings.collect()
     }
@@ -87,6 +86,22 @@ impl Detector for Unacknowledged {
 }
 
 impl Unacknowledged {
+    /// Those of `records` that the group will still deliver.
+    fn unfinished(&self, cx: Context<'_>, key: &ShareKey, records: &Offsets) -> Offsets {
+        let Some(log) = cx.cluster.leader(key.partition).map(|it| it.log()) else {
+            return Offsets::default();
+        };
+        let (start, end) = (log.start_offset(), log.end_offset());
+        // An outcome can be stored although its leader died before it heard of that.
+        let stored = cx.cluster.brokers().into_iter().find_map(|broker| broker.share_state(key));
+        let open = stored.map_or_else(
+            || Offsets::from_iter(std::iter::once(start..end)),
+            |it| it.unfinished(start, end).collect(),
+        );
+        let left = Offsets::from_iter(open.iter().flat_map(|run| records.within(run)));
+        left.without(self.finished.get(key).into_iter().flat_map(Offsets::iter))
+    }
+
     fn unlocked(&mut self, cx: Context<'_>, unlocked: &Unlocked) {
         let Unlocked { key, offsets, holder, cause, state, .. } = unlocked;
         if *state != DeliveryState::Available {

@@ -74,6 +74,20 @@ fn a_dropped_acknowledgement_counts_and_one_whose_reply_was_lost_does_not() {
 }
 
 #[test]
+fn a_refused_retry_is_no_finding_if_the_first_attempt_outlived_its_leader() {
+    let (mut rig, mut a) = (queue(1, &[]), Member::new("a"));
+    a.take(&mut rig);
+    assert_eq!(state_coordinator(&rig), 3);
+    rig.ctl("hold-replication 2");
+    rig.post(1, &a.acknowledge_request(&rig, 0, 0, ACCEPT), 2);
+    rig.ctl("kill 1; release 2; settle");
+    a.broker = rig.leader();
+    assert_eq!(a.mark(&mut rig, 0, 0, ACCEPT), ErrorCode::SHARE_SESSION_NOT_FOUND);
+    a.exit(&mut rig);
+    assert_eq!(rig.kinds(), []);
+}
+
+#[test]
 fn an_acceptance_after_the_lock_expired_is_a_finding_unless_a_command_moved_the_clock() {
     for is_own_fault in [true, false] {
         let (mut rig, mut a, mut b) = (queue(1, &[]), Member::new("a"), Member::new("b"));
