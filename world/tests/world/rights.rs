@@ -28,7 +28,7 @@ const TOPIC: &str = "error_code: 29";
 const GROUP: &str = "error_code: 30";
 const CLUSTER: &str = "error_code: 31";
 const TRANSACTION: &str = "error_code: 53";
-/// Kafka says that share groups are off before it looks at any right.
+/// Kafka says that Streams groups are off before it looks at any right.
 const OFF: &str = "error_code: 35";
 
 #[test]
@@ -129,8 +129,8 @@ fn every_api_refuses_a_user_without_rights() {
         CLUSTER => ReadShareGroupStateSummaryRequest { topics: [partitions: []] };
         GROUP => ShareGroupHeartbeatRequest {};
         GROUP => ShareGroupDescribeRequest { group_ids: [] };
-        OFF => ShareFetchRequest {};
-        OFF => ShareAcknowledgeRequest {};
+        GROUP => ShareFetchRequest { group_id: (Some(t())), member_id: (Some(t())) };
+        GROUP => ShareAcknowledgeRequest { group_id: (Some(t())), member_id: (Some(t())) };
         GROUP => DescribeShareGroupOffsetsRequest { groups: [] };
         GROUP => AlterShareGroupOffsetsRequest {};
         GROUP => DeleteShareGroupOffsetsRequest {};
