@@ -82,7 +82,7 @@ impl Crash {
             kept.iter().find(|batch| !is_sorted || !(is_in(&self.batches, batch) || is_in(later, batch)));
         must!(RECOVERY, stray.is_none(), "would recover {:?} from a crash", stray.map(Batch::header));
         Epochs::of(&log).check_against(kept, found.bounds)?;
-        (found.highest_start, found.latest_time) = (highest_start, after.latest_time);
+        (found.highest_start, found.expired_until) = (highest_start, after.expired_until);
         (found.producers.may_have_lost_any, found.producers.oldest) =
             (after.producers.may_have_lost_any, after.producers.oldest);
         found.rebuild_producers(turn, &log, true)

@@ -62,10 +62,11 @@ pub(super) struct LogModel {
     stable: Offset,
     /// Where the last compaction ended, unless a fault has hidden that.
     cleaned: Option<Offset>,
-    /// The most that each has ever been. A crash can set the first two back, and a skewed clock the last.
+    /// The most that each has ever been. A crash can set the first two back, and a skewed clock or a new release the last.
     highest_start: Offset,
     highest_watermark: Offset,
-    latest_time: WallTime,
+    /// A producer that last wrote at or before this time may have expired.
+    expired_until: WallTime,
     /// The offset below which `flush.messages` and `flush.ms` have had the records synced.
     flushed: Offset,
     /// When `flush.ms` will have synced which records.
@@ -101,7 +102,7 @@ impl LogModel {
     pub(super) fn follow(&mut self, turn: &Turn<'_>, real: &Partition, upkeep: &Upkeep) -> Verdict {
         let (id, log) = (real.id(), real.log());
         let (before, after) = (self.bounds, Bounds::of(log));
-        self.latest_time = self.latest_time.max(turn.now.wall);
+        self.expired_until = self.expired_until.max(turn.now.wall - log.config().producer_id_expiration);
         let is_compacted = turn.reported(id, |it| *it == Change::Compacted);
         let is_cut = turn.reported(id, |it| matches!(it, Change::Truncated { .. } | Change::StartedOver(_)));
         let may_be_half_done = !turn.is_healthy && (turn.is_timers || turn.is_forced || !is_readable(log));

@@ -56,7 +56,8 @@ impl LogModel {
         harm: Harm,
         was_clean: bool,
     ) -> Verdict<Self> {
-        let mut new = Self { latest_time: turn.now.wall, ..Self::default() };
+        let expired_until = turn.now.wall - log.config().producer_id_expiration;
+        let mut new = Self { expired_until, ..Self::default() };
         new.adopt(turn, log);
         new.cleaned = Some(cleaner_checkpoint(turn, log).min(new.bounds.end));
         // Applying the first image can change a log at once, and what recovery made of it is then not seen.
@@ -78,12 +79,12 @@ impl LogModel {
             Some(old) => {
                 new.check_remains(&old, harm, was_clean)?;
                 if harm == Harm::None && turn.has_plain_time() {
-                    new.check_snapshot(&old, log)?;
+                    new.check_snapshot(&old)?;
                 }
                 new.highest_start = new.highest_start.max(old.highest_start.min(new.bounds.end));
                 new.highest_watermark = old.highest_watermark;
                 new.has_lost_tail = old.has_lost_tail || new.bounds.end < old.bounds.end;
-                new.latest_time = new.latest_time.max(old.latest_time);
+                new.expired_until = new.expired_until.max(old.expired_until);
                 (new.producers.may_have_lost_any, new.producers.oldest) =
                     (old.producers.may_have_lost_any, old.producers.oldest);
             }
@@ -134,8 +135,8 @@ impl LogModel {
     }
 
     /// The snapshot of the last sealed segment keeps a producer even if its batches have been deleted (KIP-360).
-    fn check_snapshot(&self, old: &Self, log: &Log) -> Verdict {
-        let cutoff = self.latest_time.max(old.latest_time) - log.config().producer_id_expiration;
+    fn check_snapshot(&self, old: &Self) -> Verdict {
+        let cutoff = self.expired_until.max(old.expired_until);
         let has_snapshot = old.segments.active_base() > old.highest_start && !old.has_lost_tail;
         let mut due = old.producers.known.iter().filter(|(_, it)| has_snapshot && it.timestamp > cutoff);
         let lost = due.find(|(id, _)| !self.producers.known.contains_key(id));
@@ -146,7 +147,7 @@ impl LogModel {
     /// The producers that a log has rebuilt must be those that its batches give, and no others.
     pub(super) fn rebuild_producers(&mut self, turn: &Turn<'_>, log: &Log, has_restarted: bool) -> Verdict {
         let (real, config) = (log.producers(), log.config());
-        let cutoff = self.latest_time - config.producer_id_expiration;
+        let cutoff = self.expired_until;
         let may_have_lost_any = self.producers.may_have_lost_any || !turn.has_plain_time();
         let may_have_expired =
             may_have_lost_any || self.producers.oldest.is_some_and(|oldest| oldest <= cutoff);

@@ -102,7 +102,8 @@ impl Replica {
             }
             Answer::Refused(_) => {
                 if let Role::Follows(follower) = &mut self.role {
-                    follower.is_refused = true;
+                    // Each error begins a back-off of its own, even one that the network has repeated.
+                    (follower.is_refused, follower.telling) = (true, Duty::default());
                 }
                 before
             }

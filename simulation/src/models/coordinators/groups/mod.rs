@@ -314,6 +314,10 @@ impl Entry {
                 group.settle(step, shard.bounds.high_watermark, matches!(tapped, Tapped::Timers));
             }
         }
+        // Another group's write can move the high watermark too.
+        if let Membership::Classic(group) = &mut group.membership {
+            group.settle(step, shard.bounds.high_watermark, false);
+        }
     }
 }
 
