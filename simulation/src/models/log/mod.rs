@@ -158,6 +158,11 @@ impl LogModel {
         if is_compacted {
             self.cleaning = Duty::default();
         }
+        // This comes first, since the cleaner need not keep the last batch of a producer that has just expired.
+        if turn.reported(id, |it| *it == Change::ProducersExpired) {
+            self.expiry = Duty::default();
+            self.expire_producers(turn, log)?;
+        }
         let is_upkeep_alone =
             (after.end, after.high_watermark) == (before.end, before.high_watermark) && !is_cut;
         let old = old.as_ref().filter(|_| is_upkeep_alone && turn.has_plain_time());
@@ -171,10 +176,7 @@ impl LogModel {
             }
             _ => {}
         }
-        if turn.reported(id, |it| *it == Change::ProducersExpired) {
-            self.expiry = Duty::default();
-            self.expire_producers(turn, log)?;
-        }
+
         if after != before || is_rewritten {
             self.note_bounds(log);
             self.producers.check_stable(self.stable, after)?;
