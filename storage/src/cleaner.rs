@@ -26,8 +26,8 @@ pub(crate) struct Cleaner<'a> {
     end: Offset,
     /// The producers of which this pass has met a transactional batch since their last marker.
     in_transaction: BTreeSet<ProducerId>,
-    /// The leader epoch of the last batch that this pass has met.
-    epoch: Option<LeaderEpoch>,
+    /// The leader epoch of the last batch that this pass has met. It begins at 0, since no records can precede that epoch.
+    epoch: LeaderEpoch,
     probes: &'a Probes,
 }
 
@@ -58,7 +58,7 @@ impl<'a> Cleaner<'a> {
             latest: BTreeMap::new(),
             end: Offset::ZERO,
             in_transaction: BTreeSet::new(),
-            epoch: None,
+            epoch: LeaderEpoch::ZERO,
             probes,
         }
     }
@@ -118,7 +118,7 @@ impl<'a> Cleaner<'a> {
             // Unlike Kafka we also keep an epoch's first batch. A replica that copies this log would otherwise
             // place the epoch's start too late and, as the leader, let followers keep records that diverge.
             let begins_epoch =
-                self.epoch.replace(header.leader_epoch()).is_some_and(|last| last != header.leader_epoch());
+                std::mem::replace(&mut self.epoch, header.leader_epoch()) != header.leader_epoch();
             let begins_epoch = begins_epoch && !self.probes.planted(Bug::CompactedEpochStart);
             // An emptied batch stays if producer state is rebuilt from it, or if consumers need it to get past the gap.
             let is_needed = header.next_offset() == self.end

@@ -186,7 +186,7 @@ impl LogModel {
         });
         if batch.next_offset() == end {
             Some("the last before the uncleaned part")
-        } else if place > 0 && batches[place - 1].leader_epoch() != batch.leader_epoch() {
+        } else if batches[..place].last().map_or(0, |it| it.leader_epoch().0) != batch.leader_epoch().0 {
             Some("the first of its leader epoch")
         } else {
             is_last.then_some("the last of its producer")
