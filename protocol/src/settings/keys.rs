@@ -242,7 +242,7 @@ keys! {
 
     // Groups.
 
-    /// The group protocols that are on. Share and streams groups stay off even if listed.
+    /// The group protocols that are on. Streams groups stay off even if listed, and share groups follow `share.version`.
     GROUP_PROTOCOLS: Vec<String> = words(
         "group.coordinator.rebalance.protocols", List, "classic,consumer,streams",
         OneOf(&["classic", "consumer", "share", "streams"])
