@@ -131,7 +131,7 @@ async fn serve_client(hub: SharedHub, stream: TcpStream, broker: NodeId, listene
                 Err(_) => return hub.lock().disconnect(id),
             },
             () = changed.notified() => {}
-            () = BusyPoll::poll_once(), if busy_poll.is_worthwhile() => {}
+            () = busy_poll.poll_once(), if busy_poll.is_worthwhile() => {}
         }
     }
     link::close(inbox.into_socket(), &writer, unsent.await.unwrap_or_default()).await;
