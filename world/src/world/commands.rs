@@ -25,6 +25,7 @@ const DONE: Outcome = Ok(CommandReply::Done {});
 
 /// What a command still waits for. None ends before everything that is due has happened.
 #[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "few commands are under way at once")]
 pub(super) enum Pending {
     Nothing(Outcome),
     Started(NodeId),

@@ -87,7 +87,7 @@ impl ShareGroup {
             return Ok(());
         }
         self.change(cx, |draft, cx| {
-            for id in ids.iter().copied() {
+            for &id in &ids {
                 draft.write(ShareRecord::CurrentAssignment(id.clone(), None));
                 draft.write(ShareRecord::Target(id.clone(), None));
                 draft.write(ShareRecord::Member(id.clone(), None));
