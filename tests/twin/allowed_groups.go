@@ -45,6 +45,11 @@ var allowedInGroups = []allowance{
 		kind:   regexp.MustCompile(`^ConsumerGroupHeartbeat(\.MemberEpoch|: the group afterwards)$`),
 		when:   refusesJoinToEmptyGroup,
 	},
+	{
+		reason: "Kafka overruns the portion of a record near its delivery limit if earlier records have filled that already",
+		kind:   regexp.MustCompile(`^ShareFetch\.Topics\.Partitions\.(AcquiredRecords|Records) \(length\)$`),
+		when:   endsInHigherCount,
+	},
 }
 
 // embedsGarbage tells whether a request carries bytes that are no subscription, or no assignment.
@@ -123,4 +128,14 @@ func refusesJoinToEmptyGroup(t transcript) (refused bool) {
 		}
 	}
 	return refused
+}
+
+// endsInHigherCount tells whether a fetch's last range is near its delivery limit, and nearer than its first.
+func endsInHigherCount(t transcript) bool {
+	reply := t.last().heard.(*kmsg.ShareFetchResponse)
+	if len(reply.Topics) != 1 || len(reply.Topics[0].Partitions) != 1 {
+		return false
+	}
+	ranges := reply.Topics[0].Partitions[0].AcquiredRecords
+	return len(ranges) > 1 && ranges[len(ranges)-1].DeliveryCount > max(ranges[0].DeliveryCount, 2)
 }

@@ -27,7 +27,9 @@ func withQueue(s *session) {
 	s.tell(request)
 }
 
+// enqueue makes no mistake, since that could close the connection which all members' sessions have here.
 func enqueue(s *session) {
+	s.slipRate = 0
 	s.produceAs(newProducer(nil), 9, []places{{s.queue().topic, []int32{0}}})
 }
 

@@ -203,6 +203,24 @@ fn a_groups_settings_apply_from_its_next_heartbeat() {
 }
 
 #[test]
+fn a_fetch_that_asks_for_no_records_lists_no_partition() {
+    let mut rig = Rig::new();
+    rig.settle(&["a"]);
+    let id = wire_uuid(rig.cluster.0.image().topic_named("t").unwrap().id());
+    let topic = share_fetch_request::FetchTopic::default()
+        .with_topic_id(id)
+        .with_partitions(vec![Default::default()]);
+    let request = ShareFetchRequest::default().with_group_id(Some(g())).with_member_id(Some("a".into()));
+    let listed = [0, 1].map(|records| {
+        let request = request.clone().with_topics(vec![topic.clone()]).with_max_records(records);
+        let mut outputs = rig.send(rig.leader("t"), &request, 2);
+        outputs.extend(rig.cluster.wait(SECOND));
+        last_reply::<ShareFetchResponse>(&outputs, 2).map(|reply| (reply.error_code, reply.responses.len()))
+    });
+    assert_eq!(listed, [Some((0, 0)), Some((0, 1))]);
+}
+
+#[test]
 fn a_full_group_takes_no_more_members() {
     let mut settings = Settings::new(Release::V4_4, 3);
     _ = settings.set("group.share.max.size", "1").unwrap();

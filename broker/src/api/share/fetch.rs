@@ -70,11 +70,11 @@ impl Services {
     ) {
         let Some(mut appetite) = request.appetite else { return };
         // A fetch that has room for nothing is answered at once, and does not make this broker read any state.
-        let is_idle = appetite.wish.max_records == 0 || appetite.max_bytes == 0;
+        pending.is_idle = appetite.wish.max_records == 0 || appetite.max_bytes == 0;
         wanted.retain(|id| {
             // Only an acknowledgement can get this error, whatever a rule selects.
             let refusal = refused.get(id).filter(|code| **code != ErrorCode::INVALID_RECORD_STATE);
-            if is_idle && refusal.is_none() {
+            if pending.is_idle && refusal.is_none() {
                 return false;
             }
             let led = refusal.map_or_else(|| self.lead(pending.key(*id)), |code| Err(*code));

@@ -68,6 +68,8 @@ struct Pending {
     /// The error of the whole request.
     error: ErrorCode,
     answers: BTreeMap<PartitionId, Answer>,
+    /// Whether it is a fetch that has room for nothing, whose reply lists no partition merely for being new.
+    is_idle: bool,
     /// How many partitions' outcomes are still being stored.
     storing: usize,
     /// Until it is over.
@@ -107,6 +109,7 @@ impl Services {
             member: request.member.clone(),
             error: ErrorCode::NONE,
             answers: BTreeMap::new(),
+            is_idle: false,
             storing: 0,
             fetch: None,
             closed: Vec::new(),

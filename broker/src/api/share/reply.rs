@@ -84,9 +84,8 @@ impl Services {
             return response;
         }
         self.charge_share_fetch(pending, &mut answers);
-        for (id, must_list) in
-            self.shares.sessions.get_mut(&pending.member).into_iter().flat_map(|it| &mut it.partitions)
-        {
+        let session = self.shares.sessions.get_mut(&pending.member).filter(|_| !pending.is_idle);
+        for (id, must_list) in session.into_iter().flat_map(|it| &mut it.partitions) {
             if std::mem::replace(must_list, answers.get(id).is_some_and(|it| it.error.is_error())) {
                 answers.entry(*id).or_default();
             }
