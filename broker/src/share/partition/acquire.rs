@@ -99,8 +99,10 @@ impl SharePartition {
         let available = self.within(lost.clone()).filter(|(_, it)| it.state == AVAILABLE);
         let mut lost = Vec::from_iter(self.window.gaps(&lost).map(|it| (it.clone(), Delivery::new(it))));
         lost.extend(available.map(|(offsets, it)| (offsets, it.clone())));
-        lost.into_iter().for_each(|(offsets, it)| self.set(offsets, it.with(ARCHIVED)));
-        self.advance();
+        if !lost.is_empty() {
+            lost.into_iter().for_each(|(offsets, it)| self.set(offsets, it.with(ARCHIVED)));
+            self.advance();
+        }
     }
 
     /// Picks offsets that have no entry, from the start of `offsets`, and returns where to go on.
