@@ -91,9 +91,9 @@ impl Markers {
             && asked.all(|it| it.0 != *partition)
     }
 
-    /// A partition that has been deleted needs none.
+    /// A partition that has been deleted needs none, unless it had refused one: the coordinator has then given up.
     pub(super) fn are_written(&self, image: &MetadataImage) -> bool {
-        self.unmarked.iter().all(|partition| state_of(image, partition).is_none())
+        self.unmarked.iter().all(|it| state_of(image, it).is_none() && !self.fenced.contains(it))
     }
 
     pub(super) fn can_send(&self, image: &MetadataImage) -> bool {
