@@ -26,10 +26,12 @@ impl Checker for EarlyDeletion {
             id,
             "broker {broker}'s log starts at {start}, past the committed end {end}"
         );
-        // A segment is as old as what compaction has left of it.
+        // A segment, and a batch too, is as old as what compaction has left of it.
         let may_go = |it: &Written| {
             partition.may_have_expired(it.batch.max_timestamp())
-                || it.records.iter().all(|record| may_be_left_out(partition, it, record))
+                || it.records.iter().all(|record| {
+                    partition.may_have_expired(record.timestamp) || may_be_left_out(partition, it, record)
+                })
         };
         let allowed = (start <= end && partition.committed_at(start - 1).is_none_or(may_go))
             || forfeited().any(may_go)

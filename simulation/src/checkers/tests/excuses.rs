@@ -73,6 +73,21 @@ fn a_record_that_has_not_expired_goes_only_by_request_or_by_compaction() {
 }
 
 #[test]
+fn a_batch_is_as_old_as_the_records_that_compaction_must_keep() {
+    tells_apart(
+        || EarlyDeletion,
+        |rig, bad| {
+            let young = WallTime(WRITTEN_AT.0 + 1);
+            rig.commit_batch(record(b"old", Some("tea")).record(young, Some(b"k"), Some(b"milk")), true);
+            rig.commit_batch(record(if bad { b"other" } else { b"k" }, Some("sugar")), true);
+            rig.compact();
+            rig.hints.expiry.records = WRITTEN_AT;
+            start_at(rig, 1, 2);
+        },
+    );
+}
+
+#[test]
 fn an_unclean_election_excuses_skipping_only_a_record_whose_successor_it_lost() {
     tells_apart(
         || PollSkip,
