@@ -118,8 +118,8 @@ impl Fetcher {
         *sequence += 1;
         let id = FetchId { broker_epoch: cx.own_epoch, sequence: *sequence };
         let max_wait = cx.config.fetch_wait;
-        let mut fetch =
-            Fetch { id, previous: self.last_sent, positions: Vec::new(), forgotten: Vec::new(), max_wait };
+        let positions = Vec::with_capacity(self.changed.len());
+        let mut fetch = Fetch { id, previous: self.last_sent, positions, forgotten: Vec::new(), max_wait };
         for partition in self.changed.iter() {
             match position(partition).filter(|_| !self.backing_off.contains(&partition)) {
                 Some(position) => fetch.positions.push((partition, position)),

@@ -39,7 +39,7 @@ impl Session {
             last_fetch_at: now,
             parked_until: None,
             woken: false,
-            entries: PartitionMap::with_capacity(fetch.positions.len()),
+            entries: PartitionMap::default(),
             unsettled: VecDeque::new(),
         };
         session.update(fetch, now);

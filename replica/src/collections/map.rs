@@ -5,6 +5,8 @@ use std::ops::{Index, IndexMut};
 use mootlog_base::{PartitionId, TopicId};
 use rustc_hash::FxBuildHasher;
 
+use super::chunked::ChunkedVec;
+
 /// So many positions fill one cache line.
 const PAGE_SIZE: usize = 16;
 const VACANT: u32 = u32::MAX;
@@ -21,7 +23,7 @@ type Pages = std::collections::HashMap<(TopicId, u32), Page, FxBuildHasher>;
 /// there are many, so this hashes only the page that neighbours share.
 #[derive(Clone, Debug)]
 pub(crate) struct PartitionMap<V> {
-    entries: Vec<(PartitionId, V)>,
+    entries: ChunkedVec<(PartitionId, V)>,
     pages: Pages,
 }
 
@@ -33,15 +35,11 @@ fn place(id: &PartitionId) -> ((TopicId, u32), usize) {
 
 impl<V> Default for PartitionMap<V> {
     fn default() -> Self {
-        Self::with_capacity(0)
+        Self { entries: ChunkedVec::default(), pages: Pages::default() }
     }
 }
 
 impl<V> PartitionMap<V> {
-    pub(crate) fn with_capacity(capacity: usize) -> Self {
-        Self { entries: Vec::with_capacity(capacity), pages: Pages::default() }
-    }
-
     pub(crate) fn len(&self) -> usize {
         self.entries.len()
     }
@@ -74,28 +72,31 @@ impl<V> PartitionMap<V> {
             self.pages.remove(&key);
         }
         let (_, value) = self.entries.swap_remove(position as usize);
-        if let Some((moved, _)) = self.entries.get(position as usize) {
-            let (key, slot) = place(moved);
+        if (position as usize) < self.len() {
+            let (key, slot) = place(&self.at(position as usize));
             self.pages.get_mut(&key).expect("every entry has a page")[slot] = position;
         }
         Some(value)
     }
 
-    /// Removes every entry, and keeps room for a few times as many as there were.
+    /// Removes every entry, and keeps room for a few times as many pages as there were.
     pub(crate) fn clear(&mut self) {
         // Clearing takes time in proportion to the capacity, and a map may once have held every partition.
-        let room = |used: usize| 4 * used.max(16);
-        let (entries, pages) = (room(self.entries.len()), room(self.pages.len()));
+        let pages = 4 * self.pages.len().max(16);
         self.entries.clear();
-        self.entries.shrink_to(entries);
         self.pages.clear();
         if self.pages.capacity() > 2 * pages {
             self.pages.shrink_to(pages);
         }
     }
 
-    pub(crate) fn entries(&self) -> &[(PartitionId, V)] {
-        &self.entries
+    /// The partition at this position of the order.
+    pub(super) fn at(&self, position: usize) -> PartitionId {
+        self.entries[position].0
+    }
+
+    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = (PartitionId, &V)> {
+        self.entries.iter().map(|(id, value)| (*id, value))
     }
 
     pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = (PartitionId, &mut V)> {
@@ -146,7 +147,7 @@ mod tests {
                 _ => assert_eq!(map.get_or_insert_with(id, || step), model.entry(id).or_insert(step)),
             }
             assert_eq!(map.get(&id), model.get(&id));
-            assert!(map.entries().iter().map(|(id, value)| (id, value)).eq(&model));
+            assert!(map.iter().eq(model.iter().map(|(id, value)| (*id, value))));
         }
         model.keys().for_each(|id| assert_eq!(map.swap_remove(id).as_ref(), model.get(id)));
         assert!(map.pages.is_empty());

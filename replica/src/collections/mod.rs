@@ -1,5 +1,6 @@
 //! Maps and sets whose order does not depend on a hash, and so is the same in every run.
 
+mod chunked;
 mod map;
 mod set;
 

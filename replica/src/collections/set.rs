@@ -38,10 +38,10 @@ impl PartitionSet {
 
     /// The partition at this position of the order.
     pub(crate) fn at(&self, position: usize) -> PartitionId {
-        self.0.entries()[position].0
+        self.0.at(position)
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = PartitionId> {
-        self.0.entries().iter().map(|(id, ())| *id)
+        self.0.iter().map(|(id, ())| id)
     }
 }

@@ -115,8 +115,7 @@ impl ReplicaManager {
                 if log.has_files() {
                     self.written.insert(change.id);
                 }
-                let create =
-                    || Box::new(Partition::new(change.id, change.state.clone(), log, config, self.cx.me()));
+                let create = || Partition::new(change.id, change.state.clone(), log, config, self.cx.me());
                 self.partitions.get_or_insert_with(change.id, create)
             }
         };

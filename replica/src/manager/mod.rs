@@ -32,8 +32,7 @@ use crate::{Effect, Partition, ReplicaConfig, ReplicaMessage};
 pub struct ReplicaManager {
     cx: Context,
     dir: LogDir,
-    /// Boxed, so that the map copies little as it grows.
-    partitions: PartitionMap<Box<Partition>>,
+    partitions: PartitionMap<Partition>,
     /// Logs found on the disk, until the first delta claims them.
     recovered: BTreeMap<TopicPartition, Option<Log>>,
     /// As a leader: one for each follower.
@@ -74,17 +73,17 @@ impl ReplicaManager {
 
     /// One replica.
     pub fn partition(&self, id: PartitionId) -> Option<&Partition> {
-        self.partitions.get(&id).map(Box::as_ref)
+        self.partitions.get(&id)
     }
 
     /// Every replica, in an order that is the same in every run.
     pub fn partitions(&self) -> impl ExactSizeIterator<Item = &Partition> {
-        self.partitions.entries().iter().map(|(_, partition)| &**partition)
+        self.partitions.iter().map(|(_, partition)| partition)
     }
 
     /// The replicas that have been written to.
     pub fn written_partitions(&self) -> impl Iterator<Item = &Partition> {
-        self.written.iter().map(|id| &*self.partitions[&id])
+        self.written.iter().map(|id| &self.partitions[&id])
     }
 
     /// Where the logs are stored.

@@ -79,7 +79,7 @@ impl ReplicaManager {
         for _ in 0..session.unsettled_count() {
             let Some((id, entry)) = session.next_unsettled() else { continue };
             let asked = entry.position;
-            match pass.look(self.partitions.get_mut(&id).map(Box::as_mut), entry, &mut self.cx) {
+            match pass.look(self.partitions.get_mut(&id), entry, &mut self.cx) {
                 Checked::Settled => {}
                 Checked::Open => _ = session.unsettle(id),
                 Checked::Answer(answer) => replies.push(PartitionReply { partition: id, asked, answer }),
