@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use bytes::BytesMut;
 use mootlog_base::{MonoTime, NodeId};
 use mootlog_protocol::ConnectionId;
 use mootlog_world::recording::Recorder;
@@ -12,6 +13,7 @@ use mootlog_world::{Command, CommandId, CommandReply, Event, Input, NodeStatus, 
 use tokio::sync::{Notify, oneshot, watch};
 
 use super::link::Link;
+use super::spare_buffers::SpareBuffers;
 use super::{HostClock, Hosts, Recording};
 use crate::join::Journal;
 use crate::tls::Tls;
@@ -45,6 +47,8 @@ pub(crate) struct Hub {
     /// The seed that the user chose or was given.
     seed: u64,
     links: BTreeMap<ConnectionId, Link>,
+    /// None with a data directory, where each request's buffer is freed and soon used again.
+    spare_buffers: Option<SpareBuffers>,
     pub(crate) hosts: Hosts,
     commands: BTreeMap<CommandId, oneshot::Sender<Outcome>>,
     last_id: u64,
@@ -57,6 +61,7 @@ pub(crate) struct Hub {
 impl Hub {
     pub(crate) fn new(world: World, hosts: Hosts, clock: HostClock, seed: u64) -> Self {
         Self {
+            spare_buffers: world.config().memory_limit.map(|_| SpareBuffers::default()),
             world: Ok(world),
             recording: Recording::default(),
             journal: None,
@@ -130,6 +135,17 @@ impl Hub {
     /// Whether a connection should be read, and whether it waits to be written. None once it is closed.
     pub(super) fn interest(&self, connection: ConnectionId) -> Option<(bool, bool)> {
         Some((self.world.as_ref().ok()?.wants_bytes(connection), self.links.get(&connection)?.is_blocked()))
+    }
+
+    /// An empty buffer for a large request.
+    pub(super) fn buffer(&mut self, size: usize) -> BytesMut {
+        self.spare_buffers.as_mut().map_or_else(|| BytesMut::with_capacity(size), |spares| spares.take(size))
+    }
+
+    /// Takes one or more whole requests.
+    pub(super) fn receive(&mut self, connection: ConnectionId, requests: BytesMut) {
+        self.spare_buffers.iter_mut().for_each(|spares| spares.note_request(requests.len()));
+        self.feed(Input::Bytes(connection, requests));
     }
 
     pub(super) fn writable(&mut self, connection: ConnectionId) {

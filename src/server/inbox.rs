@@ -26,9 +26,9 @@ impl Inbox {
     }
 
     /// One or more whole requests, or bytes that cannot be one. Dropping the future loses nothing.
-    pub(super) async fn read(&mut self) -> io::Result<BytesMut> {
+    pub(super) async fn read(&mut self, allocate: impl Fn(usize) -> BytesMut) -> io::Result<BytesMut> {
         loop {
-            if let Some(requests) = self.buffer.take() {
+            if let Some(requests) = self.buffer.take(&allocate) {
                 return Ok(requests);
             }
             let count = match &self.tls {

@@ -9,6 +9,7 @@ mod link;
 mod listeners;
 mod port;
 mod recording;
+mod spare_buffers;
 
 use std::future::poll_fn;
 use std::io;
@@ -126,8 +127,8 @@ async fn serve_client(hub: SharedHub, stream: TcpStream, broker: NodeId, listene
         tokio::select! {
             biased;
             _ = writer.writable(), if blocked => hub.lock().writable(id),
-            read = inbox.read(), if wants_bytes => match read {
-                Ok(bytes) => busy_poll.serve(|| hub.lock().feed(Input::Bytes(id, bytes))),
+            read = inbox.read(|size| hub.lock().buffer(size)), if wants_bytes => match read {
+                Ok(bytes) => busy_poll.serve(|| hub.lock().receive(id, bytes)),
                 Err(_) => return hub.lock().disconnect(id),
             },
             () = changed.notified() => {}

@@ -44,13 +44,15 @@ impl RequestBuffer {
     }
 
     /// One or more whole requests, or bytes that cannot be one, for [`Input::Bytes`](crate::Input::Bytes).
-    pub fn take(&mut self) -> Option<BytesMut> {
+    ///
+    /// `allocate` gives an empty buffer of at least the capacity asked for, when a large request begins.
+    pub fn take(&mut self, allocate: impl FnOnce(usize) -> BytesMut) -> Option<BytesMut> {
         let large = self.large.take_if(|(request, size)| request.len() == *size);
-        large.map(|(request, _)| request).or_else(|| self.take_whole())
+        large.map(|(request, _)| request).or_else(|| self.take_whole(allocate))
     }
 
     /// Empties `scratch` of all but the start of a small request.
-    fn take_whole(&mut self) -> Option<BytesMut> {
+    fn take_whole(&mut self, allocate: impl FnOnce(usize) -> BytesMut) -> Option<BytesMut> {
         let (mut whole, mut taken) = (0, 0);
         while let Some(length) =
             self.scratch[whole..].first_chunk().map(|it| u32::from_be_bytes(*it) as usize)
@@ -66,7 +68,7 @@ impl RequestBuffer {
                 taken = whole;
                 continue;
             } else if 4 + length > SCRATCH_BYTES / 2 {
-                let mut request = BytesMut::with_capacity(TRUSTED_BYTES.min(4 + length));
+                let mut request = allocate(TRUSTED_BYTES.min(4 + length));
                 request.extend_from_slice(rest);
                 (self.large, taken) = (Some((request, 4 + length)), self.scratch.len());
             }
@@ -98,7 +100,7 @@ mod tests {
                 let count = buffer.room().remaining_mut().min(piece).min(rest.len());
                 assert!(count > 0);
                 buffer.room().put(rest.split_off(..count).unwrap());
-                while let Some(requests) = buffer.take() {
+                while let Some(requests) = buffer.take(BytesMut::with_capacity) {
                     taken.extend_from_slice(&requests);
                     assert!(ends.contains(&taken.len()));
                 }

@@ -21,7 +21,7 @@ pub(super) struct Socket {
 impl Socket {
     fn next_requests(&mut self) -> Option<BytesMut> {
         loop {
-            let requests = self.buffer.take();
+            let requests = self.buffer.take(BytesMut::with_capacity);
             if requests.is_some() || self.unread.is_empty() {
                 return requests;
             }
