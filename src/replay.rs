@@ -43,7 +43,7 @@ fn extent(folder: &Folder) -> Option<(Offset, u64)> {
 }
 
 /// Reads only as much as the file holds now. What a live controller appends would make a torn batch seem mid-file.
-fn open(path: &Path) -> io::Result<Box<dyn Read>> {
+fn open(path: &Path) -> io::Result<Box<dyn Read + Send>> {
     // Opening a pipe would wait for a writer.
     let metadata = path.metadata()?;
     if !metadata.is_file() {

@@ -1,10 +1,10 @@
 //! Streams the log into a loader, and shows a [`View`] the part that was asked for.
 
-use std::io::{self, Read};
+use std::io;
 
 use anyhow::{anyhow, bail, ensure};
 use mootlog_base::{Offset, WallTime};
-use mootlog_metadata::kraft::{DecodeError, Problem, ReadError, SegmentReader};
+use mootlog_metadata::kraft::{DecodeError, Problem, ReadError, SegmentReader, Skipped};
 use mootlog_metadata::record::MetadataRecord;
 use mootlog_metadata::{FastForward, MetadataBatch, MetadataDelta, MetadataImage};
 
@@ -12,6 +12,7 @@ use super::coverage::Coverage;
 use super::event::{Event, Events};
 use super::folder::{Entry, Folder, no_log};
 use super::place::{Bound, Place, Range};
+use super::read_ahead::{ReadBatch, read_ahead};
 use super::start::{self, Start};
 use super::text;
 
@@ -137,9 +138,10 @@ impl<'a, 'out> Feed<'a, 'out> {
             segment.offset,
             segment.offset - 1
         );
-        let mut reader = SegmentReader::new(self.folder.open(segment)?, segment.offset).starting_at(due);
-        let outcome = self.batches(&mut reader);
-        self.coverage.skipped.add(reader.skipped());
+        let reader = SegmentReader::new(self.folder.open(segment)?, segment.offset).starting_at(due);
+        let mut skipped = Skipped::default();
+        let outcome = read_ahead(reader, |batches| self.batches(batches, &mut skipped))?;
+        self.coverage.skipped.add(&skipped);
         let Err(error) = outcome else { return Ok(()) };
         let problem = error.downcast_ref::<ReadError>().map(|error| &error.problem);
         let is_torn_tail = is_last && matches!(problem, Some(Problem::Torn(_)));
@@ -154,11 +156,17 @@ impl<'a, 'out> Feed<'a, 'out> {
         }
     }
 
-    fn batches(&mut self, reader: &mut SegmentReader<impl Read>) -> anyhow::Result<()> {
+    fn batches(
+        &mut self,
+        batches: &mut dyn Iterator<Item = ReadBatch>,
+        skipped: &mut Skipped,
+    ) -> anyhow::Result<()> {
         while !self.is_done() {
-            let Some(batch) = reader.next().transpose()? else { break };
+            let Some(read) = batches.next() else { break };
+            *skipped = read.skipped;
+            let batch = read.batch?;
             let offset = batch.base_offset;
-            let place = || format!("position {}, offset {offset}", reader.batch_position());
+            let place = || format!("position {}, offset {offset}", read.position);
             self.batch(batch).map_err(|error| placed(error, place()))?;
         }
         Ok(())

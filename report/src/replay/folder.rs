@@ -10,7 +10,7 @@ use mootlog_metadata::kraft::{FOLDER, LogFile};
 use super::text;
 
 /// Opens one of a folder's files.
-pub type Open = fn(&Path) -> io::Result<Box<dyn Read>>;
+pub type Open = fn(&Path) -> io::Result<Box<dyn Read + Send>>;
 
 /// A `__cluster_metadata-0` folder.
 #[derive(Debug)]
@@ -51,7 +51,7 @@ impl Folder {
         (segments.len() + snapshots.len() > 0).then_some(Self { path, segments, snapshots, open })
     }
 
-    pub(super) fn open(&self, entry: &Entry) -> anyhow::Result<Box<dyn Read>> {
+    pub(super) fn open(&self, entry: &Entry) -> anyhow::Result<Box<dyn Read + Send>> {
         (self.open)(&entry.path).with_context(|| format!("cannot read {}", text::path(&entry.path)))
     }
 

@@ -14,6 +14,7 @@ mod filter;
 mod folder;
 mod history;
 mod place;
+mod read_ahead;
 mod secret;
 mod start;
 mod state;
