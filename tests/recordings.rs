@@ -71,7 +71,7 @@ fn forged(from: &[u8], to: &[u8]) -> Vec<u8> {
     loop {
         let end = frame + 12 + u32::from_be_bytes(*bytes[frame..].first_chunk().unwrap()) as usize;
         if place < end {
-            let crc = crc32c::crc32c(&bytes[frame + 12..end]);
+            let crc = crc_fast::crc32_iscsi(&bytes[frame + 12..end]);
             bytes[frame + 8..frame + 12].copy_from_slice(&crc.to_be_bytes());
             return bytes;
         }

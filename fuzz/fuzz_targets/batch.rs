@@ -38,7 +38,7 @@ fn framed(wire: &[u8]) -> BytesMut {
     let mut batch = BytesMut::from(wire);
     batch[..12].copy_from_slice(&(wire.len() as u128 - 12).to_be_bytes()[4..]);
     batch[16] = 2;
-    batch[17..21].copy_from_slice(&crc32c::crc32c(&wire[21..]).to_be_bytes());
+    batch[17..21].copy_from_slice(&crc_fast::crc32_iscsi(&wire[21..]).to_be_bytes());
     batch
 }
 

@@ -43,7 +43,7 @@ fn with_checksums(input: &[u8]) -> Vec<u8> {
     while let Some(batch) =
         BatchHeader::parse(rest).ok().and_then(|header| rest.split_off_mut(..header.size()))
     {
-        let checksum = crc32c::crc32c(&batch[21..]);
+        let checksum = crc_fast::crc32_iscsi(&batch[21..]);
         batch[17..21].copy_from_slice(&checksum.to_be_bytes());
     }
     file

@@ -34,7 +34,7 @@ fn control(kind: u8, value: &[u8]) -> Vec<u8> {
 /// Overwrites part of a batch, and makes its checksum right again.
 fn forged(mut batch: Vec<u8>, at: usize, bytes: &[u8]) -> Vec<u8> {
     batch[at..at + bytes.len()].copy_from_slice(bytes);
-    let checksum = crc32c::crc32c(&batch[21..]);
+    let checksum = crc_fast::crc32_iscsi(&batch[21..]);
     batch[17..21].copy_from_slice(&checksum.to_be_bytes());
     batch
 }

@@ -42,7 +42,8 @@ impl Manifest {
                 } else if found.is_file() {
                     let changed = found.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
                     let is_checksummed = CHECKSUMMED.iter().any(|end| path.ends_with(end));
-                    let checksum = if is_checksummed { crc32c::crc32c(&fs::read(entry.path())?) } else { 0 };
+                    let checksum =
+                        if is_checksummed { crc_fast::crc32_iscsi(&fs::read(entry.path())?) } else { 0 };
                     files.insert(path, Entry { size: found.len(), changed: changed.as_nanos(), checksum });
                 }
             }

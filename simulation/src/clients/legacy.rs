@@ -147,7 +147,7 @@ impl Form {
             body.put_i32(field.map_or(-1, |bytes| bytes.len() as i32));
             body.put_slice(field.unwrap_or_default());
         }
-        let (length, crc) = (body.len() as u32 + 4, crc32fast::hash(&body));
+        let (length, crc) = (body.len() as u32 + 4, crc_fast::crc32_iso_hdlc(&body));
         [&offset.to_be_bytes()[..], &length.to_be_bytes(), &crc.to_be_bytes(), &body].concat()
     }
 }

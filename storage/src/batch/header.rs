@@ -208,7 +208,7 @@ impl fmt::Debug for BatchHeader {
 
 /// The checksum of a whole batch.
 pub(super) fn checksum(batch: &[u8]) -> u32 {
-    crc32c::crc32c(&batch[at::ATTRIBUTES..])
+    crc_fast::crc32_iscsi(&batch[at::ATTRIBUTES..])
 }
 
 pub(super) fn verify_checksum(header: &BatchHeader, batch: &[u8]) -> Result<(), BatchError> {

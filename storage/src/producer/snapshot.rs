@@ -27,7 +27,7 @@ impl Producers {
             out.put_i32(producer.coordinator_epoch.0);
             out.put_i64(producer.transaction_start.map_or(-1, |offset| offset.0));
         }
-        let checksum = crc32c::crc32c(&out[PREFIX..]);
+        let checksum = crc_fast::crc32_iscsi(&out[PREFIX..]);
         out[2..PREFIX].copy_from_slice(&checksum.to_be_bytes());
         out.into()
     }
@@ -35,7 +35,7 @@ impl Producers {
     /// Reads the snapshot of the records before `end`. `None` if the file is damaged or of another version.
     pub(crate) fn from_snapshot(mut file: &[u8], end: Offset) -> Option<Self> {
         let sound = file.try_get_i16().ok()? == VERSION
-            && file.try_get_u32().ok()? == crc32c::crc32c(file)
+            && file.try_get_u32().ok()? == crc_fast::crc32_iscsi(file)
             && (file.try_get_u32().ok()? as usize).checked_mul(ENTRY_SIZE)? == file.len();
         let by_id = sound.then(|| file.chunks_exact(ENTRY_SIZE).map(|entry| decode(entry, end)).collect())?;
         let mut producers = Self { by_id, ..Self::default() };

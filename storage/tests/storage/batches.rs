@@ -26,7 +26,7 @@ const PATHS: [(Codec, Option<Codec>); 5] = [
 pub(crate) fn with_payload(plain: &[u8], codec: Codec, payload: &[u8]) -> Vec<u8> {
     let mut wire = [&plain[..BatchHeader::SIZE], payload].concat();
     wire[22] |= codec as u8;
-    let (length, checksum) = (wire.len() as u32 - 12, crc32c::crc32c(&wire[21..]));
+    let (length, checksum) = (wire.len() as u32 - 12, crc_fast::crc32_iscsi(&wire[21..]));
     wire[8..12].copy_from_slice(&length.to_be_bytes());
     wire[17..21].copy_from_slice(&checksum.to_be_bytes());
     wire

@@ -19,7 +19,7 @@ fn message(format: MessageFormat, offset: i64, codec: Codec, (time, key, value):
         body.extend(field.as_ref().map_or(-1, |it| it.len() as i32).to_be_bytes());
         body.extend(field.iter().flatten());
     }
-    let (length, crc) = (body.len() as u32 + 4, crc32fast::hash(&body));
+    let (length, crc) = (body.len() as u32 + 4, crc_fast::crc32_iso_hdlc(&body));
     [&offset.to_be_bytes()[..], &length.to_be_bytes(), &crc.to_be_bytes(), &body].concat()
 }
 
@@ -91,7 +91,7 @@ proptest! {
         fields in proptest::collection::vec(prop_oneof![Just(0u8), Just(255), 0..9u8], 0..40),
     ) {
         let body = [&[format as u8][..], &fields].concat();
-        let (length, crc) = (body.len() as u32 + 4, crc32fast::hash(&body));
+        let (length, crc) = (body.len() as u32 + 4, crc_fast::crc32_iso_hdlc(&body));
         let message = [&[0; 8][..], &length.to_be_bytes(), &crc.to_be_bytes(), &body].concat();
         if let Ok(Some(batch)) = up(&wrapped(format, codec, message), topic, usize::MAX) {
             prop_assert_eq!(batch.records().map(|it| it.len()), Ok(1));

@@ -102,8 +102,8 @@ pub(super) fn append_frame(out: &mut Vec<u8>, entry: &impl Serialize) -> io::Res
     let (head, payload) = out[start..].split_at_mut(FRAME_HEAD_BYTES);
     let length = u32::try_from(payload.len()).map_err(io::Error::other)?.to_be_bytes();
     head[..4].copy_from_slice(&length);
-    head[4..8].copy_from_slice(&crc32c::crc32c(&length).to_be_bytes());
-    head[8..].copy_from_slice(&crc32c::crc32c(payload).to_be_bytes());
+    head[4..8].copy_from_slice(&crc_fast::crc32_iscsi(&length).to_be_bytes());
+    head[8..].copy_from_slice(&crc_fast::crc32_iscsi(payload).to_be_bytes());
     Ok(())
 }
 
@@ -142,13 +142,13 @@ impl<R: Read> Frames<R> {
         }
         let word = |at: usize| u32::from_be_bytes([0, 1, 2, 3].map(|index| self.buffer[at + index]));
         let (length, length_crc, crc) = (word(0), word(4), word(8));
-        if crc32c::crc32c(&length.to_be_bytes()) != length_crc {
+        if crc_fast::crc32_iscsi(&length.to_be_bytes()) != length_crc {
             return Err(self.fault("an entry's length is damaged"));
         }
         if !self.fill(length.into())? {
             return Ok(None);
         }
-        if crc32c::crc32c(&self.buffer) != crc {
+        if crc_fast::crc32_iscsi(&self.buffer) != crc {
             return Err(self.fault("an entry is damaged"));
         }
         ciborium::from_reader(&self.buffer[..]).map(Some).map_err(|error| {

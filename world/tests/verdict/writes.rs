@@ -98,7 +98,7 @@ fn a_batch_with_misnumbered_records_is_unreadable() {
         BatchBuilder::new().record(WallTime(0), None, None).record(WallTime(0), None, None).build_mut();
     // After the header, the first record's length, attributes and timestamp delta.
     bytes[64] = 2;
-    let crc = crc32c::crc32c(&bytes[21..]);
+    let crc = crc_fast::crc32_iscsi(&bytes[21..]);
     bytes[17..21].copy_from_slice(&crc.to_be_bytes());
     let mut rig = Rig::start();
     rig.write(ALL, 0..1);

@@ -59,7 +59,7 @@ impl<'a> Entry<'a> {
     }
 
     fn verify_checksum(self) -> Result<(), BatchError> {
-        if self.0[PREFIX..at::MAGIC] == crc32fast::hash(&self.0[at::MAGIC..]).to_be_bytes() {
+        if self.0[PREFIX..at::MAGIC] == crc_fast::crc32_iso_hdlc(&self.0[at::MAGIC..]).to_be_bytes() {
             return Ok(());
         }
         Err(BatchError::corrupt(format!("the message at offset {} has a wrong checksum", self.offset())))
@@ -118,7 +118,7 @@ impl Message<'_> {
             out.extend_from_slice(field.unwrap_or_default());
         }
         let entry = &mut out[start..];
-        let (length, crc) = ((entry.len() - PREFIX) as u32, crc32fast::hash(&entry[at::MAGIC..]));
+        let (length, crc) = ((entry.len() - PREFIX) as u32, crc_fast::crc32_iso_hdlc(&entry[at::MAGIC..]));
         entry[at::LENGTH..PREFIX].copy_from_slice(&length.to_be_bytes());
         entry[PREFIX..at::MAGIC].copy_from_slice(&crc.to_be_bytes());
     }
