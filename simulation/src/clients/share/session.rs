@@ -14,7 +14,7 @@ use kafka_protocol::protocol::StrBytes;
 use mootlog_base::{ErrorCode, NodeId, PartitionId, Rng};
 use mootlog_protocol::rule::GROUP_RESOURCE;
 use mootlog_protocol::wire::{topic_id, wire_uuid};
-use mootlog_storage::Batches;
+use mootlog_storage::{Batch, Batches};
 
 use crate::actor::{Context, Reply};
 use crate::clients::group::asking::{Asking, Lane, succeeded};
@@ -263,10 +263,9 @@ impl Session {
                         let id = PartitionId::new(topic_id(topic.topic_id), it.partition_index);
                         failed.extend((it.error_code != 0).then_some(id));
                         let batches = Batches::new(it.records.unwrap_or_default()).map_while(Result::ok);
-                        let records = batches
-                            .filter(|it| !it.is_control())
-                            .flat_map(|it| it.records().unwrap_or_default());
-                        let records = BTreeSet::from_iter(records.map(|record| record.offset.0));
+                        let records = BTreeSet::from_iter(
+                            batches.filter(|it| !it.is_control()).flat_map(filled_offsets),
+                        );
                         for offset in
                             it.acquired_records.iter().flat_map(|it| it.first_offset..=it.last_offset)
                         {
@@ -278,5 +277,13 @@ impl Session {
         }
         self.epoch += 1;
         Ok(failed)
+    }
+}
+
+/// The offsets that hold records. A damaged batch cannot show that any is empty, so none may be acknowledged as a gap.
+fn filled_offsets(batch: Batch) -> Vec<i64> {
+    match batch.verify_checksum().and_then(|()| batch.records()) {
+        Ok(records) => records.iter().map(|record| record.offset.0).collect(),
+        Err(_) => (batch.base_offset().0..batch.next_offset().0).collect(),
     }
 }

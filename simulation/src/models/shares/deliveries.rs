@@ -189,6 +189,11 @@ impl Deliveries {
         Some(held.count)
     }
 
+    /// It has not been refused, and so may have been stored.
+    pub(super) fn may_be_stored(&mut self, offset: Offset, said: Acknowledgement) {
+        self.records.entry(offset).and_modify(|it| it.may_be_finished |= said == Acknowledgement::Finish);
+    }
+
     /// It has ended. `held` is what [`Self::begin`] returned, unless the log no longer has the offset: below its
     /// start offset a leader confirms anything, and stores nothing.
     pub(super) fn end(
@@ -199,8 +204,10 @@ impl Deliveries {
         answer: Answer,
         limits: Limits,
     ) -> Verdict {
+        if answer != Answer::Refused {
+            self.may_be_stored(offset, said);
+        }
         let Some(record) = self.records.get_mut(&offset) else { return Ok(()) };
-        record.may_be_finished |= said == Acknowledgement::Finish && answer != Answer::Refused;
         let Some(count) = held.filter(|_| answer == Answer::Confirmed) else { return Ok(()) };
         if said == Acknowledgement::Renew {
             let mut own = record.deliveries.iter_mut().filter(|it| it.fetch.member == request.member);

@@ -94,6 +94,7 @@ impl Shares {
                     }
                 }
                 Tapped::Closed(connection) => {
+                    self.abandon(*connection);
                     for (group, member) in self.sessions.remove(connection).unwrap_or_default() {
                         self.close(world, *broker, &group, &member);
                     }
@@ -130,6 +131,16 @@ impl Shares {
             0 => _ = self.sessions.entry(call.connection).or_default().insert(names),
             -1 => self.close(world, broker, &names.0, &names.1),
             _ => {}
+        }
+    }
+
+    /// The requests of a closed connection may never be answered, and yet their acknowledgements run their course.
+    fn abandon(&mut self, connection: ConnectionId) {
+        for (_, Open { asked, .. }) in self.open.iter().filter(|(call, _)| call.connection == connection) {
+            let group = self.groups.entry(asked.group.clone()).or_default();
+            for &(id, offset, said) in &asked.acknowledgements {
+                group.partitions.entry(id).or_default().may_be_stored(offset, said);
+            }
         }
     }
 

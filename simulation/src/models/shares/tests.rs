@@ -181,4 +181,11 @@ fn a_record_is_owed_until_it_may_be_finished_or_at_its_limit() {
         assert!(!is_done(History::after(at("a", 1, 10), said, answer), 0), "{said:?}");
     }
     assert_eq!([1, 2].map(|unseen| is_done(History::new(), unseen)), [false, true]);
+    for (offset, said, expected) in
+        [(OFFSET, Finish, true), (OFFSET, Release, false), (OFFSET.next(), Finish, false)]
+    {
+        let mut unanswered = History::new();
+        unanswered.0.may_be_stored(offset, said);
+        assert_eq!(is_done(unanswered, 0), expected, "{said:?} of {offset}");
+    }
 }
