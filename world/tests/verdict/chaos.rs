@@ -79,6 +79,25 @@ fn a_careful_producer_survives_every_fault_and_is_not_drowned() {
 }
 
 #[test]
+fn producers_expire_only_before_any_other_fault() {
+    let mut expiries = 0;
+    for seed in 0..12 {
+        let mut rig = Rig::with(|config| {
+            config.set_chaos(seed, false);
+            config.chaos.as_mut().unwrap().families = "upkeep".parse().unwrap();
+        });
+        let before = rig.commands.len();
+        assert_eq!(careful(&mut rig, 60, Duration::from_millis(100)), 60, "seed {seed}");
+        // The fault's first command holds a request back.
+        let commands = &rig.commands[before..];
+        let expiry = commands.iter().rposition(|(_, line)| line == "expire-producers");
+        assert!(expiry.is_none_or(|place| place == 1), "seed {seed}: {commands:?}");
+        expiries += usize::from(expiry.is_some());
+    }
+    assert!(expiries > 0);
+}
+
+#[test]
 fn lossy_chaos_loses_what_all_acknowledged() {
     for seed in 0..10 {
         let mut rig = under_chaos(seed, true);

@@ -100,7 +100,7 @@ impl Chaos {
     }
 
     fn draw(&mut self, arrival: &Arrival, request: &Request, at: &Situation<'_>) -> Option<Injection> {
-        use Injection::{MoveBroker, ReplaceAll, ReplaceBroker, StayDown};
+        use Injection::{ExpireProducers, MoveBroker, ReplaceAll, ReplaceBroker, StayDown};
         let mut added = self.config.families.injections(arrival.api.name, LONGEST);
         added.extend(self.config.families.upgrade_injection(arrival.api.name));
         // Chaos heals. A broker that stayed down would also end all other faults of brokers.
@@ -109,6 +109,8 @@ impl Chaos {
                 && it.suits(at)
                 && it.can_meet(request, arrival.version)
         });
+        // After another fault a write may await its retry, which a partition that had forgotten the producer would double.
+        added.retain(|(_, it)| *it != ExpireProducers || self.drawn == 0);
         if !added.is_empty() && self.rng.one_in(2) {
             return self.rng.pick(&added).map(|(_, injection)| *injection);
         }
