@@ -27,6 +27,8 @@ pub struct Behaviour {
     pub updates_features_atomically: bool,
     /// It has Streams groups (KIP-1071), which mootlog answers for as if `group.coordinator.rebalance.protocols` lacked them.
     pub has_streams_groups: bool,
+    /// It has share groups (KIP-932).
+    pub has_share_groups: bool,
     /// A share group gets the records that near its delivery limit in ever smaller portions.
     pub delivers_in_portions: bool,
     /// A group's targets are computed at most once in its assignment interval (KIP-1263).
@@ -62,6 +64,7 @@ impl Release {
             has_old_message_formats: self < V4_0,
             updates_features_atomically: self >= V4_0,
             has_streams_groups: self >= V4_2,
+            has_share_groups: self >= V4_1,
             delivers_in_portions: self >= V4_2,
             assigns_at_intervals: self >= V4_3,
             starts_added_share_partitions_at_zero: self >= V4_4,

@@ -220,6 +220,9 @@ impl Settings {
             |name: &str| catalog::find(name).is_some_and(|(it, _)| it.is_dropped_by(self.release));
         let streams = (wants("streams") && behaviour.has_streams_groups)
             .then(|| format!("streams in {}", protocols.name()));
+        let is_of_share_groups =
+            |name: &&String| name.starts_with("group.share.") || name.starts_with("share.");
+        let share = self.given.keys().filter(is_of_share_groups).filter(move |_| !behaviour.has_share_groups);
         let verification = keys::TRANSACTION_PARTITION_VERIFICATION;
         [
             (protocols.name(), wants("consumer") && !behaviour.has_new_group_coordinator),
@@ -227,8 +230,9 @@ impl Settings {
             (verification.name(), self.get(verification) && !behaviour.verifies_writes),
         ]
         .into_iter()
-        .filter(|(name, is_beyond)| *is_beyond && self.given.contains_key(*name))
-        .map(|(name, _)| format!("{name} in Kafka {}", self.release))
+        .filter_map(|(name, is_beyond)| (is_beyond && self.given.contains_key(name)).then_some(name))
+        .chain(share.map(String::as_str))
+        .map(|name| format!("{name} in Kafka {}", self.release))
         .chain(streams)
         .chain(self.given.keys().filter(move |name| is_dropped(name)).cloned())
     }
@@ -277,6 +281,16 @@ mod tests {
             let takes = [V3_5, V3_9, V4_1].map(|it| Settings::new(it, 3).validate(&topic, &configs).is_ok());
             assert_eq!(takes, expected, "{name}");
         }
+    }
+
+    #[test]
+    fn a_release_without_share_groups_says_that_it_ignores_their_settings() {
+        let ignored = [V4_0, V4_1].map(|release| {
+            let mut settings = Settings::new(release, 3);
+            assert_eq!(settings.set("group.share.max.size", "5"), Ok(SettingEffect::Applied));
+            settings.unused()
+        });
+        assert_eq!(ignored, [vec!["group.share.max.size in Kafka 4.0"], vec![]]);
     }
 
     #[test]
