@@ -37,6 +37,21 @@ impl GroupCoordinator {
         });
     }
 
+    /// The result of a request's first step. If that step failed, the request is refused.
+    fn take_or_refuse<T: Send + Sync + 'static, R: Into<Response> + Default>(
+        &mut self,
+        host: &mut dyn Host,
+        call: &Call,
+        outcome: Outcome<T>,
+        refusal: impl FnOnce(ApiError) -> R + Send + Sync + 'static,
+    ) -> Option<T> {
+        if outcome.result.is_ok() {
+            return outcome.result.ok();
+        }
+        self.answer(host, call, outcome, move |result| result.err().map(refusal).unwrap_or_default());
+        None
+    }
+
     /// Replies to a request about several groups, each of which fails or succeeds with its own shard.
     fn answer_each<T: Send + Sync + 'static, R: Into<Response>>(
         &mut self,

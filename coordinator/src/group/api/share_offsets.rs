@@ -45,18 +45,14 @@ impl GroupCoordinator {
             check_empty(group)?;
             Ok(group.begin_reset(cx, &offsets, ids.iter().any(Option::is_some))?)
         });
+        let shard = begun.shard;
         let refusal = |error: ApiError| {
             let response = AlterShareGroupOffsetsResponse::default().with_error_code(error.code.0);
             response.with_error_message(error.message.map(text))
         };
-        let ops = match begun.result {
-            Ok(ops) => keyed(&request.group_id, ops),
-            Err(_) => {
-                return self
-                    .answer(host, call, begun, move |result| result.err().map(refusal).unwrap_or_default());
-            }
-        };
-        let (call, shard) = (call.clone(), begun.shard);
+        let Some(ops) = self.take_or_refuse(host, call, begun, refusal) else { return };
+        let ops = keyed(&request.group_id, ops);
+        let call = call.clone();
         self.change_states(host, ops, move |groups, host, answers| {
             // With nothing to change there may be no group. That is known at once, so the shard is still here.
             let outcome = match answers.is_empty() {
@@ -107,13 +103,8 @@ impl GroupCoordinator {
             let response = DeleteShareGroupOffsetsResponse::default().with_error_code(error.code.0);
             response.with_error_message(error.message.map(text))
         };
-        let ops = match begun.result {
-            Ok(ops) => keyed(&request.group_id, ops),
-            Err(_) => {
-                return self
-                    .answer(host, call, begun, move |result| result.err().map(refusal).unwrap_or_default());
-            }
-        };
+        let Some(ops) = self.take_or_refuse(host, call, begun, refusal) else { return };
+        let ops = keyed(&request.group_id, ops);
         let call = call.clone();
         self.change_states(host, ops, move |groups, host, answers| {
             let (outcome, failures) = groups.end_deletion(host, &request.group_id, &answers);
