@@ -68,6 +68,8 @@ pub enum Answer {
         at: EpochEnd,
         high_watermark: Offset,
     },
+    /// The fetch offset is outside the log, or before the first of its epochs.
+    ///
     /// Kafka's follower asks for these two offsets in requests of their own.
     OutOfRange {
         log_start: Offset,

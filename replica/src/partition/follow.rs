@@ -96,7 +96,7 @@ impl Partition {
             return Step::Ignore;
         }
         let done = match answer {
-            Answer::Records { records, log_start, .. } if self.differs_below(log_start, &records) => {
+            Answer::Records { records, log_start, .. } if self.cannot_continue(log_start, &records) => {
                 self.start_over(log_start, cx)
             }
             Answer::Records { records, high_watermark, log_start } => self
@@ -191,18 +191,21 @@ impl Partition {
         cx: &mut Context,
     ) -> Result<(), ApiError> {
         if leader_end < self.log.end_offset() {
-            return self.truncate(leader_end, cx);
+            self.truncate(leader_end, cx)
+        } else {
+            self.start_over(leader_start, cx)
         }
-        if leader_start > self.log.end_offset() { self.start_over(leader_start, cx) } else { Ok(()) }
     }
 
-    /// Whether this log ends at the leader's start, in the middle of the leader's first batch. The two then differ
-    /// where the leader no longer has the epochs to say so, and that batch could never be appended.
-    fn differs_below(&self, leader_start: Offset, records: &Chunks) -> bool {
+    /// Whether this log ends at the leader's start, and the leader's first batch does not begin there.
+    ///
+    /// If it begins earlier, the logs differ where the leader no longer has the epochs to say so, and it could never
+    /// be appended. If it begins later, this log's last epoch would seem to cover the offsets between.
+    fn cannot_continue(&self, leader_start: Offset, records: &Chunks) -> bool {
         let end = self.log.end_offset();
         leader_start == end
-            && self.log.start_offset() < end
-            && records.batches().next().is_some_and(|first| first.is_ok_and(|it| it.base_offset() < end))
+            && (self.log.start_offset() < end || self.log.latest_epoch().is_some())
+            && records.batches().next().is_some_and(|first| first.is_ok_and(|it| it.base_offset() != end))
     }
 
     fn start_over(&mut self, leader_start: Offset, cx: &mut Context) -> Result<(), ApiError> {

@@ -28,12 +28,20 @@ impl Partition {
         // A follower can hear of its reassignment before the leader does (KAFKA-13837).
         leadership.follower(follower).ok_or(Answer::Refused(ErrorCode::UNKNOWN_LEADER_EPOCH))?;
         match self.find_divergence(position.fetch_offset, position.last_fetched_epoch) {
-            Ok(None) => Ok(()),
+            Ok(None) if self.can_compare(position) => Ok(()),
             Ok(Some(at)) => Err(Answer::Diverged { at, high_watermark: self.log.high_watermark() }),
-            Err(_) => {
+            Ok(None) | Err(_) => {
                 Err(Answer::OutOfRange { log_start: self.log.start_offset(), log_end: self.log.end_offset() })
             }
         }
+    }
+
+    /// A copied log can begin with offsets that compaction has emptied, and no batch tells their epoch. A follower
+    /// whose log ends among them may hold records there that were never committed, and has to start over.
+    fn can_compare(&self, position: &Position) -> bool {
+        let epochs = position.last_fetched_epoch.zip(self.log.epoch_entries().first());
+        position.fetch_offset == self.log.start_offset()
+            || epochs.is_none_or(|(theirs, first)| theirs >= first.epoch)
     }
 
     /// Notes that a follower fetched at time `at`, when the log ended at `leader_end`.

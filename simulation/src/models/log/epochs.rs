@@ -106,4 +106,19 @@ impl LogModel {
             _ => Standing::Within,
         }
     }
+
+    /// Nothing shows whether a follower shares the offsets before this log's first epoch, so it must start over.
+    pub(in crate::models) fn standing_of_follower(
+        &self,
+        offset: Offset,
+        last_epoch: Option<LeaderEpoch>,
+    ) -> Standing {
+        let is_unknown = |epoch| self.epochs.0.iter().all(|entry| entry.0 > epoch);
+        match self.standing(offset, last_epoch) {
+            Standing::Within if offset > self.bounds.start && last_epoch.is_some_and(is_unknown) => {
+                Standing::OutOfRange
+            }
+            standing => standing,
+        }
+    }
 }

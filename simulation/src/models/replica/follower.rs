@@ -72,11 +72,12 @@ impl Replica {
         let Some(reply) = reply.filter(|_| from == leader && fetch.broker_epoch == own_epoch) else {
             return before;
         };
-        let ends_inside = |records: &Chunks| matches!(records.batches().next(), Some(Ok(first)) if first.base_offset() < before.end);
+        let begins_elsewhere = |records: &Chunks| matches!(records.batches().next(), Some(Ok(first)) if first.base_offset() != before.end);
+        let has_history = before.start < before.end || self.log.epochs.latest().is_some();
         match reply.answer {
-            // The logs differ below the leader's start, where its epochs no longer show it.
+            // What it has from below the leader's start does not lead up to the leader's first batch.
             Answer::Records { ref records, log_start, .. }
-                if before.start < log_start && log_start == before.end && ends_inside(records) =>
+                if has_history && log_start == before.end && begins_elsewhere(records) =>
             {
                 self.start_over(log_start)
             }
@@ -95,7 +96,7 @@ impl Replica {
                 None => self.cut(at.end_offset),
             },
             Answer::OutOfRange { log_end, .. } if log_end < before.end => self.cut(log_end),
-            Answer::OutOfRange { log_start, .. } if log_start > before.end => self.start_over(log_start),
+            Answer::OutOfRange { log_start, .. } => self.start_over(log_start),
             Answer::Refused(ErrorCode::FENCED_LEADER_EPOCH) => {
                 self.role = Role::Follows(Follower::default());
                 before
@@ -107,7 +108,6 @@ impl Replica {
                 }
                 before
             }
-            Answer::OutOfRange { .. } => before,
         }
     }
 

@@ -80,7 +80,7 @@ impl Replica {
             _ if position.leader_epoch > self.state.leader_epoch => Err(ErrorCode::UNKNOWN_LEADER_EPOCH),
             None => Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),
             Some(leader) if leader.progress(follower).is_none() => Err(ErrorCode::UNKNOWN_LEADER_EPOCH),
-            Some(_) => Ok(self.log.standing(position.fetch_offset, position.last_fetched_epoch)),
+            Some(_) => Ok(self.log.standing_of_follower(position.fetch_offset, position.last_fetched_epoch)),
         }
     }
 
