@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use mootlog_base::{Now, Offset, TopicId, TopicName, TopicPartition, WallTime};
+use mootlog_base::{Now, Offset, ProducerId, TopicId, TopicName, TopicPartition, WallTime};
 
 use crate::checkpoints::{Point, Points};
 use crate::epochs::EpochCache;
@@ -114,13 +114,21 @@ impl Files {
         Self::active_mut(&mut self.segments).seal(&*self.folder.disk)?;
         self.points.set(Point::Recovery, self.end());
         self.write_epochs(epochs)?;
-        self.folder.disk.replace_file(&self.folder.numbered(next, SNAPSHOT), self.producers.to_snapshot())?;
-        if let Err(place) = self.snapshots.binary_search(&next) {
-            self.snapshots.insert(place, next);
-        }
+        self.write_snapshot(next)?;
         // Those of earlier clean stops are superseded.
         let base = self.active().base();
         self.remove_snapshots(|offset| offset > base && offset != next)
+    }
+
+    /// The producers must reflect the records below `offset`, and no others.
+    pub(super) fn write_snapshot(&mut self, offset: Offset) -> Result<(), DiskError> {
+        self.folder
+            .disk
+            .replace_file(&self.folder.numbered(offset, SNAPSHOT), self.producers.to_snapshot())?;
+        if let Err(place) = self.snapshots.binary_search(&offset) {
+            self.snapshots.insert(place, offset);
+        }
+        Ok(())
     }
 
     pub(super) fn note_epochs(&mut self, epochs: &EpochCache) {
@@ -176,6 +184,34 @@ impl Files {
         }
         self.producers.note_high_watermark(self.points.get(Point::HighWatermark));
         Ok(())
+    }
+
+    /// Ends each transaction that an old snapshot shows as open, though compaction has since removed all of it.
+    ///
+    /// Its marker has gone too, so nothing else would ever let the last stable offset pass it.
+    pub(super) fn end_compacted_transactions(&mut self) -> Result<(), DiskError> {
+        let open = self.producers.describe().filter_map(|it| Some((it.id, it.transaction_start?)));
+        for (id, first) in Vec::from_iter(open.filter(|(_, first)| *first >= self.start())) {
+            match self.has_transactional_batch(id, first) {
+                Ok(false) => self.producers.forget_transaction(id),
+                Ok(true) | Err(DiskError::Corrupt(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    fn has_transactional_batch(&self, producer: ProducerId, from: Offset) -> Result<bool, DiskError> {
+        for segment in self.segments.iter().filter(|segment| segment.end() > from) {
+            let mut scan = segment.scan_near(&*self.folder.disk, from, LOOKUP)?;
+            while let Some(header) = scan.next_header()? {
+                let is_data = header.is_transactional() && !header.is_control();
+                if is_data && header.producer_id() == producer && header.last_offset() >= from {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 
     /// Returns the first offset that the producers do not reflect. As in Kafka, a snapshot that covers only

@@ -77,7 +77,13 @@ impl Recovery<'_> {
         let trusted_end = unsealed.first().copied().unwrap_or_else(|| self.files.end());
         let expiry_cutoff = self.files.clock - self.config.producer_id_expiration;
         self.files.rebuild_producers(trusted_end, expiry_cutoff)?;
+        if trusted_end > self.files.start() && self.files.snapshots.last() != Some(&trusted_end) {
+            // The snapshot was damaged. Once retention has deleted their batches, only a new one keeps the producers.
+            // The log is whole without it, so a full disk does not stop the recovery.
+            self.files.write_snapshot(trusted_end).ok();
+        }
         self.rescan(unsealed)?;
+        self.files.end_compacted_transactions()?;
 
         let files = &mut self.files;
         if files.end() < files.start() {

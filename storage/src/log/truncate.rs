@@ -31,7 +31,8 @@ impl Log {
                 files.remove_segments_from(kept)?;
                 Files::active_mut(&mut files.segments).truncate(&*files.folder.disk, offset)?;
                 files.points.cut(files.end());
-                files.rebuild_producers(files.end(), expiry_cutoff)
+                files.rebuild_producers(files.end(), expiry_cutoff)?;
+                files.end_compacted_transactions()
             })?;
             self.checkpoint_if_start_is_below(start);
         }

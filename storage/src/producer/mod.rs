@@ -149,6 +149,13 @@ impl Producers {
         })
     }
 
+    /// Ends a producer's transaction without a marker.
+    pub(crate) fn forget_transaction(&mut self, id: ProducerId) {
+        if let Some(first) = self.by_id.get_mut(&id).and_then(|producer| producer.transaction_start.take()) {
+            self.open.remove(&first);
+        }
+    }
+
     pub(crate) fn note_high_watermark(&mut self, high_watermark: Offset) {
         while self.unreplicated.front().is_some_and(|(_, marker)| *marker < high_watermark) {
             self.unreplicated.pop_front();

@@ -120,6 +120,21 @@ fn a_producers_last_batch_stays_although_empty() {
 }
 
 #[test]
+fn an_old_snapshot_does_not_reopen_a_transaction_that_compaction_has_removed() {
+    let mut rig = compacted(|config| config.segment_bytes = 100);
+    let written = |words, id| batch(words).by(id, 0, 0).transactional();
+    rig.fill([written("a=1", 1), batch("b=1"), marker(Abort, 1, 1, 0)]);
+    (0..3).for_each(|_| drop(later_pass(&mut rig)));
+    let open = rig.log.end_offset();
+    rig.fill([written("c=1", 2)]);
+    let indexes = Vec::from_iter(rig.disk.paths().into_iter().filter(|path| path.ends_with(".index")));
+    rig.disk.remove(&indexes[1]).unwrap();
+    rig.restart();
+    rig.log.set_high_watermark(Offset::MAX);
+    assert_eq!(rig.log.last_stable_offset(), open, "{}", rig.contents());
+}
+
+#[test]
 fn aborted_records_go_and_their_marker_follows_later() {
     let mut rig = compacted(|_| {});
     let written = |words, id, sequence| batch(words).by(id, 0, sequence).transactional();
