@@ -96,6 +96,8 @@ impl Session {
             return;
         }
         if self.reads_from_earliest != Some(true) {
+            // If the broker has gone, these are the partitions whose leaders must be looked up again.
+            self.partitions = wanted.to_vec();
             return self.configure(cx, member, broker);
         }
         let is_newest = cx.version_for::<ShareFetchRequest>(broker, NEWEST_VERSION) == NEWEST_VERSION;

@@ -141,6 +141,13 @@ impl Producers {
             .is_some_and(|it| it.is_unsure && it.epoch == batch.producer_epoch())
     }
 
+    /// Whether it may remember `stored` as that original.
+    pub(in crate::models) fn may_remember_as(&self, batch: &Batch, stored: &Batch) -> bool {
+        let identity =
+            |it: &Batch| (it.producer_id(), it.producer_epoch(), it.base_sequence(), last_sequence(it));
+        self.may_remember(batch) && identity(stored) == identity(batch)
+    }
+
     pub(in crate::models) fn is_fenced(&self, batch: &Batch) -> bool {
         self.known.get(&batch.producer_id()).is_some_and(|it| batch.producer_epoch() < it.epoch)
     }
@@ -239,4 +246,26 @@ impl Producers {
 fn last_sequence(batch: &Batch) -> i32 {
     let first = i64::from(batch.base_sequence());
     if first < 0 { -1 } else { ((first + i64::from(batch.last_offset_delta())) % (1 << 31)) as i32 }
+}
+
+#[cfg(test)]
+mod tests {
+    use mootlog_storage::BatchBuilder;
+
+    use super::*;
+
+    fn batch(id: i64, epoch: i16, sequence: i32) -> Batch {
+        let builder = BatchBuilder::new().producer(ProducerId(id), ProducerEpoch(epoch), sequence);
+        Batch::parse(builder.record(WallTime(1), None, None).build()).unwrap()
+    }
+
+    #[test]
+    fn only_a_rebuilt_log_may_remember_more_and_only_the_same_batch() {
+        let (mut producers, sent) = (Producers::default(), batch(1, 0, 1));
+        producers.apply(&batch(1, 0, 0));
+        assert!(!producers.may_remember_as(&sent, &sent));
+        producers.known.values_mut().for_each(|it| it.is_unsure = true);
+        let stored = [batch(1, 0, 1), batch(1, 0, 2), batch(1, 1, 1), batch(2, 0, 1)];
+        assert_eq!(stored.map(|it| producers.may_remember_as(&sent, &it)), [true, false, false, false]);
+    }
 }

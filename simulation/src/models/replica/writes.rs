@@ -172,6 +172,12 @@ impl Writes {
                 Admission::Refuse(_) | Admission::Retry(_) if replica.log.producers.may_remember(batch) => {
                     true
                 }
+                // A leader that had forgotten the producer may have set its sequence back to just before the original.
+                Admission::Append if offset != Offset::NONE => {
+                    replica.log.batches_from(offset).first().is_some_and(|stored| {
+                        stored.base_offset() == offset && replica.log.producers.may_remember_as(batch, stored)
+                    })
+                }
                 _ => due == given || (write.needs_coordinator && offset == Offset::NONE),
             },
             // Under acks=0 a refusal is a closed connection, which names no error.
