@@ -25,7 +25,7 @@ pub(super) struct Calm {
     pub(super) transaction_timeout: Duration,
     /// What stands between its clients and its clusters.
     pub(super) guards: Guards,
-    /// Whether a cluster of its runs a release before the newest.
+    /// Whether a cluster of its runs a release before the default one.
     pub(super) can_upgrade: bool,
     names: Names,
 }

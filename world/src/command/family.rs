@@ -95,7 +95,7 @@ impl Families {
         all
     }
 
-    /// Its further fault for a request of `api`, in a cluster that runs a release before the newest.
+    /// Its further fault for a request of `api`, in a cluster that runs a release before the default one.
     #[doc(hidden)]
     pub fn upgrade_injection(self, api: &str) -> Option<(Family, Injection)> {
         (is_work(api) && self.contains(Family::Brokers))

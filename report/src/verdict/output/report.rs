@@ -82,7 +82,7 @@ pub struct Seen {
     /// Whether it makes its own certificates, so that a fault can serve a bad one.
     #[serde(default)]
     pub own_certificates: bool,
-    /// Whether a broker runs a release of Kafka before the newest, so that a fault can upgrade it.
+    /// Whether a broker runs a release of Kafka before the default one, so that a fault can upgrade it.
     #[serde(default)]
     pub older_release: bool,
 }
