@@ -190,6 +190,11 @@ impl Broker {
 
     /// Does all that is due.
     pub fn fire_timers(&mut self) {
+        // Nothing that the broker did from here on would be reported, so it does nothing more.
+        if self.stop_by.is_some_and(|deadline| deadline <= self.services.now.mono) {
+            tracing::warn!(broker = %self.services.id, "stopping without the controller's consent");
+            return self.services.outbox.push_back(Outgoing::Stopped);
+        }
         let Services { controller, replicas, now, .. } = &mut self.services;
         controller.fire_timers(*now);
         replicas.fire_timers(*now);
@@ -197,10 +202,6 @@ impl Broker {
         self.services.fire_verification_timers(&mut self.groups);
         self.services.fire_share_question_timers();
         self.services.fire_share_timers();
-        if self.stop_by.is_some_and(|deadline| deadline <= self.services.now.mono) {
-            tracing::warn!(broker = %self.services.id, "stopping without the controller's consent");
-            self.services.outbox.push_back(Outgoing::Stopped);
-        }
     }
 
     /// A client's connection has closed, perhaps with a request in flight. Nothing leaves the broker for that, but if
