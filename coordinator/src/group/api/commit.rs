@@ -218,22 +218,24 @@ impl GroupCoordinator {
         let sender = Sender { member: &request.member_id, instance, generation };
         let producer = (ProducerId(request.producer_id.0), ProducerEpoch(request.producer_epoch));
         let stores = !checked.offsets.is_empty();
-        let outcome = match verified {
-            Err(error) => Outcome::refused(error),
-            // Where nothing verifies it, no marker would ever end the transaction of a producer that has no id.
-            Ok(()) if producer.0.known().is_none() || producer.1.known().is_none() => {
-                Outcome::refused(ErrorCode::INVALID_PRODUCER_ID_MAPPING)
-            }
-            Ok(()) => self.operate(host, &request.group_id, |group, cx| {
-                group.commit(
-                    cx,
-                    sender,
-                    CommitKind::Transactional { version: call.version },
-                    checked.offsets,
-                    Some(producer),
-                )
-            }),
-        };
+        // Its topics may have been deleted during the verification. It then creates no group, as if it had come later.
+        let outcome =
+            match verified.and_then(|()| self.txn_offsets_partition(host.image(), &request).map(drop)) {
+                Err(error) => Outcome::refused(error),
+                // Where nothing verifies it, no marker would ever end the transaction of a producer that has no id.
+                Ok(()) if producer.0.known().is_none() || producer.1.known().is_none() => {
+                    Outcome::refused(ErrorCode::INVALID_PRODUCER_ID_MAPPING)
+                }
+                Ok(()) => self.operate(host, &request.group_id, |group, cx| {
+                    group.commit(
+                        cx,
+                        sender,
+                        CommitKind::Transactional { version: call.version },
+                        checked.offsets,
+                        Some(producer),
+                    )
+                }),
+            };
         let stored_in = outcome.shard.filter(|_| stores && outcome.result.is_ok());
         if let Some(shard) = stored_in.and_then(|shard| self.shards.get_mut(&shard)) {
             shard.transactions.entry(producer.0).or_default().insert(own(&request.group_id));
