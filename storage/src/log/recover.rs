@@ -23,11 +23,13 @@ impl Log {
         if files.epochs_unwritten || stored.as_ref() != Some(&self.epochs) {
             files.note_epochs(&self.epochs);
         }
+        self.files = Some(Box::new(files));
+        self.cut_empty_tail()?;
+        let files = self.files.as_mut().expect("a truncation keeps the files");
         files.producers.keep_newest_batches();
         if self.dir.probes().planted(Bug::ForgetProducersOnRestart) {
             files.producers = Producers::default();
         }
-        self.files = Some(Box::new(files));
         self.note_end();
         self.expire_producers(now);
         Ok(self)

@@ -38,7 +38,18 @@ impl Log {
         }
         let end = self.end_offset();
         self.edit_epochs(|epochs| epochs.cut_tail(end));
-        Ok(())
+        self.cut_empty_tail()
+    }
+
+    /// Ends the log at its last batch, if only offsets that compaction has emptied follow that.
+    ///
+    /// A follower advances by batches, so it could not reach such an end, and would stay out of the ISR.
+    pub(super) fn cut_empty_tail(&mut self) -> Result<(), DiskError> {
+        let last = self.segments().iter().rfind(|segment| segment.size() > 0).or(self.segments().first());
+        match last.map(Segment::end) {
+            Some(end) if (self.start_offset()..self.end_offset()).contains(&end) => self.truncate_to(end),
+            Some(_) | None => Ok(()),
+        }
     }
 
     /// Empties the log, its epoch cache and its producer state. Start, end and high watermark become `offset`.

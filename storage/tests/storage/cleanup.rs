@@ -135,6 +135,26 @@ fn an_old_snapshot_does_not_reopen_a_transaction_that_compaction_has_removed() {
 }
 
 #[test]
+fn a_log_never_ends_with_offsets_that_compaction_has_emptied() {
+    for is_cut_by_a_crash in [false, true] {
+        let mut rig = compacted(|config| config.segment_bytes = 100);
+        rig.fill([batch("a=1"), batch("b=1"), batch("b=2")]);
+        assert_eq!(later_pass(&mut rig), "0:a=1 2:b=2 3:z=");
+        if is_cut_by_a_crash {
+            let path = rig.disk.paths().into_iter().find(|path| path.ends_with("02.log")).unwrap();
+            rig.disk.truncate(rig.disk.find(&path).unwrap().unwrap(), 0).unwrap();
+            rig.disk
+                .remove(&rig.disk.paths().into_iter().find(|path| path.ends_with("03.log")).unwrap())
+                .unwrap();
+            rig.restart();
+        } else {
+            rig.log.truncate_to(Offset(2)).unwrap();
+        }
+        assert_eq!(rig.log.end_offset(), Offset(1), "{is_cut_by_a_crash}");
+    }
+}
+
+#[test]
 fn aborted_records_go_and_their_marker_follows_later() {
     let mut rig = compacted(|_| {});
     let written = |words, id, sequence| batch(words).by(id, 0, sequence).transactional();

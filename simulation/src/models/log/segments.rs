@@ -114,10 +114,11 @@ impl Segments {
         Segment { base, limit, batches: &self.batches[self.place_of(base)..self.place_of(limit)] }
     }
 
-    /// Where the log ends once every batch that reaches `offset` has gone.
-    pub(in crate::models) fn end_after_cut(&self, offset: Offset) -> Offset {
+    /// Where the log ends once every batch that reaches `offset` has gone: at its last batch, unless that is deleted.
+    pub(in crate::models) fn end_after_cut(&self, offset: Offset, log_start: Offset) -> Offset {
         let Some(segment) = self.holding(offset) else { return offset };
-        self.before(offset).last().map_or(segment.base, |batch| batch.next_offset().max(segment.base))
+        let end = self.before(offset).last().map_or(self.start(), |batch| batch.next_offset());
+        if end >= log_start { end } else { end.max(segment.base) }
     }
 
     /// Each batch from `offset` on must have begun a segment if, and only if, the one before was full or old.

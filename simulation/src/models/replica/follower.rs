@@ -133,7 +133,11 @@ impl Replica {
 
     fn cut(&mut self, offset: Offset) -> Bounds {
         let before = self.before;
-        let end = if offset < before.end { self.log.segments.end_after_cut(offset) } else { before.end };
+        let end = if offset < before.end {
+            self.log.segments.end_after_cut(offset, before.start)
+        } else {
+            before.end
+        };
         self.log.epochs.cut_tail(end);
         Bounds { start: before.start.min(end), high_watermark: before.high_watermark.min(end), end }
     }
