@@ -17,6 +17,10 @@ func try[R kmsg.Response](c *cluster, broker int32, version int16, request kmsg.
 		return response, err
 	}
 	defer connection.Close()
+	return exchange[R](connection, version, request)
+}
+
+func exchange[R kmsg.Response](connection net.Conn, version int16, request kmsg.Request) (response R, err error) {
 	_ = connection.SetDeadline(time.Now().Add(2 * time.Minute))
 	request.SetVersion(version)
 	_, _ = connection.Write(kmsg.NewRequestFormatter().AppendRequest(nil, request, 0))
@@ -59,18 +63,36 @@ type topic struct {
 }
 
 func (c *cluster) create(name string, replicas []int32, configs ...string) topic {
-	wanted := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: -1, ReplicationFactor: -1}
+	t := topic{c, name}
+	t.requestCreation(1, replicas, configs...)
+	for broker := range c.addresses {
+		t.awaitState(broker, replicas[0], replicas...)
+	}
+	return t
+}
+
+func (t topic) requestCreation(through int32, replicas []int32, configs ...string) {
+	wanted := kmsg.CreateTopicsRequestTopic{Topic: t.name, NumPartitions: -1, ReplicationFactor: -1}
 	wanted.ReplicaAssignment = []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: replicas}}
 	for _, config := range configs {
 		key, value, _ := strings.Cut(config, "=")
 		wanted.Configs = append(wanted.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: &value})
 	}
-	ask[*kmsg.CreateTopicsResponse](c, 1, 4, &kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{wanted}, TimeoutMillis: 30_000})
-	t := topic{c, name}
-	for broker := range c.addresses {
-		t.awaitState(broker, replicas[0], replicas...)
-	}
-	return t
+	ask[*kmsg.CreateTopicsResponse](t.cluster, through, 4, &kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{wanted}, TimeoutMillis: 30_000})
+}
+
+// id is the topic's id as one broker knows it, or zero.
+func (t topic) id(broker int32) [16]byte {
+	request := &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &t.name}}}
+	return ask[*kmsg.MetadataResponse](t.cluster, broker, 10, request).Topics[0].TopicID
+}
+
+// recreate deletes the topic and creates it again, on and through a broker that hears from the controller.
+func (t topic) recreate(broker int32) {
+	ask[*kmsg.DeleteTopicsResponse](t.cluster, broker, 3, &kmsg.DeleteTopicsRequest{TopicNames: []string{t.name}, TimeoutMillis: 30_000})
+	await("the deletion of "+t.name, func() bool { return t.id(broker) == [16]byte{} })
+	t.requestCreation(broker, []int32{broker})
+	t.awaitState(broker, broker, broker)
 }
 
 // state is the partition as one broker knows it.

@@ -16,7 +16,7 @@ const (
 	lagTime    = 10 * time.Second
 )
 
-// The settings only shorten waits, and give transactions one coordinator.
+// The settings only shorten waits, and give groups and transactions one coordinator each.
 var settings = []string{
 	"controller.listener.names=CONTROLLER",
 	"listener.security.protocol.map=CLIENT:PLAINTEXT,PEER:PLAINTEXT,CONTROLLER:PLAINTEXT",
@@ -24,6 +24,7 @@ var settings = []string{
 	"auto.leader.rebalance.enable=false",
 	"log.cleaner.backoff.ms=1000",
 	"log.cleaner.dedupe.buffer.size=4194304",
+	"offsets.topic.num.partitions=1",
 	"transaction.state.log.num.partitions=1",
 	"transaction.abort.timed.out.transaction.cleanup.interval.ms=1000",
 }

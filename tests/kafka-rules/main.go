@@ -28,6 +28,8 @@ var stories = []story{
 	{"late-marker-v2", func(c *cluster) (string, bool) { return lateMarker(c, 2) }},
 	{"uncommitted-decision", uncommittedDecision},
 	{"forgotten-step", forgottenStep},
+	{"recreated-topic-offsets", recreatedTopicOffsets},
+	{"replaced-producer-id", replacedProducerID},
 }
 
 // A stall is a step of a story that did not happen, so that the story shows nothing either way.

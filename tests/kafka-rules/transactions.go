@@ -1,7 +1,11 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"math"
+	"net"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -42,14 +46,20 @@ func (p *producer) write(t topic, leader int32, value string) {
 		request := &kmsg.AddPartitionsToTxnRequest{TransactionalID: p.name, ProducerID: p.id, ProducerEpoch: p.epoch, Topics: topics}
 		return p.version == 2 || ask[*kmsg.AddPartitionsToTxnResponse](t.cluster, 1, 2, request).Topics[0].Partitions[0].ErrorCode == 0
 	})
+	await("the write of "+value, func() bool { return p.tryWrite(t, leader, value) == 0 })
+}
+
+// tryWrite sends one Produce, and returns its error code.
+func (p *producer) tryWrite(t topic, leader int32, value string) int16 {
 	batch := batchOf(value)
 	batch.Attributes, batch.ProducerID, batch.ProducerEpoch, batch.FirstSequence = transactionalBit, p.id, p.epoch, p.sequences[t.name]
 	request := t.produceRequest(batch, acksAll)
 	request.TransactionID = &p.name
-	await("the write of "+value, func() bool {
-		return ask[*kmsg.ProduceResponse](t.cluster, leader, int16(10+p.version), request).Topics[0].Partitions[0].ErrorCode == 0
-	})
-	p.sequences[t.name]++
+	code := ask[*kmsg.ProduceResponse](t.cluster, leader, int16(10+p.version), request).Topics[0].Partitions[0].ErrorCode
+	if code == 0 {
+		p.sequences[t.name]++
+	}
+	return code
 }
 
 // tryEnd sends one EndTxn, and returns its error code.
@@ -60,7 +70,7 @@ func (p *producer) tryEnd(coordinator int32, commit bool) int16 {
 		return -1
 	}
 	if answer.ErrorCode == 0 && p.version == 2 {
-		p.epoch, p.sequences = answer.ProducerEpoch, map[string]int32{}
+		p.id, p.epoch, p.sequences = answer.ProducerID, answer.ProducerEpoch, map[string]int32{}
 	}
 	return answer.ErrorCode
 }
@@ -79,6 +89,48 @@ func (p *producer) states(broker int32) (states []string) {
 		}
 	})
 	return states
+}
+
+// wearOut asks broker 1 for epochs until the producer has the last one that a client is given.
+func (p *producer) wearOut() error {
+	connection, err := net.Dial("tcp", p.log.addresses[1])
+	if err != nil {
+		return err
+	}
+	defer connection.Close()
+	request := &kmsg.InitProducerIDRequest{TransactionalID: &p.name, TransactionTimeoutMillis: 300_000}
+	for p.epoch < math.MaxInt16-1 {
+		answer, err := exchange[*kmsg.InitProducerIDResponse](connection, 1, request)
+		if err != nil {
+			return err
+		}
+		if answer.ErrorCode != 0 {
+			return fmt.Errorf("error %d after epoch %d", answer.ErrorCode, p.epoch)
+		}
+		p.id, p.epoch = answer.ProducerID, answer.ProducerEpoch
+	}
+	return nil
+}
+
+// awaitState returns the producer's id and epoch as a coordinator has them in that state.
+func (p *producer) awaitState(coordinator int32, state string) string {
+	var known kmsg.DescribeTransactionsResponseTransactionState
+	await(fmt.Sprintf("%s to be in %s on broker %d", p.name, state, coordinator), func() bool {
+		request := &kmsg.DescribeTransactionsRequest{TransactionalIDs: []string{p.name}}
+		known = ask[*kmsg.DescribeTransactionsResponse](p.log.cluster, coordinator, 0, request).TransactionStates[0]
+		return known.ErrorCode == 0 && known.State == state
+	})
+	return fmt.Sprintf("%d/%d", known.ProducerID, known.ProducerEpoch)
+}
+
+// finalAnswer repeats a request while its error only says that the coordinator is moving or busy.
+func finalAnswer(send func() int16) (code int16) {
+	const loading, notAvailable, notCoordinator, notEnoughReplicas, concurrent = 14, 15, 16, 19, 51
+	await("a final answer", func() bool {
+		code = send()
+		return !slices.Contains([]int16{-1, loading, notAvailable, notCoordinator, notEnoughReplicas, concurrent}, code)
+	})
+	return code
 }
 
 // The commit marker of one transaction arrives, two leader epochs late, in the middle of the next, which aborts.
@@ -137,4 +189,41 @@ func forgottenStep(c *cluster) (string, bool) {
 	shown := t.read(1)
 	seen := fmt.Sprintf("the commit got error %d; the log holds %v; a read_committed consumer read %v", code, p.states(1), shown)
 	return seen, (code == 0) != (len(shown) > 0)
+}
+
+// Two producers commit in their last epoch, and are given new ids. The coordinator moves after the markers of one,
+// which then repeats its commit, and before those of the other, which goes on with its new id.
+func replacedProducerID(c *cluster) (string, bool) {
+	t := c.create("replaced", []int32{3})
+	repeats, goesOn := c.newProducer("repeats", 2, 5*time.Minute), c.newProducer("goes-on", 2, 5*time.Minute)
+	worn := make(chan error, 1)
+	go func() { worn <- repeats.wearOut() }()
+	if err := errors.Join(goesOn.wearOut(), <-worn); err != nil {
+		giveUp("using up the epochs: %v", err)
+	}
+	repeats.write(t, 3, "tea")
+	goesOn.write(t, 3, "milk")
+	unanswered, oldID := *repeats, goesOn.id
+	repeat := func(coordinator int32) int16 {
+		again := unanswered
+		return finalAnswer(func() int16 { return again.tryEnd(coordinator, true) })
+	}
+	repeats.end(1, true)
+	repeats.awaitState(1, "CompleteCommit")
+	before := repeat(1)
+	markers := c.network.holdRequests(kmsg.WriteTxnMarkers, 1)
+	goesOn.end(1, true)
+	await("the marker", markers.hasCaught)
+	if repeats.id == unanswered.id || goesOn.id == oldID {
+		giveUp("a commit in the last epoch gave no new id")
+	}
+	repeats.log.elect(1, 2)
+	known := goesOn.awaitState(2, "CompleteCommit")
+	shown := t.read(3)
+	after := repeat(2)
+	written := finalAnswer(func() int16 { return goesOn.tryWrite(t, 3, "sugar") })
+	seen := fmt.Sprintf("a read_committed consumer read %v; a repeated commit got error %d before the move and %d after it; "+
+		"the other producer was given %d/%d, the new coordinator has %s, and its next write got error %d",
+		shown, before, after, goesOn.id, goesOn.epoch, known, written)
+	return seen, before == 0 && after != 0 || written != 0
 }
