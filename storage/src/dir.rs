@@ -1,10 +1,12 @@
 //! A broker's log directory: the folders of its partitions, and the files above them.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use mootlog_base::{BrokerEpoch, Probes, TopicId, TopicPartition};
+use parking_lot::Mutex;
 
 use crate::checkpoints::Checkpoints;
 use crate::folder::{Folder, METADATA};
@@ -28,6 +30,8 @@ struct Shared {
     added_time: AddedTime,
     checkpoints: Checkpoints,
     guards: AtomicU64,
+    /// The folders that a disk error has kept from being removed.
+    undeleted: Mutex<BTreeMap<TopicPartition, TopicId>>,
 }
 
 impl LogDir {
@@ -44,6 +48,7 @@ impl LogDir {
             added_time,
             checkpoints: Checkpoints::default(),
             guards: AtomicU64::new(0),
+            undeleted: Mutex::default(),
         }))
     }
 
@@ -73,7 +78,12 @@ impl LogDir {
     }
 
     /// Stores high watermarks, recovery points, log starts and cleaner offsets, each only if one has changed.
+    ///
+    /// It also ends the deletions that have failed. If such a partition has since come back to this broker and has
+    /// not been written to, the next start would take the old folder for its log.
     pub fn write_checkpoints(&self) -> Result<(), DiskError> {
+        let undeleted = self.0.undeleted.lock().clone();
+        undeleted.iter().try_for_each(|(partition, topic_id)| self.remove_folder(partition, *topic_id))?;
         self.checkpoints().write(&**self.disk())
     }
 
@@ -100,10 +110,15 @@ impl LogDir {
     ) -> Result<(), DiskError> {
         // The topic's name may already be as long as a file name can be.
         let renamed_to = format!("{topic_id}.{}{DELETED}", partition.index);
-        match self.disk().rename(&partition.to_string(), &renamed_to) {
+        let removed = match self.disk().rename(&partition.to_string(), &renamed_to) {
             Err(DiskError::Missing) => Ok(()),
             renamed => renamed.and_then(|()| self.disk().remove(&renamed_to)),
-        }
+        };
+        match removed {
+            Ok(()) => self.0.undeleted.lock().remove(partition),
+            Err(_) => self.0.undeleted.lock().insert(partition.clone(), topic_id),
+        };
+        removed
     }
 
     /// Each partition that has a folder, with the topic id in it if that can be read.

@@ -245,7 +245,7 @@ impl Log {
         self.files.as_mut().map_or(Ok(()), |files| files.seal(&self.epochs, files.end()))
     }
 
-    /// Removes the log's files and leaves it empty, even on an error: the next load deals with what is left.
+    /// Removes the log's files and leaves it empty, even on an error: the next checkpoint tries again.
     pub fn delete(&mut self) -> Result<(), DiskError> {
         (self.epochs, self.verifications) = (EpochCache::default(), None);
         if self.files.take().is_none() {

@@ -62,6 +62,8 @@ struct Run {
     has_snapshot: bool,
     timing: Timing,
     replicas: Replicas,
+    /// The replicas that were taken from it while its disk was failing.
+    undeleted: Vec<PartitionId>,
     sessions: Sessions,
     fetchers: Fetchers,
     proposals: Proposals,
@@ -175,7 +177,12 @@ impl BrokerModel {
     pub(super) fn end(&mut self, is_killed: bool, is_known: bool) {
         let run = std::mem::take(&mut self.run);
         if run.image.end_offset() > Offset::ZERO {
-            self.remains = run.replicas.into_iter().map(|(id, replica)| (id, replica.log)).collect();
+            // A kill can come before a failed deletion is tried again, and the old log is then found, as in Kafka.
+            let may_return = |id: &PartitionId, log: &LogModel| {
+                is_killed && run.undeleted.contains(id) && log.bounds.end == Offset::ZERO
+            };
+            let logs = run.replicas.into_iter().map(|(id, replica)| (id, replica.log));
+            self.remains = logs.filter(|(id, log)| !may_return(id, log)).collect();
             self.was_clean = Some(!is_killed);
         }
         if !is_known {

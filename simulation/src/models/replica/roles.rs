@@ -43,7 +43,11 @@ impl BrokerModel {
                 );
             }
         }
-        self.run.replicas.retain(|id, _| image.partition(*id).is_some_and(|state| is_own(state)));
+        let stays = |id: &PartitionId| image.partition(*id).is_some_and(|state| is_own(state));
+        if !turn.is_healthy {
+            self.run.undeleted.extend(self.run.replicas.keys().filter(|id| !stays(id)));
+        }
+        self.run.replicas.retain(|id, _| stays(id));
 
         for topic in image.topics() {
             let mut configured = None;
