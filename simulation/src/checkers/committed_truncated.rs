@@ -24,6 +24,11 @@ impl Checker for CommittedTruncated {
         if partition.unclean_epoch().is_some() && start >= Some(held.max(high_watermark)) {
             return Ok(());
         }
+        // A follower that is behind with its metadata obeys a deposed leader, while a later one may commit the same
+        // records without it. `isr-incomplete` sees to it that such a follower cannot be elected.
+        let epoch = change.after.leader_epoch;
+        let is_behind = epoch < partition.state().leader_epoch;
+        let held = if is_behind { held.min(partition.committed_before(epoch.next())) } else { held };
         require!(
             to >= held,
             id,

@@ -205,6 +205,35 @@ fn only_a_history_from_before_an_unclean_election_may_be_truncated_or_differ() {
 }
 
 #[test]
+fn a_follower_in_an_old_epoch_may_cut_off_only_what_a_later_leader_has_committed() {
+    let commit_in_epoch_1 = |rig: &mut Rig| {
+        rig.commit(change().with_leader(NodeId(1)));
+        rig.lead(1, 1);
+        rig.raise(1, 2);
+    };
+    let begin = |rig: &mut Rig| {
+        rig.replicate("tea");
+        [1, 2].into_iter().for_each(|broker| rig.append(broker, "milk"));
+        commit_in_epoch_1(rig);
+    };
+    tells_apart(
+        || CommittedTruncated,
+        |rig, bad| {
+            begin(rig);
+            rig.truncate(2, (!bad).into());
+        },
+    );
+    tells_apart(
+        || CommittedTruncated,
+        |rig, bad| {
+            begin(rig);
+            rig.touch(2, |view| view.leader_epoch = LeaderEpoch(bad.into()));
+            rig.truncate(2, 1);
+        },
+    );
+}
+
+#[test]
 fn a_high_watermark_may_stand_over_missing_records_only_in_a_log_that_retention_has_emptied() {
     tells_apart(
         || CommittedTruncated,
