@@ -62,9 +62,13 @@ pub struct PartitionLedger {
     /// The epoch of the last unclean election, and of the last whose leader has been seen to lead.
     unclean_epoch: LeaderEpoch,
     lineage_epoch: LeaderEpoch,
+    /// The unclean elections after that. The leader of each may start work, though another has already been elected.
+    awaited_lineages: Vec<LeaderEpoch>,
     replicas: Map<NodeId, Copy>,
     /// The highest start of each broker's log. A crash can set the start itself back, but brings back no producer.
     highest_starts: Map<NodeId, Offset>,
+    /// The highest start of any leader's log, even of one whose replica has since been removed.
+    highest_led_start: Offset,
     /// The most that any replica has been allowed to drop.
     expiry: Expiry,
     compacted: bool,
@@ -97,8 +101,10 @@ impl PartitionLedger {
             forfeited: BTreeSet::new(),
             unclean_epoch: LeaderEpoch::NONE,
             lineage_epoch: LeaderEpoch::NONE,
+            awaited_lineages: Vec::new(),
             replicas: Map::default(),
             highest_starts: Map::default(),
+            highest_led_start: Offset::ZERO,
             expiry: Expiry::default(),
             compacted: false,
         }
@@ -212,7 +218,7 @@ impl PartitionLedger {
 
     /// The offset below which some replica has at some time deleted its records.
     pub fn deleted_end(&self) -> Offset {
-        self.highest_starts.values().copied().max().unwrap_or_default()
+        self.highest_starts.values().copied().fold(self.highest_led_start, Offset::max)
     }
 
     /// Whether retention may have deleted a record with this timestamp.
@@ -268,14 +274,14 @@ impl PartitionLedger {
         let Some(state) = state else { return self.deleted = true };
         let old = std::mem::replace(&mut self.state, state.clone());
         let elected = state.leader.filter(|_| state.leader_epoch > old.leader_epoch && state.recovering);
-        if elected.is_some_and(|new| !old.recovering || !(old.isr.contains(&new) || old.elr.contains(&new))) {
-            self.unclean_epoch = state.leader_epoch;
-        }
+        let is_unclean =
+            elected.is_some_and(|new| !old.recovering || !(old.isr.contains(&new) || old.elr.contains(&new)));
         // Without ELR, the last replica in sync leads again whatever it has lost.
-        if old.leader.is_none()
-            && state.leader.is_some_and(|new| old.isr.contains(&new) && hurt.contains(&new))
-        {
+        let is_hurt = old.leader.is_none()
+            && state.leader.is_some_and(|new| old.isr.contains(&new) && hurt.contains(&new));
+        if is_unclean || is_hurt {
             self.unclean_epoch = state.leader_epoch;
+            self.awaited_lineages.push(state.leader_epoch);
         }
     }
 
@@ -313,9 +319,9 @@ impl PartitionLedger {
                 Written { batch: batch.clone(), records, write, previous, log_start, producers_expired };
             self.written.entry(key(batch)).or_insert(Rc::new(written));
         }
-        let leads_anew =
-            view.leading.is_some() && view.leader_epoch >= self.unclean_epoch && self.awaits_unclean_leader();
-        let forfeited = if leads_anew { self.begin_lineage(view.broker) } else { 0 };
+        let begun = |epoch: &mut LeaderEpoch| view.leading.is_some() && *epoch <= view.leader_epoch;
+        let lineage = self.awaited_lineages.extract_if(.., begun).last();
+        let forfeited = lineage.map_or(0, |epoch| self.begin_lineage(view.broker, epoch));
         let committed = if view.leading.is_some() { self.take_leader(&view) } else { 0..0 };
         let copy = &self.replicas[&view.broker];
         let shared = copy.batches[copy.matched..].iter().take_while(|key| self.is_shared(copy, key)).count();
@@ -349,6 +355,9 @@ impl PartitionLedger {
     fn take_leader(&mut self, leader: &ReplicaView) -> std::ops::Range<usize> {
         let highest = self.high_watermarks.entry(leader.leader_epoch).or_default();
         *highest = leader.high_watermark.max(*highest);
+        if leader.leader_epoch >= self.lineage_epoch {
+            self.highest_led_start = self.highest_led_start.max(leader.log_start);
+        }
         let (copy, first) = (&self.replicas[&leader.broker], self.committed.len());
         let (unmatched, end) = (&copy.batches[copy.matched..], leader.high_watermark);
         if leader.leader_epoch < self.lineage_epoch {
@@ -367,7 +376,7 @@ impl PartitionLedger {
     }
 
     /// After an unclean election, only the new leader's history stays committed. Returns how many batches go.
-    fn begin_lineage(&mut self, leader: NodeId) -> usize {
+    fn begin_lineage(&mut self, leader: NodeId, epoch: LeaderEpoch) -> usize {
         let batches = self.committed.len();
         let held = self.held_by(leader).unwrap_or_default().min(self.committed_end);
         // A gap in its log may lie where the leader of an earlier unclean election committed other records.
@@ -378,7 +387,8 @@ impl PartitionLedger {
         while let Some(lost) = self.committed.pop_if(|it| it.batch.last_offset() >= kept_end) {
             self.forfeited.insert(key(&lost.batch));
         }
-        (self.committed_end, self.lineage_epoch) = (kept_end, self.unclean_epoch);
+        (self.committed_end, self.lineage_epoch) = (kept_end, epoch);
+        self.highest_led_start = self.highest_led_start.min(kept_end);
         self.replicas.values_mut().for_each(|copy| copy.matched = 0);
         batches - self.committed.len()
     }

@@ -28,6 +28,39 @@ fn start_at(rig: &mut Rig, broker: i32, start: i64) {
 }
 
 #[test]
+fn a_deletion_outlasts_the_leaders_replica_but_not_the_records_that_an_unclean_election_takes() {
+    let mut rig = rig_of("orders", PrematureAck);
+    let deleted_end = |rig: &Rig| rig.ledger.partition(ORDERS).unwrap().deleted_end();
+    rig.replicate("tea");
+    rig.commit_alone("milk");
+    start_at(&mut rig, 1, 2);
+    rig.logs.remove(&1);
+    rig.touch(1, |view| (view.leading, view.log_start, view.log_end) = (None, Offset::ZERO, Offset::ZERO));
+    assert_eq!(deleted_end(&rig), Offset(2));
+    rig.elect_uncleanly();
+    assert_eq!(deleted_end(&rig), Offset(1));
+}
+
+#[test]
+fn an_unclean_leader_commits_its_own_history_even_if_another_has_been_elected_since() {
+    tells_apart(
+        || PrematureAck,
+        |rig, bad| {
+            rig.commit_alone("tea");
+            for leader in [2, 1].map(NodeId) {
+                let mut record = change().with_leader(leader).with_isr([leader]);
+                record.recovering = Some(true);
+                rig.commit(record);
+            }
+            rig.lead(2, 1);
+            rig.append(2, "milk");
+            rig.raise(2, (!bad).into());
+            rig.ack("milk", Acks::All, 0);
+        },
+    );
+}
+
+#[test]
 fn an_unclean_election_excuses_deleting_only_what_had_expired_before_it() {
     tells_apart(
         || EarlyDeletion,
