@@ -182,7 +182,7 @@ impl LogModel {
         let mut later = batches[place + 1..].iter().filter(|it| it.producer_id() == batch.producer_id());
         let is_last = producer.is_some_and(|producer| match batch.is_control() {
             true => producer.has_no_batch() && later.next().is_none(),
-            false => producer.last_sequence >= 0 && later.all(|it| it.is_control()),
+            false => producer.ends_with(batch) && later.all(|it| it.is_control()),
         });
         if batch.next_offset() == end {
             Some("the last before the uncleaned part")

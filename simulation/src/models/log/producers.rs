@@ -56,6 +56,12 @@ impl Producer {
     pub(super) fn has_no_batch(&self) -> bool {
         self.last_sequence < 0 && self.window.is_empty() && !self.is_unsure
     }
+
+    /// Whether this batch has its last sequence. None has if compaction dropped that one in favour of a later one,
+    /// which a truncation then took.
+    pub(super) fn ends_with(&self, batch: &Batch) -> bool {
+        self.last_sequence >= 0 && self.last_sequence == last_sequence(batch)
+    }
 }
 
 impl Producers {
@@ -257,6 +263,13 @@ mod tests {
     fn batch(id: i64, epoch: i16, sequence: i32) -> Batch {
         let builder = BatchBuilder::new().producer(ProducerId(id), ProducerEpoch(epoch), sequence);
         Batch::parse(builder.record(WallTime(1), None, None).build()).unwrap()
+    }
+
+    #[test]
+    fn a_producer_ends_with_the_batch_of_its_last_sequence() {
+        let (mut producers, batches) = (Producers::default(), [batch(1, 0, 0), batch(1, 0, 1)]);
+        batches.iter().for_each(|it| producers.apply(it));
+        assert_eq!(batches.map(|it| producers.known[&ProducerId(1)].ends_with(&it)), [false, true]);
     }
 
     #[test]

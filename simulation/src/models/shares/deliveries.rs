@@ -93,11 +93,13 @@ struct Record {
     /// The confirmed acknowledgements of its holders, each with the count of the delivery that it ended.
     stored: Vec<(Exchange, Acknowledgement, i16)>,
     may_be_finished: bool,
+    /// The highest count that it was acquired with while its batch was missing.
+    gap_count: i16,
 }
 
 impl Record {
     fn highest_count(&self) -> i16 {
-        self.deliveries.iter().map(|it| it.count).max().unwrap_or(0)
+        self.deliveries.iter().map(|it| it.count).fold(self.gap_count, i16::max)
     }
 
     /// A stored outcome binds every later leader, even one that fetched before the outcome was confirmed.
@@ -175,6 +177,12 @@ impl Deliveries {
         }
         record.deliveries.push(Delivery { fetch: fetch.clone(), count, held_until });
         record.check_stored(offset)
+    }
+
+    /// A fetch has acquired an offset that this leader has compacted away. The next leader may still have its record.
+    pub(super) fn count_gap(&mut self, offset: Offset, count: i16) {
+        let record = self.records.entry(offset).or_default();
+        record.gap_count = record.gap_count.max(count);
     }
 
     /// An acknowledgement has arrived. Returns the count of the delivery that it is for, if its sender surely holds that.

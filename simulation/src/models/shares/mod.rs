@@ -157,7 +157,7 @@ impl Shares {
     }
 
     fn take_answer(&mut self, world: &World, open: &Open, told: &Told) -> Verdict {
-        if open.asked.acknowledgements.is_empty() && told.delivered.is_empty() {
+        if open.asked.acknowledgements.is_empty() && told.delivered.is_empty() && told.gaps.is_empty() {
             return Ok(());
         }
         let (name, unseen) = (&open.asked.group, self.unseen(&open.asked.group));
@@ -179,6 +179,9 @@ impl Shares {
             last_closed: group.last_closed.get(&open.broker).copied(),
             unseen,
         };
+        for &(id, offset, count) in &told.gaps {
+            group.partitions.entry(id).or_default().count_gap(offset, count);
+        }
         for &(id, offset, count) in &told.delivered {
             let deliveries = group.partitions.entry(id).or_default();
             deliveries

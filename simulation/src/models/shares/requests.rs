@@ -80,6 +80,8 @@ pub(super) struct Told {
     pub(super) has_failed: bool,
     /// The acquired offsets whose batches came with them, each with its delivery count.
     pub(super) delivered: Vec<(PartitionId, Offset, i16)>,
+    /// The other acquired offsets, whose batches compaction has removed.
+    pub(super) gaps: Vec<(PartitionId, Offset, i16)>,
 }
 
 impl Told {
@@ -95,12 +97,12 @@ impl Told {
                         told.has_failed |= it.error_code != 0;
                         let batches =
                             Batches::new(it.records.clone().unwrap_or_default()).map_while(Result::ok);
-                        for batch in batches {
-                            for range in &it.acquired_records {
-                                let (first, last) = (batch.base_offset().0, batch.last_offset().0);
-                                let offsets = range.first_offset.max(first)..=range.last_offset.min(last);
-                                told.delivered
-                                    .extend(offsets.map(|it| (id, Offset(it), range.delivery_count)));
+                        let stored = Vec::from_iter(batches.map(|it| it.base_offset()..it.next_offset()));
+                        for range in &it.acquired_records {
+                            for offset in (range.first_offset..=range.last_offset).map(Offset) {
+                                let is_stored = stored.iter().any(|it| it.contains(&offset));
+                                let list = if is_stored { &mut told.delivered } else { &mut told.gaps };
+                                list.push((id, offset, range.delivery_count));
                             }
                         }
                     }

@@ -58,6 +58,15 @@ fn a_record_has_one_holder_until_its_lock_runs_out() {
 }
 
 #[test]
+fn an_offset_is_counted_while_it_is_compacted_away() {
+    for (gap, expected) in [(OFFSET, None), (OFFSET.next(), Some(DELIVERY_COUNT))] {
+        let mut history = History::new();
+        history.0.count_gap(gap, 2);
+        assert_eq!(history.gives(at("b", 2, 1), 3), expected, "{gap}");
+    }
+}
+
+#[test]
 fn a_lock_does_not_outlive_its_leader_epoch() {
     assert_eq!(History::new().gives(at("b", 2, 1), 1), None);
     let across = Exchange { epochs: [LeaderEpoch(1), LeaderEpoch(2)], ..at("b", 1, 1) };
