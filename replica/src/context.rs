@@ -21,6 +21,8 @@ pub(crate) struct Context {
     pub(crate) effects: VecDeque<Effect>,
     /// Gathered so that many partitions share one request to the controller.
     pub(crate) proposals: Vec<IsrProposal>,
+    /// Whether a follower's log start hides records that it never knew to be committed, and is not yet on the disk.
+    pub(crate) needs_checkpoint: bool,
     pub(crate) leader_throttle: Throttle,
     pub(crate) follower_throttle: Throttle,
 }
@@ -42,6 +44,7 @@ impl Context {
             own_epoch: BrokerEpoch::NONE,
             effects: VecDeque::new(),
             proposals: Vec::new(),
+            needs_checkpoint: false,
             leader_throttle: Throttle::default(),
             follower_throttle: Throttle::default(),
         }

@@ -36,6 +36,10 @@ impl ReplicaManager {
         for reply in replies {
             self.take_answer(leader, reply, now);
         }
+        // The next fetch can admit this broker to an ISR.
+        if self.cx.needs_checkpoint {
+            self.cx.needs_checkpoint = !self.write_checkpoints();
+        }
     }
 
     fn take_answer(&mut self, leader: NodeId, reply: PartitionReply, now: Now) {

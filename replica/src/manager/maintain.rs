@@ -148,11 +148,7 @@ impl ReplicaManager {
                     |it: &IsrProposal| self.partitions.get(&it.partition).is_some_and(|p| p.is_pending(it));
                 self.cx.proposals.extend(self.unanswered.drain(..).filter(pending));
             }
-            Task::Checkpoint => {
-                if let Err(error) = self.dir.write_checkpoints() {
-                    tracing::warn!(broker = %self.cx.me(), "cannot write the checkpoints: {error}");
-                }
-            }
+            Task::Checkpoint => _ = self.write_checkpoints(),
             Task::Retention => self.maintain_each(|log| {
                 let start = log.start_offset();
                 log.apply_retention(now)?;
@@ -166,6 +162,12 @@ impl ReplicaManager {
         if let Some(period) = task.period(&self.cx.config) {
             self.tasks.set(task, now.mono + period);
         }
+    }
+
+    /// Says whether that succeeded.
+    pub(super) fn write_checkpoints(&self) -> bool {
+        let warn = |error: &DiskError| tracing::warn!(broker = %self.cx.me(), "cannot write the checkpoints: {error}");
+        self.dir.write_checkpoints().inspect_err(warn).is_ok()
     }
 
     fn check_lag(&mut self, now: MonoTime) {

@@ -158,7 +158,10 @@ impl Partition {
         if self.log.high_watermark() != before {
             cx.report(self.id(), Change::HighWatermark(self.log.high_watermark()));
         }
-        self.raise_log_start(log_start.min(self.log.high_watermark()), cx)
+        let log_start = log_start.min(self.log.high_watermark());
+        // No epoch can show that records below the leader's start differ, so a crash must not bring them back.
+        cx.needs_checkpoint |= log_start > before;
+        self.raise_log_start(log_start, cx)
     }
 
     pub(crate) fn raise_log_start(&mut self, offset: Offset, cx: &mut Context) -> Result<(), ApiError> {
