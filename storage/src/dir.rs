@@ -83,8 +83,10 @@ impl LogDir {
     /// not been written to, the next start would take the old folder for its log.
     pub fn write_checkpoints(&self) -> Result<(), DiskError> {
         let undeleted = self.0.undeleted.lock().clone();
-        undeleted.iter().try_for_each(|(partition, topic_id)| self.remove_folder(partition, *topic_id))?;
-        self.checkpoints().write(&**self.disk())
+        let deleted =
+            undeleted.iter().try_for_each(|(partition, topic_id)| self.remove_folder(partition, *topic_id));
+        // A folder that cannot be removed must not keep the other logs from their checkpoints.
+        self.checkpoints().write(&**self.disk()).and(deleted)
     }
 
     /// Writes the checkpoints and records a clean stop. Call it once [`Log::close`](crate::Log::close) has

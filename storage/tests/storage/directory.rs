@@ -1,9 +1,12 @@
 //! Loading a directory, and the files at its top.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use mootlog_base::{BrokerEpoch, LeaderEpoch, Mark, Offset, TopicPartition};
 use mootlog_storage::{Disk, Log, LogDir};
 
+use crate::fuse::FusedDisk;
 use crate::rig::{FromProducer, Rig, TOPIC, batch};
 
 const FIRST_SEGMENT: &str = "t-0/00000000000000000000.log";
@@ -111,6 +114,25 @@ fn a_recreated_log_inherits_no_checkpoint() {
     rig.produce(batch("new")).unwrap();
     rig.restart();
     assert_eq!(rig.offsets(), [0, 0, 1]);
+}
+
+#[test]
+fn a_folder_that_cannot_be_removed_holds_up_no_checkpoint_and_goes_once_it_can() {
+    let (mut rig, disk) = (Rig::plain(), Arc::new(FusedDisk::new()));
+    let dir = LogDir::new(disk.clone(), Default::default());
+    let [_kept, mut removed] = [0, 1].map(|index| {
+        let log = Log::new(dir.clone(), TopicPartition::new("t", index), TOPIC, rig.log.config().clone());
+        let plain = std::mem::replace(&mut rig.log, log);
+        rig.fill([batch("a b c")]);
+        std::mem::replace(&mut rig.log, plain)
+    });
+    *disk.immovable.lock() = Some("t-1");
+    assert!(removed.delete().is_err() && dir.write_checkpoints().is_err());
+    assert_eq!(disk.read_file("replication-offset-checkpoint"), Ok(Some("0\n1\nt 0 3\n".into())));
+
+    *disk.immovable.lock() = None;
+    dir.write_checkpoints().unwrap();
+    assert_eq!(disk.list("t-1"), Ok(vec![]));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! A disk that starts to fail after a chosen number of changes.
+//! A disk that starts to fail after a chosen number of changes, or refuses to move one path.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -6,16 +6,18 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytes::Bytes;
 use mootlog_base::Rng;
 use mootlog_storage::{Chunks, Disk, DiskError, DiskHealth, FileId, MemoryDisk};
+use parking_lot::Mutex;
 
 #[derive(Debug)]
 pub(crate) struct FusedDisk {
     pub(crate) inner: MemoryDisk,
+    pub(crate) immovable: Mutex<Option<&'static str>>,
     changes_left: AtomicU32,
 }
 
 impl FusedDisk {
     pub(crate) fn new() -> Self {
-        Self { inner: MemoryDisk::new(), changes_left: AtomicU32::new(u32::MAX) }
+        Self { inner: MemoryDisk::new(), immovable: Mutex::default(), changes_left: AtomicU32::new(u32::MAX) }
     }
 
     /// Makes the disk healthy for this many changes.
@@ -62,6 +64,9 @@ impl Disk for FusedDisk {
     }
 
     fn rename(&self, from: &str, to: &str) -> Result<(), DiskError> {
+        if *self.immovable.lock() == Some(from) {
+            return Err(DiskError::Io("permission denied".into()));
+        }
         self.changing().rename(from, to)
     }
 
