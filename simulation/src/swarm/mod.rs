@@ -7,6 +7,7 @@ mod guide;
 mod hostile;
 mod shape;
 mod shares;
+mod throttles;
 mod upgrades;
 mod workload;
 
@@ -44,6 +45,7 @@ pub fn draw_plan(seed: u64) -> Plan {
     upgrades::draw(&shape, &mut Rng::new(seed, "upgrades"), &mut script);
     let access = access::draw(&shape, &mut Rng::new(seed, "access"), &mut script);
     let shares = shares::draw(&shape, &needs.settings, &mut Rng::new(seed, "shares"), &mut script);
+    let throttles = throttles::draw(&shape, &mut Rng::new(seed, "throttles"), &mut script);
     script.0.retain(|(millis, _)| *millis < shape.end);
     script.at(shape.end, finish(&shape, &mut Rng::new(seed, "finish")));
     script.0.sort_by_key(|(millis, _)| *millis);
@@ -52,7 +54,7 @@ pub fn draw_plan(seed: u64) -> Plan {
         shape.topics.iter().map(|topic| &topic.creation).chain(&needs.creations).map(|line| read(line));
     let timed =
         script.0.into_iter().map(|(millis, action)| Instruction::at(Duration::from_millis(millis), action));
-    let setup = format!("{} {} {settings} {access} {shares}", shape.cluster, needs.settings)
+    let setup = format!("{} {} {settings} {access} {shares} {throttles}", shape.cluster, needs.settings)
         .parse()
         .expect("a drawn cluster can be read");
     Plan { setup, instructions: topics.chain(timed).collect() }

@@ -5,6 +5,7 @@ use mootlog_broker::Message;
 use mootlog_replica::message::{Answer, Body, PartitionReply, Position};
 
 use super::sessions::Sessions;
+use super::throttles::{Meter, THROTTLE};
 use super::{Replica, Replicas, Timing};
 use crate::models::log::{Standing, begins_with};
 use crate::models::{Turn, Verdict, about, must, must_have};
@@ -12,7 +13,15 @@ use crate::models::{Turn, Verdict, about, must, must_have};
 pub(super) const ANSWER: &str = "fetch-answer";
 
 impl Sessions {
-    pub(super) fn check_answers(&mut self, turn: &Turn<'_>, replicas: &Replicas, timing: &Timing) -> Verdict {
+    /// `is_applied` says whether the turn has brought metadata, which may have come before or after each answer.
+    pub(super) fn check_answers(
+        &mut self,
+        turn: &Turn<'_>,
+        replicas: &Replicas,
+        timing: &Timing,
+        meter: &mut Meter,
+        is_applied: bool,
+    ) -> Verdict {
         let mut refused = None;
         for (follower, message) in turn.sent() {
             let Message::Replica(message) = message else { continue };
@@ -37,15 +46,28 @@ impl Sessions {
                     for reply in replies {
                         let asked = self.of[&follower].positions.get(&reply.partition).map(|it| it.position);
                         must_have!(ANSWER, "an answer to the position", Some(reply.asked), asked);
-                        check_answer(turn, replicas.get(&reply.partition), follower, reply, &mut room)
+                        let replica = replicas.get(&reply.partition);
+                        check_answer(turn, replica, follower, reply, &mut room)
                             .map_err(about(reply.partition))?;
+                        let Answer::Records { records, .. } = &reply.answer else { continue };
+                        let is_throttled =
+                            !is_applied && replica.is_some_and(|it| it.throttles_follower(follower));
+                        must!(
+                            THROTTLE,
+                            records.is_empty() || !is_throttled || !meter.is_surely_over(turn.now.mono),
+                            "sends records of {:?} to broker {follower}, which is out of sync, though it is over its limit",
+                            reply.partition
+                        );
+                        if is_applied || replica.is_some_and(|it| it.is_throttled.leader) {
+                            meter.count(records.len(), !is_applied, turn.now.mono);
+                        }
                     }
                 }
                 Body::Fetch(_) => {}
             }
         }
         must_have!(ANSWER, "refused the fetch", refused, self.refused);
-        for (follower, session) in &self.of {
+        for (follower, session) in &mut self.of {
             let Some(deadline) = session.deadline else { continue };
             must!(
                 ANSWER,
@@ -53,11 +75,19 @@ impl Sessions {
                 "holds broker {follower}'s fetch past its wait"
             );
             for (id, asked) in &session.positions {
-                let has_news =
-                    replicas.get(id).is_some_and(|replica| replica.has_news(*follower, &asked.position));
+                let has_news = |replica: &&Replica| replica.has_news(*follower, &asked.position);
+                let Some(replica) = replicas.get(id).filter(has_news) else { continue };
+                let is_behind = replica.standing_of(*follower, &asked.position) == Ok(Standing::Within)
+                    && asked.position.fetch_offset < replica.log.bounds.end;
+                if !session.held.contains(id)
+                    && replica.throttles_follower(*follower)
+                    && meter.may_be_over(turn.now.mono)
+                {
+                    session.held.push(*id);
+                }
                 must!(
                     ANSWER,
-                    !has_news,
+                    is_behind && session.held.contains(id),
                     "holds broker {follower}'s fetch, though it has news for {:?}",
                     asked.position
                 );

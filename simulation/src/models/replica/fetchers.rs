@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use mootlog_base::{MonoTime, NodeId, PartitionId};
 use mootlog_broker::Message;
-use mootlog_replica::message::{Body, FetchId, Position};
+use mootlog_replica::message::{Answer, Body, FetchId, Position};
 
 use super::follower::FOLLOWER;
+use super::throttles::{Meter, THROTTLE};
 use super::{Replica, Replicas, Role, Timing};
 use crate::models::{Turn, Verdict, about, must, must_have};
 
@@ -28,7 +29,10 @@ impl Fetchers {
         turn: &Turn<'_>,
         replicas: &mut Replicas,
         timing: &Timing,
+        meter: &mut Meter,
+        is_applied: bool,
     ) -> Verdict {
+        count_appended(turn, replicas, meter);
         let mut awaiting = self.take_reply(turn);
         for (leader, message) in turn.sent() {
             let Message::Replica(message) = message else { continue };
@@ -50,6 +54,15 @@ impl Fetchers {
                     replica.position()
                 });
                 must_have!(FOLLOWER, "sent the position", Some((leader, *position)), due);
+                // The fetch that opens a session names every partition that is not sitting out already.
+                let is_throttled = !is_applied
+                    && fetch.previous.is_some()
+                    && replicas[id].throttles_itself(turn.node, position);
+                must!(
+                    THROTTLE,
+                    !(is_throttled && meter.is_surely_over(turn.now.mono)),
+                    "fetches {id:?}, where it is out of sync, though it is over its limit"
+                );
             }
         }
         for (leader, fetcher) in self.0.iter().filter(|(_, it)| it.refused_at.is_none()) {
@@ -65,6 +78,8 @@ impl Fetchers {
             let Some((leader, position)) = replica.position() else { continue };
             must!(FOLLOWER, awaiting != Some(leader), "sends broker {leader} no next fetch");
             let is_in_doubt = replica.is_in_doubt;
+            let may_sit_out =
+                replica.throttles_itself(turn.node, &position) && meter.may_be_over(turn.now.mono);
             let Role::Follows(follower) = &mut replica.role else { continue };
             let check = |follower: &mut super::Follower, fetcher: &Fetcher| {
                 let is_told = is_in_doubt || fetcher.told.get(id) == Some(&position);
@@ -76,7 +91,8 @@ impl Fetchers {
                     !(must_sit_out && fetcher.told.contains_key(id)),
                     "asks broker {leader} again at once after an error"
                 );
-                let is_overdue = follower.telling.is_overdue(!is_told, timing.fetch_backoff * 2, turn);
+                let is_overdue =
+                    follower.telling.is_overdue(!is_told && !may_sit_out, timing.fetch_backoff * 2, turn);
                 must!(
                     FOLLOWER,
                     is_told || !(follower.is_starting || has_moved || is_overdue),
@@ -112,6 +128,18 @@ impl Fetchers {
             Message::Quorum(_) | Message::DeadLetters(_) | Message::Transaction(_) | Message::Share(_) => {
                 None
             }
+        }
+    }
+}
+
+/// Counts the records that the turn has brought to throttled followers, if they took them.
+fn count_appended(turn: &Turn<'_>, replicas: &Replicas, meter: &mut Meter) {
+    let Some((_, Message::Replica(message))) = turn.received() else { return };
+    let Body::Reply(_, replies) = &message.0 else { return };
+    let counts = |it: &Replica| it.is_throttled.follower && it.log.bounds.end > it.before.end;
+    for reply in replies.iter().filter(|it| replicas.get(&it.partition).is_some_and(counts)) {
+        if let Answer::Records { records, .. } = &reply.answer {
+            meter.count(records.len(), true, turn.now.mono);
         }
     }
 }

@@ -13,6 +13,7 @@ mod proposals;
 mod reports;
 mod roles;
 mod sessions;
+mod throttles;
 mod verifications;
 mod writes;
 
@@ -34,6 +35,7 @@ use link::Link;
 use parked::Parked;
 use proposals::Proposals;
 use sessions::Sessions;
+use throttles::{ByRole, Meter};
 use writes::Writes;
 
 use super::coordinators::{Coordinators, OwnLog, StoredGroups};
@@ -61,6 +63,7 @@ struct Run {
     /// Whether it has been sent a snapshot in place of the metadata log.
     has_snapshot: bool,
     timing: Timing,
+    meters: ByRole<Meter>,
     replicas: Replicas,
     /// The replicas that were taken from it while its disk was failing.
     undeleted: Vec<PartitionId>,
@@ -82,6 +85,7 @@ struct Replica {
     /// The answer to a proposal can put this ahead of `state`.
     partition_epoch: PartitionEpoch,
     configured_min_isr: usize,
+    is_throttled: ByRole<bool>,
     role: Role,
     log: LogModel,
     /// Its log's bounds and its minimum ISR before this turn.
@@ -228,8 +232,9 @@ impl BrokerModel {
             self.apply_image(turn, broker)?;
         }
         reports::check(turn, broker, image_before, self.was_clean)?;
-        let Run { image, timing, replicas, sessions, fetchers, proposals, writes, parked, link, .. } =
-            &mut self.run;
+        let Run {
+            image, timing, meters, replicas, sessions, fetchers, proposals, writes, parked, link, ..
+        } = &mut self.run;
         link.judge(turn, broker, is_applied)?;
         sessions.take_fetch(turn, image);
         let is_answered = proposals.take_answer(turn, replicas);
@@ -249,10 +254,10 @@ impl BrokerModel {
                     .judge(turn, real, Surroundings { image, image_before, timing, sessions, own_epoch })
                     .map_err(about(*id))?;
             }
-            sessions.check_answers(turn, replicas, timing)?;
+            sessions.check_answers(turn, replicas, timing, &mut meters.leader, is_applied)?;
             let deadline = sessions.of.values().filter_map(|session| session.deadline).min();
             turn.check_wakes_by(answers::ANSWER, deadline.filter(|_| turn.is_timers))?;
-            fetchers.check_fetches(turn, replicas, timing)?;
+            fetchers.check_fetches(turn, replicas, timing, &mut meters.follower, is_applied)?;
             writes.check_written(turn, image, replicas)?;
         }
         proposals.check_sent(turn, replicas)?;

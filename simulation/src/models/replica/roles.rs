@@ -8,7 +8,7 @@ use mootlog_metadata::{MetadataImage, PartitionState};
 use mootlog_replica::Partition;
 use mootlog_storage::Disk;
 
-use super::{BrokerModel, Follower, Leader, Replica, Role, Timing};
+use super::{BrokerModel, ByRole, Follower, Leader, Replica, Role, Timing};
 use crate::models::log::{Epochs, LogModel};
 use crate::models::{Harm, Turn, Verdict, about, must, must_have};
 
@@ -22,6 +22,7 @@ impl BrokerModel {
         let is_reconfigured = is_first || !old.all_configs().eq(image.all_configs());
         if is_reconfigured {
             self.run.timing = Timing::of(view);
+            self.run.meters.configure(view);
         }
         let is_own = |state: &PartitionState| state.replicas.contains(&turn.node);
         for topic in old.topics().filter(|_| turn.is_healthy) {
@@ -66,8 +67,10 @@ impl BrokerModel {
                 let replica = &mut self.run.replicas[&id];
                 if is_new || is_reconfigured {
                     let settings = view.topic(topic.name());
-                    let (config, min_isr) = configured
-                        .get_or_insert_with(|| (settings.log_config(), settings.min_insync_replicas()));
+                    let (config, min_isr, throttled) = configured.get_or_insert_with(|| {
+                        (settings.log_config(), settings.min_insync_replicas(), settings.throttled_replicas())
+                    });
+                    replica.is_throttled = ByRole::throttled(throttled, id, turn.node);
                     must!(ROLE, **real.log().config() == *config, "has old settings for {}", topic.name());
                     replica.is_updated |=
                         std::mem::replace(&mut replica.configured_min_isr, *min_isr) != *min_isr;
@@ -118,6 +121,7 @@ impl Replica {
             state: Arc::new(unapplied),
             partition_epoch: state.partition_epoch,
             configured_min_isr: 0,
+            is_throttled: ByRole::default(),
             role: Role::Follows(Follower::default()),
             before: log.bounds,
             min_isr_before: usize::MAX,

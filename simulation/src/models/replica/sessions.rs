@@ -27,6 +27,8 @@ pub(super) struct Session {
     /// When the fetch must be answered, unless it has been.
     pub(super) deadline: Option<MonoTime>,
     pub(super) positions: BTreeMap<PartitionId, Asked>,
+    /// The partitions in which a throttle may have held this fetch. It may then wait for its deadline.
+    pub(super) held: Vec<PartitionId>,
 }
 
 #[derive(Debug)]
@@ -67,7 +69,7 @@ impl Sessions {
                 .map(|&(id, position)| (id, Asked { position, is_named: true, is_counted: false })),
         );
         let (arrived, deadline) = (turn.now.mono, Some(turn.now.mono + fetch.max_wait));
-        self.of.insert(follower, Session { fetch: fetch.id, arrived, deadline, positions });
+        self.of.insert(follower, Session { fetch: fetch.id, arrived, deadline, positions, held: Vec::new() });
         self.arrived = Some(follower);
     }
 }
