@@ -15,8 +15,10 @@ mod report;
 
 use std::io::{Read, Write};
 use std::process::{Child, Command, Output, Stdio};
+use std::sync::Once;
 
 use common::Client;
+use tokio::signal::unix::{SignalKind, signal};
 
 const MOOTLOG: &str = env!("CARGO_BIN_EXE_mootlog");
 
@@ -24,7 +26,22 @@ const MOOTLOG: &str = env!("CARGO_BIN_EXE_mootlog");
 const LOSES_A_WRITE: &str = r#""$MOOTLOG" ctl create-topic orders replicas=1,2,3 && "$MOOTLOG" ctl isolate 1
     echo "$KAFKA_BOOTSTRAP_SERVERS"; cat"#;
 
+/// Under `nohup`, or in a script's background, the tests inherit ignored signals, which no child could then be sent.
+/// A handler that does nothing means the same to this process, but children do not inherit it.
+fn stop_passing_on_ignored_signals() {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
+    let _context = runtime.enter();
+    for (name, kind) in [("HUP", SignalKind::hangup()), ("INT", SignalKind::interrupt())] {
+        let kills_itself = Command::new("/bin/sh").args(["-c", &format!("kill -{name} $$")]).status();
+        if kills_itself.unwrap().success() {
+            drop(signal(kind).unwrap());
+        }
+    }
+}
+
 fn piped(program: &str) -> Command {
+    static SIGNALS: Once = Once::new();
+    SIGNALS.call_once(stop_passing_on_ignored_signals);
     let mut command = Command::new(program);
     command.env("MOOTLOG", MOOTLOG).env_remove("MOOTLOG_RUN");
     // Whoever runs the tests may have nothing but the compilers on the path.
