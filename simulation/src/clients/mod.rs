@@ -1,5 +1,6 @@
 //! The model clients. They are ordinary [`Actor`](crate::Actor)s that tell the checkers what they do and see.
 
+pub(crate) mod admin;
 mod auditor;
 pub(crate) mod consumer;
 pub(crate) mod erratic;

@@ -34,6 +34,7 @@ pub enum SimulatorAction {
     Zombie { name: String, partition: TopicPartition, requests: Option<Count<1, 10_000>>, transactions: bool },
     Erratic { name: String, topic: String, requests: Option<Count<1, 10_000>>, transactions: bool },
     Guest { name: String, partition: TopicPartition, requests: Option<Count<1, 10_000>> },
+    Admin { name: String, requests: Option<Count<1, 10_000>> },
     LegacyProducer { name: String, partition: TopicPartition, requests: Option<Count<1, 10_000>> },
     BadProposal(TopicPartition, Flaw),
     ReassignStrictly(TopicPartition, Option<Vec<NodeId>>),
@@ -89,6 +90,9 @@ mootlog_world::syntax! {
     "guest" "NAME TOPIC-P [requests=N]"
         "Start a producer that logs in on the second listener with NAME for user and password, sometimes wrongly":
         name, partition, requests = "requests" => Guest { name, partition, requests };
+    "admin" "NAME [requests=N]"
+        "Start a client that creates and deletes ACLs at random, and spends its controller_mutation_rate without creating a topic":
+        name, requests = "requests" => Admin { name, requests };
     "reassign-strictly" "TOPIC-P BROKER,...|cancel" "Ask for a reassignment that may not change the number of replicas":
         partition, replicas => ReassignStrictly(partition, replicas);
     "legacy-producer" "NAME TOPIC-P [requests=N]"

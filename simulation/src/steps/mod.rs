@@ -17,7 +17,7 @@ pub(crate) use rot::Flip;
 
 use crate::clients::group::member;
 use crate::clients::transaction::{copier, reader};
-use crate::clients::{consumer, erratic, guest, legacy, producer, share, single, trim, zombie};
+use crate::clients::{admin, consumer, erratic, guest, legacy, producer, share, single, trim, zombie};
 use crate::engine::{DOWNTIME, Simulation};
 use crate::outcome::SimulationError;
 use crate::plan::{Action, Instruction, SimulatorAction};
@@ -96,6 +96,7 @@ impl Simulation {
             Guest { name, partition, requests } => {
                 guest::spawn(self, name, partition, requests.map_or(30, |it| it.0))
             }
+            Admin { name, requests } => admin::spawn(self, name, requests.map_or(30, |it| it.0)),
             ReassignStrictly(partition, replicas) => self.reassign_strictly(partition, replicas.clone()),
             LegacyProducer { name, partition, requests } => {
                 legacy::spawn(self, name, partition, requests.map_or(30, |it| it.0))

@@ -1,4 +1,4 @@
-//! The logins, ACLs and quotas of a seed, if it has any. They bear only on its guests.
+//! The logins, ACLs and quotas of a seed, if it has any. They bear only on its guests and its admin client.
 
 use mootlog_base::Rng;
 
@@ -41,5 +41,18 @@ pub(super) fn draw(shape: &Shape, rng: &mut Rng, script: &mut Script) -> String 
         script.at(shape.any_time(rng), change);
     }
     let more = ["", "", "connections.max.reauth.ms=900", "allow.everyone.if.no.acl.found=true"];
-    format!("{SETTINGS} {}", one_of(rng, &more))
+    let settings = format!("{SETTINGS} {}", one_of(rng, &more));
+    if rng.one_in(2) {
+        draw_admin(shape, rng, script);
+    }
+    settings
+}
+
+fn draw_admin(shape: &Shape, rng: &mut Rng, script: &mut Script) {
+    script.at(shape.start, "admin admin".into());
+    for change in 0..rng.range(1..=3) {
+        let at = if change == 0 { shape.start } else { shape.any_time(rng) };
+        let rate = one_of(rng, &["0.5", "2", "5", "none"]);
+        script.at(at, format!("quota client=admin controller_mutation_rate={rate}"));
+    }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 
 use mootlog_base::{BrokerEpoch, NodeId, PartitionId, TopicId, TopicPartition, Uuid};
+use mootlog_metadata::access::Acl;
 use mootlog_metadata::{ConfigResource, MetadataImage, Nodes, PartitionState};
 
 use crate::models::{Objection, Verdict, about};
@@ -17,6 +18,7 @@ pub(super) struct Cluster {
     pub(super) partitions: BTreeMap<PartitionId, State>,
     pub(super) configs: BTreeMap<(ConfigResource, String), String>,
     pub(super) features: BTreeMap<String, i32>,
+    pub(super) acls: BTreeMap<Uuid, Acl>,
     pub(super) next_producer_id: i64,
 }
 
@@ -80,6 +82,7 @@ impl Cluster {
             partitions: partitions.map(|(id, state)| (id, State::of(state))).collect(),
             configs: configs.collect(),
             features: image.features().map(|(name, level)| (name.into(), level)).collect(),
+            acls: image.access().acls().iter().map(|(id, acl)| (id, acl.clone())).collect(),
             next_producer_id: image.next_producer_id().0,
         }
     }
@@ -99,6 +102,7 @@ impl Cluster {
             difference("the value", &real.configs, &self.configs).map(|(key, it)| format!("{it} for {key:?}"))
         })
         .or_else(|| difference("the feature level", &real.features, &self.features).map(|it| it.1))
+        .or_else(|| difference("the ACL", &real.acls, &self.acls).map(|it| it.1))
         .or_else(|| difference("the next producer id", &ids(&real), &ids(self)).map(|it| it.1));
         deed.map(object).map_or(Ok(()), Err)
     }

@@ -11,6 +11,7 @@ use mootlog_metadata::quorum::{ControllerConfig, ControllerNode};
 use super::brokers::{Session, Shutdown};
 use super::cluster::Cluster;
 use super::election::{Election, is_imbalanced, is_leaderless};
+use super::mutations::Buckets;
 use super::requests::Answer;
 use super::{CONTROLLER, REPLAY, Replay};
 use crate::models::{Turn, Verdict, must};
@@ -33,6 +34,7 @@ pub(super) struct Active {
     pub(super) written: Offset,
     pub(super) has_written: bool,
     pub(super) sessions: BTreeMap<NodeId, Session>,
+    pub(super) buckets: Buckets,
     peers: BTreeMap<NodeId, Peer>,
     next_rebalance: Option<MonoTime>,
     next_sweep: MonoTime,
@@ -92,6 +94,7 @@ impl Active {
             written,
             has_written: false,
             sessions: BTreeMap::new(),
+            buckets: Buckets::new(),
             peers: BTreeMap::new(),
             next_rebalance: config.auto_leader_rebalance.then(|| now + config.leader_rebalance_interval),
             next_sweep: now + config.unclean_sweep_interval,
@@ -183,7 +186,7 @@ impl Active {
             }
             Request::Call(_, epoch, request) => {
                 self.has_written = true;
-                Ok(self.answer(from, *epoch, request, image)?)
+                Ok(self.answer(from, *epoch, request, now, image)?)
             }
         };
         Ok(Some(answer.unwrap_or_else(Answer::Refused)))

@@ -110,6 +110,8 @@ fn apply(cluster: &mut Cluster, record: &MetadataRecord) {
             cluster.features.insert(it.name.clone(), it.level);
             cluster.features.retain(|_, level| *level > 0);
         }
+        MetadataRecord::Acl(it) => _ = cluster.acls.insert(it.id, it.acl()),
+        MetadataRecord::RemoveAcl(it) => _ = cluster.acls.remove(&it.id),
         MetadataRecord::ProducerIds(it) => cluster.next_producer_id = it.next_producer_id.0,
         _ => {}
     }

@@ -1,9 +1,13 @@
 //! What the controller may accept of an ISR proposal (KIP-497, KIP-903), an election (KIP-460) and a reassignment
 //! (KIP-455).
 
+use std::time::Duration;
+
 use mootlog_base::{
-    ApiError, BrokerEpoch, ErrorCode, LeaderEpoch, NodeId, PartitionEpoch, PartitionId, TopicPartition,
+    ApiError, BrokerEpoch, ErrorCode, LeaderEpoch, MonoTime, NodeId, PartitionEpoch, PartitionId,
+    TopicPartition,
 };
+use mootlog_metadata::access::Acl;
 use mootlog_metadata::quorum::message::Reply;
 use mootlog_metadata::quorum::{ControllerRequest, ControllerResponse, ElectionType};
 use mootlog_metadata::{AlterPartitionOutcome, IsrAccepted, IsrProposal, MetadataImage, Nodes};
@@ -22,12 +26,16 @@ pub(super) enum Answer {
     Isrs(Vec<AlterPartitionOutcome>),
     ProducerIds(i64, i64),
     Each(Vec<ErrorCode>),
+    /// For each filter, in the order of the entries.
+    DeletedAcls(Vec<Vec<Acl>>),
+    /// Which topics were refused for the quota, and how long the client must wait.
+    Metered(Vec<bool>, Duration),
     Unknown,
 }
 
-type Decision = Result<(), ErrorCode>;
+pub(super) type Decision = Result<(), ErrorCode>;
 
-fn require(holds: bool, refusal: ErrorCode) -> Decision {
+pub(super) fn require(holds: bool, refusal: ErrorCode) -> Decision {
     if holds { Ok(()) } else { Err(refusal) }
 }
 
@@ -41,11 +49,18 @@ impl Answer {
                     Self::Isrs(each.iter().map(|it| it.1.clone()).collect())
                 }
                 ControllerResponse::AllocateProducerIds(ids) => Self::ProducerIds(ids.start.0, ids.end.0),
-                ControllerResponse::ElectReplica => Self::Each(vec![ErrorCode::NONE]),
+                ControllerResponse::ElectReplica | ControllerResponse::ChangeAccess => {
+                    Self::Each(vec![ErrorCode::NONE])
+                }
                 ControllerResponse::ElectLeaders(each)
                 | ControllerResponse::AlterPartitionReassignments(each) => {
                     Self::each(each.iter().map(|it| it.1.clone().map_err(|error| error.code)))
                 }
+                ControllerResponse::CreateAcls(each) => {
+                    Self::each(each.iter().map(|it| it.clone().map_err(|error| error.code)))
+                }
+                ControllerResponse::DeleteAcls(each) => Self::deleted_acls(each.iter().flatten().cloned()),
+                ControllerResponse::Metered(response, wait) => Self::metered(response, *wait),
                 _ => Self::Unknown,
             }),
             Reply::Connected | Reply::Disconnected | Reply::Batches { .. } | Reply::Snapshot { .. } => {
@@ -53,6 +68,18 @@ impl Answer {
             }
         };
         Some(answer.unwrap_or_else(|error: &ApiError| Self::Refused(error.code)))
+    }
+
+    pub(super) fn deleted_acls(selections: impl Iterator<Item = Vec<Acl>>) -> Self {
+        let mut selections = Vec::from_iter(selections);
+        selections.iter_mut().for_each(|acls| acls.sort());
+        Self::DeletedAcls(selections)
+    }
+
+    fn metered(response: &ControllerResponse, wait: Duration) -> Self {
+        let ControllerResponse::CreateTopics(each) = response else { return Self::Unknown };
+        let codes = each.iter().map(|it| it.1.as_ref().err().map(|error| error.code));
+        Self::Metered(codes.map(|code| code == Some(ErrorCode::THROTTLING_QUOTA_EXCEEDED)).collect(), wait)
     }
 
     fn each(decisions: impl Iterator<Item = Decision>) -> Self {
@@ -67,6 +94,7 @@ impl Active {
         from: NodeId,
         epoch: BrokerEpoch,
         request: &ControllerRequest,
+        now: MonoTime,
         image: &MetadataImage,
     ) -> Verdict<Answer> {
         let answer = match request {
@@ -110,14 +138,26 @@ impl Active {
                 self.configure(&changes[0]);
                 Ok(Answer::Unknown)
             }
-            // No plan asks for anything else.
-            _ => {
-                self.cluster = Cluster::of(image);
-                self.sessions.retain(|id, _| image.broker(*id).is_some());
-                Ok(Answer::Unknown)
+            ControllerRequest::CreateAcls(acls) => {
+                Ok(Answer::each(acls.iter().map(|it| self.create_acl(it, image))))
             }
+            ControllerRequest::DeleteAcls(filters) => Ok(self.delete_acls(filters)),
+            ControllerRequest::ChangeAccess(changes) if Self::can_change_acls(changes) => {
+                self.change_acls(changes, image).map(|()| Answer::Each(vec![ErrorCode::NONE]))
+            }
+            ControllerRequest::Metered { client, is_strict, request } => {
+                Ok(self.meter((client, *is_strict), request, now, image).unwrap_or_else(|| self.adopt(image)))
+            }
+            _ => Ok(self.adopt(image)),
         };
         Ok(answer.unwrap_or_else(Answer::Refused))
+    }
+
+    /// Takes the real controller's word for what a request that is not modelled has done.
+    fn adopt(&mut self, image: &MetadataImage) -> Answer {
+        self.cluster = Cluster::of(image);
+        self.sessions.retain(|id, _| image.broker(*id).is_some());
+        Answer::Unknown
     }
 
     fn find(&self, name: &TopicPartition) -> Result<PartitionId, ErrorCode> {
