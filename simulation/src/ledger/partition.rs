@@ -64,6 +64,9 @@ pub struct PartitionLedger {
     lineage_epoch: LeaderEpoch,
     /// The unclean elections after that. The leader of each may start work, though another has already been elected.
     awaited_lineages: Vec<LeaderEpoch>,
+    /// The batch that the high watermark lies inside. After an unclean election a follower's empty log can end in the
+    /// middle of one of the leader's batches, and hold the high watermark there.
+    partly_committed: Option<BatchKey>,
     replicas: Map<NodeId, Copy>,
     /// The highest start of each broker's log. A crash can set the start itself back, but brings back no producer.
     highest_starts: Map<NodeId, Offset>,
@@ -102,6 +105,7 @@ impl PartitionLedger {
             unclean_epoch: LeaderEpoch::NONE,
             lineage_epoch: LeaderEpoch::NONE,
             awaited_lineages: Vec::new(),
+            partly_committed: None,
             replicas: Map::default(),
             highest_starts: Map::default(),
             highest_led_start: Offset::ZERO,
@@ -240,6 +244,7 @@ impl PartitionLedger {
     pub fn held_by(&self, broker: NodeId) -> Option<Offset> {
         let copy = self.replicas.get(&broker)?;
         let end = match copy.batches[copy.matched..].iter().find(|key| !self.is_shared(copy, key)) {
+            Some(key) if self.partly_committed.as_ref() == Some(key) => self.committed_end,
             Some(key) => self.written.get(key).map_or(key.0, |written| written.batch.base_offset()),
             None => copy.view.log_end,
         };
@@ -371,6 +376,10 @@ impl PartitionLedger {
             self.committed.extend(below.take_while(|it| it.batch.last_offset() >= self.committed_end));
             self.committed[first..].reverse();
             self.committed_end = end;
+            let is_cut = |key: &&BatchKey| {
+                key.0 >= end && self.written.get(*key).is_some_and(|it| it.batch.base_offset() < end)
+            };
+            self.partly_committed = self.unclean_epoch().and(reaching.filter(is_cut).copied());
         }
         first..self.committed.len()
     }
@@ -389,6 +398,7 @@ impl PartitionLedger {
         }
         (self.committed_end, self.lineage_epoch) = (kept_end, epoch);
         self.highest_led_start = self.highest_led_start.min(kept_end);
+        self.partly_committed = None;
         self.replicas.values_mut().for_each(|copy| copy.matched = 0);
         batches - self.committed.len()
     }

@@ -281,6 +281,26 @@ fn a_high_watermark_may_stand_over_missing_records_only_in_a_log_that_retention_
 }
 
 #[test]
+fn a_high_watermark_may_lie_inside_a_batch_only_after_an_unclean_election() {
+    tells_apart(
+        || IsrComplete,
+        |rig, bad| {
+            let leader = if bad { 1 } else { 2 };
+            if bad {
+                rig.commit(change().with_isr([NodeId(1)]));
+            } else {
+                rig.elect_uncleanly();
+            }
+            rig.append(leader, "milk");
+            let batch = BatchBuilder::new().stamped(Offset(1), rig.views[&leader].leader_epoch);
+            let batch = (0..2).fold(batch, |batch, _| batch.record(WRITTEN_AT, None, Some(b"tea")));
+            rig.store(leader, Batch::parse(batch.build()).unwrap());
+            rig.raise(leader, 2);
+        },
+    );
+}
+
+#[test]
 fn an_isr_may_lack_committed_records_only_after_an_unclean_election() {
     tells_apart(
         || IsrComplete,

@@ -82,7 +82,13 @@ impl Replica {
                 self.start_over(log_start)
             }
             Answer::Records { ref records, high_watermark, log_start } => {
-                let Some(end) = self.end_after(turn, records) else { return before };
+                let Some(end) = self.end_after(turn, records) else {
+                    if let Role::Follows(follower) = &mut self.role {
+                        // Like an error, each copy of damaged records begins a back-off of its own.
+                        follower.telling = Duty::default();
+                    }
+                    return before;
+                };
                 if let Role::Follows(follower) = &mut self.role {
                     follower.heard = high_watermark;
                 }
