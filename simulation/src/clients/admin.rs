@@ -15,6 +15,7 @@ use mootlog_metadata::access::{Operation, Pattern, Permission, ResourceType};
 use crate::actor::{Actor, Context, Reply};
 use crate::engine::Simulation;
 use crate::outcome::SimulationError;
+use crate::swarm::one_of;
 
 const TIMEOUT: Duration = Duration::from_millis(400);
 const NAMES: &[&str] = &["orders", "orders", "or", "*", "kafka-cluster", ""];
@@ -28,10 +29,6 @@ struct Admin {
 
 pub(crate) fn spawn(simulation: &mut Simulation, name: &str, requests: u64) -> Result<(), SimulationError> {
     simulation.spawn_client(name, move || Admin { requests_left: requests })
-}
-
-fn one_of<T: Copy>(rng: &mut Rng, items: &[T]) -> T {
-    items[rng.index(items.len())]
 }
 
 fn acl(rng: &mut Rng) -> AclCreation {

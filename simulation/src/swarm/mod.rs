@@ -70,6 +70,6 @@ fn finish(shape: &Shape, rng: &mut Rng) -> String {
 }
 
 /// One of `items`, which is not empty.
-fn one_of<T: Clone>(rng: &mut Rng, items: &[T]) -> T {
+pub(crate) fn one_of<T: Clone>(rng: &mut Rng, items: &[T]) -> T {
     items[rng.index(items.len())].clone()
 }

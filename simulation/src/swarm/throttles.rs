@@ -25,7 +25,7 @@ pub(super) fn draw(shape: &Shape, rng: &mut Rng, script: &mut Script) -> String 
     }
     let rates = ROLES.map(|role| format!("{role}.replication.throttled.rate={}", one_of(rng, &[1000, 3000])));
     // A follower holds itself back only when a reply has left it short of the high watermark.
-    let has_own_size = shape.cluster.contains("replica.fetch.max.bytes") || rng.one_in(3);
-    let size = if has_own_size { "" } else { "replica.fetch.max.bytes=1000" };
+    let keeps_size = shape.cluster.contains("replica.fetch.max.bytes") || rng.one_in(3);
+    let size = if keeps_size { "" } else { "replica.fetch.max.bytes=1000" };
     format!("{} replication.quota.window.num={} {size}", rates.join(" "), one_of(rng, &[2, 3, 3, 11]))
 }

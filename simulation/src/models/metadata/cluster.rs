@@ -111,6 +111,10 @@ impl Cluster {
         self.brokers.get(&id).is_some_and(|broker| !broker.fenced && !broker.stopping)
     }
 
+    pub(super) fn has_active_broker(&self) -> bool {
+        self.brokers.keys().any(|id| self.is_active(*id))
+    }
+
     pub(super) fn topic_id(&self, name: &str) -> Option<TopicId> {
         self.topics.iter().find(|(_, other)| *other == name).map(|(id, _)| *id)
     }

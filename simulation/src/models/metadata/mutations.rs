@@ -34,7 +34,7 @@ impl Active {
             return Some(Answer::Metered(vec![false; topics?.len()], Duration::ZERO));
         };
         let burst = rate * self.config.mutation_window.as_secs_f64();
-        let has_broker = self.cluster.brokers.keys().any(|id| self.cluster.is_active(*id));
+        let has_broker = self.cluster.has_active_broker();
         let bucket = self.buckets.entry(entity).or_insert(Some((burst, now)));
         let ((left, since), topics) = bucket.take().zip(topics)?;
         let mut left = burst.min(left + rate * (now - since).as_secs_f64());

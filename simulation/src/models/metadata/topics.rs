@@ -40,7 +40,7 @@ impl Active {
             let is_plain = name.bytes().all(|it| it.is_ascii_lowercase()) && (1..100).contains(&name.len());
             let has_room = (1..=self.cluster.brokers.len()).contains(&copies)
                 && (1..100).contains(&count)
-                && self.cluster.brokers.keys().any(|id| self.cluster.is_active(*id));
+                && self.cluster.has_active_broker();
             let is_valid =
                 wanted.assignment.is_empty() && self.config.schema.validate(&resource, &configs).is_ok();
             must!(CONTROLLER, !(is_plain && has_room && is_valid), "does not create the topic {name}");
