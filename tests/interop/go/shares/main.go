@@ -4,8 +4,10 @@ package main
 import (
 	"context"
 	"log"
+	"maps"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -50,30 +52,49 @@ func client(options ...kgo.Opt) *kgo.Client {
 type ledger struct {
 	sync.Mutex
 	done, confirmed map[int]bool
+	// The records that came after their confirmed outcome, and had another one confirmed. Coming late is no fault by
+	// itself: in Kafka too a member may poll what it fetched from a leader that has since died, but cannot acknowledge it.
+	repeated map[int]bool
+}
+
+// outcome is a record that a member accepts or rejects, and whether it came after a confirmed outcome.
+type outcome struct {
+	number int
+	isLate bool
 }
 
 // decide releases every tenth record at its first delivery, and rejects every fiftieth.
-func (l *ledger) decide(record *kgo.Record) kgo.AckStatus {
+func (l *ledger) decide(record *kgo.Record) (kgo.AckStatus, outcome) {
 	number := must(strconv.Atoi(string(record.Value)))
 	l.Lock()
 	defer l.Unlock()
-	if l.confirmed[number] {
-		log.Panicf("record %d came again after its outcome was confirmed", number)
-	}
+	it := outcome{number, l.confirmed[number]}
 	if number%10 == 3 && record.DeliveryCount() == 1 {
-		return kgo.AckRelease
+		return kgo.AckRelease, it
 	}
 	l.done[number] = true
 	if number%50 == 7 {
-		return kgo.AckReject
+		return kgo.AckReject, it
 	}
-	return kgo.AckAccept
+	return kgo.AckAccept, it
 }
 
-func (l *ledger) count() int {
+func (l *ledger) confirm(finished []outcome) {
 	l.Lock()
 	defer l.Unlock()
-	return len(l.done)
+	for _, it := range finished {
+		l.confirmed[it.number] = true
+		if it.isLate {
+			l.repeated[it.number] = true
+		}
+	}
+}
+
+// list gives one of the ledger's sets in order.
+func (l *ledger) list(set map[int]bool) []int {
+	l.Lock()
+	defer l.Unlock()
+	return slices.Sorted(maps.Keys(set))
 }
 
 func work(ctx context.Context, l *ledger, name string) {
@@ -87,11 +108,11 @@ func work(ctx context.Context, l *ledger, name string) {
 		}))
 	defer member.Close()
 	for ctx.Err() == nil {
-		var finished []int
+		var finished []outcome
 		member.PollFetches(ctx).EachRecord(func(record *kgo.Record) {
-			status := l.decide(record)
+			status, it := l.decide(record)
 			if record.Ack(status); status != kgo.AckRelease {
-				finished = append(finished, must(strconv.Atoi(string(record.Value))))
+				finished = append(finished, it)
 			}
 		})
 		if member.FlushAcks(ctx) != nil {
@@ -100,11 +121,7 @@ func work(ctx context.Context, l *ledger, name string) {
 		select {
 		case <-failed:
 		default:
-			l.Lock()
-			for _, number := range finished {
-				l.confirmed[number] = true
-			}
-			l.Unlock()
+			l.confirm(finished)
 		}
 	}
 }
@@ -130,12 +147,16 @@ func prepare(ctx context.Context, admin *kgo.Client) {
 	check(kerr.ErrorForCode(must(alter.RequestWith(ctx, admin)).Resources[0].ErrorCode))
 }
 
+func job(number int) *kgo.Record {
+	return &kgo.Record{Topic: topic, Partition: int32(number % partitions), Value: []byte(strconv.Itoa(number))}
+}
+
 func main() {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
 	producer := client(kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	defer producer.Close()
 	prepare(ctx, producer)
-	l := &ledger{done: map[int]bool{}, confirmed: map[int]bool{}}
+	l := &ledger{done: map[int]bool{}, confirmed: map[int]bool{}, repeated: map[int]bool{}}
 	var members sync.WaitGroup
 	for _, name := range []string{"a", "b"} {
 		members.Go(func() { work(ctx, l, name) })
@@ -143,17 +164,26 @@ func main() {
 	for broker := range 3 {
 		var records []*kgo.Record
 		for number := broker * round; number < (broker+1)*round; number++ {
-			records = append(records, &kgo.Record{Topic: topic, Partition: int32(number % partitions), Value: []byte(strconv.Itoa(number))})
+			records = append(records, job(number))
 		}
 		check(producer.ProduceSync(ctx, records...).FirstErr())
-		await(ctx, "the round to begin", func() bool { return l.count() > broker*round })
+		await(ctx, "the round to begin", func() bool { return len(l.list(l.done)) > broker*round })
 		// Chaos may have got there first.
 		id := strconv.Itoa(broker + 1)
 		_, _ = ctl("kill", id), ctl("settle")
-		await(ctx, "the round's records", func() bool { return l.count() == (broker+1)*round })
+		await(ctx, "the round's records", func() bool { return len(l.list(l.done)) == (broker+1)*round })
 		_, _ = ctl("start", id), ctl("settle")
 	}
+	// A second copy of a record looks like a broker that has forgotten an outcome, and must be noticed.
+	copied := l.list(l.confirmed)[0]
+	await(ctx, "a copy to be noticed", func() bool {
+		check(producer.ProduceSync(ctx, job(copied)).FirstErr())
+		return slices.Contains(l.list(l.repeated), copied)
+	})
 	await(ctx, "the group to have no lag", func() bool { return ctl("wait", "caught-up", group, topic, "within=1s") == nil })
 	cancel()
 	members.Wait()
+	if repeated := l.list(l.repeated); len(repeated) > 1 {
+		log.Panicf("%v came again after their outcomes were confirmed, and only %d was copied", repeated, copied)
+	}
 }

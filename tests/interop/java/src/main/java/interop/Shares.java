@@ -29,6 +29,12 @@ public final class Shares {
     private final Set<Integer> done = new HashSet<>();
     private final Set<Integer> confirmed = new HashSet<>();
 
+    /**
+     * The records that came after their confirmed outcome, and had another one confirmed. Coming late is no fault by
+     * itself: in Kafka too a member may poll what it fetched from a leader that has since died, but cannot acknowledge it.
+     */
+    private final Set<Integer> repeated = new HashSet<>();
+
     private Shares() {}
 
     public static void main(String[] args) throws Exception {
@@ -64,7 +70,7 @@ public final class Shares {
             for (int broker = 1; broker <= 3; broker++) {
                 int end = broker * ROUND;
                 for (int number = end - ROUND; number < end; number++) {
-                    producer.send(new ProducerRecord<>(TOPIC, number % PARTITIONS, null, String.valueOf(number)));
+                    send(producer, number);
                 }
                 producer.flush();
                 Cluster.until("the round to begin", () -> done.size() > end - ROUND, step);
@@ -75,8 +81,20 @@ public final class Shares {
                 Cluster.succeeds("start", broker);
                 Cluster.succeeds("settle");
             }
+            // A second copy of a record looks like a broker that has forgotten an outcome, and must be noticed.
+            int copy = confirmed.iterator().next();
+            Cluster.until("a copy to be noticed", () -> repeated.contains(copy), () -> {
+                send(producer, copy);
+                producer.flush();
+                step.run();
+            });
             Cluster.until("no lag", () -> Cluster.succeeds("wait", "caught-up", GROUP, TOPIC, "within=10ms"), step);
+            Cluster.expect("what was delivered after its confirmed outcome", Set.of(copy), repeated);
         }
+    }
+
+    private static void send(Producer<String, String> producer, int number) {
+        producer.send(new ProducerRecord<>(TOPIC, number % PARTITIONS, null, String.valueOf(number)));
     }
 
     /** Releases every tenth record at its first delivery, and rejects every fiftieth. */
@@ -84,7 +102,6 @@ public final class Shares {
         List<Integer> finished = new ArrayList<>();
         for (ConsumerRecord<String, String> record : member.poll(Cluster.POLL)) {
             int number = Integer.parseInt(record.value());
-            Cluster.expect("whether record " + number + " came after its confirmed outcome", false, confirmed.contains(number));
             if (number % 10 == 3 && record.deliveryCount().orElseThrow() == 1) {
                 member.acknowledge(record, AcknowledgeType.RELEASE);
             } else {
@@ -96,7 +113,11 @@ public final class Shares {
         // The result leaves out a partition whose leader has changed, for which the client sent nothing.
         member.commitSync().forEach((partition, error) -> {
             if (error.isEmpty()) {
-                finished.stream().filter(number -> number % PARTITIONS == partition.partition()).forEach(confirmed::add);
+                for (int number : finished) {
+                    if (number % PARTITIONS == partition.partition() && !confirmed.add(number)) {
+                        repeated.add(number);
+                    }
+                }
             }
         });
     }
