@@ -56,6 +56,8 @@ impl From<Unanswered> for ErrorCode {
 pub struct FetchOptions {
     /// How long the broker may wait for records.
     pub max_wait: Duration,
+    /// How much the broker should wait for.
+    pub min_bytes: i32,
     /// How much to return, beyond the first batch.
     pub max_bytes: i32,
     /// Whether to stop at the first open transaction.
@@ -67,7 +69,7 @@ pub struct FetchOptions {
 impl Default for FetchOptions {
     fn default() -> Self {
         let max_wait = Duration::from_millis(500);
-        Self { max_wait, max_bytes: 1 << 20, read_committed: false, last_fetched_epoch: None }
+        Self { max_wait, min_bytes: 1, max_bytes: 1 << 20, read_committed: false, last_fetched_epoch: None }
     }
 }
 
@@ -172,7 +174,7 @@ impl Context<'_> {
             FetchTopic::default().with_topic_id(route.wire_topic_id()).with_partitions(vec![partition]);
         let request = FetchRequest::default()
             .with_max_wait_ms(millis(options.max_wait))
-            .with_min_bytes(1)
+            .with_min_bytes(options.min_bytes)
             .with_isolation_level(options.read_committed.into())
             .with_topics(vec![topic]);
         self.request_up_to(route.address(), &request, FETCH_VERSION, options.max_wait.saturating_add(GRACE))

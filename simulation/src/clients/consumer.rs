@@ -38,6 +38,7 @@ enum Question {
 pub(crate) fn spawn(simulation: &mut Simulation, new: &NewConsumer) -> Result<(), SimulationError> {
     let (partition, usual) = (new.partition.clone(), FetchOptions::default());
     let options = FetchOptions {
+        min_bytes: new.min_bytes.map_or(usual.min_bytes, |it| it.0 as i32),
         max_bytes: new.max_bytes.map_or(usual.max_bytes, |it| it.0 as i32),
         max_wait: new.wait.map_or(usual.max_wait, |it| it.0).max(std::time::Duration::from_millis(1)),
         ..usual

@@ -73,7 +73,7 @@ mootlog_world::syntax! {
         "Start a producer that finds leaders and retries": producer => Producer(producer);
     "send" "PRODUCER TOPIC-P [\"VALUE\"... | records=N] [size=BYTES] [keys=N]" "Give a producer one batch to write":
         producer, partition, payload => Send { producer, partition, payload };
-    "consumer" "NAME TOPIC-P [max-bytes=N] [wait=TIME]" "Start a consumer that reads a partition from its start":
+    "consumer" "NAME TOPIC-P [min-bytes=N] [max-bytes=N] [wait=TIME]" "Start a consumer that reads a partition from its start":
         consumer => Consumer(consumer);
     "damage" "BROKER tail|sealed|snapshots|indexes|epochs|checkpoints"
         "Cut the power, and flip bits in those files or lose them": broker, damage => Damage(broker, damage);

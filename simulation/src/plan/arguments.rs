@@ -62,11 +62,12 @@ arguments!(
 pub struct NewConsumer {
     pub(crate) name: String,
     pub(crate) partition: TopicPartition,
+    pub(crate) min_bytes: Option<FetchBytes>,
     pub(crate) max_bytes: Option<FetchBytes>,
     pub(crate) wait: Option<Span>,
 }
 
-arguments!(NewConsumer: name, partition, max_bytes = "max-bytes", wait = "wait");
+arguments!(NewConsumer: name, partition, min_bytes = "min-bytes", max_bytes = "max-bytes", wait = "wait");
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NewCopier {

@@ -45,3 +45,14 @@ pub(super) fn draw(shape: &Shape, needs: &Needs, rng: &mut Rng, script: &mut Scr
     }
     if has_transactions && zombies > 0 { "transaction.partition.verification.enable=false" } else { "" }
 }
+
+/// Topics that nobody uses, of which some collide with each other and some are invalid.
+pub(super) fn draw_topics(shape: &Shape, rng: &mut Rng, script: &mut Script) {
+    for _ in 0..one_of(rng, &[0, 0, 0, 0, 0, 2, 6]) {
+        let name = one_of(rng, &["a.b", "a.b", "a_b", "a_b", "a-b", "a_c"]);
+        let replicas = if rng.one_in(6) { shape.brokers + 1 } else { shape.any_broker(rng) };
+        let setting = one_of(rng, &["", "", "", "retention.ms=60000", "min.insync.replicas=0"]);
+        let creation = format!("create-topic {name}:1:{replicas} {setting}");
+        script.at(shape.any_time(rng), if rng.one_in(5) { format!("delete-topic {name}") } else { creation });
+    }
+}

@@ -39,9 +39,11 @@ pub fn draw_plan(seed: u64) -> Plan {
     let shape = Shape::draw(seed);
     let mut script = Script::default();
     workload::draw(&shape, &mut Rng::new(seed, "workload"), &mut script);
+    workload::draw_bulk_consumer(&shape, &mut Rng::new(seed, "bulk"), &mut script);
     faults::draw(&shape, &mut Rng::new(seed, "faults"), &mut script);
     let needs = coordinators::draw(&shape, &mut Rng::new(seed, "coordinators"), &mut script);
     let settings = hostile::draw(&shape, &needs, &mut Rng::new(seed, "hostile"), &mut script);
+    hostile::draw_topics(&shape, &mut Rng::new(seed, "topics"), &mut script);
     upgrades::draw(&shape, &mut Rng::new(seed, "upgrades"), &mut script);
     let access = access::draw(&shape, &mut Rng::new(seed, "access"), &mut script);
     let shares = shares::draw(&shape, &needs.settings, &mut Rng::new(seed, "shares"), &mut script);

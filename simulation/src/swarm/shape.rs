@@ -119,6 +119,10 @@ fn conditions(rng: &mut Rng) -> String {
     for (key, odds, values) in BROKER_SETTINGS {
         words.extend(rng.one_in(*odds).then(|| format!("{key}={}", one_of(rng, values))));
     }
+    // Frequent checks find verifications under way, of which none may expire so soon.
+    if rng.one_in(20) && !words.iter().any(|it| it.starts_with("producer.id.expiration")) {
+        words.push("producer.id.expiration.check.interval.ms=30".into());
+    }
     words.push(UPKEEP.into());
     words.join(" ")
 }

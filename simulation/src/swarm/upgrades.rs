@@ -21,5 +21,20 @@ pub(super) fn draw(shape: &Shape, rng: &mut Rng, script: &mut Script) {
     for _ in 0..rng.below(3) {
         at += rng.range(300..=2000);
         script.at(at, "finalize-upgrade".into());
+        if rng.one_in(3) {
+            leave_leaderless(shape, at, rng, script);
+        }
+    }
+}
+
+/// Has a partition be without a leader at `at`, so that new rules find it as the old ones left it.
+fn leave_leaderless(shape: &Shape, at: u64, rng: &mut Rng, script: &mut Script) {
+    let partition = shape.any_partition(rng);
+    // One broker stays, to pass the request on.
+    for before in [80, 160, 240].into_iter().take(shape.brokers as usize - 1) {
+        script.at(at - before, format!("stop leader:{partition}"));
+    }
+    for broker in 1..=shape.brokers {
+        script.at(at + rng.range(50..=600), format!("start {broker}"));
     }
 }

@@ -31,6 +31,15 @@ pub(super) fn draw(shape: &Shape, rng: &mut Rng, script: &mut Script) {
     }
 }
 
+/// A consumer that has the broker wait until there is enough to read.
+pub(super) fn draw_bulk_consumer(shape: &Shape, rng: &mut Rng, script: &mut Script) {
+    if rng.one_in(3) {
+        let (least, most) = (rng.range(2..=4000), one_of(rng, &["", "", "max-bytes=2000"]));
+        let partition = shape.any_partition(rng);
+        script.at(shape.start, format!("consumer bulk {partition} min-bytes={least} {most} wait=1s"));
+    }
+}
+
 fn producer_options(rng: &mut Rng) -> String {
     let acks = one_of(
         rng,

@@ -23,6 +23,7 @@ use super::group::asking::{Coordinator, text};
 use crate::actor::{Actor, Address, Context, Reply, RequestId};
 use crate::engine::Simulation;
 use crate::outcome::SimulationError;
+use crate::swarm::one_of;
 
 /// Long enough for most parked requests.
 const TIMEOUT: Duration = Duration::from_millis(2500);
@@ -66,7 +67,7 @@ impl Sending<'_, '_> {
     }
 
     fn pick<T: Clone>(&mut self, items: &[T]) -> T {
-        items[self.rng().index(items.len())].clone()
+        one_of(self.rng(), items)
     }
 }
 

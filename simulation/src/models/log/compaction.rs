@@ -80,12 +80,17 @@ impl LogModel {
         turn: &Turn<'_>,
         config: &LogConfig,
         old: &Segments,
+        has_expired_producers: bool,
     ) -> Verdict {
         must!(COMPACTION, config.compact, "compacts a topic that is not compacted");
         let pass = self.next_pass(old, self.segments.active_base(), config, turn.now.wall);
         self.cleaned = pass.map(|(end, _)| end);
         let Some((end, is_due)) = pass else { return Ok(()) };
         must!(COMPACTION, turn.is_forced || is_due != Some(false), "compacts a log that is not dirty enough");
+        // The same turn may have begun a new segment.
+        let bases = self.segments.iter().map(|it| it.base).filter(|base| *base <= old.active_base());
+        let due = old.bases_after_cleaning(end, config.segment_bytes.into());
+        must_have!(COMPACTION, "after compaction segments at", Vec::from_iter(bases), due);
 
         let batches = old.from(Offset::ZERO);
         let records = Vec::from_iter(old.before(end).iter().map(|batch| batch.records().unwrap_or_default()));
@@ -155,6 +160,11 @@ impl LogModel {
                 );
                 continue;
             };
+            let is_needed = !due.is_empty()
+                || self.why_kept(batches, place, end).is_some()
+                || (batch.producer_id().known().is_some() && has_expired_producers)
+                || self.producers.may_rest_on(batch, &batches[place + 1..]);
+            must!(COMPACTION, is_needed, "keeps the emptied batch at {offset}, which nothing needs");
             let identity = |it: &Batch| {
                 (
                     it.base_offset(),

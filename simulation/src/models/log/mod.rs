@@ -159,7 +159,8 @@ impl LogModel {
             self.cleaning = Duty::default();
         }
         // This comes first, since the cleaner need not keep the last batch of a producer that has just expired.
-        if turn.reported(id, |it| *it == Change::ProducersExpired) {
+        let has_expired_producers = turn.reported(id, |it| *it == Change::ProducersExpired);
+        if has_expired_producers {
             self.expiry = Duty::default();
             self.expire_producers(turn, log)?;
         }
@@ -169,7 +170,9 @@ impl LogModel {
         let is_shortened =
             old.is_some_and(|old| old.start() != self.segments.start() || before.start != after.start);
         match old {
-            Some(old) if is_compacted && !is_shortened => self.check_compaction(turn, log.config(), old)?,
+            Some(old) if is_compacted && !is_shortened => {
+                self.check_compaction(turn, log.config(), old, has_expired_producers)?
+            }
             _ if is_compacted => self.cleaned = None,
             Some(old) if turn.is_timers && !turn.is_forced => {
                 self.check_retention(turn, log.config(), old, before)?

@@ -154,6 +154,18 @@ impl Producers {
         self.may_remember(batch) && identity(stored) == identity(batch)
     }
 
+    /// Whether a rebuild may need `batch` to arrive at its producer's epoch and sequence, given the `later` ones.
+    pub(super) fn may_rest_on(&self, batch: &Batch, later: &[Batch]) -> bool {
+        self.known.get(&batch.producer_id()).is_some_and(|it| match batch.is_control() {
+            true => {
+                it.epoch == batch.producer_epoch()
+                    && it.last_sequence < 0
+                    && (it.window.is_empty() || it.is_unsure)
+            }
+            false => later.iter().all(|it| it.producer_id() != batch.producer_id() || it.is_control()),
+        })
+    }
+
     pub(in crate::models) fn is_fenced(&self, batch: &Batch) -> bool {
         self.known.get(&batch.producer_id()).is_some_and(|it| batch.producer_epoch() < it.epoch)
     }
@@ -270,6 +282,15 @@ mod tests {
         let (mut producers, batches) = (Producers::default(), [batch(1, 0, 0), batch(1, 0, 1)]);
         batches.iter().for_each(|it| producers.apply(it));
         assert_eq!(batches.map(|it| producers.known[&ProducerId(1)].ends_with(&it)), [false, true]);
+    }
+
+    #[test]
+    fn an_emptied_batch_may_stay_only_as_the_last_of_a_known_producer() {
+        let (mut producers, emptied) = (Producers::default(), batch(1, 0, 0));
+        assert!(!producers.may_rest_on(&emptied, &[]));
+        producers.apply(&emptied);
+        assert!(producers.may_rest_on(&emptied, &[batch(2, 0, 0)]));
+        assert!(!producers.may_rest_on(&emptied, &[batch(1, 0, 1)]));
     }
 
     #[test]

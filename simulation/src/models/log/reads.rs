@@ -30,6 +30,10 @@ impl LogModel {
         &batches[..batches.partition_point(|batch| batch.last_offset() < until)]
     }
 
+    pub(in crate::models) fn goes_past_segment(&self, from: Offset, until: Offset) -> bool {
+        self.segments.holding(from).is_some_and(|segment| segment.limit < until)
+    }
+
     pub(super) fn try_reads(&mut self, real: &Partition) -> Verdict {
         self.looks += 1;
         if !self.looks.is_multiple_of(PACE) {

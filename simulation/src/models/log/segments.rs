@@ -114,6 +114,19 @@ impl Segments {
         Segment { base, limit, batches: &self.batches[self.place_of(base)..self.place_of(limit)] }
     }
 
+    /// Where the segments must begin once those that begin below `end` are cleaned. The cleaner joins neighbours for
+    /// as long as they fit into one, by their sizes beforehand.
+    pub(super) fn bases_after_cleaning(&self, end: Offset, segment_bytes: u64) -> Vec<Offset> {
+        let mut joined: Option<u64> = None;
+        let stays = |segment: &Segment<'_>| {
+            let with_it = joined.map(|size| size + segment.size());
+            let with_it = with_it.filter(|size| *size <= segment_bytes && segment.base < end);
+            joined = with_it.or(Some(segment.size()));
+            with_it.is_none()
+        };
+        self.iter().filter(stays).map(|segment| segment.base).collect()
+    }
+
     /// Where the log ends once every batch that reaches `offset` has gone: at its last batch, unless that is deleted.
     pub(in crate::models) fn end_after_cut(&self, offset: Offset, log_start: Offset) -> Offset {
         let Some(segment) = self.holding(offset) else { return offset };

@@ -36,16 +36,25 @@ impl Active {
                 or_default(wanted.replication_factor.into(), self.config.default_replication_factor.into()),
             ),
         };
+        // Metrics write a dot as an underscore, so two such names could not be told apart.
+        let collides = self.cluster.topics.values().any(|it| it.replace('.', "_") == name.replace('.', "_"));
+        let is_valid = !collides && self.config.schema.validate(&resource, &configs).is_ok();
         let Some(topic) = image.topic_named(name) else {
-            let is_plain = name.bytes().all(|it| it.is_ascii_lowercase()) && (1..100).contains(&name.len());
+            let is_plain = name.starts_with(|it: char| it.is_ascii_lowercase())
+                && name.bytes().all(|it| it.is_ascii_lowercase() || b"._-".contains(&it))
+                && name.len() < 100
+                && wanted.assignment.is_empty();
             let has_room = (1..=self.cluster.brokers.len()).contains(&copies)
                 && (1..100).contains(&count)
                 && self.cluster.has_active_broker();
-            let is_valid =
-                wanted.assignment.is_empty() && self.config.schema.validate(&resource, &configs).is_ok();
             must!(CONTROLLER, !(is_plain && has_room && is_valid), "does not create the topic {name}");
             return Ok(());
         };
+        must!(
+            CONTROLLER,
+            is_valid,
+            "creates the topic {name}, whose name collides or whose settings are invalid"
+        );
         must_have!(CONTROLLER, "a new topic's partition count", topic.partition_count(), count);
         self.cluster.topics.insert(topic.id(), name.to_string());
         self.cluster.configs.extend(configs.into_iter().map(|(key, value)| ((resource.clone(), key), value)));

@@ -1,6 +1,6 @@
 //! What a follower must do with its leader's answer (KIP-101, KIP-279, KIP-595, KAFKA-18723).
 
-use mootlog_base::{BrokerEpoch, ErrorCode, NodeId, Offset};
+use mootlog_base::{BrokerEpoch, ErrorCode, LeaderEpoch, NodeId, Offset};
 use mootlog_broker::Message;
 use mootlog_replica::Partition;
 use mootlog_replica::message::{Answer, Body, Position};
@@ -82,7 +82,7 @@ impl Replica {
                 self.start_over(log_start)
             }
             Answer::Records { ref records, high_watermark, log_start } => {
-                let Some(end) = self.end_after(turn, records) else {
+                let Some(end) = end_after(before, self.state.leader_epoch, records, turn.has_rotted) else {
                     if let Role::Follows(follower) = &mut self.role {
                         // Like an error, each copy of damaged records begins a back-off of its own.
                         follower.telling = Duty::default();
@@ -117,21 +117,6 @@ impl Replica {
         }
     }
 
-    /// Where the log ends with these records, unless they must be refused.
-    fn end_after(&self, turn: &Turn<'_>, records: &Chunks) -> Option<Offset> {
-        let Bounds { start, mut end, .. } = self.before;
-        for batch in records.batches() {
-            let batch = batch.ok().filter(|batch| !turn.has_rotted || batch.verify_checksum().is_ok())?;
-            // A deposed leader has copied these from its successor.
-            if batch.leader_epoch() > self.state.leader_epoch {
-                break;
-            }
-            let holds_start = start == end && batch.next_offset() > start;
-            end = (batch.base_offset() >= end || holds_start).then(|| batch.next_offset())?;
-        }
-        Some(end)
-    }
-
     fn start_over(&mut self, at: Offset) -> Bounds {
         self.log.epochs = Epochs::default();
         Bounds { start: at, high_watermark: at, end: at }
@@ -162,5 +147,41 @@ impl Replica {
         if let Role::Follows(follower) = &mut self.role {
             follower.heard = position.high_watermark;
         }
+    }
+}
+
+/// Where the log ends with these records, unless they must be refused.
+fn end_after(before: Bounds, epoch: LeaderEpoch, records: &Chunks, has_rotted: bool) -> Option<Offset> {
+    let Bounds { start, mut end, .. } = before;
+    for batch in records.batches() {
+        let batch = batch.ok().filter(|batch| !has_rotted || batch.verify_checksum().is_ok())?;
+        // A deposed leader has copied these from its successor.
+        if batch.leader_epoch() > epoch {
+            break;
+        }
+        let holds_start = start == end && batch.next_offset() > start;
+        end = (batch.base_offset() >= end || holds_start).then(|| batch.next_offset())?;
+    }
+    Some(end)
+}
+
+#[cfg(test)]
+mod tests {
+    use bytes::Bytes;
+    use mootlog_base::WallTime;
+    use mootlog_storage::BatchBuilder;
+
+    use super::*;
+
+    #[test]
+    fn only_damaged_records_excuse_a_follower_from_appending_them() {
+        let batch = BatchBuilder::new().stamped(Offset::ZERO, LeaderEpoch::ZERO);
+        let sound = batch.record(WallTime(1), None, Some(b"tea")).build().to_vec();
+        let mut damaged = sound.clone();
+        *damaged.last_mut().unwrap() ^= 1;
+        let ends = [sound, damaged].map(|bytes| {
+            end_after(Bounds::default(), LeaderEpoch::ZERO, &Chunks::from_iter([Bytes::from(bytes)]), true)
+        });
+        assert_eq!(ends, [Some(Offset(1)), None]);
     }
 }

@@ -37,6 +37,8 @@ pub(super) enum Awaited {
         isolation: Isolation,
         epoch: Option<LeaderEpoch>,
         last_epoch: Option<LeaderEpoch>,
+        min_bytes: usize,
+        max_bytes: usize,
     },
 }
 
@@ -77,7 +79,7 @@ impl Parked {
     fn take_fetch(&mut self, turn: &Turn<'_>, call: &Call, request: &FetchRequest) {
         let [topic] = &request.topics[..] else { return };
         let [wanted] = &topic.partitions[..] else { return };
-        if call.version >= 13 && request.min_bytes == 1 && request.session_epoch == -1 {
+        if call.version >= 13 && request.min_bytes >= 1 && request.session_epoch == -1 {
             let awaited = Awaited::Records {
                 offset: Offset(wanted.fetch_offset),
                 isolation: if request.isolation_level == 1 {
@@ -87,6 +89,8 @@ impl Parked {
                 },
                 epoch: LeaderEpoch(wanted.current_leader_epoch).known(),
                 last_epoch: LeaderEpoch(wanted.last_fetched_epoch).known(),
+                min_bytes: request.min_bytes as usize,
+                max_bytes: wanted.partition_max_bytes.max(1) as usize,
             };
             let id = PartitionId::new(topic_id(topic.topic_id), wanted.partition);
             self.park(call.id, id, turn.now.mono + millis(request.max_wait_ms), awaited);
@@ -232,7 +236,10 @@ impl Waiting {
     }
 
     fn check_fetch(&self, turn: &Turn<'_>, is_answered: bool, replica: Option<&Replica>) -> Verdict {
-        let Awaited::Records { offset, isolation, epoch, last_epoch } = self.awaited else { return Ok(()) };
+        let Awaited::Records { offset, isolation, epoch, last_epoch, min_bytes, max_bytes } = self.awaited
+        else {
+            return Ok(());
+        };
         let is_expired = self.deadline <= turn.now.mono;
         let valid = replica.filter(|it| epoch.is_none_or(|epoch| epoch == it.state.leader_epoch));
         let valid = valid.filter(|it| it.log.standing(offset, last_epoch) == Standing::Within);
@@ -241,12 +248,20 @@ impl Waiting {
         }
         let (may_end, must_end) = valid.map_or((true, true), |Replica { log, .. }| {
             let until = log.visible_end(isolation);
-            (offset < until || offset > log.bounds.high_watermark, !log.readable(offset, until).is_empty())
+            let batches = log.readable(offset, until);
+            let (first, bytes) =
+                (batches.first().map_or(0, |it| it.size()), batches.iter().map(|it| it.size()).sum());
+            // A read stays within one segment, so waiting adds nothing once the records go on in the next.
+            let is_enough =
+                |limit: usize| limit.min(bytes) >= min_bytes || log.goes_past_segment(offset, until);
+            // Only the read on arrival counts a first batch that is over the limit.
+            let may_end = offset < until && (min_bytes == 1 || is_enough(max_bytes.max(first)));
+            (may_end || offset > log.bounds.high_watermark, first > 0 && is_enough(max_bytes))
         });
         must!(
             PARKED,
             !is_answered || may_end || is_expired,
-            "answers a consumer at offset {offset} early, with nothing"
+            "answers a consumer at offset {offset} early, with less than {min_bytes} bytes"
         );
         must!(
             PARKED,
