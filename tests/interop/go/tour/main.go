@@ -31,14 +31,6 @@ var (
 	nextOffsets [partitions]int64
 )
 
-// recovered says whether there is an error. Kafka allows it, but the tour's own faults must cause nothing of the kind.
-func recovered(err error) bool {
-	if err != nil {
-		fmt.Println("recovered:", err)
-	}
-	return err != nil
-}
-
 func check(err error) {
 	if err != nil {
 		log.Panic(err)
@@ -62,6 +54,7 @@ func options(more ...kgo.Opt) []kgo.Opt {
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.MetadataMinAge(250*time.Millisecond),
+		kgo.WithHooks(&setbacks),
 		kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelInfo, nil)),
 	)
 }
