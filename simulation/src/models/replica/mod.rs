@@ -241,7 +241,9 @@ impl BrokerModel {
         writes.take_requests(turn, image, replicas, parked)?;
         parked.take_requests(turn, image, replicas)?;
 
-        let is_replication = matches!(turn.received(), Some((_, Message::Replica(_) | Message::Reset)));
+        // A request that changes nothing may still wake a fetch whose throttle has lapsed.
+        let is_replication = matches!(turn.received(), Some((_, Message::Replica(_) | Message::Reset)))
+            || turn.sent().any(|(_, message)| matches!(message, Message::Replica(_)));
         let has_changed = turn.changes.iter().any(|change| change.0 == turn.node);
         if is_applied || is_answered || is_replication || has_changed || turn.is_timers || turn.is_forced {
             let own_epoch = broker.epoch().unwrap_or(mootlog_base::BrokerEpoch::NONE);
