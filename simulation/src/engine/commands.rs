@@ -41,12 +41,18 @@ impl Simulation {
     }
 
     /// Runs until nothing is `unmet`. If the deadline comes first, the run fails and names what still is.
+    ///
+    /// A throttle may make a recovery take any time, so the deadline is renewed for as long as its backlog shrinks.
     pub(crate) fn expect(&mut self, complaint: &str, unmet: impl Fn(&Self) -> Option<String>) {
-        let deadline = self.now() + DEADLINE;
+        let (mut deadline, mut backlog) = (self.now() + DEADLINE, self.ledger().throttled_backlog());
         self.advance(Duration::ZERO);
         while let Some(why) = self.failure().is_none().then(|| unmet(self)).flatten() {
             if self.now() >= deadline {
-                return self.fail("liveness", format!("{complaint}: {why}"));
+                let left = self.ledger().throttled_backlog();
+                if left >= backlog {
+                    return self.fail("liveness", format!("{complaint}: {why}"));
+                }
+                (deadline, backlog) = (self.now() + DEADLINE, left);
             }
             self.advance(POLL_INTERVAL);
         }

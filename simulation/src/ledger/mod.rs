@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use groups::{Exchange, GroupFact, Tag};
 pub use history::{Fact, Fate, History, Poll, Write, WriteId};
 use mootlog_base::{NodeId, Offset, PartitionId, TopicPartition};
-use mootlog_metadata::{LoadError, Loader, MetadataBatch, MetadataDelta, MetadataImage};
+use mootlog_metadata::{ConfigResource, LoadError, Loader, MetadataBatch, MetadataDelta, MetadataImage};
 use mootlog_storage::{Batch, Log};
 pub use partition::{PartitionLedger, Written};
 pub(crate) use transactions::FirstRead;
@@ -112,6 +112,23 @@ impl Ledger {
         read: impl FnOnce(Offset) -> Vec<Batch>,
     ) -> Option<ReplicaChange> {
         Some(self.partitions.get_mut(&view.partition)?.take_replica(view, hints, read, &self.history))
+    }
+
+    /// How many committed records are missing from the replicas that are out of sync, in topics that have a throttle.
+    pub(crate) fn throttled_backlog(&self) -> i64 {
+        let throttled = self.partitions().filter(|partition| {
+            let configs = self.image().configs(&ConfigResource::Topic(partition.name().topic.clone()));
+            ["leader.replication.throttled.replicas", "follower.replication.throttled.replicas"]
+                .iter()
+                .any(|key| configs.get(*key).is_some_and(|replicas| !replicas.is_empty()))
+        });
+        let missing = |partition: &PartitionLedger| {
+            let state = partition.state();
+            let behind = state.replicas.iter().filter(|it| !state.isr.contains(it));
+            let ends = behind.map(|it| partition.replica(*it).map_or(Offset::ZERO, |view| view.log_end));
+            ends.map(|end| (partition.committed_end() - end).max(0)).sum::<i64>()
+        };
+        throttled.map(missing).sum()
     }
 
     pub(crate) fn replica_removed(&mut self, broker: NodeId, id: PartitionId) {

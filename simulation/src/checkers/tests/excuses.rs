@@ -375,3 +375,24 @@ fn only_its_own_topics_setting_allows_an_unclean_election_to_lose_records() {
         rig.elect_uncleanly();
     });
 }
+
+#[test]
+fn only_a_throttled_replica_that_catches_up_earns_the_recovery_more_time() {
+    let has_shrunk = |throttled: &str, is_copied: bool| {
+        let mut rig = rig_of("orders", PrematureAck);
+        let topic = ConfigResource::Topic("orders".into());
+        rig.commit(ConfigRecord::new(
+            &topic,
+            "leader.replication.throttled.replicas",
+            Some(throttled.into()),
+        ));
+        rig.commit(change().with_isr([NodeId(1)]));
+        rig.commit_alone("tea");
+        let before = rig.ledger.throttled_backlog();
+        if is_copied {
+            rig.append(2, "tea");
+        }
+        rig.ledger.throttled_backlog() < before
+    };
+    assert_eq!([has_shrunk("*", true), has_shrunk("*", false), has_shrunk("", true)], [true, false, false]);
+}
