@@ -18,16 +18,18 @@ pub(crate) struct Defaults {
     pub(crate) obeys_unclean_setting: bool,
 }
 
-/// How far an election may go.
+/// How far an election may go. Only a controller asks for a preferred or a forced one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Election {
     /// Keep the leader if it can stay, and otherwise take a replica that holds every committed record.
     Clean,
     /// The same, but the first replica takes over if it can.
+    #[cfg(feature = "quorum")]
     Preferred,
     /// As a last resort take any replica that is up.
     Unclean,
     /// Take this replica, whatever it holds.
+    #[cfg(feature = "quorum")]
     Forced(NodeId),
 }
 
@@ -82,11 +84,13 @@ impl<'a> Change<'a> {
     }
 
     /// Takes `broker` out of the ISR and the election and, if it may have lost records, out of the ELR too.
+    #[cfg(feature = "quorum")]
     pub(crate) fn without(mut self, broker: NodeId, distrusted: bool) -> Self {
         self.target.isr.retain(|member| *member != broker);
         Self { leaving: Some(broker), distrusted, ..self }
     }
 
+    #[cfg(feature = "quorum")]
     pub(crate) fn with_election(self, election: Election) -> Self {
         Self { election, ..self }
     }
@@ -117,6 +121,7 @@ impl<'a> Change<'a> {
     fn complete_reassignment(&mut self) {
         let target = &mut self.target;
         // Completing would take the partition away from the broker that is being made its leader.
+        #[cfg(feature = "quorum")]
         if matches!(self.election, Election::Forced(broker) if target.removing.contains(&broker)) {
             return;
         }
@@ -159,7 +164,9 @@ impl<'a> Change<'a> {
     fn choose_leader(&self) -> Option<NodeId> {
         let PartitionState { replicas, elr, isr, last_known_elr, .. } = &self.target;
         let first_choice = match self.election {
+            #[cfg(feature = "quorum")]
             Election::Forced(broker) => return Some(broker),
+            #[cfg(feature = "quorum")]
             Election::Preferred => replicas.first(),
             Election::Clean | Election::Unclean => None,
         };

@@ -34,7 +34,6 @@
 pub mod access;
 mod alter_partition;
 mod batch;
-#[cfg_attr(not(feature = "quorum"), allow(dead_code, reason = "only the controller holds elections"))]
 mod change;
 #[cfg(feature = "quorum")]
 mod controller;
